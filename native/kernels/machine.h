@@ -1,0 +1,152 @@
+// Turns a functor on vectors into instructions of the accumulator machine. Each handler ends by
+// jumping to the next with the strip in its vector arguments.
+#pragma once
+
+#include <concepts>
+
+#include "kernels/machine_code.h"
+#include "kernels/simd.h"
+
+namespace xrt::XRT_ISA {
+
+using Register = Vec<float>::register_type;
+
+#define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
+#define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
+#define XRT_HANDLER_PARAMETERS \
+  const Instruction *code, const Port *ports, Index offset, Index vectors, XRT_EACH_VECTOR(XRT_PARAMETER)
+#define XRT_NEXT(F) \
+  reinterpret_cast<Step>(code[1].handler)(code + 1, ports, offset, vectors, XRT_EACH_VECTOR(F))
+#define XRT_KEEP(k) r##k
+#define XRT_LOST(k) \
+  Register {}
+
+using Step = void (*)(XRT_HANDLER_PARAMETERS);
+
+template <class T>
+XRT_INLINE Vec<T> typed(Register bits) {
+  return xsimd::bitwise_cast<T>(Vec<float>(bits));
+}
+template <class T>
+XRT_INLINE Register untyped(Vec<T> value) {
+  return xsimd::bitwise_cast<float>(value);
+}
+// A truth value is a lane of all ones or all zeros.
+template <class T>
+XRT_INLINE Register untyped(Mask<T> truth) {
+  using Bits = xsimd::as_unsigned_integer_t<T>;
+  return untyped(xsimd::select(xsimd::batch_bool_cast<Bits>(truth), Vec<Bits>(Bits(-1)), Vec<Bits>(Bits(0))));
+}
+
+template <class T>
+XRT_INLINE T* address(const Port& port, Index offset) {
+  return reinterpret_cast<T*>(port.data + (offset & port.mode));
+}
+template <class T>
+XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
+  return Vec<T>::load_unaligned(data + k * kLanes<T>);
+}
+
+// Reads a port of any mode without a branch for each vector.
+template <class T>
+class Reader {
+ public:
+  XRT_INLINE Reader(const Port& port, Index offset) : data_(address<T>(port, offset)) {
+    if (port.mode == kScalar) {
+      Vec<T>(*data_).store_aligned(splat_);
+      data_ = splat_;
+      step_ = 0;
+    }
+  }
+  XRT_INLINE Vec<T> operator[](Index k) const { return vector_at(data_, k * step_); }
+
+ private:
+  alignas(kVectorBytes) T splat_[kLanes<T>];
+  const T* data_;
+  Index step_ = 1;
+};
+
+template <class T, class F>
+[[gnu::flatten]] void unary_in_registers(XRT_HANDLER_PARAMETERS) {
+#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k)))
+  XRT_NEXT(XRT_APPLY);
+#undef XRT_APPLY
+}
+
+template <class T, class F>
+[[gnu::flatten]] void binary_in_registers(XRT_HANDLER_PARAMETERS) {
+  const Port& port = ports[code->a];
+  if (port.mode == kScalar) {
+    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data));
+#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k), scalar))
+    return XRT_NEXT(XRT_APPLY);
+#undef XRT_APPLY
+  }
+  const T* data = address<T>(port, offset);
+#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k), vector_at(data, k)))
+  XRT_NEXT(XRT_APPLY);
+#undef XRT_APPLY
+}
+
+template <class F>
+struct Reversed {
+  template <class V>
+  XRT_INLINE auto operator()(V a, V b) const {
+    return F{}(b, a);
+  }
+};
+
+template <class F, class T>
+concept Unary = std::invocable<F, Vec<T>>;
+
+template <class T, class F>
+[[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Port* ports, Index offset,
+                                                 Index vectors) {
+  auto* out = address<float>(ports[code->out], offset);
+  const Reader<T> a(ports[code->a], offset);
+  if constexpr (Unary<F, T>) {
+    for (Index k = 0; k < vectors; ++k) Vec<float>(untyped(F{}(a[k]))).store_unaligned(out + k * kLanes<float>);
+  } else {
+    const Reader<T> b(ports[code->b], offset);
+    for (Index k = 0; k < vectors; ++k) {
+      Vec<float>(untyped(F{}(a[k], b[k]))).store_unaligned(out + k * kLanes<float>);
+    }
+  }
+}
+
+template <class T, class F>
+void through_memory(XRT_HANDLER_PARAMETERS) {
+  memory_loop<T, F>(code, ports, offset, vectors);
+  XRT_NEXT(XRT_LOST);
+}
+
+template <class T>
+void add_handler(Registry& registry, const char* name, Form form, Step step) {
+  registry.add_op(name, dtype_of<T>, form, reinterpret_cast<Handler>(step));
+}
+
+// An op of a few machine instructions: it is unrolled over the strip, in registers.
+template <class List, class F>
+void light(Registry& registry, const char* name, F /*functor*/) {
+  for_each_type(List{}, [&]<class T>() {
+    if constexpr (Unary<F, T>) {
+      add_handler<T>(registry, name, Form::accumulate, unary_in_registers<T, F>);
+    } else {
+      add_handler<T>(registry, name, Form::accumulate, binary_in_registers<T, F>);
+      add_handler<T>(registry, name, Form::reversed, binary_in_registers<T, Reversed<F>>);
+    }
+  });
+}
+
+// An op too long to unroll: it loops over the strip, in the first-level cache.
+template <class List, class F>
+void heavy(Registry& registry, const char* name, F /*functor*/) {
+  for_each_type(List{}, [&]<class T>() { add_handler<T>(registry, name, Form::memory, through_memory<T, F>); });
+}
+
+// One for each source file of functors.
+void add_arithmetic(Registry& registry);
+void add_functions(Registry& registry);
+void add_casts(Registry& registry);
+
+}  // namespace xrt::XRT_ISA

@@ -1,0 +1,31 @@
+// Vectors of the instruction set that this file is being compiled for. XRT_ISA names its
+// namespace, which keeps the linker from handing one set's inline code to another.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <xsimd/xsimd.hpp>
+
+#define XRT_INLINE [[gnu::always_inline]] inline
+
+namespace xrt::XRT_ISA {
+
+template <class T>
+using Vec = xsimd::batch<T, xsimd::default_arch>;
+template <class T>
+using Mask = xsimd::batch_bool<T, xsimd::default_arch>;
+
+inline constexpr int kVectorBytes = sizeof(Vec<float>);
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+// The compiler's own vector type, for the shuffles and conversions that xsimd lacks.
+template <class T, int Lanes>
+struct PackOf {
+  using type [[gnu::vector_size(sizeof(T) * Lanes)]] = T;
+};
+template <class T, int Lanes = kLanes<T>>
+using Pack = typename PackOf<T, Lanes>::type;
+
+}  // namespace xrt::XRT_ISA
