@@ -1,0 +1,14 @@
+"""A CPU runtime for tensor graphs whose shapes change from call to call."""
+
+from xruntime.errors import DTypeError as DTypeError
+from xruntime.errors import Error as Error
+from xruntime.errors import GraphError as GraphError
+from xruntime.errors import NaNError as NaNError
+from xruntime.errors import ShapeError as ShapeError
+from xruntime.errors import StateError as StateError
+from xruntime.errors import UnsupportedError as UnsupportedError
+from xruntime.graph.subgraph import Subgraph as Subgraph
+from xruntime.graph.subgraph import Tensor as Tensor
+from xruntime.ops import *  # noqa: F403
+
+__version__ = "0.1.0"

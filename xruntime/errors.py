@@ -1,0 +1,45 @@
+"""The exceptions that xruntime raises."""
+
+
+class Error(Exception):
+    """Base of every xruntime exception."""
+
+
+class ShapeError(Error, ValueError):
+    """Shapes, axes or other arguments that an op or an input cannot take."""
+
+
+class GraphError(Error, ValueError):
+    """A subgraph that is not well formed, or a tensor that is not part of it."""
+
+
+class DTypeError(Error, TypeError):
+    """A dtype that an op or an input cannot take."""
+
+
+class StateError(Error, RuntimeError):
+    """A lifecycle call out of order, or from two threads at once."""
+
+
+class NaNError(Error, FloatingPointError):
+    """A NaN found while `nan_check` is on."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """An op, dtype or construct that xruntime lacks."""
+
+
+class BoundsError(Error, IndexError):
+    """An index out of range."""
+
+
+class DomainError(Error, ValueError):
+    """A value that an op refuses, such as a negative integer exponent."""
+
+
+class SizeOverflowError(ShapeError, MemoryError):
+    """Sizes whose product does not fit in 64 bits."""
+
+
+class UndeterminedError(UnsupportedError):
+    """A size, rank or dtype that is known only once the subgraph runs."""

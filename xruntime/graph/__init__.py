@@ -1,0 +1,1 @@
+"""Tensors, nodes, the builder and symbolic sizes."""

@@ -1,0 +1,133 @@
+"""A frozen subgraph, and its replay into values for the shapes of one call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xruntime.errors import GraphError, ShapeError, UndeterminedError
+from xruntime.graph import sizes
+from xruntime.graph.node import Node, Slot
+from xruntime.graph.sizes import Dim, Size, SizeTable
+from xruntime.graph.value import Check, Constant, Input, Value, check_rank
+
+
+@dataclass
+class Definition:
+    inputs: list[Slot]
+    outputs: dict[str, Slot]
+    nodes: list[Node]  # writers before readers
+    guards: list[tuple[Size, int]]  # what the code that built it assumed
+    fixed_ranks: set[int]  # inputs whose axes that code referred to
+
+
+def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
+    """Writers before readers, and otherwise in the order of definition."""
+    order: list[Node] = []
+    finished: dict[Node, bool] = {}
+    for root in nodes:
+        if root in finished:
+            continue
+        finished[root] = False
+        stack = [(root, iter(root.inputs))]
+        while stack:
+            node, operands = stack[-1]
+            slot = next(operands, None)
+            if slot is None:
+                finished[node] = True
+                order.append(stack.pop()[0])
+            elif (writer := writers.get(slot)) and writer not in finished:
+                finished[writer] = False
+                stack.append((writer, iter(writer.inputs)))
+            elif writer and not finished[writer]:
+                path = [step for step, _ in stack]
+                cycle = path[path.index(writer) :]
+                steps = " <- ".join(f"{step.outputs[0]} ({step.name} at {step.where})" for step in cycle[:8])
+                raise GraphError(f"the subgraph has a cycle: {steps} <- {'...' if len(cycle) > 8 else slot}")
+    return order
+
+
+class Replay:
+    """A definition's rules run for one call. They leave guards, and serve every call that meets them.
+
+    `shapes` are the inputs' shapes, or None to check what holds whatever the shapes. `read` gives
+    the array of an input whose values decide a shape.
+    """
+
+    def __init__(
+        self,
+        definition: Definition,
+        shapes: Sequence[tuple[int, ...]] | None,
+        read: Callable[[int], Any] = lambda index: None,
+    ) -> None:
+        self.definition = definition
+        self.table = SizeTable(lowering=shapes is not None)
+        self.values: dict[Slot, Value] = {}
+        self.checks: list[Check] = []
+        self.inputs: list[Input] = []
+        self._adopted: dict[tuple[int], Dim] = {}
+        self._named: dict[str, tuple[Slot, Dim]] = {}
+        for index, slot in enumerate(definition.inputs):
+            shape = self._input_shape(index, slot, None if shapes is None else shapes[index])
+            assert slot.dtype is not None
+            self.values[slot] = value = Input(index, shape, slot.dtype, self.table, read)
+            value.weak = slot.weak
+            self.inputs.append(value)
+
+    def meets_guards(self) -> bool:
+        """Whether this call is one that the definition was built for."""
+        try:
+            return all(sizes.equal(self.adopt(size), expected) for size, expected in self.definition.guards)
+        except (ShapeError, ZeroDivisionError):
+            return False
+
+    def run(self, after_node: Callable[[Node], None] | None = None) -> None:
+        for node in self.definition.nodes:
+            try:
+                result = node.run(self.bind, self.checks)
+            except UndeterminedError:
+                if self.table.lowering:
+                    raise
+                return
+            self.values.update(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=True))
+            if after_node:
+                after_node(node)
+
+    def bind(self, leaf: Any) -> Any:
+        """What an argument of a node stands for in this replay."""
+        if isinstance(leaf, Slot):
+            if leaf.weight is not None and leaf not in self.values:
+                self.values[leaf] = Constant(leaf.weight)
+            return self.values[leaf]
+        return self.adopt(leaf) if isinstance(leaf, Size) else leaf
+
+    def adopt(self, size: Dim) -> Dim:
+        """A size of the definition as a size of this replay."""
+
+        def translate(part: Size, *args: Any) -> Dim:
+            if part.op == "dim":
+                return self.inputs[args[0]].shape[args[1]]
+            return self.inputs[args[0]].element(args[1]) if part.op == "element" else sizes.rebuild(part, *args)
+
+        return sizes.resolve(sizes.fold(size, self._adopted, translate))
+
+    def _input_shape(self, index: int, slot: Slot, actual: tuple[int, ...] | None) -> tuple[Dim, ...]:
+        hints = (None,) * len(slot.shape) if actual is None else actual
+        shape = tuple(self.table.leaf("dim", index, axis, size) for axis, size in enumerate(hints))
+        check_rank(len(shape))
+        found = f"input {slot} has shape {actual}, but was declared {list(slot.shape)} at {slot.where}"
+        if len(shape) != len(slot.shape):
+            if slot.pinned:
+                raise ShapeError(found)
+            if index in self.definition.fixed_ranks:
+                raise ShapeError(f"{found}, and its rank cannot change since an op was given its sizes")
+        if not slot.pinned:
+            return shape
+        for dim, declared in zip(shape, slot.shape, strict=True):
+            if isinstance(declared, int):
+                sizes.require(dim == declared, found)
+            elif declared is not None:
+                other, first = self._named.setdefault(declared, (slot, dim))
+                sizes.require(dim == first, f"{found}, and {declared!r} is {sizes.hint(first)} in input {other}")
+        return tuple(d if isinstance(d, int) else sizes.resolve(s) for s, d in zip(shape, slot.shape, strict=True))

@@ -1,0 +1,94 @@
+"""`@op` turns a rule on values into a public op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xruntime.errors import GraphError
+from xruntime.graph.array import Array
+from xruntime.graph.node import Node, map_leaves, user_line
+from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import Size
+from xruntime.graph.value import Check, Constant, Value, current_node, in_order, interpret, size_of
+from xruntime.graph.weight import Weight
+
+if TYPE_CHECKING:
+    from xruntime.graph.subgraph import Subgraph
+
+# Takes the ops whose arguments belong to no subgraph, such as `zeros(3)` while a function is traced.
+ambient_graph: ContextVar[Subgraph | None] = ContextVar("ambient_graph", default=None)
+
+
+class Op:
+    """Called on tensors, it adds a node. Inside another rule it runs its own. On arrays alone it computes."""
+
+    def __init__(self, name: str, rule: Callable[..., Any], results: Callable[..., int] | None = None) -> None:
+        functools.update_wrapper(self, rule)
+        self.name = self.__name__ = name
+        self.rule = rule
+        self.results = results  # for a rule that returns a sequence: its length, from the arguments
+
+    def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is None and current_node.get() is not None:
+            return self.rule(*args, **kwargs)
+        graph = _graph_of((args, kwargs, out)) or ambient_graph.get()
+        if graph is not None:
+            return graph.apply(self, args, kwargs, out)
+        result = self._compute(args, kwargs)
+        if out is None:
+            return result
+        np.copyto(out, result)
+        return out
+
+    def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checks: list[Check] = []
+        node = Node(self.name, self.rule, args, kwargs, [], user_line())
+        result = node.run(lambda x: Constant(Weight(x, copy=False)) if isinstance(x, np.ndarray) else x, checks)
+        roots = [result] if isinstance(result, Value) else list(result)
+        arrays = interpret(in_order([*checks, *roots]), roots, lambda index: np.empty(0), size_of)
+        owned = [np.array(array, order="C") if array.ndim else array[()] for array in arrays]
+        return owned[0] if isinstance(result, Value) else type(result)(owned)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _registered, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<xruntime op {self.name}>"
+
+
+def _registered(name: str) -> Callable[..., Any]:
+    return OPS[name]
+
+
+def _graph_of(tree: Any) -> Any:
+    graphs = []
+
+    def visit(leaf: Any) -> None:
+        if isinstance(leaf, Value):
+            raise GraphError("a value was used outside the rule that made it")
+        if isinstance(leaf, Array):
+            graphs.append(leaf.graph)  # type: ignore[attr-defined]
+        elif isinstance(leaf, Size):
+            graphs.append(leaf.table.graph)
+
+    map_leaves(visit, tree)
+    return graphs[0] if graphs else None
+
+
+def define(name: str, rule: Callable[..., Any], *aliases: str, results: Callable[..., int] | None = None) -> Op:
+    """Registers a rule under NumPy's names for it."""
+    defined = Op(name, rule, results)
+    OPS.update(dict.fromkeys((name, *aliases), defined))
+    return defined
+
+
+def op(rule: Callable[..., Any]) -> Op:
+    return define(rule.__name__, rule)
+
+
+identity = define("identity_of", lambda x: x)

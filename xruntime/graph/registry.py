@@ -1,0 +1,39 @@
+"""Ops by NumPy's name. `xruntime.ops` fills the table; operators, methods and NumPy's protocols read it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xruntime.errors import UnsupportedError
+
+OPS: dict[str, Callable[..., Any]] = {}
+
+
+def call(name: str, *args: Any, **kwargs: Any) -> Any:
+    op = OPS.get(name)
+    if op is None:
+        raise UnsupportedError(
+            f"np.{name} is not supported on tensors; write it with the ops in docs/ops.md, "
+            "or call it on the arrays before or after the run"
+        )
+    return op(*args, **kwargs)
+
+
+def call_ufunc(_operand: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    """`__array_ufunc__`. A method other than a call is the op "add.reduce" and its kin."""
+    if "out" in kwargs and len(kwargs["out"]) == 1:
+        (kwargs["out"],) = kwargs["out"]
+    return call(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}", *args, **kwargs)
+
+
+def call_function(_operand: Any, function: Any, _types: Any, args: Any, kwargs: Any) -> Any:
+    """`__array_function__`. `np.linalg.norm` is the op "linalg.norm"."""
+    path = f"{function.__module__}.{function.__name__}"
+    return call(path.removeprefix("numpy."), *args, **kwargs)
+
+
+def call_operator(name: str, *operands: Any) -> Any:
+    """A Python operator. Among Python numbers alone, its result is again a Python number."""
+    result = OPS[name](*operands)
+    if all(type(x) in (bool, int, float) or getattr(x, "weak", False) is True for x in operands):
+        return OPS["weaken"](result)
+    return result

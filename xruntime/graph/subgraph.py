@@ -1,0 +1,248 @@
+"""The builder: a subgraph and its tensors."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import GraphError, ShapeError, UndeterminedError
+from xruntime.graph.array import Array
+from xruntime.graph.definition import Definition, sort_nodes
+from xruntime.graph.dtypes import DType, as_dtype
+from xruntime.graph.node import Node, Slot, describe_value, map_leaves, user_line
+from xruntime.graph.op import Op, identity
+from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
+from xruntime.graph.value import Constant, Input, Value, check_rank
+from xruntime.graph.weight import Weight
+
+DeclaredShape = Sequence[int | str | None]
+
+
+class Tensor(Array):
+    """A handle on one tensor of a subgraph. Its `shape` holds symbolic sizes."""
+
+    __slots__ = ("graph", "slot")
+
+    def __init__(self, graph: Subgraph, slot: Slot) -> None:
+        self.graph, self.slot = graph, slot
+
+    @property
+    def name(self) -> str | None:
+        return self.slot.name
+
+    @property
+    def value(self) -> Value:
+        value = self.graph.values.get(self.slot)
+        if value is None:
+            raise UndeterminedError(f"the shape and dtype of {self.slot} are not known until the subgraph runs")
+        return value
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        return self.value.shape
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.value.dtype if self.slot.dtype is None else self.slot.dtype
+
+    @property
+    def weak(self) -> bool:  # type: ignore[override]
+        return self.slot in self.graph.values and self.value.weak
+
+    def __repr__(self) -> str:
+        known = self.graph.values.get(self.slot)
+        if self.slot.kind == "input":
+            return f"<Tensor {self.slot}: {self.dtype} {list(self.slot.shape)}>"
+        return f"<Tensor {self.slot}{'' if known is None else f': {describe_value(known)}'}>"
+
+
+class Subgraph:
+    """Tensors and the nodes between them. A `Runtime` runs it."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Slot] = []
+        self.outputs: dict[str, Slot] = {}
+        self.nodes: list[Node] = []
+        self.sizes = SizeTable(graph=self)
+        self.values: dict[Slot, Value] = {}  # what is known before any run
+        self._names: dict[str, Slot] = {}
+        self._declared: list[Slot] = []
+        self._writers: dict[Slot, Node] = {}
+        self._sizes_in_use: dict[tuple[int], None] = {}
+        self._fixed_ranks: set[int] = set()
+
+    def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
+        """An external input.
+
+        A shape of integers alone is a starting shape. A name or None in it pins its rank and its
+        integers, and equal names must agree. `resizable=False` pins a shape of integers.
+        """
+        declared = _declared_shape(shape)
+        pinned = not resizable or not all(isinstance(size, int) for size in declared)
+        slot = Slot("input", name, as_dtype(dtype), declared, pinned, where=user_line())
+        self._claim(name, slot)
+        return self.add_input(slot)
+
+    def add_input(self, slot: Slot, example: Shape | None = None) -> Tensor:
+        """Appends an input. A front end with a call at hand gives its shape as `example`."""
+        index = len(self.inputs)
+        shape: list[Dim] = [
+            size
+            if slot.pinned and isinstance(size, int)
+            else self.sizes.leaf("dim", index, axis, None if example is None else int(example[axis]))
+            for axis, size in enumerate(slot.shape)
+        ]
+        assert slot.dtype is not None
+        self.inputs.append(slot)
+        self.values[slot] = Input(index, tuple(shape), slot.dtype, self.sizes, self.read_input)
+        self.values[slot].weak = slot.weak
+        return Tensor(self, slot)
+
+    def read_input(self, index: int) -> Any:
+        """The array of an input whose values decide a shape. The builder has none."""
+        return None
+
+    def output(self, name: str, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
+        """An external output, to be filled by one op's `out=`. Inference overrides the shape."""
+        self._check_name(name)
+        return self.mark_output(self.internal(shape, dtype), name)
+
+    def internal(self, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
+        """An internal tensor, to be filled by one op's `out=`. Inference overrides the shape."""
+        _declared_shape(() if shape is None else shape)
+        self._declared.append(Slot("declared", dtype=None if dtype is None else as_dtype(dtype), where=user_line()))
+        return Tensor(self, self._declared[-1])
+
+    def constant(self, array: Any, *, name: str | None = None, copy: bool = True) -> Tensor:
+        """The array's present value. With `copy=False` the caller promises never to change it."""
+        weight = Weight(array, copy=copy)
+        check_rank(len(weight.shape))
+        slot = Slot("constant", name, weight.dtype, weight=weight)
+        self.values[slot] = Constant(weight)
+        return Tensor(self, slot)
+
+    def mark_output(self, tensor: Tensor, name: str | None = None) -> Tensor:
+        """Makes any tensor an external output. Returns the tensor under which `setup` binds it."""
+        slot = self._own(tensor)
+        is_external = slot.name is not None and self._names.get(slot.name) is slot
+        if name is None:
+            if is_external and slot.kind != "input":
+                return tensor
+            names = (f"output{k}" for k in range(len(self.outputs), len(self.outputs) + len(self._names) + 1))
+            name = next(name for name in names if name not in self._names)
+        self._check_name(name)
+        if is_external:
+            tensor = Subgraph.apply(self, identity, (tensor,), {})
+        self._claim(name, tensor.slot)
+        self.outputs[name] = tensor.slot
+        return tensor
+
+    def apply(
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any = None, where: str | None = None
+    ) -> Any:
+        """Adds a node. Its rule runs now too, if its operands are known, to catch mistakes early."""
+        inputs: list[Slot] = []
+
+        def keep(leaf: Any) -> Any:
+            if isinstance(leaf, Size):
+                self._use_size(leaf)
+            elif isinstance(leaf, np.ndarray):
+                leaf = self.constant(leaf)
+            if not isinstance(leaf, Array):
+                return leaf
+            inputs.append(self._own(leaf))
+            return inputs[-1]
+
+        node = Node(op.name, op, map_leaves(keep, args), map_leaves(keep, kwargs), inputs, where or user_line())
+        targets = [] if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
+        node.outputs = [self._target(target, op) for target in targets]
+        if len(set(node.outputs)) < len(node.outputs):
+            raise GraphError(f"{op.name} at {node.where} would write {node.outputs[0]} twice")
+        result = self._try_rule(node)
+        single = op.results is None
+        if out is None:
+            count = 1 if op.results is None else op.results(*args, **kwargs) if result is None else len(result)
+            node.outputs = [Slot("result", where=node.where, made_by=op.name) for _ in range(count)]
+        self.nodes.append(node)
+        self._writers.update(dict.fromkeys(node.outputs, node))
+        if result is not None:
+            self.values.update(zip(node.outputs, [result] if single else result, strict=True))
+        if out is not None:
+            return out
+        tensors = [Tensor(self, slot) for slot in node.outputs]
+        return tensors[0] if single else tuple(tensors) if isinstance(result, tuple) else tensors
+
+    def freeze(self) -> Definition:
+        """What the subgraph holds now, checked and in order. Later edits do not touch it."""
+        for slot in self._declared:
+            if slot not in self._writers:
+                raise GraphError(f"{slot} is never written; give it to one op as out=")
+        nodes = sort_nodes(self.nodes, self._writers) if self._declared else list(self.nodes)
+        guards = list(self.sizes.guards)
+        return Definition(list(self.inputs), dict(self.outputs), nodes, guards, set(self._fixed_ranks))
+
+    def _try_rule(self, node: Node) -> Any:
+        values = self.values
+        if not all(slot in values for slot in node.inputs):
+            return None
+        try:
+            return node.run(lambda leaf: values[leaf] if isinstance(leaf, Slot) else leaf, [])
+        except UndeterminedError:
+            return None
+
+    def _use_size(self, size: Size) -> None:
+        """A size that is read from an input's axis means nothing at another rank."""
+        if size.table is not self.sizes:
+            raise GraphError("a size comes from a tensor of another subgraph")
+        fold(size, self._sizes_in_use, lambda s, *args: self._fixed_ranks.add(args[0]) if s.op in LEAVES else None)
+
+    def _own(self, tensor: Any) -> Slot:
+        if not isinstance(tensor, Tensor):
+            raise GraphError(f"expected a tensor of this subgraph, not {type(tensor).__name__}")
+        if tensor.graph is not self:
+            raise GraphError(f"{tensor.slot} belongs to another subgraph (used at {user_line()})")
+        return tensor.slot
+
+    def _target(self, tensor: Any, op: Op) -> Slot:
+        slot = self._own(tensor)
+        if writer := self._writers.get(slot):
+            raise GraphError(
+                f"{slot} is written twice: by {writer.name} at {writer.where} and by {op.name} at {user_line()}"
+            )
+        if slot.kind != "declared":
+            raise GraphError(f"{op.name} at {user_line()} cannot write {slot}: out= takes an output or an internal")
+        return slot
+
+    def _check_name(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"a tensor's name is a string, not {name!r}")
+        if name in self._names:
+            raise GraphError(f"the name {name!r} is already taken in this subgraph (at {user_line()})")
+
+    def _claim(self, name: str, slot: Slot) -> None:
+        self._check_name(name)
+        self._names[name], slot.name = slot, name
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Values nest as deep as the graph. A tensor without one is worked out when it runs.
+        return {**vars(self), "values": {}}
+
+    def __repr__(self) -> str:
+        inputs = [slot.name for slot in self.inputs]
+        return f"<Subgraph {inputs} -> {list(self.outputs)}, {len(self.nodes)} nodes>"
+
+
+def _declared_shape(shape: DeclaredShape) -> tuple[int | str | None, ...]:
+    try:
+        if isinstance(shape, str):
+            raise TypeError
+        sizes = tuple(s if s is None or isinstance(s, str) else operator.index(s) for s in shape)
+    except TypeError:
+        raise ShapeError(f"a shape is a list of integers, names and None, not {shape!r}") from None
+    check_rank(len(sizes))
+    if any(isinstance(size, int) and not 0 <= size < 2**63 for size in sizes):
+        raise ShapeError(f"shape {list(sizes)} has a size out of range; use a name or None for one that changes")
+    return sizes

@@ -1,0 +1,112 @@
+"""Reading an op's arguments: operands, sizes and axes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import DTypeError, ShapeError
+from xruntime.graph.dtypes import BOOL, DType, as_dtype
+from xruntime.graph.node import map_leaves
+from xruntime.graph.op import op
+from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import Dim, Shape, Size, require
+from xruntime.graph.value import Constant, Value
+from xruntime.graph.weight import Weight
+from xruntime.primitives.known import items_of
+from xruntime.primitives.maps import cast, constant, size_value
+from xruntime.primitives.views import Reshape
+
+
+def is_weak(x: Any) -> bool:
+    return type(x) in (int, float) or (isinstance(x, Value) and x.weak) or (isinstance(x, Size) and not x.is_truth)
+
+
+def as_value(x: Any) -> Value:
+    """An operand in its own dtype, as `np.asarray` would make it."""
+    if isinstance(x, Value):
+        return Reshape((), x.dtype, x) if x.weak else x
+    if isinstance(x, Size):
+        return cast(size_value(x), BOOL) if x.is_truth else size_value(x)
+    if isinstance(x, (list, tuple)):
+        symbolic: list[bool] = []
+        map_leaves(lambda leaf: symbolic.append(isinstance(leaf, (Value, Size))), x)
+        if any(symbolic):
+            stacked: Value = OPS["stack"]([as_value(item) for item in x])
+            return stacked
+    return Constant(Weight(x))
+
+
+def promotion_type(x: Any) -> Any:
+    """What `ufunc.resolve_dtypes` takes for an operand: `int` or `float` if it is weak, else its dtype."""
+    if not is_weak(x):
+        return x.dtype if isinstance(x, Value) else as_value(x).dtype
+    return float if type(x) is float or (isinstance(x, Value) and x.dtype.kind == "f") else int
+
+
+def result_type(*operands: Any) -> DType:
+    kinds = [promotion_type(x) for x in operands]
+    return as_dtype(np.result_type(*[kind(0) if isinstance(kind, type) else kind for kind in kinds]))
+
+
+def as_operand(x: Any, dtype: DType) -> Value:
+    """An operand in the dtype that promotion chose. A Python int that does not fit is an OverflowError."""
+    if type(x) in (int, float) and not (type(x) is float and dtype.kind in "iu"):
+        return constant(x, dtype)
+    if isinstance(x, Size) and dtype.kind in "iu" and dtype != np.int64:
+        limits = np.iinfo(dtype)
+        fits = (x >= limits.min) & (x <= min(limits.max, 2**63 - 1))
+        require(fits, f"Python integer {x} out of bounds for {dtype}", OverflowError)
+    return cast(as_value(x), dtype)
+
+
+def as_dim(x: Any) -> Dim:
+    """An integer argument, which may be a size or a tensor of one element."""
+    if isinstance(x, Size):
+        return x
+    if isinstance(x, Value):
+        dims = as_dims(x)
+        if len(dims) != 1:
+            raise ShapeError(f"expected one integer, not a tensor of shape {x.shape}")
+        return dims[0]
+    return operator.index(x)
+
+
+def as_dims(x: Any) -> Shape:
+    """A sequence of integers, a tensor of them, or one."""
+    if isinstance(x, Value):
+        if x.dtype.kind == "f":
+            raise DTypeError(f"expected integers, not a {x.dtype} tensor")
+        return tuple(item if isinstance(item, Size) else int(item) for item in items_of(x).flat)
+    return tuple(as_dim(item) for item in x) if isinstance(x, Iterable) else (as_dim(x),)
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    index = int(as_dim(axis))
+    if not -rank <= index < rank:
+        raise ShapeError(f"axis {index} is out of bounds for rank {rank}")
+    return index % rank
+
+
+def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    """In the order given. None is every axis."""
+    if axes is None:
+        return tuple(range(rank))
+    found = tuple(as_axis(axis, rank) for axis in as_dims(axes))
+    if len(set(found)) < len(found):
+        raise ShapeError(f"axes {found} repeat an axis")
+    return found
+
+
+@op
+def weaken(x: Any) -> Value:
+    """A scalar that is promoted like a Python number."""
+    value = as_value(x)
+    if value.dtype is BOOL:
+        return value
+    number = Reshape((), value.dtype, value)
+    number.weak = True
+    return number

@@ -1,0 +1,98 @@
+"""Primitives that work along axes. None of them takes float16, nor bool but for `Reduce` by max or min."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, UINT8, NDArray
+from xruntime.graph.node import pending_checks
+from xruntime.graph.sizes import Shape, product
+from xruntime.graph.value import Check, Value, ValueOf
+from xruntime.primitives.maps import Iota, constant, elementwise
+from xruntime.primitives.views import with_shape
+
+
+def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
+
+
+class Reduce(Value):
+    """ "sum", "prod", "max" or "min" over sorted axes, which stay as 1. Of nothing, it is the identity."""
+
+    __slots__ = ("axes", "combine")
+
+    def __init__(self, combine: str, x: Value, axes: Sequence[int]) -> None:
+        super().__init__(_collapsed(x.shape, axes), x.dtype, x)
+        self.combine, self.axes = combine, tuple(axes)
+
+    def attributes(self) -> Hashable:
+        return self.combine, self.axes
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        (x,) = operands
+        if self.combine in ("sum", "prod"):
+            # Each result comes from one contiguous row, which NumPy sums pairwise.
+            kept = [value_of(dim) for dim in self.shape]
+            moved = np.moveaxis(x, self.axes, range(x.ndim - len(self.axes), x.ndim))
+            length = value_of(product(x.shape[axis] for axis in self.axes))
+            rows = np.ascontiguousarray(moved).reshape(*kept, length)
+            return getattr(np, self.combine)(rows, axis=-1, dtype=x.dtype)
+        if x.dtype == BOOL:
+            return (np.any if self.combine == "max" else np.all)(x.view(UINT8) != 0, self.axes, keepdims=True)
+        low, high = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return getattr(np, self.combine)(x, self.axes, keepdims=True, initial=low if self.combine == "max" else high)
+
+
+class AlongAxis(Value):
+    """ "argmax" or "argmin" of an axis that is not empty, which stays as 1; or "cumsum" or "cumprod"."""
+
+    __slots__ = ("axis", "function")
+
+    def __init__(self, function: str, x: Value, axis: int) -> None:
+        finds = function.startswith("arg")
+        super().__init__(_collapsed(x.shape, [axis]) if finds else x.shape, INT64 if finds else x.dtype, x)
+        self.function, self.axis = function, axis
+
+    def attributes(self) -> Hashable:
+        return self.function, self.axis
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        options = {"keepdims": True} if self.function.startswith("arg") else {"dtype": self.dtype}
+        return getattr(np, self.function)(operands[0], self.axis, **options)
+
+
+class Softmax(Value):
+    """exp(x - max) / sum along an axis. A row that is all -inf, or holds NaN or +inf, is NaN."""
+
+    __slots__ = ("axis",)
+
+    def __init__(self, x: Value, axis: int) -> None:
+        super().__init__(x.shape, x.dtype, x)
+        self.axis = axis
+
+    def attributes(self) -> Hashable:
+        return self.axis
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        return softmax_reference(operands[0], self.axis)
+
+
+def softmax_reference(x: NDArray, axis: int) -> Any:
+    rows = np.ascontiguousarray(np.moveaxis(x, axis, -1), FLOAT64)
+    powers = np.exp(rows - rows.max(-1, keepdims=True, initial=-np.inf))
+    return np.moveaxis(powers / powers.sum(-1, keepdims=True), -1, axis)
+
+
+def first_true(truths: Value, error: Callable[[int, ValueOf], Exception]) -> Check:
+    """A check that raises `error(flat index, value_of)` for the first true element."""
+    places = with_shape(Iota(product(truths.shape)), truths.shape)
+    marked = elementwise("where", truths, places, constant(Check.PASSED, INT64))
+    return Check(with_shape(Reduce("min", marked, range(marked.ndim)), ()), error)
+
+
+def refuse(truths: Value, error: type[Exception], message: str) -> None:
+    """From a rule: makes every call in which an element is true raise `error`."""
+    pending_checks.get().append(first_true(truths, lambda place, value_of: error(message)))
