@@ -32,8 +32,13 @@ class Op:
         self.name = self.__name__ = name
         self.rule = rule
         self.results = results  # for a rule that returns a sequence: its length, from the arguments
+        positional = rule.__code__.co_varnames[: rule.__code__.co_argcount]
+        # A rule names `out` only to keep NumPy's order of arguments. It always gets None there.
+        self._out_position = positional.index("out") if "out" in positional else None
 
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if (at := self._out_position) is not None and at < len(args) and args[at] is not None:
+            out, args = args[at], (*args[:at], None, *args[at + 1 :])
         if out is None and current_node.get() is not None:
             return self.rule(*args, **kwargs)
         graph = _graph_of((args, kwargs, out)) or ambient_graph.get()
@@ -42,7 +47,8 @@ class Op:
         result = self._compute(args, kwargs)
         if out is None:
             return result
-        np.copyto(out, result)
+        for target, array in zip(out, result, strict=True) if self.results else [(out, result)]:
+            np.copyto(target, array)
         return out
 
     def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -3,26 +3,44 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from xruntime.errors import DTypeError, ShapeError
-from xruntime.graph.dtypes import BOOL, DType, as_dtype
-from xruntime.graph.node import map_leaves
+from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, as_dtype
 from xruntime.graph.op import op
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import Dim, Shape, Size, require
+from xruntime.graph.sizes import Dim, Shape, Size, hint, require
 from xruntime.graph.value import Constant, Value
 from xruntime.graph.weight import Weight
 from xruntime.primitives.known import items_of
 from xruntime.primitives.maps import cast, constant, size_value
 from xruntime.primitives.views import Reshape
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def plain(function: Function) -> Function:
+    """Registers a function that adds no node of its own: it reads a shape, or chooses which ops to call."""
+    OPS[function.__name__] = function
+    return function
+
+
+def only_default(name: str, given: Any, *accepted: Any) -> None:
+    """Refuses an option of NumPy's that has no counterpart here."""
+    if isinstance(given, Value) or given not in accepted:
+        raise UnsupportedError(f"{name}={given!r} is not supported; use {' or '.join(map(repr, accepted))}")
+
 
 def is_weak(x: Any) -> bool:
     return type(x) in (int, float) or (isinstance(x, Value) and x.weak) or (isinstance(x, Size) and not x.is_truth)
+
+
+def holds_tensors(x: Any) -> bool:
+    """Whether nested lists have a value or a size in them."""
+    return any(map(holds_tensors, x)) if isinstance(x, (list, tuple)) else isinstance(x, (Value, Size))
 
 
 def as_value(x: Any) -> Value:
@@ -31,12 +49,8 @@ def as_value(x: Any) -> Value:
         return Reshape((), x.dtype, x) if x.weak else x
     if isinstance(x, Size):
         return cast(size_value(x), BOOL) if x.is_truth else size_value(x)
-    if isinstance(x, (list, tuple)):
-        symbolic: list[bool] = []
-        map_leaves(lambda leaf: symbolic.append(isinstance(leaf, (Value, Size))), x)
-        if any(symbolic):
-            stacked: Value = OPS["stack"]([as_value(item) for item in x])
-            return stacked
+    if isinstance(x, (list, tuple)) and holds_tensors(x):
+        return OPS["stack"]([as_value(item) for item in x])
     return Constant(Weight(x))
 
 
@@ -57,10 +71,49 @@ def as_operand(x: Any, dtype: DType) -> Value:
     if type(x) in (int, float) and not (type(x) is float and dtype.kind in "iu"):
         return constant(x, dtype)
     if isinstance(x, Size) and dtype.kind in "iu" and dtype != np.int64:
-        limits = np.iinfo(dtype)
-        fits = (x >= limits.min) & (x <= min(limits.max, 2**63 - 1))
-        require(fits, f"Python integer {x} out of bounds for {dtype}", OverflowError)
+        require(fits(x, dtype), f"Python integer {x} out of bounds for {dtype}", OverflowError)
     return cast(as_value(x), dtype)
+
+
+def fits(number: Dim, dtype: DType) -> Dim:
+    limits = np.iinfo(dtype)
+    return (number >= limits.min) & (number <= (min(limits.max, 2**63 - 1) if isinstance(number, Size) else limits.max))
+
+
+def promoted(*operands: Any) -> list[Value]:
+    dtype = result_type(*operands)
+    return [as_operand(x, dtype) for x in operands]
+
+
+def float_type(*operands: Any) -> DType:
+    """The operands' common dtype if it is a float, else float64. None is no operand."""
+    dtype = result_type(*[x for x in operands if x is not None])
+    return dtype if dtype.kind == "f" else FLOAT64
+
+
+def working_type(dtype: DType) -> DType:
+    """float16 is computed in float32 and rounded once."""
+    return FLOAT32 if dtype is FLOAT16 else dtype
+
+
+def widened(x: Value) -> Value:
+    return cast(x, working_type(x.dtype))
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(f"cannot cast {source} to {target} by the rule {casting!r}")
+
+
+def as_number(x: Any) -> Any:
+    """An argument that selects a formula. If it is a size or a tensor, its value is guarded."""
+    x = items_of(x).item() if isinstance(x, Value) else x
+    return int(x) if isinstance(x, Size) else x
+
+
+def settled(condition: Dim) -> Dim:
+    """A condition that seldom changes: guarded if there is a call at hand, and else left symbolic."""
+    return condition if hint(condition) is None else bool(condition)
 
 
 def as_dim(x: Any) -> Dim:
@@ -82,6 +135,13 @@ def as_dims(x: Any) -> Shape:
             raise DTypeError(f"expected integers, not a {x.dtype} tensor")
         return tuple(item if isinstance(item, Size) else int(item) for item in items_of(x).flat)
     return tuple(as_dim(item) for item in x) if isinstance(x, Iterable) else (as_dim(x),)
+
+
+def as_shape(x: Any) -> Shape:
+    shape = as_dims(x)
+    for dim in shape:
+        require(dim >= 0, f"{shape} has a negative size")
+    return shape
 
 
 def as_axis(axis: Any, rank: int) -> int:

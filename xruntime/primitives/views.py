@@ -94,7 +94,7 @@ def narrow(x: Value, axis: int, start: Dim, length: Dim, step: Dim = 1) -> Value
 
 def with_shape(x: Value, shape: Sequence[Dim]) -> Value:
     """The same elements in C order. The caller knows that their count is the same."""
-    if isinstance(x, Reshape):
+    if isinstance(x, Reshape) and not x.operands[0].weak:
         x = x.operands[0]
     return x if keys(shape) == keys(x.shape) else Reshape(shape, x.dtype, x)
 

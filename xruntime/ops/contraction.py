@@ -1,0 +1,123 @@
+"""`einsum`, as diagonals, sums and matrix products."""
+
+from __future__ import annotations
+
+import string
+from typing import Any, NamedTuple
+
+from xruntime.errors import ShapeError
+from xruntime.graph.op import op
+from xruntime.graph.sizes import Dim, broadcast_shapes, product, require
+from xruntime.graph.value import Value
+from xruntime.ops.arguments import widened
+from xruntime.ops.layout import without_axes
+from xruntime.ops.products import factors, matmul
+from xruntime.ops.reductions import reduce_over
+from xruntime.ops.triangles import diagonal
+from xruntime.primitives.maps import cast
+from xruntime.primitives.views import permute, stretch, with_shape
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+class _Term(NamedTuple):
+    value: Value
+    labels: str  # one for each axis
+
+    def arranged(self, labels: str) -> Value:
+        """With its axes in the order of `labels`, and a size of 1 for each label that it lacks."""
+        order = [self.labels.index(label) for label in labels if label in self.labels]
+        dims = dict(zip(self.labels, self.value.shape, strict=True))
+        return with_shape(permute(self.value, order), [dims.get(label, 1) for label in labels])
+
+    def summed(self, keep: str) -> _Term:
+        axes = [axis for axis, label in enumerate(self.labels) if label not in keep]
+        return _Term(without_axes(reduce_over("sum", self.value, axes), axes), _among(self.labels, keep))
+
+
+def _among(labels: str, others: str) -> str:
+    return "".join(label for label in labels if label in others)
+
+
+def _besides(labels: str, others: str) -> str:
+    return "".join(label for label in labels if label not in others)
+
+
+def _from_lists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """NumPy's other spelling: each operand followed by a list of numbers, then perhaps the result's list."""
+
+    def spelled(numbers: Any) -> str:
+        return "".join("..." if number is Ellipsis else _LETTERS[number] for number in numbers)
+
+    subscripts = ",".join(map(spelled, arguments[1::2]))
+    if len(arguments) % 2:
+        return f"{subscripts}->{spelled(arguments[-1])}", arguments[:-1:2]
+    return subscripts, arguments[::2]
+
+
+def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result, with `...` spelled out."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    written = inputs.split(",")
+    require(len(written) == len(ranks), f"{subscripts!r} names {len(written)} operands, not {len(ranks)}")
+    for labels in (*written, output):
+        require(not _besides(labels.replace("...", "", 1), _LETTERS), f"{labels!r} is not a valid subscript")
+    hidden = [rank - len(labels.replace("...", "")) for labels, rank in zip(written, ranks, strict=True)]
+    for labels, count, rank in zip(written, hidden, ranks, strict=True):
+        require(count >= 0 if "..." in labels else count == 0, f"subscript {labels!r} does not fit rank {rank}")
+    batch = "".join(chr(0x100 + axis) for axis in range(max(hidden)))
+    if not arrow:
+        output = "..." + "".join(letter for letter in _LETTERS if inputs.count(letter) == 1)
+    require("..." in output or not batch, "the result needs `...` too")
+    for letter in output.replace("...", ""):
+        require(letter in inputs and output.count(letter) == 1, f"the result's label {letter!r} is new or repeated")
+    spelled = [
+        labels.replace("...", batch[len(batch) - count :]) for labels, count in zip(written, hidden, strict=True)
+    ]
+    return spelled, output.replace("...", batch)
+
+
+def _without_repeats(x: Value, labels: str) -> _Term:
+    while label := next((label for label in labels if labels.count(label) > 1), ""):
+        first, last = labels.index(label), labels.rindex(label)
+        require(x.shape[first] == x.shape[last], f"the axes labelled {label!r} differ in size")
+        x = diagonal(x, 0, first, last)
+        labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
+    return _Term(x, labels)
+
+
+def _contracted(a: _Term, b: _Term, keep: str) -> _Term:
+    a, b = a.summed(keep + b.labels), b.summed(keep + a.labels)
+    shared = _among(a.labels, b.labels)
+    batch, inner = _among(shared, keep), _besides(shared, keep)
+    rows, columns = _besides(a.labels, shared), _besides(b.labels, shared)
+    if not (rows and inner and columns):
+        larger, smaller = (a, b) if len(a.labels) >= len(b.labels) else (b, a)
+        labels = larger.labels + _besides(smaller.labels, shared)
+        return _Term(a.arranged(labels) * b.arranged(labels), labels).summed(keep)
+    left, right = a.arranged(batch + rows + inner), b.arranged(batch + inner + columns)
+    row_dims, column_dims = left.shape[len(batch) : -len(inner)], right.shape[-len(columns) :]
+    inner_dims = broadcast_shapes(left.shape[-len(inner) :], right.shape[len(batch) : -len(columns)])
+
+    def matrices(x: Value, down: tuple[Dim, ...], across: tuple[Dim, ...]) -> Value:
+        leading = x.shape[: len(batch)]
+        return with_shape(stretch(x, (*leading, *down, *across)), (*leading, product(down), product(across)))
+
+    result = matmul(matrices(left, row_dims, inner_dims), matrices(right, inner_dims, column_dims))
+    return _Term(with_shape(result, (*result.shape[:-2], *row_dims, *column_dims)), batch + rows + columns)
+
+
+@op
+def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = "safe", optimize: Any = False) -> Value:
+    """Contracts from the left, each time with the operand that shares most labels, whatever `optimize` says."""
+    if len(arguments) < 2:
+        raise ShapeError("it needs subscripts and at least one operand")
+    subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
+    values = factors(*operands, dtype=dtype, casting=casting)
+    inputs, output = _parse(subscripts, [x.ndim for x in values])
+    result, *waiting = map(_without_repeats, map(widened, values), inputs)
+    while waiting:
+        shared = [len(_among(term.labels, result.labels)) for term in waiting]
+        partner = waiting.pop(shared.index(max(shared)))
+        result = _contracted(result, partner, output + "".join(term.labels for term in waiting))
+    return cast(result.summed(output).arranged(output), values[0].dtype)

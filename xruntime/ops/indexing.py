@@ -1,0 +1,301 @@
+"""Reading and writing by index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import BoundsError, DomainError, DTypeError, ShapeError, UnsupportedError
+from xruntime.graph import sizes
+from xruntime.graph.dtypes import BOOL, INT64
+from xruntime.graph.op import op
+from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, keys, product, require
+from xruntime.graph.value import Constant, Value
+from xruntime.ops.arguments import as_axis, as_dim, as_operand, as_shape, as_value, only_default, settled, widened
+from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
+from xruntime.ops.numeric import clip, where
+from xruntime.primitives.maps import cast, constant
+from xruntime.primitives.movement import Assemble, Gather, Scatter, whole
+from xruntime.primitives.reductions import refuse
+from xruntime.primitives.views import flat, stretch, window, with_shape
+
+_FAR = 2**62  # beyond any axis, and safe to add a size to
+
+
+def _bound(index: Any, default: Dim) -> Dim:
+    dim = default if index is None else as_dim(index)
+    return dim if isinstance(dim, Size) else max(-_FAR, min(dim, _FAR))
+
+
+def _from_start(index: Dim, length: Dim) -> Dim:
+    return sizes.select(index < 0, sizes.minimum(index, 0) + length, index)
+
+
+def slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
+    """The start, step and count of a slice.
+
+    Each end is clamped on its outer side only, so `x[1:]` and `x[:-1]` get the very same count.
+    """
+    step = _bound(index.step, 1)
+    require(step != 0, "a slice's step cannot be zero")
+
+    def ends(outer_start: Dim, outer_stop: Dim, inward_start: Any, inward_stop: Any) -> tuple[Dim, Dim]:
+        start = outer_start if index.start is None else _from_start(_bound(index.start, 0), length)
+        stop = outer_stop if index.stop is None else _from_start(_bound(index.stop, 0), length)
+        return inward_start(start, outer_start), inward_stop(stop, outer_stop)
+
+    backward = settled(step < 0)
+    forward_ends = ends(0, length, sizes.maximum, sizes.minimum)
+    backward_ends = ends(length - 1, -1, sizes.minimum, sizes.maximum) if backward is not False else forward_ends
+    start, stop = (sizes.select(backward, *pair) for pair in zip(backward_ends, forward_ends, strict=True))
+    if index.start is not None and not (isinstance(given := _bound(index.start, 0), int) and abs(given) < 2**31):
+        start = sizes.maximum(sizes.minimum(start, length), -1)
+    span = sizes.select(backward, start - stop, stop - start)
+    return start, step, sizes.maximum((span - 1) // sizes.select(backward, -step, step) + 1, 0)
+
+
+def _position(index: Dim, length: Dim) -> Dim:
+    message = f"index {index} is out of bounds for an axis of size {length}"
+    require((index < length) & (index >= -length), message, BoundsError)
+    return _from_start(index, length)
+
+
+def _index_item(item: Any) -> Any:
+    """None, an ellipsis, a slice, a size, or a tensor of int64 or bool."""
+    if item is None or item is Ellipsis or isinstance(item, slice):
+        return item
+    if type(item) is int or (isinstance(item, Size) and not item.is_truth):
+        return item
+    if isinstance(item, (list, tuple)) and not item:
+        return constant([], INT64)
+    value = None if isinstance(item, (str, float)) else as_value(item)
+    if value is None or value.dtype.kind == "f":
+        raise BoundsError("an index is an integer, a slice, `...`, None, or an array of integers or bools")
+    if value.dtype is BOOL:
+        return value
+    return int(value.array) if isinstance(value, Constant) and not value.shape else cast(value, INT64)
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Value) and item.dtype is BOOL
+
+
+def _axes_taken(item: Any) -> int:
+    return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
+
+
+class _Selection:
+    """An index, as a view of `x` and the arrays that then choose along some of the view's axes."""
+
+    def __init__(self, x: Value, index: Any) -> None:
+        items = [_index_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+        ellipses = sum(item is Ellipsis for item in items)
+        skipped = x.ndim - sum(map(_axes_taken, items))
+        if ellipses > 1 or skipped < 0:
+            problem = "an index can have only one `...`" if ellipses > 1 else f"too many indices for rank {x.ndim}"
+            raise BoundsError(problem)
+        self.x = x
+        self.region: list[tuple[Dim, Dim]] = []
+        self.extent: list[Dim] = []
+        self.shape: list[Dim] = []  # the extent, less the axes of integers, plus those of None
+        self.arrays: dict[int, Value] = {}  # by their first axis in that shape
+        for item in items if ellipses else [*items, ...]:
+            for part in [slice(None)] * skipped if item is Ellipsis else [item]:
+                self._add(part)
+        self.view = with_shape(window(x, self.region, self.extent), self.shape)
+        # NumPy puts the arrays' axes where the arrays stand if they stand together, and else first.
+        places = [place for place, item in enumerate(items) if isinstance(item, (int, Size, Value))]
+        self.place = min(self.arrays) if self.arrays and places[-1] - places[0] < len(places) else 0
+        self.has_mask = any(map(_is_mask, self.arrays.values()))
+
+    def _add(self, item: Any) -> None:
+        lengths = self.x.shape[len(self.region) :]
+        if item is None:
+            self.shape.append(1)
+        elif isinstance(item, slice):
+            self._keep(*slice_bounds(item, lengths[0]))
+        elif not isinstance(item, Value):
+            self.region.append((_position(item, lengths[0]), 1))
+            self.extent.append(1)
+        elif not _is_mask(item):
+            self.arrays[len(self.shape)] = item
+            self._keep(0, 1, lengths[0])
+        else:
+            self._add_mask(item, lengths[: item.ndim])
+
+    def _keep(self, start: Dim, step: Dim, count: Dim) -> None:
+        self.region.append((start, step))
+        self.extent.append(count)
+        self.shape.append(count)
+
+    def _add_mask(self, mask: Value, lengths: Shape) -> None:
+        for have, want in zip(mask.shape, lengths, strict=True):
+            require(have == want, f"a mask of shape {mask.shape} does not match axes of {lengths}", BoundsError)
+        arrays = (
+            [constant(a, INT64) for a in np.nonzero(np.atleast_1d(mask.array))]
+            if isinstance(mask, Constant)
+            else [with_rank(mask, 1)]
+        )
+        self.arrays.update(enumerate(arrays, len(self.shape)))
+        if not lengths:
+            self.shape.append(1)
+        for length in lengths:
+            self._keep(0, 1, length)
+
+    def rows(self) -> tuple[Value, Value]:
+        """The view with the chosen axes merged into its first, and the one index into that axis."""
+        moved = moveaxis(self.view, list(self.arrays), range(len(self.arrays)))
+        lengths, rest = moved.shape[: len(self.arrays)], moved.shape[len(self.arrays) :]
+        if len(self.arrays) == 1:
+            return moved, next(iter(self.arrays.values()))
+        try:
+            broadcast_shapes(*[array.shape for array in self.arrays.values()])
+        except ShapeError as error:
+            raise BoundsError(f"the index arrays' {error}") from None
+        index, *others = map(_checked, self.arrays.values(), lengths)
+        for other, length in zip(others, lengths[1:], strict=True):
+            index = index * length + other
+        return with_shape(moved, (product(lengths), *rest)), index
+
+    def written(self, view: Value) -> Value:
+        """`x` with other values in the view."""
+        piece = with_shape(view, self.extent)
+        if keys(self.extent) == keys(self.x.shape) and all(keys(axis) == (0, 1) for axis in self.region):
+            return piece
+        return Assemble(self.x.shape, [(self.x, whole(self.x.shape)), (piece, tuple(self.region))])
+
+
+def _checked(index: Value, length: Dim) -> Value:
+    """Indices that count from the start. One that is out of range raises."""
+    if isinstance(index, Constant) and index.array.size:
+        for extreme in (index.array.min(), index.array.max()):
+            _position(int(extreme), length)
+    else:
+        refuse((index < -length) | (index >= length), BoundsError, "an index is out of bounds for its axis")
+    return where(index < 0, index + length, index)
+
+
+def _gather(rows: Value, index: Value, place: int) -> Value:
+    """Chooses along the first axis. The index's axes go to `place` among the others."""
+    before, after = rows.shape[1 : place + 1], rows.shape[place + 1 :]
+    shape = (*before, *index.shape, *after)
+    table = with_shape(rows, (rows.shape[0], *before, *[1] * index.ndim, *after))
+    index = with_shape(index, (*[1] * len(before), *index.shape, *[1] * len(after)))
+    return Gather(stretch(table, (rows.shape[0], *shape)), stretch(index, shape))
+
+
+@op
+def getitem(x: Any, index: Any) -> Value:
+    """`x[index]`."""
+    selection = _Selection(as_value(x), index)
+    if selection.has_mask:
+        raise UnsupportedError(
+            "the shape of x[mask] depends on the mask's values; write np.where(mask, x, fill), "
+            "or give the mask to a reduction, as in x.sum(where=mask)"
+        )
+    return _gather(*selection.rows(), selection.place) if selection.arrays else selection.view
+
+
+def _assignable(value: Value, shape: Shape) -> Value:
+    """Broadcasts as assignment does, which also drops leading axes of 1."""
+    extra = range(value.ndim - len(shape))
+    for axis in extra:
+        require(value.shape[axis] == 1, f"shape {value.shape} does not broadcast to {shape}")
+    return stretch(without_axes(value, extra), shape)
+
+
+def _masked(selection: _Selection, value: Value, combine: str) -> Value:
+    advice = "write np.where(mask, values, x)"
+    if len(selection.arrays) > 1:
+        raise UnsupportedError(f"a mask cannot be combined with another index array; {advice}")
+    ((axis, mask),) = selection.arrays.items()
+    view, place = selection.view, selection.place
+    others = view.shape[:axis] + view.shape[axis + mask.ndim :]
+    counted = place - len(others) - 1  # the axis, from the end, whose size is the count of true elements
+    if -counted <= value.ndim and not assume(value.shape[counted] == 1, True):
+        raise UnsupportedError(f"x[mask] = values needs one value for all the chosen elements; {advice}")
+    value = _assignable(value, (*others[:place], 1, *others[place:]))
+    value = with_shape(value, (*others[:axis], *[1] * mask.ndim, *others[axis:]))
+    mask = with_shape(mask, (*mask.shape, *[1] * (len(others) - axis)))
+    return where(mask, _combined(view, value, combine), view)
+
+
+def _combined(old: Value, new: Value, combine: str) -> Value:
+    return new if combine == "replace" else getattr(np, combine)(old, new)
+
+
+def _scattered(selection: _Selection, value: Value, combine: str) -> Value:
+    base, index = selection.rows()
+    rest, place = base.shape[1:], selection.place
+    updates = _assignable(value, (*rest[:place], *index.shape, *rest[place:]))
+    updates = moveaxis(updates, range(place, place + index.ndim), range(index.ndim))
+    updates = with_shape(updates, (index.size, *rest))
+    if combine != "replace":
+        base, updates = (cast(x, INT64) if x.dtype is BOOL else widened(x) for x in (base, updates))
+    result = cast(Scatter(base, flat(index), updates, combine), value.dtype)
+    axes = list(selection.arrays)
+    return moveaxis(with_shape(result, (*[selection.shape[axis] for axis in axes], *rest)), range(len(axes)), axes)
+
+
+@op
+def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Value:
+    """A copy of `x` after `x[index] = value`.
+
+    With `combine` as "add", "multiply", "minimum" or "maximum" it is that ufunc's `at`.
+    """
+    only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
+    x = as_value(x)
+    selection, value = _Selection(x, index), as_operand(value, x.dtype)
+    if not selection.arrays:
+        return selection.written(_combined(selection.view, _assignable(value, selection.view.shape), combine))
+    return selection.written((_masked if selection.has_mask else _scattered)(selection, value, combine))
+
+
+def flat_or_along(x: Any, axis: Any) -> tuple[Value, int]:
+    """A tensor and one axis of it. NumPy takes an axis of None to mean the flattened tensor."""
+    value = with_rank(as_value(x), 1)
+    return (flat(value), 0) if axis is None else (value, as_axis(axis, value.ndim))
+
+
+def _integers(indices: Any) -> Value:
+    value = constant([], INT64) if isinstance(indices, (list, tuple)) and not indices else as_value(indices)
+    if value.dtype.kind == "f":
+        raise DTypeError(f"indices are integers, not {value.dtype}")
+    return cast(value, INT64)
+
+
+@op
+def take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = "raise") -> Value:
+    x, axis = flat_or_along(a, axis)
+    if mode not in ("raise", "wrap", "clip"):
+        raise DomainError(f"mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = indices if isinstance(indices, Size) and mode == "raise" else _integers(indices)
+    if mode != "raise":
+        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    return getitem(x, (*[slice(None)] * axis, index))
+
+
+@op
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Value:
+    x, axis = flat_or_along(arr, axis)
+    index = as_value(indices)
+    if index.dtype.kind not in "iu":
+        raise BoundsError(f"indices are integers, not {index.dtype}")
+    if index.ndim != x.ndim:
+        raise ShapeError("the indices and the tensor must have the same rank")
+    others = resized(x.shape, axis, 1)
+    shape = broadcast_shapes(others, index.shape)
+    table = with_shape(moveaxis(x, axis, 0), (x.shape[axis], *others))
+    return Gather(stretch(table, (x.shape[axis], *shape)), stretch(cast(index, INT64), shape))
+
+
+@op
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
+    """One count stays symbolic. Several, one for each element, are guarded."""
+    x, axis = flat_or_along(a, axis)
+    counts = as_shape(repeats)
+    if len(counts) == 1:
+        return repeated(x, resized((1,) * x.ndim, axis, *counts), each=True)
+    require(x.shape[axis] == len(counts), f"{len(counts)} counts do not match an axis of size {x.shape[axis]}")
+    return take(x, constant(np.repeat(np.arange(len(counts)), [int(count) for count in counts])), axis)

@@ -1,0 +1,158 @@
+"""Joining tensors, and splitting them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xruntime.errors import ShapeError
+from xruntime.graph import sizes
+from xruntime.graph.dtypes import as_dtype
+from xruntime.graph.op import Op, define, op
+from xruntime.graph.sizes import Dim, require
+from xruntime.graph.value import Value
+from xruntime.ops.arguments import as_axis, as_dim, as_dims, as_operand, as_value, check_cast, result_type
+from xruntime.ops.indexing import getitem
+from xruntime.ops.layout import atleast_1d, atleast_2d, atleast_3d, expand_dims, ndim, resized, shape
+from xruntime.primitives.movement import Assemble
+from xruntime.primitives.views import Region, flat, narrow, with_shape
+
+
+def region_along(rank: int, axis: int, start: Dim, step: Dim = 1) -> Region:
+    return tuple((start, step) if index == axis else (0, 1) for index in range(rank))
+
+
+def joined(pieces: Sequence[Value], axis: int) -> Value:
+    """Concatenates values of one dtype whose other sizes are known to agree."""
+    kept = [piece for piece in pieces if sizes.key(piece.shape[axis]) != 0] or pieces[:1]
+    if len(kept) == 1:
+        return kept[0]
+    *starts, total = itertools.accumulate((piece.shape[axis] for piece in kept), initial=0)
+    regions = [region_along(kept[0].ndim, axis, start) for start in starts]
+    return Assemble(resized(kept[0].shape, axis, total), list(zip(kept, regions, strict=True)))
+
+
+def _concatenate(
+    arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Value:
+    pieces = [flat(as_value(x)) if axis is None else as_value(x) for x in arrays]
+    if not pieces:
+        raise ShapeError("it needs at least one tensor")
+    first = pieces[0]
+    axis = as_axis(0 if axis is None else axis, first.ndim)
+    dtype = result_type(*pieces) if dtype is None else as_dtype(dtype)
+    for piece in pieces:
+        check_cast(piece.dtype, dtype, casting)
+        message = f"shapes {first.shape} and {piece.shape} differ in more than axis {axis}"
+        require(piece.ndim == first.ndim, message)
+        for have, want in zip(resized(piece.shape, axis), resized(first.shape, axis), strict=True):
+            require(have == want, message)
+    return joined([as_operand(piece, dtype) for piece in pieces], axis)
+
+
+concatenate = concat = define("concatenate", _concatenate, "concat")
+
+
+@op
+def stack(arrays: Any, axis: Any = 0, out: None = None, **options: Any) -> Value:
+    return concatenate([expand_dims(x, as_dim(axis)) for x in arrays], axis, **options)
+
+
+@op
+def hstack(tup: Any, **options: Any) -> Value:
+    pieces = [atleast_1d(x) for x in tup]
+    return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, **options)
+
+
+@op
+def vstack(tup: Any, **options: Any) -> Value:
+    return concatenate([atleast_2d(x) for x in tup], 0, **options)
+
+
+@op
+def dstack(tup: Any) -> Value:
+    return concatenate([atleast_3d(x) for x in tup], 2)
+
+
+@op
+def column_stack(tup: Any) -> Value:
+    return concatenate([with_shape(x, (x.size, 1)) if x.ndim < 2 else x for x in map(as_value, tup)], 1)
+
+
+@op
+def append(arr: Any, values: Any, axis: Any = None) -> Value:
+    return concatenate([arr, values], axis)
+
+
+@op
+def roll(a: Any, shift: Any, axis: Any = None) -> Value:
+    x = as_value(a)
+    if axis is None:
+        return with_shape(roll(flat(x), shift, 0), x.shape)
+    shifts, axes = as_dims(shift), as_dims(axis)
+    shifts *= len(axes) if len(shifts) == 1 else 1
+    axes *= len(shifts) if len(axes) == 1 else 1
+    require(len(shifts) == len(axes), f"{len(shifts)} shifts do not pair up with {len(axes)} axes")
+    for distance, given in zip(shifts, axes, strict=True):
+        index = as_axis(given, x.ndim)
+        length = x.shape[index]
+        wrapped = distance % sizes.maximum(length, 1)
+        x = joined([narrow(x, index, length - wrapped, wrapped), narrow(x, index, 0, length - wrapped)], index)
+    return x
+
+
+def _part_count(ary: Any, indices_or_sections: Any, axis: Any = 0) -> int:
+    dims = shape(indices_or_sections)
+    return int(dims[0]) + 1 if dims else int(indices_or_sections)
+
+
+def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
+    x = as_value(ary)
+    axis = as_axis(axis, x.ndim)
+    if ndim(indices_or_sections):
+        cuts = [None, *as_dims(indices_or_sections), None]
+        return [getitem(x, (*[slice(None)] * axis, slice(*ends))) for ends in itertools.pairwise(cuts)]
+    count = int(as_dim(indices_or_sections))
+    if count <= 0:
+        raise ShapeError(f"the number of sections must be positive, not {count}")
+    least, longer = divmod(x.shape[axis], count)
+    lengths = [least + (part < longer) for part in range(count)]
+    return _parts(x, axis, lengths)
+
+
+def _parts(x: Value, axis: int, lengths: Sequence[Dim]) -> list[Value]:
+    starts = itertools.accumulate(lengths, initial=0)
+    return [narrow(x, axis, start, length) for start, length in zip(starts, lengths, strict=False)]
+
+
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
+    if ndim(indices_or_sections) or (count := int(as_dim(indices_or_sections))) <= 0:
+        return _array_split(ary, indices_or_sections, axis)
+    x = as_value(ary)
+    axis = as_axis(axis, x.ndim)
+    require(x.shape[axis] % count == 0, f"an axis of size {x.shape[axis]} does not split into {count} equal parts")
+    return _parts(x, axis, [x.shape[axis] // count] * count)
+
+
+def _split_along(name: str, least_rank: int, axis: Callable[[int], int]) -> Op:
+    def rule(ary: Any, indices_or_sections: Any) -> list[Value]:
+        require(ndim(ary) >= least_rank, f"it needs a rank of {least_rank} or more")
+        return _split(ary, indices_or_sections, axis(ndim(ary)))
+
+    return define(name, rule, results=_part_count)
+
+
+def _unstack(x: Any, *, axis: Any = 0) -> tuple[Value, ...]:
+    """The size of the axis is guarded."""
+    x = as_value(x)
+    axis = as_axis(axis, x.ndim)
+    return tuple(getitem(x, (*[slice(None)] * axis, index)) for index in range(x.shape[axis]))
+
+
+array_split = define("array_split", _array_split, results=_part_count)
+split = define("split", _split, results=_part_count)
+vsplit = _split_along("vsplit", 2, lambda rank: 0)
+hsplit = _split_along("hsplit", 1, lambda rank: min(1, rank - 1))
+dsplit = _split_along("dsplit", 3, lambda rank: 2)
+unstack = define("unstack", _unstack, results=lambda x, axis=0: int(shape(x)[axis]))

@@ -1,0 +1,79 @@
+"""The part of `numpy.linalg` that needs no factorisation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import ShapeError, UnsupportedError
+from xruntime.graph.op import define
+from xruntime.graph.registry import OPS
+from xruntime.graph.value import Value
+from xruntime.ops import reductions
+from xruntime.ops.arguments import as_axes, as_number, as_operand, float_type, widened
+from xruntime.ops.layout import matrix_transpose as matrix_transpose
+from xruntime.ops.products import cross as cross
+from xruntime.ops.products import matmul as matmul
+from xruntime.ops.products import outer as outer
+from xruntime.ops.products import tensordot as tensordot
+from xruntime.ops.products import vecdot as vecdot
+from xruntime.ops.reductions import finished, reduce_over
+from xruntime.ops.ufuncs import absolute, sqrt, square
+from xruntime.primitives.maps import cast
+
+
+def _extreme(x: Value, axes: tuple[int, ...], order: float) -> Value:
+    if order > 0:
+        return reductions.max(x, axes, keepdims=True, initial=0)
+    return reductions.min(x, axes, keepdims=True)
+
+
+def _of_vectors(x: Value, axes: tuple[int, ...], order: Any) -> Value:
+    if isinstance(order, str):
+        raise ShapeError(f"{order!r} is not a norm of vectors")
+    if order in (None, 2):
+        return sqrt(reduce_over("sum", square(x), axes))
+    if order == 0:
+        return reduce_over("sum", cast(x != 0, x.dtype), axes)
+    if abs(order) == np.inf:
+        return _extreme(absolute(x), axes, order)
+    return reduce_over("sum", absolute(x) ** float(order), axes) ** (1 / float(order))
+
+
+def _of_matrices(x: Value, axes: tuple[int, ...], order: Any) -> Value:
+    if order in (None, "fro", "f"):
+        return _of_vectors(x, axes, 2)
+    if order in (2, -2, "nuc"):
+        raise UnsupportedError(f"ord={order!r} needs singular values; use 'fro', 1 or inf")
+    if order not in (1, -1, np.inf, -np.inf):
+        raise ShapeError(f"{order!r} is not a norm of matrices")
+    summed, compared = axes if abs(order) == 1 else axes[::-1]
+    return _extreme(reduce_over("sum", absolute(x), [summed]), (compared,), order)
+
+
+def _measured(x: Any, order: Any, axis: Any, keepdims: bool, *, of_vectors: bool) -> Value:
+    value = as_operand(x, float_type(x))
+    axes = as_axes(axis, value.ndim)
+    if not of_vectors and len(axes) not in (1, 2):
+        raise ShapeError(f"a norm is taken over one axis or two, not {len(axes)}")
+    measure = _of_vectors if of_vectors or len(axes) == 1 else _of_matrices
+    return finished(cast(measure(widened(value), axes, as_number(order)), value.dtype), axes, keepdims)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    return _measured(x, ord, axis, keepdims, of_vectors=ord is None and axis is None)
+
+
+def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Value:
+    return _measured(x, ord, axis, keepdims, of_vectors=True)
+
+
+def _matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Value:
+    return _norm(x, ord, (-2, -1), keepdims)
+
+
+norm = define("linalg.norm", _norm)
+vector_norm = define("linalg.vector_norm", _vector_norm)
+matrix_norm = define("linalg.matrix_norm", _matrix_norm)
+OPS.update({f"linalg.{op.name}": op for op in (cross, matmul, matrix_transpose, outer, tensordot, vecdot)})

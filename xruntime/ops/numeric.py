@@ -1,0 +1,182 @@
+"""Elementwise functions that are not ufuncs: casts, choices and short formulas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.graph import sizes
+from xruntime.graph.array import Array
+from xruntime.graph.dtypes import BOOL, as_dtype
+from xruntime.graph.op import define, op
+from xruntime.graph.sizes import Size
+from xruntime.graph.value import Value
+from xruntime.ops.arguments import (
+    as_dim,
+    as_operand,
+    as_value,
+    check_cast,
+    float_type,
+    is_weak,
+    only_default,
+    plain,
+    promoted,
+    result_type,
+    widened,
+)
+from xruntime.ops.ufuncs import absolute, equal, isfinite, isnan, maximum, minimum, rint, sin
+from xruntime.primitives.maps import bitcast, cast, constant, elementwise
+from xruntime.primitives.views import stretch
+
+
+@op
+def astype(
+    x: Any,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+    *,
+    device: str | None = None,
+) -> Value:
+    """A float becomes an integer by truncating and saturating, with NaN as 0."""
+    only_default("device", device, None, "cpu")
+    x, dtype = as_value(x), as_dtype(dtype)
+    check_cast(x.dtype, dtype, casting)
+    return cast(x, dtype)
+
+
+@op
+def view(x: Any, dtype: Any = None) -> Value:
+    """The same bytes as another dtype of the same size."""
+    x = as_value(x)
+    dtype = x.dtype if dtype is None else as_dtype(dtype)
+    if dtype.itemsize != x.itemsize:
+        raise UnsupportedError(f"a view as {dtype} would change the element size; use astype, shifts and masks")
+    return bitcast(x, dtype)
+
+
+@op
+def real(val: Any) -> Value:
+    return as_value(val)
+
+
+@op
+def imag(val: Any) -> Value:
+    x = as_value(val)
+    return stretch(constant(0, x.dtype), x.shape)
+
+
+@op
+def where(condition: Any, x: Any = None, y: Any = None) -> Value:
+    if x is None and y is None:
+        raise UnsupportedError("the shape of where(condition) depends on values; write where(condition, x, y)")
+    if x is None or y is None:
+        raise ShapeError("either both or neither of x and y should be given")
+    return elementwise("where", as_operand(condition, BOOL), *promoted(x, y))
+
+
+@op
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
+    conditions = [as_value(condition) for condition in condlist]
+    *choices, result = promoted(*choicelist, default)
+    if not conditions or len(conditions) != len(choices):
+        raise ShapeError(f"it needs one choice for each condition, not {len(choices)} for {len(conditions)}")
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        if condition.dtype is not BOOL:
+            raise DTypeError(f"a condition is bool, not {condition.dtype}")
+        result = where(condition, choice, result)
+    return result
+
+
+@op
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Value:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ShapeError("give a_min and a_max, or min and max, but not both")
+    x, low, high = as_value(a), min if a_min is None else a_min, max if a_max is None else a_max
+    if x.dtype.kind in "iu":
+        # A Python int beyond the dtype's range bounds nothing.
+        limits = np.iinfo(x.dtype)
+        if type(low) in (int, Size):
+            low = sizes.maximum(low, limits.min)
+        if type(high) is int or (type(high) is Size and x.itemsize < 8):
+            high = sizes.minimum(high, limits.max)
+    common = result_type(x, *[bound for bound in (low, high) if bound is not None])
+    dtype = common if dtype is None else as_dtype(dtype)
+    check_cast(common, dtype, casting)
+    x = cast(x, dtype)
+    x = x if low is None else maximum(x, as_operand(low, dtype))
+    return x if high is None else minimum(x, as_operand(high, dtype))
+
+
+def _round(a: Any, decimals: Any = 0, out: None = None) -> Value:
+    x, places = as_value(a), int(as_dim(decimals))
+    if x.dtype.kind in "iu" and places >= 0:
+        return x
+    if places == 0:
+        return rint(x)
+    scale = 10.0 ** abs(places) if abs(places) < 309 else np.inf
+    return cast(rint(x * scale) / scale if places > 0 else rint(x / scale) * scale, x.dtype)
+
+
+round = around = define("round", _round, "around")
+
+
+@op
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
+    only_default("copy", copy, True)
+    result = x = as_value(x)
+    if x.dtype.kind != "f":
+        return result
+    largest = np.finfo(x.dtype).max
+    for found, replacement in (
+        (isnan(x), nan),
+        (x == np.inf, largest if posinf is None else posinf),
+        (x == -np.inf, -largest if neginf is None else neginf),
+    ):
+        result = where(found, as_operand(replacement, x.dtype), result)
+    return result
+
+
+@op
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Value:
+    if not is_weak(b):
+        b = as_operand(b, float_type(b))
+    a, b = [as_operand(x, float_type(a, b)) for x in (a, b)]
+    close = (absolute(a - b) <= absolute(b) * rtol + atol) & isfinite(b) | equal(a, b)
+    return close | isnan(a) & isnan(b) if equal_nan else close
+
+
+@op
+def sinc(x: Any) -> Value:
+    x = as_operand(x, float_type(x))
+    angle = widened(x) * np.pi
+    return cast(where(angle == 0, 1, sin(angle) / angle), x.dtype)
+
+
+@op
+def polyval(p: Any, x: Any) -> Value:
+    """Horner's rule. The count of coefficients is guarded."""
+    x = as_value(x)
+    result = stretch(constant(0, x.dtype), x.shape)
+    for coefficient in as_value(p):
+        result = result * x + coefficient
+    return result
+
+
+@plain
+def iscomplexobj(x: Any) -> bool:
+    return not isinstance(x, (Array, Size)) and bool(np.iscomplexobj(x))

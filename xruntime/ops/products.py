@@ -1,0 +1,165 @@
+"""Matrix products and their kin."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xruntime.errors import ShapeError
+from xruntime.graph.dtypes import as_dtype
+from xruntime.graph.op import op
+from xruntime.graph.sizes import Dim, broadcast_shapes, product, require
+from xruntime.graph.value import Value
+from xruntime.ops.arguments import (
+    as_axes,
+    as_dim,
+    as_operand,
+    as_value,
+    check_cast,
+    only_default,
+    result_type,
+    widened,
+    working_type,
+)
+from xruntime.ops.joining import stack
+from xruntime.ops.layout import expand_dims, matrix_transpose, moveaxis, ndim, with_rank, without_axes
+from xruntime.ops.reductions import finished, reduce_over
+from xruntime.primitives.maps import cast
+from xruntime.primitives.products import MatMul
+from xruntime.primitives.views import flat, stretch, with_shape
+
+
+def factors(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> list[Value]:
+    """Operands in one dtype. Python numbers are not weak here, as in NumPy."""
+    values = [as_value(x) for x in operands]
+    dtype = result_type(*values) if dtype is None else as_dtype(dtype)
+    for x in values:
+        check_cast(x.dtype, dtype, casting)
+    return [cast(x, dtype) for x in values]
+
+
+def _require_inner(left: Dim, right: Dim) -> None:
+    require(left == right, f"the inner sizes {left} and {right} differ")
+
+
+def _sum_of_products(a: Value, b: Value, axis: int, keepdims: bool = False) -> Value:
+    """`axis` counts from the end."""
+    terms = widened(a) * widened(b)
+    axes = [terms.ndim + axis]
+    return cast(finished(reduce_over("sum", terms, axes), axes, keepdims), a.dtype)
+
+
+@op
+def matmul(
+    x1: Any, x2: Any, out: None = None, *, dtype: Any = None, casting: str = "same_kind", axes: None = None
+) -> Value:
+    only_default("axes", axes, None)
+    a, b = factors(x1, x2, dtype=dtype, casting=casting)
+    if not a.ndim or not b.ndim:
+        raise ShapeError("a scalar has no matrix product; use `*`")
+    _require_inner(a.shape[-1], b.shape[-min(b.ndim, 2)])
+    if b.ndim == 1:
+        return _sum_of_products(a, b, -1)
+    if a.ndim == 1:
+        return without_axes(matmul(with_rank(a, 2), b), [b.ndim - 2])
+    if a.dtype.kind != "f":
+        return _sum_of_products(expand_dims(a, -1), expand_dims(b, -3), -2)
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return cast(MatMul(*[stretch(widened(x), (*batch, *x.shape[-2:])) for x in (a, b)]), a.dtype)
+
+
+@op
+def fully_connected(x: Any, weight: Any, bias: Any = None) -> Value:
+    """`x @ weight.T + bias`, for a weight of shape [outputs, inputs]."""
+    x, weight = as_value(x), as_value(weight)
+    require(weight.ndim == 2, f"the weight has shape [outputs, inputs], not {weight.shape}")
+    dtype = result_type(x, weight, *([] if bias is None else [bias]))
+    wide = working_type(dtype)
+    result = matmul(cast(x, wide), matrix_transpose(cast(weight, wide)))
+    return cast(result if bias is None else result + as_operand(bias, wide), dtype)
+
+
+@op
+def vecdot(
+    x1: Any,
+    x2: Any,
+    out: None = None,
+    *,
+    axis: Any = -1,
+    keepdims: bool = False,
+    dtype: Any = None,
+    casting: str = "same_kind",
+) -> Value:
+    a, b = (moveaxis(x, axis, -1) for x in factors(x1, x2, dtype=dtype, casting=casting))
+    _require_inner(a.shape[-1], b.shape[-1])
+    result = _sum_of_products(a, b, -1, keepdims)
+    return moveaxis(result, -1, axis) if keepdims else result
+
+
+@op
+def matvec(x1: Any, x2: Any, out: None = None, **options: Any) -> Value:
+    require(ndim(x1) >= 2 and ndim(x2) >= 1, "it needs a matrix and a vector")
+    return vecdot(x1, expand_dims(x2, -2), **options)
+
+
+@op
+def vecmat(x1: Any, x2: Any, out: None = None, **options: Any) -> Value:
+    require(ndim(x1) >= 1 and ndim(x2) >= 2, "it needs a vector and a matrix")
+    result = matmul(expand_dims(x1, -2), x2, **options)
+    return without_axes(result, [result.ndim - 2])
+
+
+@op
+def vdot(a: Any, b: Any) -> Value:
+    return matmul(flat(as_value(a)), flat(as_value(b)))
+
+
+@op
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
+    a, b = factors(a, b)
+    if not isinstance(axes, (list, tuple)) and not ndim(axes):
+        count = int(as_dim(axes))
+        axes = range(-count, 0), range(count)
+    left, right = (as_axes(given, x.ndim) for given, x in zip(axes, (a, b), strict=True))
+    require(len(left) == len(right), f"axes {left} and {right} do not pair up")
+    for i, j in zip(left, right, strict=True):
+        _require_inner(a.shape[i], b.shape[j])
+    a, b = moveaxis(a, left, range(-len(left), 0)), moveaxis(b, right, range(len(right)))
+    rows, inner, columns = a.shape[: a.ndim - len(left)], product(b.shape[: len(right)]), b.shape[len(right) :]
+    if not left:
+        return with_shape(a, (*rows, *[1] * b.ndim)) * b
+    b = with_shape(b, (inner, product(columns)) if columns else (inner,))
+    return with_shape(matmul(with_shape(a, (*rows, inner)), b), (*rows, *columns))
+
+
+@op
+def dot(a: Any, b: Any, out: None = None) -> Value:
+    return tensordot(a, b, (-1, -min(ndim(b), 2)) if ndim(a) and ndim(b) else 0)
+
+
+@op
+def inner(a: Any, b: Any) -> Value:
+    return tensordot(a, b, (-1, -1) if ndim(a) and ndim(b) else 0)
+
+
+@op
+def outer(a: Any, b: Any, out: None = None) -> Value:
+    return tensordot(flat(as_value(a)), flat(as_value(b)), 0)
+
+
+@op
+def kron(a: Any, b: Any) -> Value:
+    rank = max(ndim(a), ndim(b))
+    a, b = (with_rank(x, rank) for x in factors(a, b))
+    blocks = expand_dims(a, range(1, 2 * rank, 2)) * expand_dims(b, range(0, 2 * rank, 2))
+    return with_shape(blocks, [m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+@op
+def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Value:
+    """Of vectors of 3. NumPy has deprecated those of 2."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = factors(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))
+    for x in (a, b):
+        require(x.shape[-1] == 3, f"it needs vectors of 3, not {x.shape[-1]}; in the plane, write ax * by - ay * bx")
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

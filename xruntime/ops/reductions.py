@@ -1,0 +1,166 @@
+"""Sums, products, extremes and counts over axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import DomainError, DTypeError, ShapeError
+from xruntime.graph.dtypes import BOOL, INT64, UINT8, UINT64, DType, as_dtype
+from xruntime.graph.op import Op, define, op
+from xruntime.graph.sizes import assume, require
+from xruntime.graph.value import Value
+from xruntime.ops import numeric, ufuncs
+from xruntime.ops.arguments import as_axes, as_operand, as_value, widened
+from xruntime.ops.indexing import flat_or_along
+from xruntime.ops.layout import without_axes
+from xruntime.primitives.maps import cast, constant
+from xruntime.primitives.reductions import AlongAxis, Reduce, refuse
+from xruntime.primitives.views import stretch, with_shape
+
+_PAIRWISE = {"sum": ufuncs.add, "prod": ufuncs.multiply, "max": ufuncs.maximum, "min": ufuncs.minimum}
+
+
+def reduce_over(combine: str, x: Value, axes: Sequence[int]) -> Value:
+    """`Reduce` for every dtype. The axes stay, as 1."""
+    if x.dtype is BOOL:
+        combine = {"sum": "max", "prod": "min"}.get(combine, combine)
+    return cast(Reduce(combine, widened(x), sorted(axes)), x.dtype) if axes else x
+
+
+def reduced_axes(x: Value, axis: Any) -> tuple[int, ...]:
+    """As in NumPy's reductions, a scalar takes the axis 0 or -1."""
+    return () if not x.ndim and type(axis) is int and axis in (0, -1) else as_axes(axis, x.ndim)
+
+
+def finished(x: Value, axes: Sequence[int], keepdims: Any) -> Value:
+    return x if keepdims else without_axes(x, axes)
+
+
+def as_mask(where: Any, x: Value) -> Value:
+    mask = as_value(where)
+    if mask.dtype is not BOOL:
+        raise DTypeError(f"where= takes bools, not {mask.dtype}")
+    return stretch(mask, x.shape)
+
+
+def masked(x: Value, where: Any, fill: Any) -> Value:
+    return x if where is True else numeric.where(as_mask(where, x), x, as_operand(fill, x.dtype))
+
+
+def accumulator_type(x: Value, dtype: Any) -> DType:
+    """Unless told otherwise, NumPy sums and multiplies integers in 64 bits."""
+    return {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype) if dtype is None else as_dtype(dtype)
+
+
+def nan_as(fill: Any, a: Any) -> Value:
+    x = as_value(a)
+    return numeric.where(ufuncs.isnan(x), fill, x) if x.dtype.kind == "f" else x
+
+
+def _reduction(combine: str, x: Value, axis: Any, keepdims: Any, initial: Any, where: Any) -> Value:
+    axes, neutral = reduced_axes(x, axis), {"sum": 0, "prod": 1}.get(combine, initial)
+    if neutral is None:
+        if where is not True:
+            raise ShapeError(f"{combine} has no identity, so where= needs initial=")
+        for index in axes:
+            require(x.shape[index] != 0, f"axis {index} is empty, and {combine} has no identity; give initial=")
+    result = reduce_over(combine, masked(x, where, neutral), axes)
+    if initial is not None:
+        result = _PAIRWISE[combine](with_shape(as_operand(initial, x.dtype), ()), result)
+    return finished(result, axes, keepdims)
+
+
+def _accumulation(name: str, combine: str, instead_of_nan: int | None = None) -> Op:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Value:
+        x = as_value(a) if instead_of_nan is None else nan_as(instead_of_nan, a)
+        return _reduction(combine, cast(x, accumulator_type(x, dtype)), axis, keepdims, initial, where)
+
+    return define(name, rule)
+
+
+def _extreme(name: str, combine: str, *aliases: str, instead_of_nan: float | None = None) -> Op:
+    def rule(
+        a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Value:
+        x = as_value(a)
+        if instead_of_nan is None or x.dtype.kind != "f":
+            return _reduction(combine, x, axis, keepdims, initial, where)
+        result = _reduction(combine, nan_as(instead_of_nan, x), axis, keepdims, initial, where)
+        return (
+            result if initial is not None else numeric.where(all(ufuncs.isnan(x), axis, None, keepdims), np.nan, result)
+        )
+
+    return define(name, rule, *aliases)
+
+
+def _truth(name: str, combine: str) -> Op:
+    def rule(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = True) -> Value:
+        return _reduction(combine, as_operand(a, BOOL), axis, keepdims, None, where)
+
+    return define(name, rule)
+
+
+def _position_of(name: str, function: str, instead_of_nan: float | None = None) -> Op:
+    def rule(a: Any, axis: Any = None, out: None = None, *, keepdims: bool = False) -> Value:
+        given = as_value(a)
+        x, index = flat_or_along(given, axis)
+        require(x.shape[index] != 0, f"there is no {function} of an empty axis")
+        if instead_of_nan is not None and x.dtype.kind == "f":
+            refuse(all(ufuncs.isnan(x), index), DomainError, "a slice holds nothing but NaN")
+            x = nan_as(instead_of_nan, x)
+        found = AlongAxis(function, cast(x, UINT8) if x.dtype is BOOL else widened(x), index)
+        if keepdims and found.ndim != given.ndim:
+            return with_shape(found, (1,) * given.ndim)
+        return finished(found, [index], keepdims)
+
+    return define(name, rule)
+
+
+sum = _accumulation("sum", "sum")
+prod = _accumulation("prod", "prod")
+nansum = _accumulation("nansum", "sum", 0)
+nanprod = _accumulation("nanprod", "prod", 1)
+max = amax = _extreme("max", "max", "amax")
+min = amin = _extreme("min", "min", "amin")
+nanmax = _extreme("nanmax", "max", instead_of_nan=-np.inf)
+nanmin = _extreme("nanmin", "min", instead_of_nan=np.inf)
+any = _truth("any", "sum")
+all = _truth("all", "prod")
+argmax = _position_of("argmax", "argmax")
+argmin = _position_of("argmin", "argmin")
+nanargmax = _position_of("nanargmax", "argmax", -np.inf)
+nanargmin = _position_of("nanargmin", "argmin", np.inf)
+
+
+@op
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
+    return sum(as_operand(a, BOOL), axis, keepdims=keepdims)
+
+
+@op
+def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Value:
+    return max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
+
+
+@op
+def allclose(a: Any, b: Any, *args: Any, **options: Any) -> Value:
+    return all(numeric.isclose(a, b, *args, **options))
+
+
+@op
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Value:
+    a, b = as_value(a1), as_value(a2)
+    if a.ndim != b.ndim or False in [assume(have == want, True) for have, want in zip(a.shape, b.shape, strict=True)]:
+        return constant(False)
+    return all((a == b) | ufuncs.isnan(a) & ufuncs.isnan(b) if equal_nan else a == b)

@@ -1,0 +1,125 @@
+"""Running sums and products, differences and integrals along an axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xruntime.errors import ShapeError
+from xruntime.graph.dtypes import BOOL, INT64
+from xruntime.graph.op import Op, define, op
+from xruntime.graph.sizes import require
+from xruntime.graph.value import Value
+from xruntime.ops import reductions
+from xruntime.ops.arguments import (
+    as_axes,
+    as_axis,
+    as_dim,
+    as_operand,
+    as_value,
+    float_type,
+    only_default,
+    plain,
+    widened,
+)
+from xruntime.ops.indexing import flat_or_along, getitem
+from xruntime.ops.joining import concatenate, joined
+from xruntime.ops.layout import along, ndim, resized
+from xruntime.ops.padding import pad
+from xruntime.ops.reductions import accumulator_type, nan_as
+from xruntime.primitives.maps import cast
+from xruntime.primitives.reductions import AlongAxis
+from xruntime.primitives.views import stretch, with_shape
+
+
+def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
+    """`x[start:stop]` along an axis."""
+    return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
+
+
+def _running(name: str, function: str, instead_of_nan: int | None = None) -> Op:
+    def rule(a: Any, axis: Any = None, dtype: Any = None, out: None = None) -> Value:
+        x, index = flat_or_along(a if instead_of_nan is None else nan_as(instead_of_nan, a), axis)
+        x = cast(x, accumulator_type(x, dtype))
+        return cast(AlongAxis(function, cast(x, INT64) if x.dtype is BOOL else widened(x), index), x.dtype)
+
+    return define(name, rule)
+
+
+def _cumulative(name: str, running: Op, identity: int) -> Op:
+    def rule(x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Value:
+        if axis is None and ndim(x) > 1:
+            raise ShapeError("a tensor of rank 2 or more needs an axis")
+        result = running(x, axis, dtype)
+        widths = {0 if axis is None else int(as_dim(axis)): (1, 0)}
+        return pad(result, widths, constant_values=identity) if include_initial else result
+
+    return define(name, rule)
+
+
+cumsum = _running("cumsum", "cumsum")
+cumprod = _running("cumprod", "cumprod")
+nancumsum = _running("nancumsum", "cumsum", 0)
+nancumprod = _running("nancumprod", "cumprod", 1)
+cumulative_sum = _cumulative("cumulative_sum", cumsum, 0)
+cumulative_prod = _cumulative("cumulative_prod", cumprod, 1)
+
+
+@op
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Value:
+    x, order = as_value(a), int(as_dim(n))
+    if order == 0:
+        return x
+    require(order > 0, f"the order must not be negative, as {order} is")
+    axis = as_axis(axis, x.ndim)
+    pieces = [as_value(piece) for piece in (prepend, x, append) if piece is not None]
+    x = concatenate([piece if piece.ndim else stretch(piece, resized(x.shape, axis, 1)) for piece in pieces], axis)
+    for _ in range(order):
+        later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
+        x = later != earlier if x.dtype is BOOL else later - earlier
+    return x
+
+
+@op
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Value:
+    y = as_value(y)
+    index = as_axis(axis, y.ndim)
+    if x is not None:
+        dx = along(diff(x), index, y.ndim) if ndim(x) == 1 else diff(x, axis=axis)
+    return reductions.sum((part(y, index, 1, None) + part(y, index, None, -1)) * dx / 2.0, axis)
+
+
+def _slope(f: Any, axis: int, spacing: Any) -> Value:
+    y = as_operand(f, float_type(f))
+    require(y.shape[axis] >= 2, f"axis {axis} needs at least 2 elements")
+    before, here, after = part(y, axis, None, -2), part(y, axis, 1, -1), part(y, axis, 2, None)
+    first, last = diff(part(y, axis, None, 2), axis=axis), diff(part(y, axis, -2, None), axis=axis)
+    if not ndim(spacing):
+        slopes = [first / spacing, (after - before) / (2.0 * spacing), last / spacing]
+    else:
+        places = as_operand(spacing, float_type(spacing))
+        require(places.ndim == 1 and places.shape[0] == y.shape[axis], f"coordinates must match axis {axis}")
+        steps = along(diff(places), axis, y.ndim)
+        back, ahead = part(steps, axis, None, -1), part(steps, axis, 1, None)
+        inner = (
+            -ahead / (back * (back + ahead)) * before
+            + (ahead - back) / (back * ahead) * here
+            + back / (ahead * (back + ahead)) * after
+        )
+        slopes = [first / part(steps, axis, None, 1), inner, last / part(steps, axis, -1, None)]
+    return with_shape(joined([cast(slope, y.dtype) for slope in slopes], axis), y.shape)
+
+
+_gradient_along = define("gradient.along", _slope)
+
+
+@plain
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    only_default("edge_order", edge_order, 1)
+    axes = as_axes(axis, ndim(f))
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and not ndim(spacings[0]):
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise ShapeError(f"gradient needs one spacing for each of {len(axes)} axes, not {len(spacings)}")
+    slopes = tuple(_gradient_along(f, *pair) for pair in zip(axes, spacings, strict=True))
+    return slopes[0] if len(slopes) == 1 else slopes

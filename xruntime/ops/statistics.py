@@ -1,0 +1,135 @@
+"""Means and variances."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.graph.dtypes import INT64, DType, as_dtype
+from xruntime.graph.op import Op, define
+from xruntime.graph.sizes import assume, product, require
+from xruntime.graph.value import Value
+from xruntime.ops import numeric, reductions
+from xruntime.ops.arguments import as_operand, as_value, float_type, plain, result_type, widened
+from xruntime.ops.layout import moveaxis, with_rank
+from xruntime.ops.reductions import as_mask, finished, masked, reduce_over, reduced_axes
+from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
+from xruntime.primitives.maps import cast, size_value
+from xruntime.primitives.reductions import refuse
+from xruntime.primitives.views import stretch
+
+
+def _count(x: Value, axes: Sequence[int], where: Any) -> Value:
+    if where is True:
+        return size_value(product(x.shape[axis] for axis in axes))
+    return reduce_over("sum", cast(as_mask(where, x), INT64), axes)
+
+
+def mean_over(x: Value, axes: Sequence[int], where: Any = True) -> Value:
+    """The axes stay, as 1."""
+    return reduce_over("sum", masked(x, where, 0), axes) / cast(_count(x, axes, where), float_type(x))
+
+
+def _sample(a: Any, dtype: Any, where: Any, skips_nan: bool) -> tuple[Value, DType, Any]:
+    """The elements in the dtype to work in, the result's dtype, and which elements count."""
+    x = as_value(a)
+    if skips_nan and x.dtype.kind == "f":
+        where = ~isnan(x) if where is True else ~isnan(x) & as_mask(where, x)
+    dtype = float_type(x) if dtype is None else as_dtype(dtype)
+    return widened(cast(x, dtype)), dtype, where
+
+
+def _mean(name: str, *, skips_nan: bool = False) -> Op:
+    def rule(
+        a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *, where: Any = True
+    ) -> Value:
+        x, dtype, where = _sample(a, dtype, where, skips_nan)
+        axes = reduced_axes(x, axis)
+        return finished(cast(mean_over(x, axes, where), dtype), axes, keepdims)
+
+    return define(name, rule)
+
+
+def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+        mean: Any = None,
+        correction: Any = None,
+    ) -> Value:
+        if correction is not None and not _is_zero(ddof):
+            raise ShapeError("give ddof or correction, but not both")
+        x, dtype, where = _sample(a, dtype, where, skips_nan)
+        if dtype.kind != "f":
+            raise UnsupportedError(f"dtype={dtype} is not supported; compute in a float and cast the result")
+        axes, lost = reduced_axes(x, axis), ddof if correction is None else correction
+        centre = mean_over(x, axes, where) if mean is None else as_operand(mean, x.dtype)
+        freedom = _count(x, axes, where)
+        freedom = cast(freedom if _is_zero(lost) else maximum(freedom - lost, 0), x.dtype)
+        if skips_nan and as_value(a).dtype.kind == "f":
+            freedom = numeric.where(freedom > 0, freedom, np.nan)
+        variance = reduce_over("sum", masked(square(x - centre), where, 0), axes) / freedom
+        return finished(cast(sqrt(variance) if root else variance, dtype), axes, keepdims)
+
+    return define(name, rule)
+
+
+def _is_zero(number: Any) -> bool:
+    return isinstance(number, int) and number == 0
+
+
+mean = _mean("mean")
+nanmean = _mean("nanmean", skips_nan=True)
+var = _spread("var")
+std = _spread("std", root=True)
+nanvar = _spread("nanvar", skips_nan=True)
+nanstd = _spread("nanstd", root=True, skips_nan=True)
+
+
+def _aligned(weights: Value, x: Value, axis: Any) -> Value:
+    """Weights have the shape of `x`, or that of the averaged axes."""
+    if weights.ndim == x.ndim and all(assume(a == b, True) for a, b in zip(weights.shape, x.shape, strict=True)):
+        return weights
+    if axis is None:
+        raise DTypeError("an axis must be given when the shapes of the tensor and the weights differ")
+    axes = reduced_axes(x, axis)
+    message = f"weights of shape {weights.shape} do not match axes {axes} of shape {x.shape}"
+    require(weights.ndim == len(axes), message)
+    for dim, index in zip(weights.shape, axes, strict=True):
+        require(dim == x.shape[index], message)
+    return moveaxis(with_rank(weights, x.ndim), range(x.ndim - len(axes), x.ndim), axes)
+
+
+def _average(a: Any, axis: Any, weights: Any, keepdims: bool) -> tuple[Value, Value]:
+    x = as_value(a)
+    axes = reduced_axes(x, axis)
+    if weights is None:
+        result = mean(x, axes, keepdims=keepdims)
+        return result, stretch(cast(_count(x, axes, True), result.dtype), result.shape)
+    weights = _aligned(as_value(weights), x, axis)
+    dtype = result_type(as_operand(x, float_type(x)), weights)
+    total = reductions.sum(weights, axes, dtype, keepdims=keepdims)
+    refuse(total == 0, ZeroDivisionError, "the weights sum to zero")
+    result = reductions.sum(cast(x, dtype) * cast(weights, dtype), axes, keepdims=keepdims) / total
+    return result, stretch(total, result.shape)
+
+
+_weighted_mean = define("average.mean", lambda *args: _average(*args)[0])
+_total_weight = define("average.weight", lambda *args: _average(*args)[1])
+
+
+@plain
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False, out: Any = None
+) -> Any:
+    result = _weighted_mean(a, axis, weights, keepdims, out=out)
+    return (result, _total_weight(a, axis, weights, keepdims)) if returned else result
