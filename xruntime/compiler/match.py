@@ -2,8 +2,84 @@
 
 from __future__ import annotations
 
-from xruntime.graph.value import Value
+from collections import Counter
+
+from xruntime.compiler.patterns.activations import GELUS, MAX_DEPTH, find_gelu, find_silu
+from xruntime.compiler.patterns.attention import find_attention
+from xruntime.compiler.patterns.reading import Found
+from xruntime.compiler.patterns.softmax import find_softmax
+from xruntime.graph.value import Value, current_node, in_order
+from xruntime.primitives.maps import Map
+from xruntime.primitives.products import MatMul
+from xruntime.primitives.reductions import Softmax
+
+_TELLTALES = frozenset(["exp", "sigmoid", *GELUS])
 
 
 def match(roots: list[Value]) -> list[Value]:
-    return roots
+    """The roots with softmax, GELU, SiLU and attention recognised. Operands are rewritten in place."""
+    order = in_order(roots)
+    if not any(isinstance(v, Softmax) or (isinstance(v, Map) and v.functor in _TELLTALES) for v in order):
+        return roots
+    reads = _Reads(order, roots)
+    replaced: dict[int, Value] = {}
+    gates: dict[int, tuple[Map, int]] = {}
+    for value in order:
+        if replaced:
+            value.operands = tuple([replaced.get(id(operand), operand) for operand in value.operands])
+        if not isinstance(value, (Map, MatMul)):
+            continue
+        origin = current_node.set(value.origin)
+        try:
+            found = _find(value, gates)
+        finally:
+            current_node.reset(origin)
+        if found and reads.are_all_within(value, found.inner):
+            replaced[id(value)] = found.replacement
+            reads.move(value, found.replacement)
+    return [replaced.get(id(root), root) for root in roots]
+
+
+def _find(value: Map | MatMul, gates: dict[int, tuple[Map, int]]) -> Found | None:
+    """`gates` holds, for values shortly after an erf or a tanh, that gate and how far under them it is."""
+    if isinstance(value, MatMul):
+        return find_attention(value)
+    if value.functor in GELUS:
+        gates[id(value)] = (value, 0)
+    if value.functor not in ("add", "multiply", "divide"):
+        return None
+    if near := [gates[id(operand)] for operand in value.operands if id(operand) in gates]:
+        gate, distance = min(near, key=lambda entry: entry[1])
+        if found := find_gelu(value, gate):
+            return found
+        if distance < MAX_DEPTH:
+            gates[id(value)] = (gate, distance + 1)
+    return find_softmax(value) if value.functor == "divide" else find_silu(value)
+
+
+class _Reads:
+    """How often each value is read, kept up to date as values are replaced."""
+
+    def __init__(self, order: list[Value], roots: list[Value]) -> None:
+        self._counts = Counter([id(operand) for value in order for operand in value.operands])
+        self._counts.update(map(id, roots))
+
+    def are_all_within(self, top: Value, inner: list[Value]) -> bool:
+        members = {id(value): value for value in (top, *inner)}
+        within = Counter([id(operand) for value in members.values() for operand in value.operands])
+        return all(within[id(value)] == self._counts[id(value)] for value in inner)
+
+    def move(self, old: Value, new: Value) -> None:
+        count = self._counts[id(old)]
+        self._change(new, count)
+        self._change(old, -count)
+
+    def _change(self, value: Value, change: int) -> None:
+        """A value that gains its first reader, or loses its last, passes that on to its operands."""
+        stack = [(value, change)]
+        while stack:
+            value, change = stack.pop()
+            before = self._counts[id(value)]
+            self._counts[id(value)] += change
+            if not before or not before + change:
+                stack += [(operand, 1 if change > 0 else -1) for operand in value.operands]
