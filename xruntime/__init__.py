@@ -9,6 +9,7 @@ from xruntime.errors import StateError as StateError
 from xruntime.errors import UnsupportedError as UnsupportedError
 from xruntime.graph.subgraph import Subgraph as Subgraph
 from xruntime.graph.subgraph import Tensor as Tensor
+from xruntime.onnx import load_onnx as load_onnx
 from xruntime.ops import *  # noqa: F403
 
 __version__ = "0.1.0"

@@ -82,7 +82,9 @@ class Subgraph:
         """
         declared = _declared_shape(shape)
         pinned = not resizable or not all(isinstance(size, int) for size in declared)
-        slot = Slot("input", name, as_dtype(dtype), declared, pinned, where=user_line())
+        return self.add_named_input(name, Slot("input", name, as_dtype(dtype), declared, pinned, where=user_line()))
+
+    def add_named_input(self, name: str, slot: Slot) -> Tensor:
         self._claim(name, slot)
         return self.add_input(slot)
 
@@ -166,14 +168,18 @@ class Subgraph:
         if out is None:
             count = 1 if op.results is None else op.results(*args, **kwargs) if result is None else len(result)
             node.outputs = [Slot("result", where=node.where, made_by=op.name) for _ in range(count)]
-        self.nodes.append(node)
-        self._writers.update(dict.fromkeys(node.outputs, node))
+        self.add_node(node)
         if result is not None:
             self.values.update(zip(node.outputs, [result] if single else result, strict=True))
         if out is not None:
             return out
         tensors = [Tensor(self, slot) for slot in node.outputs]
         return tensors[0] if single else tuple(tensors) if isinstance(result, tuple) else tensors
+
+    def add_node(self, node: Node) -> None:
+        """Appends a node without running its rule."""
+        self.nodes.append(node)
+        self._writers.update(dict.fromkeys(node.outputs, node))
 
     def freeze(self) -> Definition:
         """What the subgraph holds now, checked and in order. Later edits do not touch it."""

@@ -25,12 +25,13 @@ current_node: ContextVar[Node | None] = ContextVar("current_node", default=None)
 
 
 class Value(Array):
-    __slots__ = ("dtype", "operands", "origin", "shape", "weak")
+    __slots__ = ("dtype", "known", "operands", "origin", "shape", "weak")
 
     def __init__(self, shape: Iterable[Dim], dtype: DType, *operands: Value) -> None:
         self.shape: Shape = tuple(shape)
         self.dtype, self.operands, self.weak = dtype, operands, False
         self.origin = current_node.get()
+        self.known: NDArray | None = None  # its elements as sizes, if it was built from them
 
     def attributes(self) -> Hashable:
         """All that tells this value from another of its class, shape, dtype and operands."""

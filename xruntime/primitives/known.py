@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,19 +11,26 @@ import numpy as np
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, INT32, INT64, NDArray
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, NDArray
 from xruntime.graph.sizes import Dim, Size
-from xruntime.graph.value import Constant, Input, SizeScalar, Value, in_order, size_of
-from xruntime.primitives.maps import Map
+from xruntime.graph.value import Constant, Input, SizeScalar, Value, ValueOf, size_of
+from xruntime.primitives.maps import Map, cast, constant, size_value
 from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.reductions import Reduce
-from xruntime.primitives.views import View
+from xruntime.primitives.views import View, with_shape
 
 MAX_ELEMENTS = 4096
+MAX_SETTLED = 64
+_EXACT = (BOOL, INT32, INT64)
+_EXACT_IN_FLOAT = 2**23  # below it, not even a quotient rounds across a whole number
 
 
 def _truncate_divide(a: Dim, b: Dim) -> Dim:
-    return sizes.select(operator.ne(a < 0, b < 0), -(abs(a) // abs(b)), abs(a) // abs(b)) if b else 0
+    if not b:
+        return 0
+    if a >= 0 and b > 0:
+        return a // b
+    return sizes.select(operator.ne(a < 0, b < 0), -(abs(a) // abs(b)), abs(a) // abs(b))
 
 
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
@@ -52,64 +60,185 @@ _ON_TRUTHS: dict[str, Callable[..., Any]] = {
     "bitwise_xor": operator.ne,
     "invert": lambda a: a == 0,
 }
+_ROUNDED_QUOTIENT: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "floor": operator.floordiv,
+    "ceil": lambda a, b: -(-a // b),
+    "trunc": _truncate_divide,
+    "cast": _truncate_divide,
+}
+_KEEP_WHOLE = ("add", "subtract", "multiply", "minimum", "maximum", "cast")
 _COMBINE = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 
 
-def items_of(root: Value) -> NDArray:
+class _NotSymbolicError(Exception):
+    """Going on would take the value of a size or of an input."""
+
+
+class _Quotient:
+    """An element of a float tensor, on its way to being rounded."""
+
+    def __init__(self, top: Dim, bottom: Dim) -> None:
+        self.top, self.bottom = top, bottom
+
+
+def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     """The value's elements as an object array: sizes or ints for an integer dtype, else Python floats.
 
     Integer arithmetic stays symbolic. Anything else is computed now, under guards on what it read.
+    With `whole_floats`, a float that is a size stays that size.
     """
+    items = _evaluate(root, size_of)
+    if root.dtype.kind == "f" and not (whole_floats and _Quotient not in map(type, items.flat)):
+        items = _concrete(items, root, size_of)
+    return items.astype(object)
+
+
+def from_items(items: NDArray, dtype: DType) -> Value:
+    """The value whose elements are these sizes. `items_of` gives them back at no cost."""
+    dims = [sizes.resolve(item) for item in items.flat]
+    if Size not in map(type, dims):
+        return constant(np.array(dims, INT64).reshape(items.shape).astype(dtype))
+    if len(dims) == 1:
+        vector = size_value(dims[0])
+    else:
+        pieces = [with_shape(size_value(dim), (1,)) for dim in dims]
+        vector = Assemble((len(dims),), [(piece, ((place, 1),)) for place, piece in enumerate(pieces)])
+    value = with_shape(cast(vector, dtype), items.shape)
+    value.known = items
+    return value
+
+
+def boxed(items: Any, shape: tuple[int, ...]) -> NDArray:
+    return np.fromiter(items, object).reshape(shape)
+
+
+def is_settled(value: Value) -> bool:
+    return value.known is not None or (isinstance(value, Constant) and math.prod(value.weight.shape) <= MAX_SETTLED)
+
+
+def settle(value: Value) -> Value:
+    """A small value as a constant or as plain sizes, if it depends on nothing else. No size is frozen."""
+    if is_settled(value):
+        return value
+    try:
+        if math.prod(map(_static, value.shape)) > MAX_SETTLED:
+            return value
+        items = _evaluate(value, _static)
+        if value.dtype in _EXACT and items.dtype == object:
+            return from_items(items, value.dtype)
+        return constant(_concrete(items, value, _static))
+    except _NotSymbolicError:
+        return value
+
+
+def _static(dim: Dim) -> int:
+    dim = sizes.resolve(dim)
+    if isinstance(dim, Size):
+        raise _NotSymbolicError
+    return dim
+
+
+def _evaluate(root: Value, value_of: ValueOf) -> NDArray:
+    if root.known is not None:
+        return root.known
+    if isinstance(root, Constant):
+        return root.array
     found: dict[int, NDArray] = {}
-    for value in in_order([root]):
-        operands = [found[id(operand)] for operand in value.operands]
-        if not isinstance(value, (Constant, View)) and not sizes.assume(value.size <= MAX_ELEMENTS, True):
-            raise UnsupportedError(f"a shape or an axis depends on a tensor of more than {MAX_ELEMENTS} elements")
-        with np.errstate(all="ignore"):
-            found[id(value)] = np.asarray(_items(value, operands))
-    return found[id(root)].astype(object)
+    stack = [root]
+    with np.errstate(all="ignore"):
+        while stack:
+            value = stack[-1]
+            if value.known is not None:
+                found[id(value)] = value.known
+            elif waiting := [operand for operand in value.operands if id(operand) not in found]:
+                stack += waiting
+                continue
+            elif id(value) not in found:
+                _check_small(value, value_of)
+                found[id(value)] = np.asarray(_items(value, found, value_of))
+            stack.pop()
+    return found[id(root)]
 
 
-def _boxed(items: list[Any], shape: Any) -> NDArray:
-    return np.fromiter(items, object, len(items)).reshape([size_of(dim) for dim in shape])
+def _check_small(value: Value, value_of: ValueOf) -> None:
+    if value_of is _static:
+        if isinstance(value, Input) or math.prod(map(_static, value.shape)) > MAX_ELEMENTS:
+            raise _NotSymbolicError
+    elif not isinstance(value, (Constant, View)) and not sizes.assume(value.size <= MAX_ELEMENTS, True):
+        raise UnsupportedError(f"a shape or an axis depends on a tensor of more than {MAX_ELEMENTS} elements")
 
 
 def _is_symbolic(array: NDArray) -> bool:
-    return array.dtype == object and any(isinstance(sizes.resolve(item), Size) for item in array.flat)
+    return array.dtype == object and any(isinstance(sizes.resolve(item), (Size, _Quotient)) for item in array.flat)
 
 
-def _concrete(array: NDArray, like: Value) -> NDArray:
+def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
     if array.dtype != object:
         return array
-    if like.dtype.kind == "f":
-        return array.astype(like.dtype)
-    return np.array([int(item) for item in array.flat], INT64).astype(like.dtype).reshape(array.shape)
+    numbers = [
+        value_of(item.top) / value_of(item.bottom) if isinstance(item, _Quotient) else value_of(item)
+        for item in array.flat
+    ]
+    return np.array(numbers, FLOAT64 if like.dtype.kind == "f" else INT64).astype(like.dtype).reshape(array.shape)
 
 
-def _items(value: Value, operands: list[NDArray]) -> Any:
+def _items(value: Value, found: dict[int, NDArray], value_of: ValueOf) -> Any:
+    operands = [found[id(operand)] for operand in value.operands]
     if isinstance(value, SizeScalar):
-        return _boxed([value.dim], ())
+        return boxed([value.dim], ())
     if isinstance(value, Input):
-        elements = [value.element(position) for position in range(size_of(value.size))]
+        shape = tuple(map(value_of, value.shape))
+        elements = [value.element(position) for position in range(math.prod(shape))]
         if value.dtype.kind == "f":
-            bits = np.array([int(element) for element in elements], INT64)
-            return _boxed(bits.view(np.float64).tolist(), value.shape)
-        return _boxed(elements, value.shape)
+            return np.array(list(map(int, elements)), INT64).view(FLOAT64).astype(value.dtype).reshape(shape)
+        return boxed(elements, shape)
     if any(map(_is_symbolic, operands)):
-        boxed = [operand.astype(object) for operand in operands]
+        objects = [operand.astype(object) for operand in operands]
         if isinstance(value, (View, Assemble)):
-            return value.reference(size_of, *boxed)
+            return value.reference(value_of, *objects)
         if isinstance(value, Gather):
-            return value.reference(size_of, boxed[0], _concrete(operands[1], value.operands[1]))
-        exact = all(x.dtype in (BOOL, INT32, INT64) for x in (value, *value.operands))
-        if isinstance(value, Map) and exact:
-            function = (_ON_TRUTHS if value.operands[-1].dtype is BOOL else {}).get(value.functor)
-            if function := function or _ON_INTEGERS.get(value.functor):
-                return _boxed([function(*row) for row in zip(*[x.flat for x in boxed], strict=True)], value.shape)
-        if isinstance(value, Reduce) and exact:
+            return value.reference(value_of, objects[0], _concrete(operands[1], value.operands[1], value_of))
+        if isinstance(value, Map):
+            exact = all(x.dtype in _EXACT for x in (value, *value.operands))
+            if exact or value_of is not _static:
+                results = (_on_integers if exact else _on_whole_floats)(value, objects)
+                if results is not None:
+                    return boxed(results, objects[0].shape)
+        if isinstance(value, Reduce) and value.dtype in _EXACT:
             combine = np.frompyfunc(_ON_INTEGERS[_COMBINE[value.combine]], 2, 1)
             for axis in value.axes:
-                boxed[0] = combine.reduce(boxed[0], axis, keepdims=True)
-            return boxed[0]
-    arrays = [_concrete(array, like) for array, like in zip(operands, value.operands, strict=True)]
-    return np.asarray(value.reference(size_of, *arrays), value.dtype)
+                objects[0] = combine.reduce(objects[0], axis, keepdims=True)
+            return objects[0]
+    arrays = [_concrete(array, like, value_of) for array, like in zip(operands, value.operands, strict=True)]
+    return np.asarray(value.reference(value_of, *arrays), value.dtype)
+
+
+def _on_integers(value: Map, operands: list[NDArray]) -> list[Any] | None:
+    on_truths = _ON_TRUTHS if value.operands[-1].dtype is BOOL else {}
+    function = on_truths.get(value.functor) or _ON_INTEGERS.get(value.functor)
+    return function and [function(*row) for row in zip(*[x.flat for x in operands], strict=True)]
+
+
+def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
+    """Exporters divide sizes as floats, and round the quotient. None where that would not be exact."""
+    if any(x.dtype not in (INT32, INT64, FLOAT32, FLOAT64) for x in (value, *value.operands)):
+        return None
+    results: list[Any] = []
+    for row in zip(*[x.flat for x in operands], strict=True):
+        dims = [int(item) if isinstance(item, float) and item.is_integer() else item for item in row]
+        rounds = value.functor in _ROUNDED_QUOTIENT and (value.functor != "cast" or value.dtype.kind == "i")
+        if rounds and isinstance(dims[0], _Quotient):
+            results.append(_ROUNDED_QUOTIENT[value.functor](dims[0].top, dims[0].bottom))
+        elif not all(map(_is_exact_in_float, dims)):
+            return None
+        elif value.functor == "divide" and dims[1]:
+            results.append(_Quotient(*dims))
+        elif value.functor in _KEEP_WHOLE and _is_exact_in_float(result := _ON_INTEGERS[value.functor](*dims)):
+            results.append(result)
+        else:
+            return None
+    return results
+
+
+def _is_exact_in_float(item: Any) -> bool:
+    return isinstance(item, (int, Size)) and sizes.assume(abs(item) < _EXACT_IN_FLOAT, True)

@@ -1,0 +1,70 @@
+"""xruntime as an ONNX backend, for `onnx.backend.test` and other users of that interface."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, defs, helper
+from onnx.backend import base
+
+import xruntime
+from xruntime.errors import UnsupportedError
+from xruntime.onnx.loader import load_onnx
+from xruntime.onnx.support import NEWEST_OPSETS
+
+_RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")
+
+
+class PreparedModel(base.BackendRep):
+    def __init__(self, model: ModelProto, **options: Any) -> None:
+        graph = load_onnx(model)
+        self.runtime = xruntime.Runtime(graph, **options)
+        self._results = base.namedtupledict("Outputs", list(graph.outputs))
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """`inputs` is a dict by name, a list in order, or the one array."""
+        if isinstance(inputs, Mapping):
+            results = self.runtime(**inputs)
+        else:
+            results = self.runtime(*(inputs if isinstance(inputs, (list, tuple)) else [inputs]))
+        return self._results(*(results if isinstance(results, tuple) else [results]))
+
+
+class Backend(base.Backend):
+    @classmethod
+    def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
+        """Takes `Runtime`'s options, and ignores others, since the test runner passes its own."""
+        if not cls.supports_device(device):
+            raise UnsupportedError(f"xruntime runs on the CPU, not on {device}")
+        return PreparedModel(model, **{name: kwargs[name] for name in _RUNTIME_OPTIONS if name in kwargs})
+
+    @classmethod
+    def run_node(
+        cls, node: NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+    ) -> tuple[Any, ...]:
+        given = inputs.items() if isinstance(inputs, Mapping) else zip(filter(None, node.input), inputs, strict=True)
+        arrays = {name: np.asarray(array) for name, array in given}
+        ports = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in arrays.items()
+        ]
+        results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        opset = kwargs.get("opset_version", 1 if node.domain else min(defs.onnx_opset_version(), NEWEST_OPSETS[""]))
+        model = helper.make_model(
+            helper.make_graph([node], node.op_type, ports, results),
+            opset_imports=[helper.make_opsetid(node.domain, opset)],
+        )
+        return cls.prepare(model, device, **kwargs).run(arrays)
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

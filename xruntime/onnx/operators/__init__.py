@@ -1,0 +1,16 @@
+"""ONNX's operators as rules on values, one file for each family. Importing a family enters it in the table."""
+
+from xruntime.onnx.operators import (  # noqa: F401
+    activations,
+    attention,
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    losses,
+    ml,
+    normalization,
+    products,
+    reductions,
+)
+from xruntime.onnx.operators.table import OPERATORS as OPERATORS

@@ -1,0 +1,132 @@
+"""Attention and rotary embedding."""
+
+from __future__ import annotations
+
+import math
+
+from xruntime import ops
+from xruntime.graph.dtypes import BOOL, FLOAT64
+from xruntime.graph.sizes import Dim, assume, require
+from xruntime.graph.value import Value
+from xruntime.onnx.operators.creation import positions
+from xruntime.onnx.operators.table import operator
+from xruntime.onnx.tensors import DTYPE_OF
+from xruntime.ops.arguments import widened
+from xruntime.ops.reductions import reduce_over
+from xruntime.primitives.maps import cast, constant
+from xruntime.primitives.views import permute, with_shape
+
+
+def _split_heads(x: Value, heads: int) -> Value:
+    """(batch, heads, tokens, depth), from that or from (batch, tokens, heads * depth)."""
+    if x.ndim == 4:
+        return x
+    require(x.ndim == 3 and heads > 0, "it takes rank 4, or rank 3 with the number of heads")
+    return permute(x.reshape(*x.shape[:2], heads, x.shape[2] // heads), (0, 2, 1, 3))
+
+
+def _heads_as_in(given: Value, x: Value) -> Value:
+    batch, heads, tokens, depth = x.shape
+    return x if given.ndim == 4 else with_shape(permute(x, (0, 2, 1, 3)), (batch, tokens, heads * depth))
+
+
+@operator("RotaryEmbedding", 23)
+def rotary_embedding(
+    x: Value,
+    cos: Value,
+    sin: Value,
+    position_ids: Value | None = None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Value:
+    heads = _split_heads(x, num_heads)
+    pairs = (rotary_embedding_dim or heads.shape[-1]) // 2
+    cos, sin = ((table if position_ids is None else table[position_ids])[:, None, :, :pairs] for table in (cos, sin))
+    return _heads_as_in(x, ops.rotary_embedding(heads, cos, sin, interleaved=bool(interleaved)))
+
+
+@operator("Attention", 23, qk_matmul_output_mode=range(4))
+def attention(
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    valid_keys: Value | None = None,
+    *,
+    outputs: int,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: int = 0,
+    qk_matmul_output_mode: int = 0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+) -> list[Value]:
+    q = widened(_split_heads(query, q_num_heads))
+    k, v = (_after(past, _split_heads(x, kv_num_heads)) for past, x in ((past_key, key), (past_value, value)))
+    queries, keys = q.shape[2], k.shape[2]
+    factor = 1 / math.sqrt(q.shape[3] or 1) if scale is None else scale
+    offset = 0 if past_key is None else past_key.shape[2]
+    spelled_out = bool(softcap) or outputs > 3 or (DTYPE_OF.get(softmax_precision) is FLOAT64 is not q.dtype)
+    unmasked = mask is None and valid_keys is None and left_window_size < 0
+    if is_causal and unmasked and not spelled_out and assume(offset == keys - queries, False):
+        return [_heads_as_in(query, cast(ops.attention(q, k, v, causal=True, scale=factor), query.dtype)), k, v]
+
+    reach = left_window_size, 0 if is_causal else right_window_size
+    bias = _bias(mask, _visible(queries, keys, offset, valid_keys, reach), q, keys)
+    sees_nothing = None if bias is None else reduce_over("max", bias, [bias.ndim - 1]) == -math.inf
+    stages = []
+    if spelled_out:
+        wide_k, wide_v = (ops.repeat(cast(x, q.dtype), q.shape[1] // x.shape[1], 1) for x in (k, v))
+        scores = q @ wide_k.mT * factor
+        capped = softcap * ops.tanh(scores / softcap) if softcap else scores
+        biased = capped if bias is None else capped + bias
+        precise = cast(biased, FLOAT64) if DTYPE_OF.get(softmax_precision) is FLOAT64 else biased
+        weights = _zero_where(sees_nothing, cast(ops.softmax(precise), q.dtype))
+        result, stages = weights @ wide_v, [(scores, capped, biased, weights)[qk_matmul_output_mode]]
+    else:
+        result = _zero_where(sees_nothing, ops.attention(q, k, v, bias, scale=factor))
+    return [_heads_as_in(query, cast(result, query.dtype)), k, v, *[cast(stage, query.dtype) for stage in stages]]
+
+
+def _after(past: Value | None, x: Value) -> Value:
+    return x if past is None else ops.concatenate([past, x], 2)
+
+
+def _zero_where(condition: Value | None, x: Value) -> Value:
+    return x if condition is None else ops.where(condition, 0, x)
+
+
+def _visible(queries: Dim, keys: Dim, offset: Dim, valid_keys: Value | None, reach: tuple[int, int]) -> list[Value]:
+    """What a key must meet to be seen. `reach` is how far before and after itself a query sees, if not negative."""
+    row, column = positions((queries, keys), 0), positions((queries, keys), 1)
+    conditions = []
+    if valid_keys is None:
+        row = row + offset
+    else:
+        valid = valid_keys.reshape(valid_keys.size, 1, 1, 1)
+        row = row + (valid - queries)
+        conditions.append(column < valid)
+    if reach[0] >= 0:
+        conditions.append(column >= row - reach[0])
+    if reach[1] >= 0:
+        conditions.append(column <= row + reach[1])
+    return conditions
+
+
+def _bias(mask: Value | None, conditions: list[Value], q: Value, keys: Dim) -> Value | None:
+    zero: Value = constant(0, q.dtype)
+    bias = None
+    if mask is not None:
+        bias = ops.where(mask, zero, -math.inf) if mask.dtype is BOOL else cast(mask, q.dtype)
+        if not assume(bias.shape[-1] == keys, True):
+            bias = ops.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])], constant_values=-math.inf)
+    for condition in conditions:
+        bias = ops.where(condition, zero if bias is None else bias, -math.inf)
+    return bias

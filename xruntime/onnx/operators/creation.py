@@ -1,0 +1,81 @@
+"""Operators that make a tensor from sizes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xruntime import ops
+from xruntime.graph import sizes
+from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT64, NDArray
+from xruntime.graph.sizes import Dim, Size, require
+from xruntime.graph.value import Value
+from xruntime.onnx.operators.table import operator
+from xruntime.onnx.tensors import DTYPE_OF
+from xruntime.ops.arguments import as_axis, as_dim, as_dims
+from xruntime.ops.layout import along
+from xruntime.primitives.known import items_of
+from xruntime.primitives.maps import Iota, cast, constant
+
+
+def positions(shape: tuple[Dim, ...], axis: int) -> Value:
+    """0, 1, 2, ... along one axis, to be broadcast along the others."""
+    return along(Iota(shape[axis]), axis, len(shape))
+
+
+@operator("ConstantOfShape", 9)
+def constant_of_shape(shape: Value, *, value: NDArray | None = None) -> Value:
+    return ops.broadcast_to(constant(np.float32(0) if value is None else value.reshape(())), as_dims(shape))
+
+
+@operator("Range", 11)
+def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    bounds = [items_of(x, whole_floats=True).item() for x in (start, limit, delta)]
+    require(bounds[2] != 0, "delta is 0")
+    if all(isinstance(x, (int, Size)) or x.is_integer() for x in bounds):
+        return cast(ops.arange(*[x if isinstance(x, Size) else int(x) for x in bounds]), start.dtype)
+    first, last, step = map(float, bounds)
+    wide = np.promote_types(start.dtype, FLOAT32).type
+    counts: Value = ops.arange(max(math.ceil((last - first) / step), 0)).astype(wide)
+    return cast(counts * step + first, start.dtype)
+
+
+@operator("EyeLike", 9)
+def eye_like(x: Value, *, dtype: int = 0, k: int = 0) -> Value:
+    require(x.ndim == 2, "it takes a matrix")
+    return ops.eye(*x.shape, k, DTYPE_OF.get(dtype, x.dtype))
+
+
+@operator("OneHot", 11)
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    axis, length = as_axis(axis, indices.ndim + 1), as_dim(cast(depth, INT64))
+    require(length >= 0, f"the depth is {length}")
+    wanted = ops.expand_dims(cast(indices, INT64), axis)
+    places = positions((*indices.shape[:axis], length, *indices.shape[axis:]), axis)
+    return ops.where((wanted == places) | (wanted + length == places), values[1], values[0])
+
+
+def _cosine_window(size: Value, weights: tuple[float, ...], periodic: int, element_type: int) -> Value:
+    length = as_dim(size)
+    angles: Any = cast(Iota(sizes.maximum(length, 0)), FLOAT64) * (2 * math.pi) / (length if periodic else length - 1)
+    window = weights[0] + sum(weight * ops.cos(k * angles) for k, weight in enumerate(weights[1:], 1))
+    return cast(window, DTYPE_OF[element_type])
+
+
+@operator("HannWindow", 17)
+def hann_window(size: Value, *, periodic: int = 1, output_datatype: int = 1) -> Value:
+    return _cosine_window(size, (0.5, -0.5), periodic, output_datatype)
+
+
+@operator("BlackmanWindow", 17)
+def blackman_window(size: Value, *, periodic: int = 1, output_datatype: int = 1) -> Value:
+    return _cosine_window(size, (0.42, -0.5, 0.08), periodic, output_datatype)
+
+
+@operator("HammingWindow", 17)
+def hamming_window(
+    size: Value, *, opset: int, alpha: float = 0.54, beta: float = 0.46, periodic: int = 1, output_datatype: int = 1
+) -> Value:
+    return _cosine_window(size, (alpha, -beta) if opset >= 29 else (25 / 46, -21 / 46), periodic, output_datatype)
