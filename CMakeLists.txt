@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.20)
+project(xruntime LANGUAGES CXX)
+
+set(XRT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 3.0 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+find_package(xsimd 14.1 CONFIG QUIET)
+if(NOT xsimd_FOUND)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('pythran').submodule_search_locations[0])"
+    OUTPUT_VARIABLE pythran_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(COPY "${pythran_dir}/xsimd" DESTINATION "${CMAKE_BINARY_DIR}/include")
+  add_library(xsimd INTERFACE)
+  target_include_directories(xsimd SYSTEM INTERFACE "${CMAKE_BINARY_DIR}/include")
+endif()
+
+include_directories(native)
+# A contracted multiply-add would give other bits than NumPy's.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra -Wno-psabi)
+# GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
+if(XRT_SANITIZE)
+  add_compile_options(-fsanitize=${XRT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${XRT_SANITIZE})
+endif()
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS native/runtime/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
+
+pybind11_add_module(_native NO_EXTRAS ${runtime_sources} ${binding_sources})
+target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
+
+# Oldest first: of two copies of a shared inline function, the linker keeps the first.
+function(add_instruction_set name)
+  add_library(kernels_${name} OBJECT ${kernel_sources})
+  target_compile_definitions(kernels_${name} PRIVATE XRT_ISA=${name})
+  target_compile_options(kernels_${name} PRIVATE ${ARGN})
+  target_link_libraries(kernels_${name} PRIVATE xsimd)
+  target_link_libraries(_native PRIVATE kernels_${name})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(baseline -march=x86-64-v2)
+  add_instruction_set(avx2 -march=x86-64-v3)
+  add_instruction_set(avx512 -march=x86-64-v4)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(baseline)
+else()
+  message(FATAL_ERROR "xruntime runs on x86-64 and 64-bit Arm, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+install(TARGETS _native DESTINATION xruntime)

@@ -1,0 +1,123 @@
+// Running sums and products, and the place of an extreme.
+#include "kernels/combiners.h"
+
+namespace xrt::XRT_ISA {
+namespace {
+
+template <class T>
+XRT_INLINE T& at(const Block& block, Index row, Index col) {
+  return *reinterpret_cast<T*>(block.data + row * block.row + col * block.col);
+}
+
+// Each result comes from the one before, as NumPy's bits require. Columns run side by side.
+template <Combine kHow, class T>
+void scan(Block out, Block in, Index length, Index cols) {
+  using Wide = decltype(T{} + 0U);
+  const auto next = [](Wide a, Wide b) { return static_cast<T>(kHow == Combine::sum ? a + b : a * b); };
+  if (in.col == sizeof(T) && out.col == sizeof(T) && cols >= 8) {
+    for (Index c = 0; c < cols; ++c) row_of<T>(out, 0)[c] = row_of<T>(in, 0)[c];
+    for (Index r = 1; r < length; ++r) {
+      T* __restrict results = row_of<T>(out, r);
+      for (Index c = 0; c < cols; ++c) results[c] = next(row_of<T>(out, r - 1)[c], row_of<T>(in, r)[c]);
+    }
+    return;
+  }
+  const auto some = [&]<int Cols>(Index first) {
+    T totals[Cols];
+    unroll<Cols>([&](Index c) { at<T>(out, 0, first + c) = totals[c] = at<T>(in, 0, first + c); });
+    for (Index r = 1; r < length; ++r) {
+      unroll<Cols>(
+          [&](Index c) { at<T>(out, r, first + c) = totals[c] = next(totals[c], at<T>(in, r, first + c)); });
+    }
+  };
+  Index c = 0;
+  for (; c + 3 <= cols; c += 3) some.template operator()<3>(c);
+  for (; c < cols; ++c) some.template operator()<1>(c);
+}
+
+// The first NaN wins, else the first extreme.
+template <Combine kHow, class V>
+XRT_INLINE auto beats(V value, V best) {
+  const auto further = kHow == Combine::max ? value > best : value < best;
+  return further | ((value != value) & (best == best));
+}
+
+// Finds the best chunk by its extreme, and then looks only there.
+template <Combine kHow, class T>
+[[gnu::flatten]] Index find_in_row(const T* in, Index length) {
+  constexpr Index kChunk = 32 * kLanes<T>;
+  constexpr Combiner<kHow, T> combine;
+  const Vec<T> identity(combine.kIdentity);
+  T best = combine.kIdentity;
+  Index place = 0;
+  for (Index start = 0; start < length && best == best; start += kChunk) {
+    const Index end = lesser(start + kChunk, length);
+    Vec<T> parts[4] = {identity, identity, identity, identity};
+    Index i = start;
+    for (; i + 4 * kLanes<T> <= end; i += 4 * kLanes<T>) {
+      unroll<4>([&](Index v) { parts[v] = combine(parts[v], read<Vec<T>>(in + i + v * kLanes<T>)); });
+    }
+    if (i > start) parts[0] = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
+    for (; i < end; i += kLanes<T>) parts[0] = combine(parts[0], load_first(in + i, end - i, identity));
+    const T extreme = fold_lanes(parts[0], combine);
+    if (beats<kHow>(extreme, best)) {
+      best = extreme;
+      place = start;
+    }
+  }
+  for (; place < length; place += kLanes<T>) {
+    const Vec<T> values = load_first(in + place, length - place, identity);
+    const auto hits = ((values == Vec<T>(best)) | (values != values)).mask();
+    if (hits != 0) return place + std::countr_zero(hits);
+  }
+  return 0;
+}
+
+template <Combine kHow, class T>
+void find(Block out, Block in, Index length, Index cols) {
+  if (in.row == sizeof(T) && (length >= 12 || cols < 8)) {
+    for (Index c = 0; c < cols; ++c) at<Index>(out, 0, c) = find_in_row<kHow>(&at<T>(in, 0, c), length);
+    return;
+  }
+  constexpr Index kWidth = 256;
+  for (Index first = 0; first < cols; first += kWidth) {
+    const Index count = lesser(kWidth, cols - first);
+    T best[kWidth];
+    T gathered[kWidth];
+    Index places[kWidth];
+    for (Index c = 0; c < count; ++c) {
+      best[c] = at<T>(in, 0, first + c);
+      places[c] = 0;
+    }
+    for (Index r = 1; r < length; ++r) {
+      const T* values = &at<T>(in, r, first);
+      if (in.col != sizeof(T)) {
+        for (Index c = 0; c < count; ++c) gathered[c] = at<T>(in, r, first + c);
+        values = gathered;
+      }
+      for (Index c = 0; c < count; ++c) {
+        const T value = values[c];
+        const bool wins = beats<kHow>(value, best[c]);
+        best[c] = wins ? value : best[c];
+        places[c] = wins ? r : places[c];
+      }
+    }
+    for (Index c = 0; c < count; ++c) at<Index>(out, 0, first + c) = places[c];
+  }
+}
+
+}  // namespace
+
+void add_axis_kernels(Kernels& kernels) {
+  for_each_type(Numbers{}, [&]<class T>() {
+    const auto set = [&](AxisFunction function, AxisKernel kernel) {
+      kernels.along_axis[static_cast<int>(function)][static_cast<int>(dtype_of<T>)] = kernel;
+    };
+    set(AxisFunction::argmax, find<Combine::max, T>);
+    set(AxisFunction::argmin, find<Combine::min, T>);
+    set(AxisFunction::cumsum, scan<Combine::sum, Wrapping<T>>);
+    set(AxisFunction::cumprod, scan<Combine::prod, Wrapping<T>>);
+  });
+}
+
+}  // namespace xrt::XRT_ISA

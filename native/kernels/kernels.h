@@ -1,0 +1,91 @@
+// What one instruction set offers the runtime. Strides and pitches are in bytes.
+#pragma once
+
+#include "kernels/machine_code.h"
+
+namespace xrt {
+
+// A two-dimensional view.
+struct Block {
+  std::byte* data;
+  Index row, col;
+};
+
+// Moving elements of one size.
+struct Mover {
+  void (*copy)(Block to, Block from, Index rows, Index cols, bool uncached);
+  // to[r][c] = the element `offsets[c]` bytes into row r of `from`.
+  void (*pick)(Block to, Block from, const Index* offsets, Index rows, Index cols);
+};
+
+// Every reduction has one order, whichever way its loops run: position p falls into lane
+// p % kReduceLanes. A lane adds up its part of a chunk in turn, and its chunks pairwise. Then the
+// lanes are folded in halves.
+inline constexpr Index kReduceLanes = 32;
+inline constexpr Index kReduceChunk = 16 * kReduceLanes;
+
+enum class Combine : std::uint8_t { sum, prod, max, min };
+
+struct Reducer {
+  // Reduces each of `rows` whole rows.
+  void (*rows)(std::byte* out, const std::byte* in, Index pitch, Index rows, Index length);
+  // Adds positions [position, position + rows) of `cols` reductions to a stack of partial results,
+  // each kReduceLanes x cols.
+  void (*feed)(std::byte* stack, Index position, const std::byte* in, Index pitch, Index rows, Index cols);
+  void (*merge)(std::byte* into, const std::byte* from, Index count);
+  // Folds lanes x cols into its first row.
+  void (*fold)(std::byte* partial, Index lanes, Index cols);
+};
+
+// Runs down `length` rows, for each of `cols` columns.
+using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
+enum class AxisFunction : std::uint8_t { argmax, argmin, cumsum, cumprod };
+
+struct SoftmaxRows {
+  Block out, in;  // columns are adjacent; the two may be the same
+  Index rows, length;
+  const std::byte* scale = nullptr;  // one element that multiplies `in`
+  Block bias{};                      // added after that
+  bool nan_as_zero = false;
+};
+
+// c (+)= a @ b, for up to `panel` columns. All have adjacent columns; the rows of b and c are
+// whole vectors.
+struct PanelProduct {
+  Block c, a, b;
+  Index rows, depth, cols;
+  bool accumulate;
+  const std::byte* upcoming;  // worth fetching meanwhile
+  Index upcoming_bytes;
+};
+
+struct FloatKernels {
+  void (*softmax)(const SoftmaxRows& rows);
+  void (*multiply)(const PanelProduct& product);
+};
+
+struct Kernels {
+  int vector_bytes;
+  int panel_bytes, product_rows;  // the tile of a matrix product that fits the registers
+  Mover movers[4];                // by log2 of the item size
+  Reducer reducers[4][kDTypes];
+  AxisKernel along_axis[4][kDTypes];
+  FloatKernels floats[2];
+  // Runs machine code on the strips in [begin, end) bytes; each has `vectors` vectors that matter.
+  void (*run)(const Instruction* code, const Port* ports, Index begin, Index end, Index vectors);
+  // Copies less than a strip. `fill_strip` zeroes the rest.
+  void (*fill_strip)(std::byte* strip, const std::byte* from, Index bytes);
+  void (*drain_strip)(std::byte* to, const std::byte* strip, Index bytes);
+};
+
+namespace baseline {
+void describe(Kernels& kernels, Registry& registry);
+}
+namespace avx2 {
+void describe(Kernels& kernels, Registry& registry);
+}
+namespace avx512 {
+void describe(Kernels& kernels, Registry& registry);
+}
+
+}  // namespace xrt

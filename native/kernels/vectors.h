@@ -1,0 +1,118 @@
+// Loads and stores that stop at an array's end, and shuffles, for any element type.
+#pragma once
+
+#include <utility>
+
+#include "kernels/kernels.h"
+#include "kernels/simd.h"
+
+namespace xrt::XRT_ISA {
+
+// One for each source file.
+void add_movers(Kernels& kernels);
+void add_reducers(Kernels& kernels);
+void add_axis_kernels(Kernels& kernels);
+void add_softmax(Kernels& kernels);
+void add_products(Kernels& kernels);
+
+XRT_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+
+template <class V>
+XRT_INLINE V read(const void* from) {
+  V value;
+  __builtin_memcpy(&value, from, sizeof(V));
+  return value;
+}
+template <class V>
+XRT_INLINE void write(void* to, V value) {
+  __builtin_memcpy(to, &value, sizeof(V));
+}
+
+template <class T>
+XRT_INLINE T* row_of(const Block& block, Index row) {
+  return reinterpret_cast<T*>(block.data + row * block.row);
+}
+
+// Calls `body(std::integral_constant<int, 0>)` and so on, unrolled.
+template <int Count, class Body>
+XRT_INLINE void unroll(Body body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+    (body(std::integral_constant<int, I>{}), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+// Lane i of the result is lane `Source{}(i)` of a followed by b.
+template <class V, class Source>
+XRT_INLINE V shuffle(V a, V b, Source /*source*/) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+    return __builtin_shufflevector(a, b, Source{}(I)...);
+  }(std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+}
+
+// Up to `count` elements (at least none), then `fill`.
+template <class T>
+XRT_INLINE Vec<T> load_first(const T* from, Index count, Vec<T> fill) {
+  count = lesser(count, kLanes<T>);
+#ifdef __AVX512BW__
+  const auto bytes = _bzhi_u64(~0ULL, count * sizeof(T));
+  return std::bit_cast<Vec<T>>(_mm512_mask_loadu_epi8(std::bit_cast<__m512i>(fill), bytes, from));
+#else
+#ifdef __AVX2__
+  if constexpr (sizeof(T) >= 4) {
+    const auto words = Pack<int>{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count * sizeof(T) / 4);
+    const auto mask = std::bit_cast<__m256i>(words);
+    const __m256i loaded = _mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask);
+    return std::bit_cast<Vec<T>>(_mm256_blendv_epi8(std::bit_cast<__m256i>(fill), loaded, mask));
+  }
+#endif
+  if (count == kLanes<T>) return Vec<T>::load_unaligned(from);
+  auto lanes = std::bit_cast<Pack<T>>(fill);
+  unroll<kLanes<T> - 1>([&](auto i) { lanes[+i] = i < count ? from[i] : lanes[+i]; });
+  return std::bit_cast<Vec<T>>(lanes);
+#endif
+}
+
+template <class T>
+XRT_INLINE void store_first(T* to, Index count, Vec<T> value) {
+  count = lesser(count, kLanes<T>);
+#ifdef __AVX512BW__
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, count * sizeof(T)), std::bit_cast<__m512i>(value));
+#else
+  if (count == kLanes<T>) return value.store_unaligned(to);
+  const auto lanes = std::bit_cast<Pack<T>>(value);
+  unroll<kLanes<T> - 1>([&](auto i) {
+    if (i < count) to[i] = lanes[+i];
+  });
+#endif
+}
+
+// `to` is aligned to a vector.
+XRT_INLINE void store_uncached(void* to, Vec<float> value) {
+#ifdef __AVX512F__
+  _mm512_stream_ps(static_cast<float*>(to), value);
+#elif defined(__AVX__)
+  _mm256_stream_ps(static_cast<float*>(to), value);
+#elif defined(__SSE2__)
+  _mm_stream_ps(static_cast<float*>(to), value);
+#else
+  value.store_aligned(static_cast<float*>(to));
+#endif
+}
+
+XRT_INLINE bool is_aligned(const void* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % kVectorBytes == 0;
+}
+
+// Combines the upper half of the lanes into the lower, again and again.
+template <class T, class F, int kHalf = kLanes<T> / 2>
+XRT_INLINE T fold_lanes(Vec<T> value, F combine) {
+  const auto lanes = std::bit_cast<Pack<T>>(value);
+  if constexpr (kHalf == 0) {
+    return lanes[0];
+  } else {
+    const auto upper = shuffle(lanes, lanes, [](int i) { return i ^ kHalf; });
+    return fold_lanes<T, F, kHalf / 2>(combine(value, std::bit_cast<Vec<T>>(upper)), combine);
+  }
+}
+
+}  // namespace xrt::XRT_ISA

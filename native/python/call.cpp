@@ -1,0 +1,159 @@
+#include "python/call.h"
+
+#include <pthread.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+namespace xrt {
+namespace {
+
+// Handing over the GIL and taking it back costs more than a shorter call.
+constexpr Index kHoldGilPicoseconds = 10'000'000;
+constexpr Index kInterruptiblePicoseconds = 10'000'000'000;
+
+unsigned long main_thread = 0;
+
+void check_signals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() < 0) throw py::error_already_set();
+}
+
+// At shutdown, Python ends a daemon thread that asks for the GIL by unwinding its stack, whose
+// destructors would then touch Python objects. Wait for the process to end instead.
+void take_gil(PyThreadState* state) {
+  struct Halt {
+    bool unwinding = true;
+    ~Halt() {
+      while (unwinding) pause();
+    }
+  } halt;
+  PyEval_RestoreThread(state);
+  halt.unwinding = false;
+}
+
+}  // namespace
+
+void set_main_thread(unsigned long identity) {
+  main_thread = identity;
+  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+}
+
+void Call::resize(std::size_t externals) {
+  if (arrays.size() >= externals && !execution.bases.empty()) return;
+  arrays.resize(externals);
+  stand_ins_.resize(externals);
+  execution.bases.resize(externals + 2);
+}
+
+void Call::clear() {
+  for (auto* held : {&arrays, &stand_ins_, &objects}) {
+    for (py::object& object : *held) {
+      if (object) object = {};
+    }
+  }
+  execution.timings = nullptr;
+}
+
+bool Call::read_elements(const Variant& variant) {
+  for (const Element& element : variant.program->elements) {
+    const py::object& array = arrays[element.input];
+    if (!array || element.position >= PyArray_SIZE(as_array(array))) return false;
+    const bool as_float = as_dtype(variant.dtypes[element.input])->kind == 'f';
+    execution.registers[element.out] = element_bits(array, element.position, as_float);
+  }
+  return true;
+}
+
+bool Call::needs_stand_in(const Variant& variant, std::size_t output) const {
+  const py::object& array = arrays[output];
+  if (!is_native(array, variant.dtypes[output]) || may_overlap_itself(array)) return true;
+  for (std::size_t other = 0; other < output; ++other) {
+    if (!may_overlap(array, arrays[other])) continue;
+    if (!variant.program->works_in_place || !same_elements(array, arrays[other])) return true;
+  }
+  return false;
+}
+
+void Call::use_stand_in(const Variant& variant, std::size_t external) {
+  stand_ins_[external] = new_array(variant.dtypes[external], dims_of(arrays[external]));
+  if (std::cmp_less(external, variant.program->inputs)) copy_into(stand_ins_[external], arrays[external]);
+  bind(*variant.program, external, stand_ins_[external]);
+}
+
+void Call::bind(const Program& program, std::size_t external, const py::handle& array) {
+  PyArrayObject* view = as_array(array);
+  const External& wanted = program.externals[external];
+  Index* registers = execution.registers.data();
+  if (std::cmp_not_equal(PyArray_NDIM(view), wanted.shape.size()))
+    throw py::value_error("an array changed during the call");
+  execution.bases[external] = static_cast<std::byte*>(PyArray_DATA(view));
+  // An axis of one element may have any stride, so it gets the one that merges best.
+  Index dense = PyArray_ITEMSIZE(view);
+  for (int axis = PyArray_NDIM(view) - 1; axis >= 0; --axis) {
+    const Index extent = PyArray_DIM(view, axis);
+    if (extent != registers[wanted.shape[axis]]) throw py::value_error("an array changed during the call");
+    const Index stride = extent == 1 ? dense : PyArray_STRIDE(view, axis);
+    registers[wanted.strides + axis] = stride;
+    dense = stride * extent;
+  }
+}
+
+void Call::run(const Variant& variant, int threads) {
+  const Program& program = *variant.program;
+  const std::size_t inputs = program.inputs;
+  const std::size_t externals = program.externals.size();
+  Index* registers = execution.registers.data();
+  for (std::size_t i = 0; i < externals; ++i) {
+    if (!arrays[i]) {
+      npy_intp dims[kMaxRank];
+      std::ranges::transform(program.externals[i].shape, dims, [&](Reg dim) { return registers[dim]; });
+      arrays[i] = new_array(variant.dtypes[i], {dims, program.externals[i].shape.size()});
+    } else if (i < inputs ? !is_native(arrays[i], variant.dtypes[i]) : needs_stand_in(variant, i)) {
+      use_stand_in(variant, i);
+      continue;
+    }
+    bind(program, i, arrays[i]);
+  }
+  for (bool settled = program.stride_code.empty(); !settled;) {
+    if (!evaluate(program.stride_code, registers)) throw std::bad_alloc();
+    settled = true;
+    for (std::size_t i = 0; i < externals; ++i) {
+      if (registers[program.externals[i].fits] != 0 || stand_ins_[i]) continue;
+      use_stand_in(variant, i);
+      settled = false;
+    }
+  }
+  execution.threads = std::min(threads, thread_limit());
+  execute(variant);
+  for (std::size_t i = inputs; i < externals; ++i) {
+    if (stand_ins_[i]) copy_into(arrays[i], stand_ins_[i]);
+  }
+}
+
+void Call::execute(const Variant& variant) {
+  const Program& program = *variant.program;
+  if (!variant.interpreter.is_none()) {
+    py::list used;
+    for (std::size_t i = 0; i < program.externals.size(); ++i)
+      used.append(stand_ins_[i] ? stand_ins_[i] : arrays[i]);
+    variant.interpreter(used, execution.registers);
+    return;
+  }
+  const Index picoseconds = execution.registers[program.picoseconds];
+  const bool interruptible =
+      picoseconds > kInterruptiblePicoseconds && PyThread_get_thread_ident() == main_thread;
+  execution.interrupt = interruptible ? check_signals : nullptr;
+  if (picoseconds < kHoldGilPicoseconds) return execution.run(program);
+  std::exception_ptr error;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    const BusyCaller busy;
+    execution.run(program);
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  take_gil(state);
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace xrt

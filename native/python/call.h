@@ -1,0 +1,74 @@
+// One call: its arrays, and the execution that runs on them.
+#pragma once
+
+#include "python/probes.h"
+#include "runtime/execution.h"
+
+namespace xrt {
+
+// A program, and what a call must be like to use it.
+struct Variant {
+  enum class Result : std::uint8_t { array, tuple, custom };
+
+  std::shared_ptr<const Program> program;
+  std::vector<py::object> dtypes;  // of the externals
+  std::vector<bool> weak;          // inputs that are Python numbers
+  Probes probes;
+  Result result = Result::tuple;
+  py::handle plan, interpreter, finish;  // borrowed from `kept`
+  py::object kept;
+
+  template <class Visit>
+  void each_reference(Visit visit) {
+    visit(kept);
+  }
+};
+
+class Call {
+ public:
+  void resize(std::size_t externals);
+  // Lets go of every Python object.
+  void clear();
+
+  // Whether the inputs' shapes, and those of their values that decide sizes, meet the variant's
+  // guards. If so, the registers hold every size.
+  template <class ShapeOf>
+  bool admit(const Variant& variant, ShapeOf shape_of) {
+    const Program& program = *variant.program;
+    for (int i = 0; i < program.inputs; ++i) {
+      if (shape_of(i).size() != program.externals[i].shape.size()) return false;
+    }
+    execution.registers = program.registers;
+    for (int i = 0; i < program.inputs; ++i) {
+      const Dims dims = shape_of(i);
+      for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+        execution.registers[program.externals[i].shape[axis]] = dims[axis];
+      }
+    }
+    return (program.elements.empty() || read_elements(variant)) &&
+           evaluate(program.shape_code, execution.registers.data());
+  }
+  bool admit(const Variant& variant) {
+    return admit(variant, [&](int input) { return dims_of(arrays[input]); });
+  }
+
+  // After `admit`. Outputs that are not given are made.
+  void run(const Variant& variant, int threads);
+
+  Execution execution;
+  std::vector<py::object> arrays;   // the caller's inputs, then outputs
+  std::vector<py::object> objects;  // the probes' registers
+
+ private:
+  bool read_elements(const Variant& variant);
+  [[nodiscard]] bool needs_stand_in(const Variant& variant, std::size_t output) const;
+  void use_stand_in(const Variant& variant, std::size_t external);
+  void bind(const Program& program, std::size_t external, const py::handle& array);
+  void execute(const Variant& variant);
+
+  std::vector<py::object> stand_ins_;  // dense copies, where the caller's array will not do
+};
+
+void set_main_thread(unsigned long identity);
+
+}  // namespace xrt

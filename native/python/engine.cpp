@@ -1,0 +1,129 @@
+#include "python/engine.h"
+
+#include <pybind11/stl.h>
+
+namespace xrt {
+namespace {
+
+constexpr std::size_t kMostVariants = 64;
+
+int live_engines = 0;
+
+// The array for a probed object, or nothing if it is not of the kind that was traced.
+py::object as_input(const py::object& object, const py::object& dtype, bool weak) {
+  PyObject* source = object.ptr();
+  if (weak) {
+    const bool is_float = as_dtype(dtype)->kind == 'f';
+    if (is_float ? !PyFloat_CheckExact(source) : !PyLong_CheckExact(source)) return {};
+    int overflow = 0;
+    const Index bits = is_float ? std::bit_cast<Index>(PyFloat_AS_DOUBLE(source))
+                                : PyLong_AsLongLongAndOverflow(source, &overflow);
+    if (overflow != 0) return {};
+    py::object scalar = owned(PyArray_Empty(0, nullptr, as_dtype(dtype.inc_ref()), 0));
+    *static_cast<Index*>(PyArray_DATA(as_array(scalar))) = bits;
+    return scalar;
+  }
+  py::object array;
+  if (PyArray_CheckExact(source)) {
+    array = object;
+  } else if (PyArray_IsScalar(source, Generic)) {
+    array = owned(PyArray_FromScalar(source, nullptr));
+  } else if (py::hasattr(object, "__dlpack__")) {
+    array = py::module_::import("xruntime.graph.weight").attr("plain_array")(object);
+  }
+  return array && has_dtype(array, dtype) ? array : py::object();
+}
+
+}  // namespace
+
+void raise(const char* error, const std::string& message) {
+  py::set_error(py::module_::import("xruntime.errors").attr(error), message.c_str());
+  throw py::error_already_set();
+}
+
+Engine::Engine(int threads) : threads_(std::clamp(threads, 1, kMostThreads)) {
+  keep_results(++live_engines > 0);
+}
+
+Engine::~Engine() { keep_results(--live_engines > 0); }
+
+Engine::Lease::Lease(Engine& engine) : engine_(engine) {
+  if (engine.idle_.empty()) {
+    call_ = std::make_unique<Call>();
+  } else {
+    call_ = std::move(engine.idle_.back());
+    engine.idle_.pop_back();
+  }
+}
+
+Engine::Lease::~Lease() {
+  call_->clear();
+  engine_.idle_.push_back(std::move(call_));
+}
+
+void Engine::remember(const Held& held) {
+  cache_.insert(cache_.begin(), held);
+  if (cache_.size() <= kMostVariants) return;
+  const Held oldest = std::move(cache_.back());  // freed, with whatever that runs, once the cache is whole
+  cache_.pop_back();
+}
+
+Engine::Held Engine::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
+  const auto accepts = [&](const Variant& variant) {
+    if (!variant.probes.run(args, kwargs, call.objects)) return false;
+    call.resize(variant.dtypes.size());
+    for (const auto [source, input] : variant.probes.bindings()) {
+      call.arrays[input] = as_input(call.objects[source], variant.dtypes[input], variant.weak[input]);
+      if (!call.arrays[input]) return false;
+    }
+    for (std::size_t i = variant.program->inputs; i < variant.dtypes.size(); ++i) call.arrays[i] = {};
+    return call.admit(variant);
+  };
+  return select(accepts, [&] {
+    return self.attr("_miss")(shared(args), kwargs == nullptr ? py::dict() : shared(kwargs));
+  });
+}
+
+void Engine::run(const Variant& variant, Call& call) const {
+  try {
+    call.run(variant, threads_);
+  } catch (const Fault& fault) {
+    variant.plan.attr("raise_fault")(fault.tag, fault.value, fault.limit, call.execution.registers);
+    throw;
+  }
+}
+
+py::object Engine::result(const Variant& variant, Call& call) const {
+  const std::size_t inputs = variant.program->inputs;
+  const auto output = [&](std::size_t i) {
+    return owned(PyArray_Return(as_array(call.arrays[inputs + i].release())));
+  };
+  if (variant.result == Variant::Result::array) return output(0);
+  py::tuple outputs(variant.dtypes.size() - inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = output(i);
+  if (variant.result == Variant::Result::tuple) return outputs;
+  return variant.finish(outputs, variant.probes.as_tuple(call.objects));
+}
+
+py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
+  const Lease call(*this);
+  const Held held = prepare(self, *call, args, kwargs);
+  run(*held.variant, *call);
+  return result(*held.variant, *call);
+}
+
+py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run_it) {
+  std::vector<double> seconds;
+  const Lease call(*this);
+  const Held held = prepare(self, *call, args.ptr(), kwargs.ptr());
+  call->execution.timings = &seconds;
+  if (run_it) run(*held.variant, *call);
+  return py::make_tuple(held.variant->plan, call->execution.registers, seconds);
+}
+
+void Engine::trim() {
+  idle_.clear();
+  trim_results();
+}
+
+}  // namespace xrt

@@ -1,0 +1,126 @@
+#include <pybind11/stl.h>
+
+#include "python/programs.h"
+#include "python/runtime.h"
+
+namespace xrt {
+namespace {
+
+template <class T>
+T* if_constructed(PyObject* self) {
+  return py::detail::is_holder_constructed(self) ? &py::cast<T&>(py::handle(self)) : nullptr;
+}
+
+// A function's captures may refer back to its engine, so the collector must see what C++ holds.
+template <class T>
+void make_collectable(PyTypeObject& type) {
+  type.tp_flags |= Py_TPFLAGS_HAVE_GC;
+  type.tp_traverse = [](PyObject* self, visitproc visit, void* argument) {
+    int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), argument);
+    if (T* object = if_constructed<T>(self)) {
+      object->each_reference(
+          [&](py::object& held) { status = status == 0 && held ? visit(held.ptr(), argument) : status; });
+    }
+    return status;
+  };
+  type.tp_clear = [](PyObject* self) {
+    if (T* object = if_constructed<T>(self)) object->each_reference([](py::object& held) { held = {}; });
+    return 0;
+  };
+}
+
+// pybind11's own dispatch would take longer than a small call.
+template <class T>
+void make_engine(PyHeapTypeObject* heap_type) {
+  make_collectable<T>(heap_type->ht_type);
+  heap_type->ht_type.tp_call = [](PyObject* self, PyObject* args, PyObject* kwargs) -> PyObject* {
+    try {
+      const auto instance = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
+      if (!instance.holder_constructed()) throw py::type_error("__init__ has not run");
+      return instance.template value_ptr<T>()->call(self, args, kwargs).release().ptr();
+    } catch (py::error_already_set& error) {
+      error.restore();
+    } catch (const std::bad_alloc&) {
+      PyErr_SetString(PyExc_MemoryError, "the sizes of this call need more memory than there is");
+    } catch (const std::exception&) {
+      py::detail::try_translate_exceptions();
+    }
+    return nullptr;
+  };
+}
+
+std::unique_ptr<Variant> make_variant(std::shared_ptr<const Program> program, const py::object& plan,
+                                      const py::object& interpreter, std::vector<py::object> dtypes,
+                                      std::vector<bool> weak, const py::iterable& probes,
+                                      const py::object& result) {
+  const py::list own_probes{py::tuple(probes)};
+  const auto kind = !py::isinstance<py::str>(result) ? Variant::Result::custom
+                    : result.equal(py::str("array")) ? Variant::Result::array
+                                                     : Variant::Result::tuple;
+  return std::make_unique<Variant>(Variant{std::move(program), std::move(dtypes), std::move(weak),
+                                           Probes(own_probes), kind, plan, interpreter, result,
+                                           py::make_tuple(plan, interpreter, result, own_probes)});
+}
+
+// Binds a method that also takes its own Python object.
+template <class T, class Result, class... Args>
+auto with_self(Result (T::*method)(py::handle, Args...)) {
+  return [method](py::handle self, Args... args) { return (self.cast<T&>().*method)(self, args...); };
+}
+
+}  // namespace
+}  // namespace xrt
+
+PYBIND11_MODULE(_native, module) {
+  using namespace xrt;
+  import_numpy();
+  set_main_thread(py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>());
+  bind_programs(module);
+
+  py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {
+                        make_collectable<Variant>(type->ht_type);
+                      }))
+      .def(py::init(&make_variant));
+  py::class_<Engine>(module, "Engine", py::custom_type_setup(make_engine<Engine>))
+      .def(py::init<int>())
+      .def("trim", &Engine::trim, "Gives back the arena, scratch and recycled buffers.")
+      .def("_inspect", with_self(&Engine::inspect))
+      .def("_forget_variants", &Engine::forget_variants)
+      .def_property_readonly("_variant_count", &Engine::variant_count);
+
+  using OptionalShape = std::optional<Runtime::Shape>;
+  py::class_<Runtime, Engine>(module, "Runtime", py::custom_type_setup(make_engine<Runtime>))
+      .def(py::init([](int threads,
+                       const std::vector<std::tuple<OptionalShape, OptionalShape, py::object>>& declared,
+                       std::size_t outputs, py::dict positions) {
+        std::vector<Runtime::Input> inputs;
+        inputs.reserve(declared.size());
+        for (const auto& [shape, pinned, dtype] : declared) inputs.push_back({shape, pinned, dtype});
+        return std::make_unique<Runtime>(threads, std::move(inputs), outputs, std::move(positions));
+      }))
+      .def("reshape_input", with_self(&Runtime::reshape_input), py::arg("tensor"), py::arg("shape"),
+           py::arg("value") = py::none(),
+           "Gives an input a new shape, and its `value` if that decides a shape or an axis.")
+      .def("reshape_runtime", with_self(&Runtime::reshape_runtime), "Infers every shape and plans memory.")
+      .def("setup", with_self(&Runtime::setup), py::arg("bindings"),
+           "Binds an array to every input and output.")
+      .def("invoke", with_self(&Runtime::invoke), "Runs on what the bound arrays hold now.")
+      .def("shape", with_self(&Runtime::shape), py::arg("tensor"),
+           "Any tensor's shape in the stepwise lifecycle.")
+      .def("_planned", with_self(&Runtime::planned))
+      .def("_input_shape", &Runtime::input_shape);
+
+  module.def("probe",
+             [](const py::list& probes, const py::tuple& args, const py::dict& kwargs) -> py::object {
+               const Probes program(probes);
+               std::vector<py::object> registers;
+               if (!program.run(args.ptr(), kwargs.ptr(), registers)) return py::none();
+               return program.as_tuple(registers);
+             });
+  module.def("set_memory_limit", set_memory_limit);
+  module.def("set_thread_limit", set_thread_limit);
+  module.def("thread_limit", thread_limit);
+}
+
+// threadpoolctl knows a library by a symbol.
+extern "C" [[gnu::visibility("default")]] int xruntime_thread_limit() { return xrt::thread_limit(); }

@@ -1,0 +1,108 @@
+// Attention for a few queries at a time, so that their scores stay in cache.
+#include <cstring>
+
+#include "runtime/panels.h"
+#include "runtime/steps.h"
+
+namespace xrt {
+namespace {
+
+enum Operand : std::uint8_t { kQueries, kKeys, kValues, kOut, kScale, kBias };
+
+constexpr Index kScoreBytes = 24 << 10;
+
+}  // namespace
+
+void AttentionStep::run(Execution& execution, const Operands& operands) const {
+  const Backend& backend = *options_.backend;
+  const Index item = options_.item;
+  const int rank = operands.rank();
+  const bool causal = options_.diagonal >= 0;
+  // Heads that share their keys are just more queries, where the strides allow.
+  Axes heads = operands.axes(0, causal ? rank - 4 : rank - 3);
+  const bool shares_keys =
+      heads.rank() > 0 && heads.back().strides[kKeys] == 0 && heads.back().strides[kValues] == 0;
+  const Axis queries = causal ? operands.axis(rank - 4) : shares_keys ? heads.pop({}) : operands.unit_axis();
+  const Axis keys = operands.axis(rank - 3);
+  const Axis depth = operands.axis(rank - 2);
+  const Axis width = operands.axis(rank - 1);
+  if (heads.size() == 0 || queries.extent == 0 || width.extent == 0) return;
+
+  const Panels panels(backend, item);
+  const Mover& mover = backend.mover(item);
+  const Index score_pitch = panels.pitch(keys.extent);
+  const Index tiles =
+      std::clamp<Index>(kScoreBytes / std::max<Index>(score_pitch, 1) / backend.product_rows, 2, 16);
+  const Index block_rows = tiles * backend.product_rows;
+  const Index blocks = ceil_div(queries.extent, block_rows);
+  const double pairs =
+      static_cast<double>(heads.size() * (queries.extent + 8)) * static_cast<double>(keys.extent + 8);
+  const double nanoseconds =
+      panels.nanoseconds(pairs * static_cast<double>(depth.extent + width.extent + 30));
+
+  execution.share(heads.size() * blocks, nanoseconds, [&](Worker& worker, Index begin, Index end) {
+    const Index key_bytes = round_up(panels.packed_bytes(depth.extent, keys.extent), kCacheLine);
+    const bool pack_values = queries.extent > Index{3} * backend.product_rows;
+    std::byte* packed =
+        worker.values.reserve(key_bytes + (pack_values ? panels.packed_bytes(keys.extent, width.extent) : 0));
+    const Index out_pitch = panels.pitch(width.extent);
+    std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch));
+    const Block scores{scratch, score_pitch, item};
+    const Block dense_bias{scratch + block_rows * score_pitch, score_pitch, item};
+    const Block result{scratch + 2 * block_rows * score_pitch, out_pitch, item};
+    const std::byte* held[2] = {nullptr, nullptr};
+
+    for (Index task = begin; task < end; ++task) {
+      Index indices[kMaxRank];
+      heads.unravel(task / blocks, indices);
+      const Index first = task % blocks * block_rows;
+      const Index rows = std::min(block_rows, queries.extent - first);
+      const auto view = [&](int k, const Axis& row, const Axis& col) -> Block {
+        return {operands.data(k) + heads.offset(indices, k) + first * queries.strides[k], row.strides[k],
+                col.strides[k]};
+      };
+      const Block k = view(kKeys, depth, keys);
+      Panels::Right v{view(kValues, keys, width)};
+      if (std::exchange(held[0], k.data) != k.data) panels.pack(packed, k, depth.extent, keys.extent);
+      if (pack_values) {
+        if (std::exchange(held[1], v.block.data) != v.block.data) {
+          panels.pack(packed + key_bytes, v.block, keys.extent, width.extent);
+        }
+        v = {{packed + key_bytes, 0, 0}, keys.extent, width.extent};
+      }
+      const auto visible = [&](Index row) {
+        return causal ? std::clamp<Index>(first + row + 1 + execution.registers[options_.diagonal], 0,
+                                          keys.extent)
+                      : keys.extent;
+      };
+      const Index seen = visible(rows - 1);
+      panels.multiply(scores, view(kQueries, queries, depth), {{packed, 0, 0}, depth.extent, keys.extent},
+                      rows, depth.extent, seen, worker.left, worker.right);
+
+      SoftmaxRows softmax{scores, scores, rows, seen, operands.data(kScale), {}, options_.nan_as_zero};
+      if (operands.count() > kBias) {
+        softmax.bias = view(kBias, queries, keys);
+        if (softmax.bias.col != item)
+          mover.copy(dense_bias, std::exchange(softmax.bias, dense_bias), rows, seen, false);
+      }
+      if (!causal) backend.for_floats(item).softmax(softmax);
+      for (Index r = 0; causal && r < rows; ++r) {
+        SoftmaxRows one = softmax;
+        one.in.data = one.out.data += r * score_pitch;
+        if (one.bias.data != nullptr) one.bias.data += r * one.bias.row;
+        one.rows = 1;
+        one.length = visible(r);
+        backend.for_floats(item).softmax(one);
+        std::memset(one.out.data + one.length * item, 0, (seen - one.length) * item);
+      }
+      panels.multiply(result, scores, v, rows, seen, width.extent, worker.left, worker.right);
+      // A query that sees no key has a softmax of NaN, which is all ones in either float.
+      for (Index r = 0; r < rows && visible(r) == 0 && keys.extent > 0 && !options_.nan_as_zero; ++r) {
+        std::memset(result.data + r * out_pitch, 0xff, out_pitch);
+      }
+      mover.copy(view(kOut, queries, width), result, rows, width.extent, false);
+    }
+  });
+}
+
+}  // namespace xrt

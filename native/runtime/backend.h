@@ -1,0 +1,44 @@
+// The kernel sets that this CPU can run.
+#pragma once
+
+#include <bit>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace xrt {
+
+class Backend final : public Kernels, private Registry {
+ public:
+  using Signature = std::tuple<std::string, DType, Form>;
+
+  static std::vector<std::string> names();  // best first
+  static const Backend& named(const std::string& name);
+
+  [[nodiscard]] const std::map<Signature, Handler>& handlers() const { return handlers_; }
+  [[nodiscard]] Cast cast(DType from, DType to) const {
+    return casts_[static_cast<int>(from)][static_cast<int>(to)];
+  }
+  [[nodiscard]] const Mover& mover(Index item) const {
+    return movers[std::countr_zero(static_cast<unsigned>(item))];
+  }
+  [[nodiscard]] const FloatKernels& for_floats(Index item) const { return floats[item / 8]; }
+  [[nodiscard]] Index strip_bytes() const { return Index{kStripVectors} * vector_bytes; }
+
+ private:
+  explicit Backend(void (*describe)(Kernels&, Registry&)) : Kernels{} { describe(*this, *this); }
+  void add_op(const char* name, DType dtype, Form form, Handler handler) override {
+    handlers_[{name, dtype, form}] = handler;
+  }
+  void add_cast(DType from, DType to, Cast cast) override {
+    casts_[static_cast<int>(from)][static_cast<int>(to)] = cast;
+  }
+
+  std::map<Signature, Handler> handlers_;
+  Cast casts_[kDTypes][kDTypes]{};
+};
+
+}  // namespace xrt

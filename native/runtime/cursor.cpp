@@ -1,0 +1,189 @@
+#include "runtime/cursor.h"
+
+#include "runtime/cpu.h"
+
+namespace xrt {
+
+void Cursor::open(const Tiling& tiling, const Index* registers) {
+  tiling_ = &tiling;
+  backend_ = tiling.loop->backend;
+  registers_ = registers;
+  const std::vector<PortSpec>& specs = tiling.loop->ports;
+  if (ports_.size() < specs.size()) {
+    ports_.resize(specs.size());
+    parked_.resize(specs.size());
+    places_.resize(specs.size());
+  }
+  scratch_.reserve(tiling.scratch_bytes);
+  for (int k = 0; k < std::ssize(specs); ++k) {
+    auto* bits = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&specs[k].bits));
+    ports_[k] = {specs[k].role == Role::constant ? bits : buffer(k), tiling.routes[k].mode};
+    places_[k].held = nullptr;
+  }
+}
+
+void Cursor::run_tiles(Index begin, Index end) {
+  const Tiling& plan = *tiling_;
+  Index indices[kMaxRank];
+  plan.outer.unravel(begin, indices);
+  for (Index tile = begin; tile < end; ++tile, plan.outer.advance(indices)) {
+    const Index first_row = plan.row_axis < 0 ? 0 : indices[plan.row_axis] * plan.tile_rows;
+    const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
+    rows_ = std::min(plan.tile_rows, plan.rows.extent - first_row);
+    cols_ = std::min(plan.tile_cols, plan.cols.extent - first_col);
+    for (int k = 0; k < plan.operands->count(); ++k) {
+      places_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
+    }
+    run_tile();
+  }
+  if (plan.uncached) finish_uncached_stores();
+}
+
+Index Cursor::select(Index unit) {
+  const Tiling& plan = *tiling_;
+  Index indices[kMaxRank];
+  plan.outer.unravel(unit, indices);
+  for (int k = 0; k < plan.operands->count(); ++k) {
+    places_[k].unit = plan.operands->data(k) + plan.outer.offset(indices, k);
+  }
+  if (plan.order == Order::long_rows) return 1;
+  const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
+  return cols_ = std::min(plan.tile_cols, plan.cols.extent - first_col);
+}
+
+void Cursor::accumulate(Index begin, Index end) {
+  const Tiling& plan = *tiling_;
+  const bool by_columns = plan.order == Order::by_columns;
+  const Index row_length = by_columns ? 1 : plan.cols.extent;
+  for (Index at = begin; at < end; at += by_columns ? rows_ : rows_ * cols_) {
+    const Index col = at % row_length;
+    const Index row = at / row_length % plan.rows.extent;
+    Index indices[kMaxRank];
+    plan.reduced.unravel(at / row_length / plan.rows.extent, indices);
+    if (!by_columns) cols_ = std::min({plan.tile_cols, row_length - col, end - at});
+    const bool whole_rows = by_columns || cols_ == row_length;
+    rows_ = whole_rows ? std::min({plan.tile_rows, plan.rows.extent - row, (end - at) / row_length}) : 1;
+    for (int k = 0; k < plan.operands->count(); ++k) {
+      places_[k].tile = places_[k].unit + plan.reduced.offset(indices, k) + row * plan.rows.strides[k] +
+                        col * plan.cols.strides[k];
+    }
+    position_ = at - begin;
+    run_tile();
+  }
+  if (plan.uncached) finish_uncached_stores();
+
+  const Index cols = by_columns ? cols_ : 1;
+  const Index rest = (end - begin) % kReduceChunk;
+  const int entries = std::popcount(static_cast<std::uint64_t>((end - begin) / kReduceChunk)) + int{rest > 0};
+  int reduction = 0;
+  for (const Stage& stage : plan.loop->stages) {
+    if (stage.kind != StageKind::reduce) continue;
+    const Index entry = kReduceLanes * cols * stage.item;
+    std::byte* bottom = stack(reduction++);
+    for (int e = entries - 1; e > 0; --e) {
+      const Index lanes = e == entries - 1 && rest > 0 ? std::min(rest, kReduceLanes) : kReduceLanes;
+      stage.reducer->merge(bottom + (e - 1) * entry, bottom + e * entry, lanes * cols);
+    }
+  }
+}
+
+void Cursor::store_result(const Stage& stage, std::byte* partial) const {
+  const Index cols = tiling_->order == Order::by_columns ? cols_ : 1;
+  const int port = stage.writes[0];
+  stage.reducer->fold(partial, std::min(tiling_->length, kReduceLanes), cols);
+  const Block result{places_[port].unit, 0, tiling_->routes[port].col};
+  backend_->mover(stage.item).copy(result, {partial, 0, stage.item}, 1, cols, false);
+}
+
+void Cursor::run_tile() {
+  const Tiling& plan = *tiling_;
+  const Loop& loop = *plan.loop;
+  const int count = plan.operands->count();
+  width_ = plan.segments * cols_;
+  if (loop.stages.empty() && plan.routes[1].even && (plan.routes[0].picks < 0 || !plan.routes[1].buffered)) {
+    return copy_in(0, in_memory(1, 0), plan.uncached);
+  }
+  for (int k = 0; k < count; ++k) {
+    if (!plan.routes[k].buffered) {
+      ports_[k].data = places_[k].tile;
+    } else if (loop.ports[k].role == Role::load) {
+      load(k);
+    }
+  }
+  if (loop.stages.empty()) copy_in(0, seen(1, loop.widest), false);
+  int reduction = 0;
+  for (const Stage& stage : loop.stages) {
+    switch (stage.kind) {
+      case StageKind::run:
+        run(stage);
+        break;
+      case StageKind::cast:
+        cast(stage);
+        break;
+      case StageKind::reduce:
+        reduce(stage, reduction++);
+        break;
+      case StageKind::softmax:
+        backend_->for_floats(stage.item)
+            .softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_});
+        break;
+      case StageKind::spread:
+        spread(stage);
+        break;
+      case StageKind::gather:
+        gather(stage);
+        break;
+      case StageKind::iota:
+        iota(stage);
+        break;
+    }
+  }
+  for (int k = 0; k < count; ++k) {
+    if (plan.routes[k].buffered && loop.ports[k].role == Role::store) store(k);
+  }
+}
+
+Block Cursor::in_memory(int port, Index segment) const {
+  const Route& route = tiling_->routes[port];
+  const Index offset = segment == 0 ? 0 : tiling_->offsets[port * tiling_->segments + segment];
+  return {places_[port].tile + offset, route.row, route.col};
+}
+
+// A broadcast operand is the same in tile after tile, and is laid out only once.
+void Cursor::load(int port) {
+  Place& place = places_[port];
+  if (place.held == place.tile && place.held_cols == cols_ && place.held_rows >= rows_) return;
+  place.held = place.tile;
+  place.held_rows = rows_;
+  place.held_cols = cols_;
+  const PortSpec& spec = tiling_->loop->ports[port];
+  if (!spec.per_row) return copy_in(port, seen(port, spec.item), false);
+  backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {place.tile, 0, tiling_->routes[port].row}, 1,
+                                  rows_, false);
+}
+
+void Cursor::copy_in(int port, Block to, bool uncached) const {
+  const Route& route = tiling_->routes[port];
+  const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
+  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_, uncached && width_ >= 256);
+  if (route.picks >= 0)
+    return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.picks], rows_, width_);
+  for (Index s = 0; s < tiling_->segments; ++s) {
+    mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_, false);
+  }
+}
+
+void Cursor::store(int port) const {
+  const PortSpec& spec = tiling_->loop->ports[port];
+  const Route& route = tiling_->routes[port];
+  const Mover& mover = backend_->mover(spec.item);
+  const Block from = seen(port, spec.item);
+  if (spec.per_row) return mover.copy({places_[port].tile, 0, route.row}, from, 1, rows_, false);
+  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_, false);
+  for (Index s = 0; s < tiling_->segments; ++s) {
+    mover.copy(in_memory(port, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_,
+               false);
+  }
+}
+
+}  // namespace xrt

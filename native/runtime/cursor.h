@@ -1,0 +1,64 @@
+// One thread's place in a loop, and the running of a tile.
+#pragma once
+
+#include "runtime/tiling.h"
+
+namespace xrt {
+
+class Cursor {
+ public:
+  void open(const Tiling& tiling, const Index* registers);
+
+  // Order::tiles.
+  void run_tiles(Index begin, Index end);
+
+  // The other orders. `select` picks one of the outer count, and returns how many reductions it holds.
+  Index select(Index unit);
+  // Leaves one partial result of positions [begin, end) at the bottom of each reduction's stack.
+  void accumulate(Index begin, Index end);
+  [[nodiscard]] std::byte* stack(int reduction) const {
+    return scratch_.data() + tiling_->spare + reduction * tiling_->stack_bytes;
+  }
+  void store_result(const Stage& stage, std::byte* partial) const;
+
+ private:
+  struct Place {
+    std::byte* unit;  // the start of the selected reduction
+    std::byte* tile;
+    const std::byte* held;  // what its buffer was last filled from
+    Index held_rows, held_cols;
+  };
+
+  void run_tile();
+  void load(int port);
+  void copy_in(int port, Block to, bool uncached) const;
+  void store(int port) const;
+  void run(const Stage& stage);
+  void run_flat(const Stage& stage, Index bytes);
+  void cast(const Stage& stage) const;
+  void reduce(const Stage& stage, int reduction) const;
+  void spread(const Stage& stage);
+  void gather(const Stage& stage) const;
+  void iota(const Stage& stage) const;
+
+  [[nodiscard]] std::byte* buffer(int port) const { return scratch_.data() + tiling_->routes[port].buffer; }
+  [[nodiscard]] Index pitch(int port, Index item) const {
+    const Index pitch = tiling_->routes[port].pitch;
+    return pitch == Route::kPacked && tiling_->routes[port].buffered ? width_ * item : pitch;
+  }
+  [[nodiscard]] Block seen(int port, Index item) const {
+    return {ports_[port].data, pitch(port, item), item};
+  }
+  [[nodiscard]] Block in_memory(int port, Index segment) const;
+
+  const Tiling* tiling_ = nullptr;
+  const Backend* backend_ = nullptr;
+  const Index* registers_ = nullptr;
+  Buffer scratch_;
+  std::vector<Port> ports_, parked_;
+  std::vector<Place> places_;
+  Index rows_ = 0, cols_ = 0, width_ = 0;
+  Index position_ = 0;  // of the tile within its partial result
+};
+
+}  // namespace xrt

@@ -1,0 +1,72 @@
+#include "runtime/execution.h"
+
+#include "runtime/cpu.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace xrt {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Under ASan, a step can touch only its own buffers of the arena.
+class ArenaFence {
+ public:
+#ifdef __SANITIZE_ADDRESS__
+  ArenaFence(const Execution& execution, const Step& step) : arena_(execution.arena) {
+    ASAN_POISON_MEMORY_REGION(arena_.data(), arena_.size());
+    for (const auto& [offset, bytes] : step.in_arena) {
+      ASAN_UNPOISON_MEMORY_REGION(arena_.data() + execution.registers[offset], execution.registers[bytes]);
+    }
+  }
+  ~ArenaFence() { ASAN_UNPOISON_MEMORY_REGION(arena_.data(), arena_.size()); }
+
+ private:
+  const Buffer& arena_;
+#else
+  ArenaFence(const Execution& /*execution*/, const Step& /*step*/) {}
+#endif
+};
+
+}  // namespace
+
+void Execution::run(const Program& program) {
+  const DefaultFloatMode mode;
+  while (std::ssize(workers_) < threads) workers_.push_back(std::make_unique<Worker>());
+  const std::size_t externals = program.externals.size();
+  bases[externals] = arena.reserve(registers[program.arena_bytes]);
+  bases[externals + 1] = reinterpret_cast<std::byte*>(registers.data());
+  next_poll_ = {};
+  for (const auto& step : program.steps) {
+    const ArenaFence fence(*this, *step);
+    const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
+    bind(*step);
+    step->run(*this, operands_);
+    if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    if (interrupt != nullptr) poll();
+  }
+}
+
+void Execution::bind(const Step& step) {
+  const auto rank = static_cast<int>(step.shape.size());
+  const auto count = static_cast<int>(step.accesses.size());
+  const Index* sizes = registers.data();
+  operands_.resize(rank, count);
+  for (int axis = 0; axis < rank; ++axis) operands_.extent(axis) = sizes[step.shape[axis]];
+  for (int k = 0; k < count; ++k) {
+    const Access& access = step.accesses[k];
+    operands_.data(k) = (access.buffer < 0 ? access.constant : bases[access.buffer]) + sizes[access.offset];
+    for (int axis = 0; axis < rank; ++axis) operands_.stride(axis, k) = sizes[access.strides[axis]];
+  }
+}
+
+void Execution::poll() {
+  const auto now = Clock::now();
+  if (now < next_poll_) return;
+  if (next_poll_ != Clock::time_point{}) interrupt();
+  next_poll_ = now + std::chrono::milliseconds(50);
+}
+
+}  // namespace xrt

@@ -1,0 +1,57 @@
+// A fused step's tile program: loads, stages and stores that run on one small 2-D tile after another.
+#pragma once
+
+#include <vector>
+
+#include "runtime/backend.h"
+#include "runtime/sizes.h"
+
+namespace xrt {
+
+// The first three are operands in memory, and come first among a loop's ports.
+enum class Role : std::uint8_t {
+  load,
+  store,
+  raw,        // a stage walks its strides itself
+  slot,       // a tile that one stage leaves for another
+  spread,     // a value for each row, seen along the row
+  temporary,  // a strip within one run
+  constant,
+};
+
+struct PortSpec {
+  Role role;
+  int item;
+  bool per_row;     // one element for each row of a reduction
+  bool may_splat;   // only runs read it, and they take a scalar for a strip
+  bool write_only;  // no stage reads it back
+  std::uint64_t bits;
+};
+
+enum class StageKind : std::uint8_t { run, cast, reduce, softmax, spread, gather, iota };
+
+struct Stage {
+  StageKind kind;
+  bool per_row;
+  int item;  // of the result
+  std::vector<int> reads, writes;
+  std::vector<Instruction> code;  // run
+  int source_item = 0;            // cast
+  Cast cast = nullptr;
+  const Reducer* reducer = nullptr;
+  Reg length = 0, stride = 0;  // gather: of the table's indexed axis
+  int tag = 0;
+};
+
+struct Loop {
+  const Backend* backend;
+  std::vector<PortSpec> ports;
+  std::vector<Stage> stages;  // with none, port 0 is copied to port 1
+  std::uint32_t row_axes;     // a bit for each axis that is reduced or normalised
+  bool needs_whole_rows;      // a row's results are used within the loop
+  int leader;                 // the operand whose memory order the loops follow
+  int widest;
+  double nanoseconds;  // for an element, roughly
+};
+
+}  // namespace xrt

@@ -1,0 +1,63 @@
+#include "runtime/panels.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace xrt {
+
+void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
+  for (Index first = 0; first < cols; first += width_) {
+    const Index count = std::min(width_, cols - first);
+    std::byte* panel = packed + first * item_ * depth;
+    // Stale bytes in the padding could be subnormal, which is slow.
+    if (pitch(count) > count * item_) std::memset(panel, 0, packed_bytes(depth, count));
+    backend_.mover(item_).copy({panel, pitch(count), item_}, {b.data + first * b.col, b.row, b.col}, depth,
+                               count, false);
+  }
+}
+
+void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth, Index cols, Buffer& left,
+                      Buffer& right) const {
+  if (depth == 0) {
+    for (Index r = 0; r < rows; ++r) std::memset(c.data + r * c.row, 0, cols * item_);
+  }
+  // Rows that lie a large power of two apart would evict each other between one panel and the next.
+  const bool pack_left = a.col != item_ || (a.row % 2048 == 0 && rows > 32 && cols > 2 * width_);
+  const bool few_rows = rows <= Index{3} * backend_.product_rows;
+  for (Index k = 0; k < depth; k += kDepthBlock) {
+    const Index block = std::min(kDepthBlock, depth - k);
+    PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {}, rows, block, 0, k > 0, nullptr, 0};
+    if (pack_left) {
+      const Index apart = pitch(block) | kCacheLine;
+      const Block compact{left.reserve(rows * apart), apart, item_};
+      backend_.mover(item_).copy(compact, job.a, rows, block, false);
+      job.a = compact;
+    }
+    for (Index first = 0; first < cols; first += width_) {
+      job.cols = std::min(width_, cols - first);
+      job.c.data = c.data + first * item_;
+      if (b.packed_depth >= 0) {
+        const auto start = [&](Index col, Index row) {
+          return b.block.data + col * item_ * b.packed_depth +
+                 row * pitch(std::min(width_, b.packed_cols - col));
+        };
+        const bool last = first + width_ >= cols;
+        const bool wraps = last && k + block < depth;
+        job.b = {start(first, k), pitch(std::min(width_, b.packed_cols - first)), item_};
+        const bool more = wraps || first + width_ < b.packed_cols;
+        job.upcoming = !more ? nullptr : wraps ? start(0, k + block) : start(first + width_, last ? 0 : k);
+        job.upcoming_bytes = more ? block * backend_.panel_bytes : 0;
+      } else {
+        job.b = {b.block.data + k * b.block.row + first * b.block.col, b.block.row, b.block.col};
+        if (!few_rows || job.b.col != item_ || pitch(job.cols) > job.cols * item_) {
+          std::byte* panel = right.reserve(packed_bytes(block, width_));
+          pack(panel, job.b, block, job.cols);
+          job.b = {panel, pitch(job.cols), item_};
+        }
+      }
+      backend_.for_floats(item_).multiply(job);
+    }
+  }
+}
+
+}  // namespace xrt

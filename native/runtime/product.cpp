@@ -1,0 +1,123 @@
+// A matrix product, block by block, with its epilogue run on each block while that is in cache.
+#include "runtime/panels.h"
+#include "runtime/steps.h"
+
+namespace xrt {
+namespace {
+
+constexpr Index kBlockRows = 192;
+constexpr Index kBlockBytes = 1024;  // of a block's row
+
+// As many equal parts as `most` asks for, each a multiple of `step`.
+Index part_size(Index total, Index most, Index step) {
+  return round_up(ceil_div(total, ceil_div(total, most)), step);
+}
+
+}  // namespace
+
+void ProductStep::run(Execution& execution, const Operands& operands) const {
+  const int rank = operands.rank();
+  const int a = operands.count() - 2;
+  const int b = a + 1;
+  const Index item = epilogue_.ports[0].item;
+  const Axis n = operands.axis(rank - 2);
+  const Axis depth = operands.axis(rank - 1);
+  // Batches that share b are just more rows.
+  Axes batches = operands.axes(0, rank - 2);
+  const Axis m =
+      batches.rank() > 0 && batches.back().strides[b] == 0 ? batches.pop({}) : operands.unit_axis();
+  const Index count = batches.size();
+  if (count == 0 || m.extent == 0 || n.extent == 0) return;
+
+  const Panels panels(*epilogue_.backend, item);
+  const double results = static_cast<double>(m.extent) * static_cast<double>(n.extent);
+  // With few rows, the time goes to reading b.
+  const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
+  const double each =
+      panels.nanoseconds(rows_cost * static_cast<double>(n.extent) * static_cast<double>(depth.extent)) +
+      results * epilogue_.nanoseconds + 50;
+  const int threads = threads_for(each * static_cast<double>(count), execution.threads);
+  const Index tile_rows = epilogue_.backend->product_rows;
+  Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
+  Index block_cols = part_size(n.extent, kBlockBytes / item, panels.width());
+  // Share out the larger operand, so that each thread reads only its part of it.
+  const auto tasks = [&] { return count * ceil_div(m.extent, block_rows) * ceil_div(n.extent, block_cols); };
+  while (threads > 1 && tasks() % threads != 0 && tasks() < Index{8} * threads) {
+    const bool may_narrow = block_cols > panels.width();
+    if (may_narrow && (block_cols > block_rows || block_rows <= tile_rows)) {
+      block_cols -= panels.width();
+    } else if (block_rows > tile_rows) {
+      block_rows -= tile_rows;
+    } else {
+      break;
+    }
+  }
+  const Index row_blocks = ceil_div(m.extent, block_rows);
+  const Index col_blocks = ceil_div(n.extent, block_cols);
+  const bool rows_outermost = m.extent >= n.extent;
+
+  const auto run_block = [&](Worker& worker, Index task, const std::byte* packed) {
+    Index indices[kMaxRank];
+    batches.unravel(task / (row_blocks * col_blocks), indices);
+    const Index within = task % (row_blocks * col_blocks);
+    const Index first_row = (rows_outermost ? within / col_blocks : within % row_blocks) * block_rows;
+    const Index first_col = (rows_outermost ? within % col_blocks : within / row_blocks) * block_cols;
+    const Index rows = std::min(block_rows, m.extent - first_row);
+    const Index cols = std::min(block_cols, n.extent - first_col);
+    const auto corner = [&](int k) {
+      return operands.data(k) + batches.offset(indices, k) + first_row * m.strides[k] +
+             first_col * n.strides[k];
+    };
+    const Index pitch = panels.pitch(cols);
+    const Block product{worker.product.reserve(rows * pitch), pitch, item};
+    Panels::Right right{{corner(b), depth.strides[b], n.strides[b]}};
+    if (packed != nullptr) {
+      right = {{const_cast<std::byte*>(packed) + first_col * item * depth.extent, 0, 0},
+               depth.extent,
+               n.extent - first_col};
+    }
+    panels.multiply(product, {corner(a), m.strides[a], depth.strides[a]}, right, rows, depth.extent, cols,
+                    worker.left, worker.right);
+
+    Operands& block = worker.operands;
+    block.resize(2, a);
+    block.extent(0) = rows;
+    block.extent(1) = cols;
+    for (int k = 0; k < a; ++k) {
+      block.data(k) = k == 0 ? product.data : corner(k);
+      block.stride(0, k) = k == 0 ? product.row : m.strides[k];
+      block.stride(1, k) = k == 0 ? product.col : n.strides[k];
+    }
+    worker.tiling.plan(epilogue_, block, 1, true);
+    worker.cursor.open(worker.tiling, execution.registers.data());
+    worker.cursor.run_tiles(0, worker.tiling.outer.size());
+  };
+
+  // A b that several blocks of rows read is packed once for them all.
+  const bool pack_first = !packed_ && row_blocks > 1 && (count == 1 || each > 200e3);
+  const Index together = pack_first ? 1 : count;
+  for (Index batch = 0; batch < count; batch += together) {
+    std::byte* packed = packed_ ? operands.data(b) : nullptr;
+    if (pack_first) {
+      Index indices[kMaxRank];
+      batches.unravel(batch, indices);
+      std::byte* source = operands.data(b) + batches.offset(indices, b);
+      packed = execution.shared.reserve(panels.packed_bytes(depth.extent, n.extent));
+      const double cost = 0.05 * static_cast<double>(panels.packed_bytes(depth.extent, n.extent));
+      execution.share(ceil_div(n.extent, panels.width()), cost, [&](Worker&, Index begin, Index end) {
+        const Index first = begin * panels.width();
+        panels.pack(packed + first * item * depth.extent,
+                    {source + first * n.strides[b], depth.strides[b], n.strides[b]}, depth.extent,
+                    std::min(end * panels.width(), n.extent) - first);
+      });
+    }
+    const Index blocks = row_blocks * col_blocks;
+    execution.share(together * blocks, each * static_cast<double>(together),
+                    [&](Worker& worker, Index begin, Index end) {
+                      for (Index task = begin; task < end; ++task)
+                        run_block(worker, batch * blocks + task, packed);
+                    });
+  }
+}
+
+}  // namespace xrt

@@ -1,0 +1,134 @@
+// What each kind of stage does with a tile.
+#include <cstring>
+
+#include "runtime/cursor.h"
+#include "runtime/step.h"
+
+namespace xrt {
+
+void Cursor::run(const Stage& stage) {
+  if (stage.per_row) return run_flat(stage, rows_ * stage.item);
+  if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
+  const auto move = [&](Index rows) {
+    for (const int k : stage.reads) ports_[k].data += rows * pitch(k, stage.item);
+    for (const int k : stage.writes) ports_[k].data += rows * pitch(k, stage.item);
+  };
+  for (Index r = 0; r < rows_; ++r, move(1)) run_flat(stage, width_ * stage.item);
+  move(-rows_);
+}
+
+// The last, partial strip of an operand in memory goes through its buffer.
+void Cursor::run_flat(const Stage& stage, Index bytes) {
+  const Index whole = bytes & -backend_->strip_bytes();
+  const Index rest = bytes - whole;
+  if (whole > 0) backend_->run(stage.code.data(), ports_.data(), 0, whole, kStripVectors);
+  if (rest == 0) return;
+  const auto in_memory = [&](int k) { return !tiling_->routes[k].buffered && tiling_->routes[k].mode < 0; };
+  const auto park = [&](int k) { parked_[k] = std::exchange(ports_[k], {buffer(k), kStrip}); };
+  for (const int k : stage.reads) {
+    if (!in_memory(k)) continue;
+    backend_->fill_strip(buffer(k), ports_[k].data + whole, rest);
+    park(k);
+  }
+  for (const int k : stage.writes) {
+    if (in_memory(k)) park(k);
+  }
+  const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
+  backend_->run(stage.code.data(), ports_.data(), whole, bytes, ((rest - 1) >> shift) + 1);
+  for (const int k : stage.reads) {
+    if (in_memory(k)) ports_[k] = parked_[k];
+  }
+  for (const int k : stage.writes) {
+    if (!in_memory(k)) continue;
+    ports_[k] = parked_[k];
+    backend_->drain_strip(ports_[k].data + whole, buffer(k), rest);
+  }
+}
+
+void Cursor::cast(const Stage& stage) const {
+  const Block from = seen(stage.reads[0], stage.source_item);
+  const Block to = seen(stage.writes[0], stage.item);
+  if (stage.per_row) return stage.cast(to.data, from.data, rows_);
+  if (from.row == width_ * from.col && to.row == width_ * to.col)
+    return stage.cast(to.data, from.data, rows_ * width_);
+  for (Index r = 0; r < rows_; ++r) stage.cast(to.data + r * to.row, from.data + r * from.row, width_);
+}
+
+void Cursor::reduce(const Stage& stage, int reduction) const {
+  const Reducer& reducer = *stage.reducer;
+  const Block in = seen(stage.reads[0], stage.item);
+  if (tiling_->order == Order::by_columns)
+    return reducer.feed(stack(reduction), position_, in.data, in.row, rows_, cols_);
+  if (tiling_->order == Order::long_rows) {
+    const Index runs = in.row == cols_ * in.col ? 1 : rows_;
+    for (Index r = 0; r < runs; ++r) {
+      reducer.feed(stack(reduction), position_ + r * cols_, in.data + r * in.row, in.col,
+                   runs == 1 ? rows_ * cols_ : cols_, 1);
+    }
+    return;
+  }
+  std::byte* out = ports_[stage.writes[0]].data;
+  if (width_ == 0 || width_ >= 12 || rows_ < 32 || tiling_->loop->row_axes == 0) {
+    return reducer.rows(out, in.data, in.row, rows_, width_);
+  }
+  // Short rows fill no vector, so turn the tile and reduce its columns.
+  std::byte* turned = scratch_.data() + tiling_->spare;
+  backend_->mover(in.col).copy({turned, rows_ * in.col, in.col}, {in.data, in.col, in.row}, width_, rows_,
+                               false);
+  reducer.fold(turned, width_, rows_);
+  std::memcpy(out, turned, rows_ * in.col);
+}
+
+void Cursor::spread(const Stage& stage) {
+  std::byte* values = ports_[stage.reads[0]].data;
+  const int port = stage.writes[0];
+  if (!tiling_->routes[port].buffered) {
+    ports_[port].data = values;
+    return;
+  }
+  backend_->mover(stage.item).copy(seen(port, stage.item), {values, stage.item, 0}, rows_, width_, false);
+}
+
+void Cursor::gather(const Stage& stage) const {
+  const Index length = registers_[stage.length];
+  const Index stride = registers_[stage.stride];
+  const Block tile = seen(stage.writes[0], stage.item);
+  const Index cols = cols_;
+  const auto copy = [&]<class T>() {
+    for (Index s = 0; s < tiling_->segments; ++s) {
+      const Block table = in_memory(stage.reads[0], s);
+      const Block index = in_memory(stage.reads[1], s);
+      for (Index r = 0; r < rows_; ++r) {
+        T* out = reinterpret_cast<T*>(tile.data + r * tile.row) + s * cols;
+        const auto source = [&](Index c) {
+          const Index wanted = *reinterpret_cast<const Index*>(index.data + r * index.row + c * index.col);
+          return table.data + r * table.row + c * table.col +
+                 checked_index(wanted, length, stage.tag) * stride;
+        };
+        if (index.col == 0 && table.col == sizeof(T) && cols >= 4) {
+          std::memcpy(out, source(0), cols * sizeof(T));
+        } else {
+          for (Index c = 0; c < cols; ++c) out[c] = *reinterpret_cast<const T*>(source(c));
+        }
+      }
+    }
+  };
+  for_each_type(Unsigned{}, [&]<class T>() {
+    if (stage.item == sizeof(T)) copy.template operator()<T>();
+  });
+}
+
+// The operand has strides of one byte from a made-up origin, so its addresses are its values.
+void Cursor::iota(const Stage& stage) const {
+  const Block tile = seen(stage.writes[0], stage.item);
+  for (Index s = 0; s < tiling_->segments; ++s) {
+    const Block counter = in_memory(stage.reads[0], s);
+    for (Index r = 0; r < rows_; ++r) {
+      Index* out = reinterpret_cast<Index*>(tile.data + r * tile.row) + s * cols_;
+      Index value = reinterpret_cast<std::intptr_t>(counter.data) - Access::kCounterOrigin + r * counter.row;
+      for (Index c = 0, cols = cols_; c < cols; ++c, value += counter.col) out[c] = value;
+    }
+  }
+}
+
+}  // namespace xrt

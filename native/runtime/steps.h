@@ -1,0 +1,91 @@
+// The kinds of step. Each says which axes and operands it expects.
+#pragma once
+
+#include "runtime/execution.h"
+
+namespace xrt {
+
+// The loop's axes, and its ports that are in memory.
+class FusedStep final : public Step {
+ public:
+  FusedStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop loop)
+      : Step(std::move(shape), std::move(accesses)), loop_(std::move(loop)) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  Loop loop_;
+};
+
+// Axes (..., along); operands in, out.
+class AxisStep final : public Step {
+ public:
+  AxisStep(std::vector<Reg> shape, std::vector<Access> accesses, AxisKernel kernel)
+      : Step(std::move(shape), std::move(accesses)), kernel_(kernel) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  AxisKernel kernel_;
+};
+
+enum class Update : std::uint8_t { replace, add, multiply, minimum, maximum };
+
+// Axes (update, ...); operands updates, index, target. The target's first stride is for its indexed axis.
+class ScatterStep final : public Step {
+ public:
+  ScatterStep(std::vector<Reg> shape, std::vector<Access> accesses, DType dtype, Update update, Reg length,
+              int tag)
+      : Step(std::move(shape), std::move(accesses)),
+        dtype_(dtype),
+        update_(update),
+        length_(length),
+        tag_(tag) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  DType dtype_;
+  Update update_;
+  Reg length_;
+  int tag_;
+};
+
+// One int64 operand, which is a fault unless it is the largest there is.
+class CheckStep final : public Step {
+ public:
+  CheckStep(std::vector<Reg> shape, std::vector<Access> accesses, int tag)
+      : Step(std::move(shape), std::move(accesses)), tag_(tag) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  int tag_;
+};
+
+// Axes (..., m, n, depth); operands: the epilogue's, of which the first is the product itself; then a, b.
+class ProductStep final : public Step {
+ public:
+  ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, bool packed)
+      : Step(std::move(shape), std::move(accesses)), epilogue_(std::move(epilogue)), packed_(packed) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  Loop epilogue_;
+  bool packed_;  // b is one matrix, in panels
+};
+
+// Axes (..., queries, keys, depth, value depth); operands q, k, v, out, scale and perhaps a bias.
+class AttentionStep final : public Step {
+ public:
+  struct Options {
+    const Backend* backend;
+    int item;
+    Reg diagonal;  // or -1
+    bool nan_as_zero;
+  };
+  AttentionStep(std::vector<Reg> shape, std::vector<Access> accesses, Options options)
+      : Step(std::move(shape), std::move(accesses)), options_(options) {}
+  void run(Execution& execution, const Operands& operands) const override;
+
+ private:
+  Options options_;
+};
+
+}  // namespace xrt

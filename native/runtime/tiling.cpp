@@ -1,0 +1,260 @@
+#include "runtime/tiling.h"
+
+#include <limits>
+
+namespace xrt {
+namespace {
+
+constexpr Index kTileBytes = 8 << 10;          // several tiles fit the first-level cache
+constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
+constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
+constexpr Index kUncachedFrom = 8 << 20;       // a result that would only push the inputs out of the last
+constexpr Index kMostFolded = 256;
+
+}  // namespace
+
+bool Tiling::plan(const Loop& planned, const Operands& bound, int available, bool in_cache) {
+  loop = &planned;
+  operands = &bound;
+  Axes kept(bound.count());
+  reduced.reset(bound.count());
+  for (int i = 0; i < bound.rank(); ++i)
+    ((loop->row_axes >> i & 1) != 0 ? reduced : kept).push(bound.axis(i));
+  length = reduced.size();
+  const Index count = kept.size();
+  if (count == 0) return false;
+  nanoseconds = static_cast<double>(count) * static_cast<double>(length) * loop->nanoseconds;
+  threads = threads_for(nanoseconds, available);
+  if (kept.rank() > 1) {
+    kept.follow(loop->leader);
+    kept.merge();
+  }
+  order = Order::tiles;
+  segments = 1;
+  transposing_ = false;
+  if (loop->row_axes == 0 && !loop->needs_whole_rows) {
+    shape_map(kept);
+  } else {
+    shape_reduction(kept);
+  }
+  size_tiles(choose_routes(in_cache || count * length < kUncachedFrom / loop->widest));
+  count_tiles(kept);
+  lay_out_scratch();
+  return true;
+}
+
+// An axis along which some operand is adjacent while the columns jump through it.
+int Tiling::crossing_axis(const Axes& axes) const {
+  for (int k = 0; k < operands->count(); ++k) {
+    const PortSpec& port = loop->ports[k];
+    if (port.role == Role::raw || std::abs(cols.strides[k]) <= Index{4} * port.item) continue;
+    for (int i = axes.rank() - 1; i >= 0; --i) {
+      if (std::abs(axes[i].strides[k]) == port.item) return i;
+    }
+  }
+  return -1;
+}
+
+void Tiling::shape_map(Axes& kept) {
+  cols = kept.pop(operands->unit_axis());
+  tile_cols = cols.extent;
+  if (const int across = cols.extent >= 16 ? crossing_axis(kept) : -1; across >= 0) {
+    transposing_ = true;
+    rows = kept.take(across);
+    return;
+  }
+  int first = kept.rank();
+  for (Index width = cols.extent; first > 1 && width * kept[first - 1].extent <= kMostFolded; --first) {
+    width *= kept[first - 1].extent;
+  }
+  if (first < kept.rank()) {
+    Axes folded(operands->count());
+    while (first < kept.rank()) folded.push(kept.take(first));
+    fold_segments(folded);
+  }
+  rows = kept.pop(operands->unit_axis());
+}
+
+void Tiling::shape_reduction(Axes& kept) {
+  const Axis unit = operands->unit_axis();
+  if (reduced.rank() > 1) {
+    reduced.follow(loop->leader);
+    reduced.merge();
+  }
+  if (!loop->needs_whole_rows && length > 1) {
+    const Index across = kept.rank() > 0 ? std::abs(kept.back().strides[loop->leader]) : 0;
+    const Index longest =
+        (loop->stages.size() == 1 && reduced.rank() == 1 ? 16 : 2) * kTileBytes / loop->widest;
+    if (across != 0 && across < std::abs(reduced.back().strides[loop->leader])) {
+      order = Order::by_columns;
+      cols = kept.pop(unit);
+      rows = reduced.pop(unit);
+      tile_cols = ceil_div(cols.extent, ceil_div(cols.extent, kColumnBytes / loop->widest));
+      if (tile_cols < cols.extent) tile_cols = round_up(tile_cols, kColumnBytes / 4 / loop->widest);
+      return;
+    }
+    if (length > longest) {
+      order = Order::long_rows;
+      cols = reduced.pop(unit);
+      rows = reduced.pop(unit);
+      tile_cols = cols.extent;
+      return;
+    }
+  }
+  cols = length == 0 ? Axis{0, unit.strides} : reduced.pop(unit);
+  tile_cols = cols.extent;
+  if (length > 0 && reduced.rank() > 0) fold_segments(reduced);
+  const int across = crossing_axis(kept);
+  transposing_ = across >= 0 && length <= kTileBytes;
+  rows = transposing_ ? kept.take(across) : kept.pop(unit);
+}
+
+void Tiling::fold_segments(const Axes& folded) {
+  segments = folded.size();
+  offsets.resize(segments * operands->count());
+  for (int k = 0; k < operands->count(); ++k) {
+    Index* table = offsets.data() + k * segments;
+    table[0] = 0;
+    Index done = 1;
+    for (int i = folded.rank() - 1; i >= 0; done *= folded[i--].extent) {
+      for (Index s = done; s < done * folded[i].extent; ++s)
+        table[s] = table[s - done] + folded[i].strides[k];
+    }
+  }
+}
+
+// Returns whether any stage needs a buffer as large as the tile.
+bool Tiling::choose_routes(bool in_cache) {
+  const Index strip = loop->backend->strip_bytes();
+  const Index bytes = segments * tile_cols * loop->widest;
+  const bool whole_cols = tile_cols == cols.extent;
+  row_by_row = rows.extent == 1 || !whole_cols || bytes >= 4 * strip || (bytes & (strip - 1)) == 0 ||
+               (transposing_ && bytes > strip) || loop->stages.empty();
+  uncached = !in_cache;
+  if (routes.size() < loop->ports.size()) routes.resize(loop->ports.size());
+  bool any_buffered = false;
+  for (int k = 0; k < std::ssize(loop->ports); ++k) {
+    const PortSpec& port = loop->ports[k];
+    Route& route = routes[k];
+    route = {0, 0, Route::kPacked, 0, -1, kStream, false, true};
+    if (port.role > Role::raw) {
+      const bool splat =
+          port.role == Role::constant || (port.role == Role::spread && row_by_row && port.may_splat);
+      route.mode = splat ? kScalar : port.role == Role::temporary ? kStrip : kStream;
+      route.buffered = route.mode == kStream;
+      if (!route.buffered) route.pitch = port.role == Role::spread ? port.item : 0;
+      any_buffered |= route.buffered;
+      continue;
+    }
+    route.row = rows.strides[k];
+    route.col = cols.extent <= 1 ? port.item : cols.strides[k];
+    if (port.per_row) {
+      route.buffered = order == Order::tiles && route.row != port.item;
+      continue;
+    }
+    for (Index s = 1; s < segments && route.even; ++s)
+      route.even = offsets[k * segments + s] == s * tile_cols * route.col;
+    if (port.role == Role::raw) continue;
+    const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
+    if (route.even && rows_follow && (route.col == port.item || (route.col == 0 && port.may_splat))) {
+      route.pitch = route.row;
+      route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
+      continue;
+    }
+    route.buffered = any_buffered = true;
+    if (!route.even && port.role == Role::load && tile_cols * port.item < 32) {
+      route.picks = std::ssize(offsets);
+      offsets.resize(route.picks + segments * tile_cols);
+      Index* pick = offsets.data() + route.picks;
+      for (Index s = 0; s < segments; ++s) {
+        for (Index c = 0; c < tile_cols; ++c) *pick++ = offsets[k * segments + s] + c * route.col;
+      }
+    }
+  }
+  return any_buffered;
+}
+
+void Tiling::size_tiles(bool buffered) {
+  const int shift = std::countr_zero(static_cast<unsigned>(loop->widest));
+  const Index strip = loop->backend->strip_bytes() >> shift;
+  const bool copies = loop->stages.empty() && !routes[1].buffered;
+  Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
+  if (threads > 1 && order == Order::tiles && capacity > kTileBytes >> shift) {
+    const Index share = rows.extent * segments * cols.extent / (Index{4} * threads);
+    capacity = std::min(capacity, std::max(round_up(share, strip), kTileBytes >> shift));
+  }
+  const bool may_cut =
+      order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
+  if (transposing_) {
+    const Index fewest_rows = std::min(rows.extent, std::max<Index>(128 >> shift, 16));
+    if (may_cut && row_by_row)
+      tile_cols = std::min(tile_cols, std::max(capacity / fewest_rows / strip, Index{1}) * strip);
+    capacity = std::max(capacity, segments * tile_cols * fewest_rows);
+  } else if (may_cut && tile_cols > capacity) {
+    tile_cols = capacity;
+  }
+  const Index width = std::max<Index>(segments * tile_cols, 1);
+  tile_rows = rows.extent * width <= capacity ? rows.extent : std::max<Index>(capacity / width, 1);
+  // Whole strips, whole squares of a transposition and whole rounds of a reduction's lanes.
+  if (tile_rows < rows.extent && tile_rows > 32)
+    tile_rows -= tile_rows % (tile_rows > strip ? std::max<Index>(strip, 32) : 32);
+}
+
+void Tiling::count_tiles(const Axes& kept) {
+  const int count = operands->count();
+  outer.reset(count);
+  for (int i = 0; i < kept.rank(); ++i) outer.push(kept[i]);
+  row_axis = col_axis = -1;
+  const bool cut_rows = order == Order::tiles && tile_rows < rows.extent;
+  const bool cut_cols = order != Order::long_rows && tile_cols < cols.extent;
+  if (!cut_rows && !cut_cols && outer.rank() <= 1) return;
+  if (std::ssize(tile_strides_) < Index{2} * count) tile_strides_.resize(Index{2} * count);
+  Index* row_strides = tile_strides_.data();
+  Index* col_strides = row_strides + count;
+  for (int k = 0; k < count; ++k) {
+    row_strides[k] = rows.strides[k] * tile_rows;
+    col_strides[k] = cols.strides[k] * tile_cols;
+  }
+  if (cut_rows) outer.push({ceil_div(rows.extent, tile_rows), row_strides});
+  if (cut_cols) outer.push({ceil_div(cols.extent, tile_cols), col_strides});
+  // Innermost goes the axis along which some operand stays closest, while its lines are still cached.
+  outer.sort_descending([&](const Axis& axis) {
+    Index nearest = std::numeric_limits<Index>::max();
+    for (int k = 0; k < count; ++k) {
+      const bool fills_tile = cols.strides[k] != 0 && (rows.strides[k] != 0 || rows.extent == 1);
+      if (axis.strides[k] != 0 && fills_tile) nearest = std::min(nearest, std::abs(axis.strides[k]));
+    }
+    return nearest;
+  });
+  for (int i = 0; i < outer.rank(); ++i) {
+    if (outer[i].strides == row_strides) row_axis = i;
+    if (outer[i].strides == col_strides) col_axis = i;
+  }
+}
+
+void Tiling::lay_out_scratch() {
+  // A run may pass a buffer's end by a strip. The extra line keeps buffers out of each other's cache sets.
+  const Index margin = loop->backend->strip_bytes() + kCacheLine;
+  const Index elements = tile_rows * segments * tile_cols;
+  if (elements > std::numeric_limits<Index>::max() >> 20) throw std::bad_alloc();
+  const auto lines = [](Index bytes) { return (bytes + kCacheLine - 1) & -kCacheLine; };
+  scratch_bytes = 0;
+  for (int k = 0; k < std::ssize(loop->ports); ++k) {
+    const PortSpec& port = loop->ports[k];
+    if (port.role == Role::constant) continue;
+    routes[k].buffer = scratch_bytes;
+    scratch_bytes +=
+        margin + (routes[k].buffered ? lines((port.per_row ? tile_rows : elements) * port.item) : 0);
+  }
+  spare = scratch_bytes;
+  if (order != Order::tiles) {
+    const Index depth = std::bit_width(static_cast<std::uint64_t>(length / kReduceChunk)) + 1;
+    stack_bytes = lines(depth * kReduceLanes * (order == Order::by_columns ? tile_cols : 1) * loop->widest);
+    for (const Stage& stage : loop->stages)
+      scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
+  } else if (loop->row_axes != 0 && length < kReduceLanes) {
+    scratch_bytes += elements * loop->widest;
+  }
+}
+
+}  // namespace xrt

@@ -1,0 +1,79 @@
+// How a loop covers its operands in one call. Strides are known only now, so this is chosen on
+// every call, in a few dozen nanoseconds.
+#pragma once
+
+#include "runtime/axes.h"
+#include "runtime/loop.h"
+#include "runtime/memory.h"
+
+namespace xrt {
+
+enum class Order : std::uint8_t {
+  tiles,       // tiles are independent; with reductions, each holds whole rows
+  long_rows,   // each reduction takes many tiles
+  by_columns,  // a tile's columns are separate reductions, and its rows are steps of them
+};
+
+// How a port meets its operand.
+struct Route {
+  static constexpr Index kPacked = -1;
+  Index row, col;  // the operand's strides within a tile
+  Index pitch;     // between the rows that stages see
+  Index buffer;    // its place in scratch
+  Index picks;     // its place among the element offsets, or -1
+  Mode mode;
+  bool buffered;  // copied to or from its buffer
+  bool even;      // one stride takes it through all segments
+};
+
+class Tiling {
+ public:
+  // Returns false if there is nothing to do.
+  bool plan(const Loop& loop, const Operands& operands, int threads, bool in_cache);
+
+  const Loop* loop = nullptr;
+  const Operands* operands = nullptr;
+  Order order = Order::tiles;
+  int threads = 1;
+  double nanoseconds = 0;
+
+  // A tile is tile_rows x (segments x tile_cols), where the segments are short inner axes.
+  Axis rows{}, cols{};
+  Index tile_rows = 0, tile_cols = 0, segments = 1;
+  bool row_by_row = false;  // otherwise stages see a tile as one run of elements
+  bool uncached = false;
+
+  Axes outer;                        // counts tiles, or else whole reductions
+  int row_axis = -1, col_axis = -1;  // which of them step over rows and columns
+  Axes reduced;                      // what the tiles of one reduction step over, besides `rows` and `cols`
+  Index length = 0;                  // of a reduction
+
+  std::vector<Route> routes;
+  std::vector<Index> offsets;  // of each segment for each operand; then the picks
+  Index scratch_bytes = 0;
+  Index stack_bytes = 0;  // for each reduction
+  Index spare = 0;        // the place in scratch of those stacks, or of a tile turned on its side
+
+ private:
+  void shape_map(Axes& kept);
+  void shape_reduction(Axes& kept);
+  void fold_segments(const Axes& folded);
+  [[nodiscard]] int crossing_axis(const Axes& axes) const;
+  bool choose_routes(bool in_cache);
+  void size_tiles(bool buffered);
+  void count_tiles(const Axes& kept);
+  void lay_out_scratch();
+
+  bool transposing_ = false;
+  std::vector<Index> tile_strides_;
+};
+
+// Below this, waking another thread costs more than it saves.
+inline constexpr double kNanosecondsPerThread = 1500;
+
+inline int threads_for(double nanoseconds, int available) {
+  return static_cast<int>(
+      std::clamp(nanoseconds / kNanosecondsPerThread, 1.0, static_cast<double>(available)));
+}
+
+}  // namespace xrt
