@@ -1,5 +1,6 @@
 """A CPU runtime for tensor graphs whose shapes change from call to call."""
 
+from xruntime.backends import backends as backends
 from xruntime.errors import DTypeError as DTypeError
 from xruntime.errors import Error as Error
 from xruntime.errors import GraphError as GraphError
@@ -11,5 +12,6 @@ from xruntime.graph.subgraph import Subgraph as Subgraph
 from xruntime.graph.subgraph import Tensor as Tensor
 from xruntime.onnx import load_onnx as load_onnx
 from xruntime.ops import *  # noqa: F403
+from xruntime.runtime import Runtime as Runtime
 
 __version__ = "0.1.0"

@@ -1,8 +1,12 @@
 """The exceptions that xruntime raises."""
 
+from typing import Any
+
 
 class Error(Exception):
     """Base of every xruntime exception."""
+
+    origin: Any = None  # the node that raised it in a run, until its message says so
 
 
 class ShapeError(Error, ValueError):

@@ -45,6 +45,9 @@ class SizeTable:
     def leaf(self, op: str, external: int, position: int, hint: int | None = None) -> Dim:
         return self._intern(op, (external, position), hint, natural=op == "dim")
 
+    def leaves(self) -> list[Size]:
+        return [size for size in self._sizes.values() if size.op in LEAVES]
+
     def make(self, op: str, *args: Dim, natural: bool = False) -> Dim:
         hints = [hint(arg) for arg in args]
         return self._intern(op, args, None if None in hints else _EVALUATE[op](*hints), natural=natural)

@@ -181,6 +181,11 @@ class Subgraph:
         self.nodes.append(node)
         self._writers.update(dict.fromkeys(node.outputs, node))
 
+    @property
+    def has_unchecked_writes(self) -> bool:
+        """Whether a node was defined before its operands were, so that its rule has not run."""
+        return any(slot not in self.values for slot in self._declared)
+
     def freeze(self) -> Definition:
         """What the subgraph holds now, checked and in order. Later edits do not touch it."""
         for slot in self._declared:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xruntime.errors import ShapeError
+from xruntime.errors import Error, ShapeError
 from xruntime.graph.array import Array
 from xruntime.graph.dtypes import BOOL, INT64, DType, NDArray
 from xruntime.graph.sizes import Dim, Shape, Size, SizeTable, key, resolve
@@ -158,7 +158,11 @@ def interpret(
                 arrays[id(value)] = inputs(value.index)
                 continue
             operands = [arrays[id(operand)] for operand in value.operands]
-            arrays[id(value)] = np.asarray(value.reference(value_of, *operands), value.dtype)
+            try:
+                arrays[id(value)] = np.asarray(value.reference(value_of, *operands), value.dtype)
+            except Error as error:
+                error.origin = value.origin
+                raise
             for operand in value.operands:
                 if last_reader[id(operand)] is value and id(operand) not in kept:
                     arrays.pop(id(operand), None)

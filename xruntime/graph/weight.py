@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import NDArray, as_dtype
+
+_tokens = itertools.count()
 
 
 def plain_array(source: Any) -> NDArray:
@@ -24,7 +27,7 @@ def plain_array(source: Any) -> NDArray:
 class Weight:
     """An immutable array that subgraphs, runtimes and their variants share, with what was derived from it."""
 
-    __slots__ = ("_array", "_restore", "derived", "dtype", "shape")
+    __slots__ = ("__weakref__", "_array", "_restore", "derived", "dtype", "shape", "token")
 
     def __init__(self, array: Any, *, copy: bool = True) -> None:
         array = plain_array(array)
@@ -33,6 +36,7 @@ class Weight:
         self._array: NDArray | None = np.array(array, self.dtype, copy=copy or None, order="C")
         self._restore: Callable[[], NDArray] | None = None
         self.derived: dict[Hashable, Any] = {}
+        self.token: Hashable = next(_tokens)  # names its values, also after it is gone
 
     @property
     def array(self) -> NDArray:

@@ -1,0 +1,64 @@
+"""Arrays that are not already what an input or an output was declared to be."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import DTypeError, ShapeError
+from xruntime.graph.dtypes import DType, NDArray
+from xruntime.graph.weight import plain_array
+
+
+def keeps_every_value(source: DType, target: DType) -> bool:
+    if source.kind in "iu" and target.kind == "f":
+        return 8 * source.itemsize - (source.kind == "i") <= np.finfo(target).nmant + 1
+    return source.kind in "biuf" and np.can_cast(source, target, "safe")
+
+
+def input_array(source: Any, dtype: DType, name: str) -> NDArray:
+    """An ndarray that converts to `dtype` with no loss. It shares the memory of a source that has any."""
+    if type(source) in (bool, int, float) or isinstance(source, (list, tuple, range)):
+        return _from_python(source, dtype, name)
+    array = _view(source, name)
+    if not keeps_every_value(array.dtype, dtype):
+        found = type(source).__name__ if array.dtype == object else array.dtype
+        raise DTypeError(f"input {name} was declared {dtype} but is {found}; convert it with astype(np.{dtype})")
+    return array
+
+
+def output_array(source: Any, dtype: DType, name: str) -> NDArray:
+    if not isinstance(source, np.ndarray) and not hasattr(source, "__dlpack__"):
+        raise DTypeError(f"output {name} needs an array to write into, not {type(source).__name__}")
+    array = _view(source, name)
+    if array.dtype.newbyteorder("=") != dtype:
+        raise DTypeError(f"output {name} is {dtype}, but its array is {array.dtype}")
+    if not array.flags.writeable:
+        raise ShapeError(f"the array for output {name} is read-only")
+    return array
+
+
+def _view(source: Any, name: str) -> NDArray:
+    try:
+        return plain_array(source)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise DTypeError(f"the {type(source).__name__} given for {name} cannot be used: {error}") from error
+
+
+def _from_python(source: Any, dtype: DType, name: str) -> NDArray:
+    try:
+        natural = np.asarray(source)
+    except ValueError as error:
+        raise ShapeError(f"input {name} is not rectangular: {error}") from None
+    whole = natural.dtype.kind in "biu" or all(isinstance(x, (int, np.integer)) for x in np.array(source, object).flat)
+    if not whole and (natural.dtype.kind != "f" or dtype.kind != "f"):
+        raise DTypeError(f"input {name} was declared {dtype}, but holds {natural.dtype} values")
+    if dtype.kind in "biu" and natural.size:
+        exact = natural if natural.dtype.kind in "biu" else np.array(source, object)
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if int(exact.min()) < low or int(exact.max()) > high:
+            raise DTypeError(f"input {name} holds an integer that does not fit its dtype, {dtype}")
+        return exact.astype(dtype)
+    with np.errstate(over="ignore"):
+        return natural.astype(dtype)

@@ -1,0 +1,116 @@
+"""A loop's terms as operations on lanes. Here bool disappears: in memory it is bytes, in registers a mask."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xruntime.compiler.fusion import Loop, Term
+from xruntime.graph.dtypes import BOOL, INT8, INT16, INT32, INT64, UINT8, DType
+from xruntime.graph.value import Constant
+from xruntime.primitives.maps import PREDICATES
+
+SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
+
+
+@dataclass(eq=False, slots=True)
+class Operation:
+    kind: str  # as a term's, but a "map" is either "run" (a functor on lanes of one width) or "cast"
+    dtype: DType  # that picks its kernel; the result is as wide
+    per_row: bool
+    args: tuple[Operation, ...] = ()
+    detail: Any = None  # a run's functor; a constant's bits; a cast's source dtype; else the term
+    is_mask: bool = False
+    depth: int = 0
+
+
+class Lanes:
+    def __init__(self, loop: Loop) -> None:
+        self._done: dict[Term, Operation] = {}
+        self._converted: dict[tuple[Operation, int], Operation] = {}
+        self._constants: dict[tuple[int, int], Operation] = {}
+        for term in loop.terms:
+            self._done[term] = self._lower(term)
+        self.stored = [self._plain(term) for term, _ in loop.stores]
+
+    def _constant(self, array: Any) -> Operation:
+        bits = int(array.view(f"u{array.itemsize}").item())
+        dtype = UINT8 if array.dtype == BOOL else array.dtype
+        return self._constants.setdefault((bits, array.itemsize), Operation("constant", dtype, False, (), bits))
+
+    def _run(self, functor: str, dtype: DType, per_row: bool, *args: Operation, is_mask: bool = False) -> Operation:
+        return Operation("run", dtype, per_row, args, functor, is_mask, 1 + max([arg.depth for arg in args]))
+
+    def _stage(self, kind: str, dtype: DType, per_row: bool, arg: Operation, detail: Any, level: bool) -> Operation:
+        if arg.kind == "constant":
+            arg = self._run("copy", arg.dtype, level, arg)
+        return Operation(kind, dtype, per_row, (arg,), detail, arg.is_mask and kind == "cast", arg.depth + 1)
+
+    def _resized(self, mask: Operation, width: int) -> Operation:
+        if mask.dtype.itemsize == width:
+            return mask
+        if (mask, width) not in self._converted:
+            source = SIGNED[mask.dtype.itemsize]
+            self._converted[mask, width] = self._stage("cast", SIGNED[width], mask.per_row, mask, source, mask.per_row)
+        return self._converted[mask, width]
+
+    def _mask(self, term: Term, width: int) -> Operation:
+        truth = self._done[term]
+        if truth.kind == "constant":
+            return self._constant(np.array(-(truth.detail != 0), SIGNED[width]))
+        if not truth.is_mask:
+            zero = self._constant(np.uint8(0))
+            tested = self._run("not_equal", UINT8, truth.per_row, truth, zero, is_mask=True)
+            truth = self._converted.setdefault((truth, 0), tested)
+        return self._resized(truth, width)
+
+    def _as_number(self, term: Term, dtype: DType) -> Operation:
+        one = self._constant(np.ones((), dtype))
+        return self._run("bitwise_and", SIGNED[dtype.itemsize], term.per_row, self._mask(term, dtype.itemsize), one)
+
+    def _plain(self, term: Term) -> Operation:
+        """As it would be in memory."""
+        operation = self._done[term]
+        if operation.is_mask:
+            return self._converted.setdefault((operation, -1), self._as_number(term, UINT8))
+        return operation
+
+    def _lower(self, term: Term) -> Operation:
+        dtype = UINT8 if term.dtype is BOOL else term.dtype
+        if term.kind == "map":
+            return self._map(term, dtype)
+        if term.kind == "same":
+            return self._done[term.args[0]]
+        if term.kind == "constant":
+            assert isinstance(term.value, Constant)
+            return self._constant(term.value.array.reshape(()))
+        if not term.args:
+            return Operation(term.kind, dtype, term.per_row, (), term)
+        return self._stage(term.kind, dtype, term.per_row, self._plain(term.args[0]), term, term.args[0].per_row)
+
+    def _map(self, term: Term, dtype: DType) -> Operation:
+        functor: str = term.value.functor  # type: ignore[attr-defined]
+        first, per_row = term.args[0], term.per_row
+        if functor == "copy":
+            return self._done[first]
+        if functor == "bitcast":
+            return self._plain(first)
+        if functor == "where":
+            choices = map(self._plain, term.args[1:])
+            return self._run("where", dtype, per_row, self._mask(first, dtype.itemsize), *choices)
+        if functor == "cast":
+            if first.dtype is BOOL:
+                return self._as_number(first, dtype)
+            if first.dtype.kind in "iu" and dtype.kind in "iu" and first.dtype.itemsize == dtype.itemsize:
+                return self._done[first]
+            return self._stage("cast", dtype, per_row, self._done[first], first.dtype, per_row)
+        args = [self._done[arg] for arg in term.args]
+        if first.dtype is BOOL:
+            width = min([arg.dtype.itemsize for arg in args if arg.is_mask], default=1)
+            masks = [self._mask(arg, width) for arg in term.args]
+            return self._run(functor, SIGNED[width], per_row, *masks, is_mask=True)
+        if functor == "multiply" and args[0] is args[1]:
+            functor, args = "square", args[:1]
+        return self._run(functor, first.dtype, per_row, *args, is_mask=functor in PREDICATES)

@@ -1,0 +1,1 @@
+"""From values to a schedule of steps, once for each variant. `pipeline.py` lists the passes."""

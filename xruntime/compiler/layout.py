@@ -1,0 +1,121 @@
+"""Where values live in memory, and views as strides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from xruntime.graph import sizes
+from xruntime.graph.sizes import Dim, Shape, Size, key, keys
+from xruntime.graph.value import Value
+from xruntime.graph.weight import Weight
+from xruntime.primitives.views import Broadcast, Region, Slice, Transpose
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    kind: str  # "external", "arena", "constant", "size" (one register) or "counter" (0, 1, 2, ...)
+    nbytes: Dim = 0
+    external: int = -1
+    weight: Weight | None = None
+    size: Dim = 0
+    offset: Dim = 0  # in the arena
+    value: Value | None = None
+    dense: Shape = ()  # an external's strides if it is C-contiguous
+    conditions: list[Dim] = field(default_factory=list)  # what must hold of its real strides
+
+
+@dataclass(eq=False, slots=True)
+class Layout:
+    """A strided view of a storage, in bytes."""
+
+    storage: Storage
+    shape: Shape
+    strides: Shape
+    offset: Dim = 0
+
+    def same_as(self, other: Layout) -> bool:
+        return keys((self.offset, *self.strides)) == keys((other.offset, *other.strides))
+
+    def along(self, axes: Sequence[int]) -> Layout:
+        return Layout(
+            self.storage, tuple([self.shape[i] for i in axes]), tuple([self.strides[i] for i in axes]), self.offset
+        )
+
+    def window(self, region: Region, shape: Shape) -> Layout:
+        offset = sum((start * stride for (start, _), stride in zip(region, self.strides, strict=True)), self.offset)
+        strides = tuple([step * stride for (_, step), stride in zip(region, self.strides, strict=True)])
+        return Layout(self.storage, shape, strides, offset)
+
+    def stretched(self, shape: Shape) -> Layout:
+        strides = [0 if key(dim) == 1 else stride for dim, stride in zip(self.shape, self.strides, strict=True)]
+        return Layout(self.storage, shape, tuple(strides), self.offset)
+
+    def reshaped(self, shape: Shape, *, commit: bool = True) -> Layout | None:
+        """None if strides cannot express it. Unless `commit`, an external's strides are left unconstrained."""
+        strides: list[Dim] = [0] * len(shape)
+        conditions = []
+        for old, new in axis_groups(self.shape, shape):
+            for outer, inner in zip(old, old[1:], strict=False):
+                step = self.strides[inner] * self.shape[inner]
+                if key(self.strides[outer]) != key(step):
+                    if key(self._if_dense(self.strides[outer])) != key(self._if_dense(step)):
+                        return None
+                    conditions.append(sizes.equal(self.strides[outer], step))
+            stride = self.strides[old[-1]] if old else 0
+            for axis in reversed(new):
+                strides[axis] = stride
+                if axis != new[0]:
+                    stride = stride * shape[axis]
+        if commit:
+            self.storage.conditions += conditions
+        return replace(self, shape=shape, strides=tuple(strides))
+
+    def viewed(self, view: Value, *, commit: bool = True) -> Layout | None:
+        if isinstance(view, Transpose):
+            return self.along(view.order)
+        if isinstance(view, Slice):
+            return self.window(view.region, view.shape)
+        return self.stretched(view.shape) if isinstance(view, Broadcast) else self.reshaped(view.shape, commit=commit)
+
+    def _if_dense(self, stride: Dim) -> Dim:
+        def substitute(part: Size, *args: Any) -> Dim:
+            if part.op == "stride":
+                return self.storage.dense[args[1]]
+            return sizes.resolve(part if part.op in sizes.LEAVES else sizes.rebuild(part, *args))
+
+        return sizes.fold(stride, {}, substitute) if self.storage.kind == "external" else stride
+
+
+def dense_strides(shape: Shape, item: int) -> Shape:
+    strides: list[Dim] = [item] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def long_axes(shape: Shape) -> list[int]:
+    """The axes that are not known to be 1."""
+    return [axis for axis, dim in enumerate(shape) if key(dim) != 1]
+
+
+def axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The finest runs of long axes that a reshape is known to turn into each other."""
+    sources, targets = long_axes(old), long_axes(new)
+    before, after = [old[axis] for axis in sources], [new[axis] for axis in targets]
+    if keys(before) == keys(after):
+        return [([source], [target]) for source, target in zip(sources, targets, strict=True)]
+    heads = {key(sizes.product(after[:j])): j for j in range(len(after) - 1, 0, -1)}
+    tails = {key(sizes.product(after[j:])): j for j in range(1, len(after))}
+    groups, i0, j0 = [], 0, 0
+    for i in range(1, len(before)):
+        j = heads.get(key(sizes.product(before[:i]))) or tails.get(key(sizes.product(before[i:])))
+        if j and j > j0:
+            groups.append((sources[i0:i], targets[j0:j]))
+            i0, j0 = i, j
+    return [*groups, (sources[i0:], targets[j0:])]
+
+
+def joins_axes(reshape: Value) -> bool:
+    return any(len(old) > 1 for old, _ in axis_groups(reshape.operands[0].shape, reshape.shape))

@@ -1,0 +1,87 @@
+"""What runtimes and compiled functions share: their options, and the making of a variant."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from xruntime import _native
+from xruntime.backends import backends, make_plan
+from xruntime.backends.plan import Plan
+from xruntime.errors import UnsupportedError
+from xruntime.graph.definition import Replay
+from xruntime.machine import default_threads
+from xruntime.nan_check import run_with_nan_checks
+
+Probe = tuple[str, int, Any]
+Variant = _native.Variant
+
+if TYPE_CHECKING:
+    _Base = _native.Engine
+else:
+    _Base = object
+
+
+class Options(_Base):
+    """A mixin for the native engines."""
+
+    def _configure(self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool) -> None:
+        usable = backends()
+        if backend is not None and backend not in usable:
+            raise UnsupportedError(f"backend {backend!r} is not usable on this CPU; choose from {usable}")
+        if threads is not None and operator.index(threads) < 1:
+            raise ValueError(f"threads must be at least 1, not {threads}")
+        self._asked = {"backend": backend, "threads": threads, "fuse": fuse}
+        self._backend = backend or usable[0]
+        self._threads = min(operator.index(threads), 1 << 16) if threads else default_threads()
+        self._nan_check = bool(nan_check)
+
+    @property
+    def backend(self) -> str:
+        return self._backend
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    @property
+    def nan_check(self) -> bool:
+        """Whether a NaN in an input or in any op's result raises `NaNError`."""
+        return self._nan_check
+
+    @nan_check.setter
+    def nan_check(self, enabled: bool) -> None:
+        if bool(enabled) != self._nan_check:
+            self._forget_variants()
+            self._nan_check = bool(enabled)
+
+    def _options(self) -> dict[str, Any]:
+        """As they were given, so that another machine may choose its own defaults."""
+        return {**self._asked, "nan_check": self._nan_check}
+
+    def _variant(
+        self, replay: Replay, probes: Sequence[Probe] = (), result: str | Callable[..., Any] = "tuple"
+    ) -> Variant:
+        checking = self._nan_check
+        if checking:
+            run_with_nan_checks(replay)
+        else:
+            replay.run()
+        outputs = [replay.bind(slot) for slot in replay.definition.outputs.values()]
+        plan = make_plan(self._backend, replay, outputs, fuse=bool(self._asked["fuse"]))
+        weak = [slot.weak for slot in replay.definition.inputs]
+        return Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
+
+    def _plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        return self._inspect(args, kwargs, False)[0]
+
+
+class Engine(Options, _native.Engine):
+    """Finds its inputs by probes. A subclass makes each variant in `_miss(args, kwargs)`."""
+
+    def __init__(
+        self, *, backend: str | None = None, threads: int | None = None, fuse: bool = True, nan_check: bool = False
+    ) -> None:
+        self._configure(backend, threads, fuse, nan_check)
+        _native.Engine.__init__(self, self._threads)

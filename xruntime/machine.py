@@ -1,0 +1,69 @@
+"""What the process may use: cores and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import math
+import os
+from collections.abc import Iterator
+
+from xruntime import _native
+
+
+def _cgroup_words(controller: str, name: str) -> Iterator[list[str]]:
+    """A control file's words, in this process's cgroup and each above it. Version 2 has no controller."""
+    with contextlib.suppress(OSError), open("/proc/self/cgroup") as groups:
+        for _, controllers, path in (line.rstrip("\n").split(":", 2) for line in groups):
+            parts = path.rstrip("/").split("/") if controller in controllers.split(",") else []
+            for depth in range(1, len(parts) + 1):
+                folder = f"/sys/fs/cgroup/{controller}{'/'.join(parts[:depth])}"
+                with contextlib.suppress(OSError), open(f"{folder}/{name}") as file:
+                    yield file.read().split()
+
+
+@functools.cache
+def _cpu_quota() -> float:
+    old = zip(_cgroup_words("cpu", "cpu.cfs_quota_us"), _cgroup_words("cpu", "cpu.cfs_period_us"), strict=False)
+    limits = [*_cgroup_words("", "cpu.max"), *[quota + period for quota, period in old]]
+    return min((int(quota) / int(period) for quota, period in limits if quota.isdigit()), default=math.inf)
+
+
+def default_threads() -> int:
+    """The least of the CPU affinity, the cgroup's quota and OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return max(1, int(min(cores, _cpu_quota(), int(asked) if asked.isdecimal() and int(asked) else math.inf)))
+
+
+def _memory_limit() -> int:
+    limits = [*_cgroup_words("", "memory.max"), *_cgroup_words("memory", "memory.limit_in_bytes")]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *[int(words[0]) for words in limits if words and words[0].isdigit()]])
+
+
+def _register_with_threadpoolctl() -> None:
+    import threadpoolctl
+
+    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
+        user_api = internal_api = "xruntime"
+        filename_prefixes = ("_native.",)
+        check_symbols = ("xruntime_thread_limit",)
+
+        def get_num_threads(self) -> int:
+            return min(_native.thread_limit(), default_threads())
+
+        def set_num_threads(self, num_threads: int) -> None:
+            # Restoring the default must not cap a runtime that was given more.
+            _native.set_thread_limit(num_threads if num_threads != default_threads() else 1 << 30)
+
+        def get_version(self) -> None:
+            return None
+
+    threadpoolctl.register(Controller)
+
+
+_native.set_memory_limit(_memory_limit())
+if importlib.util.find_spec("threadpoolctl"):
+    _register_with_threadpoolctl()

@@ -1,0 +1,208 @@
+"""A subgraph, ready to run. Calls and the lifecycle are native; here is what they do once, or on an error."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from xruntime import _native
+from xruntime.arrays import input_array, output_array
+from xruntime.engine import Options, Variant
+from xruntime.errors import GraphError, ShapeError, StateError
+from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.dtypes import NDArray
+from xruntime.graph.node import Slot, user_line
+from xruntime.graph.subgraph import Subgraph, Tensor
+from xruntime.graph.value import check_rank
+
+
+class _ValueNeededError(StateError):
+    """An input decides a shape, and the stepwise lifecycle has not been given its value."""
+
+
+class Runtime(Options, _native.Runtime):
+    """Runs a subgraph on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
+    `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
+
+    The tensors in `keep` become further outputs. Later edits to the subgraph do not touch it.
+    """
+
+    def __init__(
+        self,
+        graph: Subgraph,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        fuse: bool = True,
+        nan_check: bool = False,
+        keep: Iterable[Tensor | str] = (),
+    ) -> None:
+        if not isinstance(graph, Subgraph):
+            raise TypeError(f"Runtime takes a Subgraph, not {type(graph).__name__}")
+        definition = graph.freeze()
+        for tensor in keep:
+            slot = _find(definition, tensor)
+            name = slot.name if slot.name and slot.kind != "input" and slot.name not in definition.outputs else None
+            definition.outputs[name or f"kept{len(definition.outputs)}"] = slot
+        if not definition.outputs:
+            raise GraphError("the subgraph has no output; use g.output(...) or g.mark_output(...)")
+        self._configure(backend, threads, fuse, nan_check)
+        shapes = [slot.shape if all(type(s) is int for s in slot.shape) else None for slot in definition.inputs]
+        if not self._start(definition, shapes) and graph.has_unchecked_writes:
+            Replay(definition, None).run()
+
+    def _start(self, definition: Definition, shapes: Sequence[Any]) -> bool:
+        """Returns whether the starting shapes were enough for a plan."""
+        self._definition = definition
+        self._externals = [(slot.name, slot) for slot in definition.inputs] + list(definition.outputs.items())
+        positions: dict[Any, int] = {}
+        for index, (name, slot) in reversed(list(enumerate(self._externals))):
+            positions[name] = positions[slot] = index
+        pins = [
+            [s if type(s) is int else -1 for s in slot.shape] if slot.pinned else None for slot in definition.inputs
+        ]
+        dtypes = [slot.dtype for slot in definition.inputs]
+        inputs = list(zip(shapes, pins, dtypes, strict=True))
+        _native.Runtime.__init__(self, self._threads, inputs, len(definition.outputs), positions)
+        if None not in shapes:
+            with contextlib.suppress(_ValueNeededError):
+                self.reshape_runtime()
+                return True
+        return False
+
+    @property
+    def input_names(self) -> list[str]:
+        return [str(slot.name) for slot in self._definition.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._definition.outputs)
+
+    @property
+    def arena_bytes(self) -> int:
+        """The bytes that the stepwise plan needs for intermediates."""
+        plan, registers = self._planned()
+        return plan.value_of(registers)(plan.arena_bytes)
+
+    def _shape(self, tensor: Tensor | str) -> tuple[int, ...]:
+        if isinstance(tensor, Tensor) and tensor.slot.weight is not None:
+            return tensor.slot.weight.shape
+        plan, registers = self._planned()
+        known = isinstance(tensor, Tensor) and tensor.slot in plan.tensors
+        slot = tensor.slot if isinstance(tensor, Tensor) and known else _find(self._definition, tensor)
+        return tuple(map(plan.value_of(registers), plan.tensors[slot].shape))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        shapes = [self._input_shape(index) for index in range(len(self._definition.inputs))]
+        return _restore, (type(self), self._definition, self._options(), shapes)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{slot}: {slot.dtype} {list(slot.shape)}" for slot in self._definition.inputs)
+        return f"<Runtime ({inputs}) -> {self.output_names}, {self.backend}, threads={self.threads}>"
+
+    def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        def read(index: int) -> NDArray:
+            array, slot = arrays[index], self._definition.inputs[index]
+            if array is None:
+                raise _ValueNeededError(f"input {slot} decides a shape or an axis: give reshape_input its value=")
+            return array.astype(slot.dtype, copy=False)
+
+        for slot, shape in zip(self._definition.inputs, shapes, strict=True):
+            _check_input_rank(slot, shape)
+        try:
+            return self._variant(Replay(self._definition, shapes, read))
+        finally:
+            arrays.clear()
+
+    def _accept(self, index: int, source: Any, dtype: Any) -> NDArray:
+        convert = input_array if index < len(self._definition.inputs) else output_array
+        return convert(source, dtype, repr(self._externals[index][0]))
+
+    def _check_reshape(self, index: int, shape: Any, value: Any) -> tuple[tuple[int, ...], NDArray | None]:
+        slot = self._definition.inputs[index]
+        try:
+            sizes = tuple(map(operator.index, shape))
+        except TypeError:
+            raise ShapeError(f"the shape of input {slot} must be a list of integers, not {shape!r}") from None
+        _check_input_rank(slot, sizes)
+        if not all(0 <= size < 2**63 for size in sizes):
+            raise ShapeError(f"the shape {sizes} of input {slot} has a size out of range")
+        fits = len(sizes) == len(slot.shape) and all(
+            size == pin for size, pin in zip(sizes, slot.shape, strict=False) if isinstance(pin, int)
+        )
+        if slot.pinned and not fits:
+            raise ShapeError(f"input {slot} has shape {sizes}, but was declared {list(slot.shape)} at {slot.where}")
+        if value is None:
+            return sizes, None
+        array = np.array(self._accept(index, value, slot.dtype), slot.dtype)
+        if array.shape != sizes:
+            self._refuse_binding(index, array.shape, sizes)
+        return sizes, array
+
+    def _refuse_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
+        names = self.input_names
+        problems = [f"{len(args)} arrays were given"] if len(args) > len(names) else []
+        problems += [f"{name!r} is given twice" for name in names[: len(args)] if name in kwargs and name != "out"]
+        problems += [f"{name!r} is not an input" for name in kwargs if name not in (*names, "out")]
+        problems += [f"{name!r} is missing" for name in names[len(args) :] if name not in kwargs]
+        problem = "; ".join(problems) or f"out= needs one array for each of {self.output_names}"
+        raise _CallError(f"the inputs are {names}, but {problem} (at {user_line()})")
+
+    def _refuse_binding(self, index: int, found: tuple[int, ...], wanted: tuple[int, ...]) -> NoReturn:
+        name = self._externals[index][0]
+        raise ShapeError(f"the array for {name!r} has shape {found}, but {wanted} is needed (at {user_line()})")
+
+    def _refuse_tensor(self, tensor: Any, role: str) -> NoReturn:
+        name = tensor.slot if isinstance(tensor, Tensor) else repr(tensor)
+        raise GraphError(f"{name} is not {role} of this runtime (at {user_line()})")
+
+    def _refuse_setup(self, index: int, problem: str) -> NoReturn:
+        raise _SetupError(
+            f"setup needs one array for each input and output, but {self._externals[index][0]!r} {problem}"
+        )
+
+    def _refuse_unshaped(self, index: int) -> NoReturn:
+        slot = self._definition.inputs[index]
+        raise StateError(f"input {slot}, declared {list(slot.shape)}, has no shape yet: call reshape_input")
+
+    def _refuse_value(self, index: int) -> NoReturn:
+        slot = self._definition.inputs[index]
+        raise StateError(f"the array bound to {slot} no longer holds the value= that reshape_input was given")
+
+
+class _CallError(GraphError, TypeError):
+    """Arguments that do not match the inputs."""
+
+
+class _SetupError(GraphError, StateError):
+    """Bindings that do not match the externals."""
+
+
+def _restore(cls: type[Runtime], definition: Definition, options: dict[str, Any], shapes: list[Any]) -> Runtime:
+    runtime = cls.__new__(cls)
+    runtime._configure(**options)
+    with contextlib.suppress(ShapeError):  # if it was pickled between two calls of reshape_input
+        runtime._start(definition, shapes)
+    return runtime
+
+
+def _check_input_rank(slot: Slot, shape: tuple[int, ...]) -> None:
+    try:
+        check_rank(len(shape))
+    except ShapeError as error:
+        raise ShapeError(f"input {slot} has shape {shape}: {error}") from None
+
+
+def _find(definition: Definition, tensor: Tensor | str) -> Slot:
+    if isinstance(tensor, str) and tensor in definition.outputs:
+        return definition.outputs[tensor]
+    for slots in (definition.inputs, definition.outputs.values(), *[n.inputs + n.outputs for n in definition.nodes]):
+        for slot in slots:
+            if slot is tensor.slot if isinstance(tensor, Tensor) else slot.name == tensor:
+                return slot
+    name = tensor.slot if isinstance(tensor, Tensor) else repr(tensor)
+    raise GraphError(f"{name} is not a tensor of this runtime (at {user_line()})")
