@@ -1,15 +1,59 @@
-# Every target sets up what it needs in .venv, or in the virtual environment that is active.
+# Every target sets up what it needs: in the active virtual environment, or else in .venv.
 PYTHON ?= python3
 VENV ?= $(or $(VIRTUAL_ENV),.venv)
 BIN := $(abspath $(VENV))/bin
-BUILD ?= build/dev
 export PATH := $(BIN):$(PATH)
+export PYTHONPATH := $(CURDIR)
+export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: dev
+NATIVE := $(shell find native -name '*.h' -o -name '*.cpp')
+CONFIGURE = cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python \
+	-Dpybind11_DIR=$$(python -m pybind11 --cmakedir)
+group = $(VENV)/.xruntime-$(1)
 
-# Builds the extension into xruntime/. The lock lets several shells ask at once.
-dev:
-	@mkdir -p $(BUILD)
-	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release \
-		-DPython_EXECUTABLE=$(BIN)/python -Dpybind11_DIR=$$($(BIN)/python -m pybind11 --cmakedir)
-	flock $(BUILD) sh -c 'ninja -C $(BUILD) -j3 -k0 && cmake --install $(BUILD) --prefix .'
+.PHONY: demo test dev lint fuzz sanitize emulate bench clean
+
+demo: dev
+	python examples/reshape_and_rerun.py
+
+test: dev $(call group,test)
+	python -m pytest
+
+# Builds the extension into xruntime/.
+dev: $(call group,build)
+	test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev
+	flock build/dev sh -c 'cmake --build build/dev && cmake --install build/dev --prefix .'
+
+lint: dev $(call group,test) $(call group,lint)
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(NATIVE)
+	tools/tidy build/dev
+
+fuzz: dev $(call group,test)
+	XRT_FUZZ_EXAMPLES=20000 python -m pytest tests/runtime/test_stateful.py
+
+sanitize: $(call group,build) $(call group,test)
+	$(CONFIGURE) -B build/address -DXRT_SANITIZE=address,undefined
+	tools/sanitize build/address
+	$(CONFIGURE) -B build/thread -DXRT_SANITIZE=thread
+	tools/sanitize build/thread
+
+emulate: dev $(call group,test)
+	tools/emulate
+
+bench: dev $(call group,test) $(call group,bench)
+	python -m pip uninstall --quiet --yes openvino-telemetry
+	python benchmarks/all.py
+
+clean:
+	rm -rf build xruntime/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(call group,%): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

@@ -57,7 +57,7 @@ class Registers:
             self._from_strides.add(self.strides[args[0]] + args[1])
             return (self.strides[args[0]] + args[1],)
         if size.op == "element":
-            self.elements.append((self._fresh(), *args))
+            self.elements.append((self._fresh(), args[0], args[1]))
             return (self.elements[-1][0],)
         operands = [arg[0] if isinstance(arg, tuple) else self.unresolved(arg) for arg in args]
         if size.op == "sum":

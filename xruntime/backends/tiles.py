@@ -137,7 +137,7 @@ class TileProgram:
             elif operation not in seen:
                 seen.add(operation)
                 stack.append((operation, True))
-                stack += [(arg, False) for arg in sorted(reversed(operation.args), key=lambda arg: arg.depth)]
+                stack += [(arg, False) for arg in sorted(operation.args[::-1], key=lambda arg: arg.depth)]
         self._unread = {operation: len(readers) for operation, readers in self._readers.items()}
         return order
 
@@ -222,7 +222,7 @@ class TileProgram:
         return _handler(self._backend, functor or operation.detail, operation.dtype, form)
 
     def _takes_accumulator(self, reader: Operation, held: Operation | None) -> bool:
-        if self._through_memory(reader) or reader.args.count(held) != 1:  # type: ignore[arg-type]
+        if self._through_memory(reader) or reader.args.count(held) != 1:
             return False
         return reader.detail != "where" or reader.args[0] is held
 

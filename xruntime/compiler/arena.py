@@ -7,7 +7,6 @@ so a long chain of buffers costs a reshape no more than a short one.
 
 from __future__ import annotations
 
-import functools
 import heapq
 from typing import Any
 
@@ -77,7 +76,10 @@ def _largest_first(lifetimes: Lifetimes, room: dict[Storage, Dim]) -> Dim:
 
 
 def _highest(ends: list[Dim]) -> Dim:
-    return functools.reduce(sizes.maximum, {sizes.key(end): end for end in reversed(ends)}.values(), 0)
+    highest: Dim = 0
+    for end in {sizes.key(end): end for end in reversed(ends)}.values():
+        highest = sizes.maximum(highest, end)
+    return highest
 
 
 def _typical(size: Size, *args: int) -> int:

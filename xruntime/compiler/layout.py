@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,7 +58,7 @@ class Layout:
         strides: list[Dim] = [0] * len(shape)
         conditions = []
         for old, new in axis_groups(self.shape, shape):
-            for outer, inner in zip(old, old[1:], strict=False):
+            for outer, inner in itertools.pairwise(old):
                 step = self.strides[inner] * self.shape[inner]
                 if key(self.strides[outer]) != key(step):
                     if key(self._if_dense(self.strides[outer])) != key(self._if_dense(step)):

@@ -46,7 +46,7 @@ def merge_and_fold(roots: list[Value]) -> list[Value]:
         if isinstance(value, (Reshape, Broadcast)) and shape == keys(value.operands[0].shape):
             return value.operands[0]
         attributes = value.attributes()
-        name = (type(value), attributes, value.dtype, shape)
+        name: tuple[Any, ...] = (type(value), attributes, value.dtype, shape)
         first = seen.setdefault((*name, *map(id, value.operands)), value)
         if first is not value:
             return first

@@ -388,7 +388,7 @@ def broadcast_dims(a: Dim, b: Dim) -> Dim | None:
     if len(sizes) == 1:
         return b if sizes[0] is a else a
     parts = {key(p): p for s in sizes for p in (s.args if s.op == "broadcast" and len(s.args) < 8 else [s])}
-    return _make("broadcast", *[parts[name] for name in sorted(parts)], natural=True)  # type: ignore[type-var]
+    return _make("broadcast", *[parts[name] for name in sorted(parts)], natural=True)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

@@ -54,6 +54,6 @@ class Attention(Value):
         q, k, v, scale, *bias = (x.astype(FLOAT64) for x in operands)
         scores = q @ k.mT * scale + sum(bias)
         if self.diagonal is not None:
-            scores = np.where(np.tri(*scores.shape[-2:], value_of(self.diagonal), dtype=bool), scores, -np.inf)
+            scores = np.where(np.tri(q.shape[-2], k.shape[-2], value_of(self.diagonal), bool), scores, -np.inf)
         weights = softmax_reference(scores, -1)
         return (np.where(np.isnan(weights), 0, weights) if self.nan_as_zero else weights) @ v

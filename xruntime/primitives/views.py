@@ -74,7 +74,7 @@ def region_index(region: Region, shape: Shape, value_of: ValueOf) -> tuple[Any, 
 def permute(x: Value, order: Sequence[int]) -> Value:
     """`order` holds each axis once."""
     if isinstance(x, Transpose):
-        x, order = x.operands[0], [x.order[axis] for axis in order]
+        order, x = [x.order[axis] for axis in order], x.operands[0]
     return x if list(order) == sorted(order) else Transpose(x, tuple(order))
 
 

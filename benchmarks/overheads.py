@@ -1,0 +1,105 @@
+"""What a call, a reshape, a definition and the import cost, apart from the arithmetic."""
+
+import itertools
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+from timing import seconds
+
+import xruntime as xrt
+
+
+def seed(a, b, c):
+    return (a + b) * (a + c)
+
+
+def seed_runtime() -> xrt.Runtime:
+    g = xrt.Subgraph()
+    g.mark_output(seed(*(g.input(name, ["n"]) for name in "abc")), "y")
+    return xrt.Runtime(g)
+
+
+def chain(nodes: int, **options) -> xrt.Runtime:
+    g = xrt.Subgraph()
+    x = y = g.input("x", [8])
+    for i in range(nodes):
+        y = y + x if i % 2 else y * x
+    g.mark_output(y, "y")
+    return xrt.Runtime(g, **options)
+
+
+def stepwise(rt: xrt.Runtime, arrays: dict) -> None:
+    for name in "abc":
+        rt.reshape_input(name, arrays[name].shape)
+    rt.reshape_runtime()
+    rt.setup(arrays)
+    rt.invoke()
+
+
+def calls() -> None:
+    for count in (400, 4_000_000):
+        a, b, c, y = (np.ones(count, np.float32) for _ in range(4))
+        rt = seed_runtime()
+        ways = {
+            "NumPy": partial(seed, a, b, c),
+            "rt(a, b, c)": partial(rt, a, b, c),
+            "compiled function": partial(xrt.compile(seed), a, b, c),
+            "rt(a, b, c, out=y)": partial(rt, a, b, c, out=y),
+            "reshape, setup and invoke": partial(stepwise, rt, {"a": a, "b": b, "c": c, "y": y}),
+            "invoke": rt.invoke,
+        }
+        for name, call in ways.items():
+            print(f"{count} elements, {name}: {seconds(call, 0.3) * 1e9:,.0f} ns")
+
+
+def unseen_sizes() -> None:
+    rt, pool = seed_runtime(), np.ones(100_000, np.float32)
+    for centre in (400, 65_536):
+        rt(*[pool[:centre]] * 3)
+        stream = [[pool[:n]] * 3 for n in np.random.default_rng(0).permutation(range(centre - 150, centre + 150))]
+        passes = []
+        for _ in range(2):
+            for _ in range(1000):
+                rt(*[pool[:centre]] * 3)
+            start = time.perf_counter()
+            for arrays in stream:
+                rt(*arrays)
+            passes.append(time.perf_counter() - start)
+        print(f"sizes near {centre}, first call over repeat: {passes[0] / passes[1]:.2f}x")
+
+
+def reshapes() -> None:
+    for fuse in (True, False):
+        rt, shapes = chain(1000, fuse=fuse), itertools.cycle([(n,) for n in range(2, 400)])
+        taken = seconds(lambda rt=rt, shapes=shapes: (rt.reshape_input("x", next(shapes)), rt.reshape_runtime()))
+        print(f"reshape of 1,000 nodes, fuse={fuse}: {taken * 1e6:.2f} us")
+
+
+def definitions() -> None:
+    x = np.ones(8, np.float32)
+    print(f"definition to first result, seed graph: {seconds(lambda: seed_runtime()(x, x, x), 0.3) * 1e3:.2f} ms")
+    for nodes in (1000, 10_000, 100_000):
+        code = (
+            "import overheads, resource, time; peak = lambda: resource.getrusage(0).ru_maxrss / 1024;"
+            f"before, start = peak(), time.perf_counter(); overheads.chain({nodes})([1.0]*8);"
+            "print(f'{time.perf_counter() - start:.2f} s, {peak() - before:.0f} MB')"
+        )
+        print(f"definition to first result, {nodes} nodes: {fresh(code)}")
+
+
+def fresh(code: str) -> str:
+    command = [sys.executable, "-c", f"import sys; sys.path.append({sys.path[0]!r}); {code}"]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def imports() -> None:
+    code = "import numpy, time; start = time.perf_counter(); import xruntime; print(time.perf_counter() - start)"
+    print(f"import, beyond NumPy: {sorted(float(fresh(code)) for _ in range(7))[3] * 1e3:.0f} ms")
+
+
+if __name__ == "__main__":
+    for part in (calls, unseen_sizes, reshapes, definitions, imports):
+        part()

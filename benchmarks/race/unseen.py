@@ -1,0 +1,100 @@
+"""A second suite for the race, with formulas, dtypes and sizes that the first does not have."""
+
+import numpy as np
+from workloads import F32, F64, U8, Workload, _weights
+
+
+def polynomial(xp, x):
+    return ((((0.3 * x - 1.1) * x + 0.7) * x - 2.0) * x + 0.25) * x + 1.0
+
+
+def lerp_clamp(xp, a, b, t):
+    return xp.minimum(xp.maximum(a + (b - a) * t, -1.0), 1.0)
+
+
+def log_density(xp, x, mean, scale):
+    width = xp.abs(scale) + 0.5
+    z = (x - mean) / width
+    return -0.5 * z * z - xp.log(width)
+
+
+def gated(xp, x, gate):
+    return x * gate / (1.0 + xp.exp(0.0 - gate))
+
+
+def damped_wave(xp, t, phase):
+    return xp.exp(-0.3 * t) * xp.cos(7.0 * t + phase)
+
+
+def rms_norm(xp, x, gain):
+    return x / xp.sqrt(xp.mean(x * x, axis=-1, keepdims=True) + 1e-6) * gain
+
+
+def unit_vectors(xp, v):
+    return v / xp.sqrt(xp.mean(v * v, axis=-1, keepdims=True) * 3.0 + 1e-12)
+
+
+def standardise(xp, x):
+    d = x - xp.mean(x, axis=0, keepdims=True)
+    return d / xp.sqrt(xp.mean(d * d, axis=0, keepdims=True) + 1e-3)
+
+
+def class_softmax(xp, logits, prior):
+    return xp.softmax(logits * 2.0 + prior, axis=-1)
+
+
+def distances(xp, a, b):
+    d = a - b
+    return xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True))
+
+
+def blend(xp, front, back, alpha):
+    return xp.astype(front, F32) * alpha + xp.astype(back, F32) * (1.0 - alpha)
+
+
+def to_channels_last(xp, x, scale):
+    return xp.transpose(x, (0, 2, 3, 1)) * scale
+
+
+def split_heads(xp, x):
+    return xp.transpose(xp.reshape(x, (-1, 6, 40)), (1, 0, 2))
+
+
+def symmetrise(xp, x):
+    return (x + xp.transpose(x, (1, 0))) * 0.5
+
+
+def residual_block(xp, x, w1, b1, w2):
+    return x + xp.tanh(x @ w1 + b1) @ w2
+
+
+def strided(workload):
+    """The same workload on every other element of arrays twice as wide."""
+
+    class Strided(Workload):
+        def stream(self, size):
+            return [[np.repeat(x, 2, -1)[..., ::2] for x in call] for call in super().stream(size)]
+
+    return Strided(**vars(workload))
+
+
+WORKLOADS = {
+    "polynomial": Workload(polynomial, [(["n"], F64)], (300, 50_000, 6_000_000), 1e-9),
+    "lerp_clamp": Workload(lerp_clamp, [(["n", 37], F32), (["n", 37], F32), (["n", 1], F32)], (9, 1500, 250_000)),
+    "log_density": Workload(log_density, [(["n", 13], F64), ([13], F64), ([13], F64)], (25, 3000, 400_000), 1e-9),
+    "gated": Workload(gated, [(["n", 1000], F32)] * 2, (3, 100, 9000)),
+    "damped_wave": Workload(damped_wave, [(["n"], F32)] * 2, (700, 90_000, 9_000_000)),
+    "rms_norm": Workload(rms_norm, [(["n", 777], F32), ([777], F32)], (4, 150, 14_000)),
+    "unit_vectors": Workload(unit_vectors, [(["n", 3], F32)], (120, 25_000, 3_000_000)),
+    "standardise": Workload(standardise, [(["n", 50], F32)], (20, 2000, 200_000), 1e-3),
+    "class_softmax": Workload(class_softmax, [(["n", 7], F32), ([7], F32)], (50, 10_000, 1_000_000)),
+    "distances": Workload(distances, [(["n", 1, 5], F32), ([1, "n", 5], F32)], (14, 150, 1500)),
+    "blend": Workload(blend, [(["n", "n", 4], U8), (["n", "n", 4], U8), ([4], F32)], (14, 160, 1500), 1e-3),
+    "channels_last": Workload(to_channels_last, [(["n", 24, 15, 15], F32), ([24], F32)], (2, 24, 1800)),
+    "split_heads": Workload(split_heads, [(["n", 240], F32)], (5, 400, 40_000)),
+    "symmetrise": Workload(symmetrise, [(["n", "n"], F64)], (17, 190, 2300), 1e-9),
+    "strided_chain": strided(Workload(lerp_clamp, [(["n"], F32)] * 3, (500, 40_000, 5_000_000))),
+    "residual_block": Workload(
+        residual_block, [(["n", 100], F32)], (3, 80, 5000), weights=_weights((100, 300), (300,), (300, 100))
+    ),
+}
