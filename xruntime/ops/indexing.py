@@ -25,7 +25,8 @@ _FAR = 2**62  # beyond any axis, and safe to add a size to
 
 def _bound(index: Any, default: Dim) -> Dim:
     dim = default if index is None else as_dim(index)
-    return dim if isinstance(dim, Size) else max(-_FAR, min(dim, _FAR))
+    is_derived = isinstance(dim, Size) and dim.op != "element"  # an input's element may be any int64
+    return dim if is_derived else sizes.maximum(-_FAR, sizes.minimum(dim, _FAR))
 
 
 def _from_start(index: Dim, length: Dim) -> Dim:
