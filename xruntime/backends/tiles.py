@@ -198,7 +198,8 @@ class TileProgram:
         self.flops += {"softmax": 5, "reduce": 1}.get(kind, 0)
         for arg in operation.args:
             self._read(arg, stage)
-            self._unread[arg] -= 1
+            # A spread may be read straight from its source, whose slot must then not be reused.
+            self._unread[arg] -= kind != "spread"
         if kind == "spread":
             self._homes[operation] = self._add(_Port(SPREAD, item, may_splat=self._only_runs_read(operation)))
         self._write(operation, stage)
