@@ -23,8 +23,9 @@ from xruntime.primitives.views import flat, stretch, window, with_shape
 _FAR = 2**62  # beyond any axis, and safe to add a size to
 
 
-def _bound(index: Any, default: Dim) -> Dim:
-    dim = default if index is None else as_dim(index)
+def _bound(part: Any) -> Dim:
+    """A start, stop or step that is safe to add a size to."""
+    dim = as_dim(part)
     is_derived = isinstance(dim, Size) and dim.op != "element"  # an input's element may be any int64
     return dim if is_derived else sizes.maximum(-_FAR, sizes.minimum(dim, _FAR))
 
@@ -33,27 +34,32 @@ def _from_start(index: Dim, length: Dim) -> Dim:
     return sizes.select(index < 0, sizes.minimum(index, 0) + length, index)
 
 
-def slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
+def _near_axis(dim: Dim, length: Dim) -> Dim:
+    """A start or step that is safe to multiply by a stride. Beyond the axis, its value makes no difference."""
+    is_small = isinstance(dim, int) and abs(dim) < 2**16
+    return dim if is_small else sizes.maximum(sizes.minimum(dim, length + 1), -length - 1)
+
+
+def _slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
     """The start, step and count of a slice.
 
     Each end is clamped on its outer side only, so `x[1:]` and `x[:-1]` get the very same count.
     """
-    step = _bound(index.step, 1)
+    step = 1 if index.step is None else _bound(index.step)
     require(step != 0, "a slice's step cannot be zero")
-
-    def ends(outer_start: Dim, outer_stop: Dim, inward_start: Any, inward_stop: Any) -> tuple[Dim, Dim]:
-        start = outer_start if index.start is None else _from_start(_bound(index.start, 0), length)
-        stop = outer_stop if index.stop is None else _from_start(_bound(index.stop, 0), length)
-        return inward_start(start, outer_start), inward_stop(stop, outer_stop)
-
     backward = settled(step < 0)
-    forward_ends = ends(0, length, sizes.maximum, sizes.minimum)
-    backward_ends = ends(length - 1, -1, sizes.minimum, sizes.maximum) if backward is not False else forward_ends
-    start, stop = (sizes.select(backward, *pair) for pair in zip(backward_ends, forward_ends, strict=True))
-    if index.start is not None and not (isinstance(given := _bound(index.start, 0), int) and abs(given) < 2**31):
-        start = sizes.maximum(sizes.minimum(start, length), -1)
+
+    def end(part: Any, at_far_side: Dim) -> Dim:
+        outer = sizes.select(at_far_side, length - backward, 0 - backward)
+        if part is None:
+            return outer
+        given = _from_start(_bound(part), length)
+        return sizes.select(at_far_side, sizes.minimum(given, outer), sizes.maximum(given, outer))
+
+    start, stop = end(index.start, backward), end(index.stop, backward == 0)
     span = sizes.select(backward, start - stop, stop - start)
-    return start, step, sizes.maximum((span - 1) // sizes.select(backward, -step, step) + 1, 0)
+    count = sizes.maximum((span - 1) // sizes.select(backward, -step, step) + 1, 0)
+    return start if index.start is None else _near_axis(start, length), _near_axis(step, length), count
 
 
 def _position(index: Dim, length: Dim) -> Dim:
@@ -115,7 +121,7 @@ class _Selection:
         if item is None:
             self.shape.append(1)
         elif isinstance(item, slice):
-            self._keep(*slice_bounds(item, lengths[0]))
+            self._keep(*_slice_bounds(item, lengths[0]))
         elif not isinstance(item, Value):
             self.region.append((_position(item, lengths[0]), 1))
             self.extent.append(1)

@@ -11,7 +11,7 @@ from xruntime.errors import DomainError
 from xruntime.graph.dtypes import BOOL, FLOAT16, INT16, UINT8, UINT64, as_dtype
 from xruntime.graph.sizes import Size, assume
 from xruntime.graph.value import Constant, Value
-from xruntime.ops.arguments import as_value, fits, promotion_type, widened
+from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
 from xruntime.ops.dispatch import Loop, Ufunc, by_kind, functor, rounded_once, ufunc
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
 from xruntime.primitives.reductions import refuse
@@ -37,7 +37,7 @@ def _comparable(x: Any, other: Any) -> Any:
     """An integer tensor is compared with any Python int, even one that its dtype cannot hold."""
     if promotion_type(x) is not int or (dtype := np.dtype(promotion_type(other))).kind == "f":
         return x
-    if isinstance(x, (int, Size)) and dtype.kind in "iu" and assume(fits(x, dtype), True):
+    if isinstance(x, (int, Size)) and not is_weak(other) and dtype.kind in "iu" and assume(fits(x, dtype), True):
         return x
     if isinstance(x, int) and not -(2**63) <= x < 2**64:
         return np.float64(np.inf if x > 0 else -np.inf)
