@@ -1,109 +1,50 @@
 // The C library's functions and the activations.
-#include <cmath>
-
 #include "kernels/machine.h"
-#include "kernels/math/lanes.h"
+#include "kernels/math/gaussian.h"
+#include "kernels/math/hyperbolic.h"
+#include "kernels/math/logistic.h"
+#include "kernels/math/power.h"
+#include "kernels/math/trigonometric.h"
 
 namespace xrt::XRT_ISA {
 
 void add_functions(Registry& registry) {
-  heavy<Floats>(registry, "exp",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::exp(x); }, vx); });
-  heavy<Floats>(registry, "exp2",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::exp2(x); }, vx); });
-  heavy<Floats>(registry, "expm1",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::expm1(x); }, vx); });
-  heavy<Floats>(registry, "log",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::log(x); }, vx); });
-  heavy<Floats>(registry, "log2",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::log2(x); }, vx); });
-  heavy<Floats>(registry, "log10",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::log10(x); }, vx); });
-  heavy<Floats>(registry, "log1p",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::log1p(x); }, vx); });
-  heavy<Floats>(registry, "cbrt",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::cbrt(x); }, vx); });
-  heavy<Floats>(registry, "sin",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::sin(x); }, vx); });
-  heavy<Floats>(registry, "cos",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::cos(x); }, vx); });
-  heavy<Floats>(registry, "tan",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::tan(x); }, vx); });
-  heavy<Floats>(registry, "arcsin",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::asin(x); }, vx); });
-  heavy<Floats>(registry, "arccos",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::acos(x); }, vx); });
-  heavy<Floats>(registry, "arctan",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::atan(x); }, vx); });
-  heavy<Floats>(registry, "sinh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::sinh(x); }, vx); });
-  heavy<Floats>(registry, "cosh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::cosh(x); }, vx); });
-  heavy<Floats>(registry, "tanh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::tanh(x); }, vx); });
-  heavy<Floats>(registry, "arcsinh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::asinh(x); }, vx); });
-  heavy<Floats>(registry, "arccosh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::acosh(x); }, vx); });
-  heavy<Floats>(registry, "arctanh",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::atanh(x); }, vx); });
-  heavy<Floats>(registry, "erf",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::erf(x); }, vx); });
-  heavy<Floats>(registry, "erfc",
-                [](auto vx) { return math::each_lane([]<class T>(T x) -> T { return std::erfc(x); }, vx); });
-  heavy<Floats>(registry, "arctan2", [](auto va, auto vb) {
-    return math::each_lane([]<class T>(T a, T b) -> T { return std::atan2(a, b); }, va, vb);
-  });
-  heavy<Floats>(registry, "hypot", [](auto va, auto vb) {
-    return math::each_lane([]<class T>(T a, T b) -> T { return std::hypot(a, b); }, va, vb);
-  });
-  heavy<Floats>(registry, "power", [](auto va, auto vb) {
-    return math::each_lane([]<class T>(T a, T b) -> T { return std::pow(a, b); }, va, vb);
-  });
-  heavy<Floats>(registry, "nextafter", [](auto va, auto vb) {
-    return math::each_lane([]<class T>(T a, T b) -> T { return std::nextafter(a, b); }, va, vb);
-  });
-  heavy<Floats>(registry, "ldexp", [](auto va, auto vb) {
-    return math::each_lane(
-        []<class T>(T a, T b) -> T {
-          return std::ldexp(a, int(b > 9999 ? 9999 : b < -9999 ? -9999 : b));
-        },
-        va, vb);
-  });
-  heavy<Floats>(registry, "logaddexp", [](auto va, auto vb) {
-    return math::each_lane(
-        []<class T>(T a, T b) -> T {
-          return a == b ? a + M_LN2 : std::fmax(a, b) + std::log1p(std::exp(-std::abs(a - b)));
-        },
-        va, vb);
-  });
-  heavy<Floats>(registry, "logaddexp2", [](auto va, auto vb) {
-    return math::each_lane(
-        []<class T>(T a, T b) -> T {
-          return a == b ? a + 1 : std::fmax(a, b) + std::log1p(std::exp2(-std::abs(a - b))) * M_LOG2E;
-        },
-        va, vb);
-  });
-  heavy<Floats>(registry, "sigmoid", [](auto vx) {
-    return math::each_lane([]<class T>(T x) -> T { return 1 / (1 + std::exp(-double(x))); }, vx);
-  });
-  heavy<Floats>(registry, "silu", [](auto vx) {
-    return math::each_lane([]<class T>(T x) -> T { return x / (1 + std::exp(-x)); }, vx);
-  });
-  heavy<Floats>(registry, "softplus", [](auto vx) {
-    return math::each_lane(
-        []<class T>(T x) -> T { return std::fmax(x, 0) + std::log1p(std::exp(-std::abs(x))); }, vx);
-  });
-  heavy<Floats>(registry, "gelu", [](auto vx) {
-    return math::each_lane([]<class T>(T x) -> T { return 0.5 * x * std::erfc(-x * M_SQRT1_2); }, vx);
-  });
-  heavy<Floats>(registry, "gelu_tanh", [](auto vx) {
-    return math::each_lane(
-        []<class T>(T x) -> T {
-          return 0.5 * x * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)));
-        },
-        vx);
-  });
+  heavy<Floats>(registry, "exp", [](auto x) { return math::exp(x); });
+  heavy<Floats>(registry, "exp2", [](auto x) { return math::exp2(x); });
+  heavy<Floats>(registry, "expm1", [](auto x) { return math::expm1(x); });
+  heavy<Floats>(registry, "log", [](auto x) { return math::log(x); });
+  heavy<Floats>(registry, "log2", [](auto x) { return math::log2(x); });
+  heavy<Floats>(registry, "log10", [](auto x) { return math::log10(x); });
+  heavy<Floats>(registry, "log1p", [](auto x) { return math::log1p(x); });
+  heavy<Floats>(registry, "logaddexp", [](auto a, auto b) { return math::logaddexp(a, b); });
+  heavy<Floats>(registry, "logaddexp2", [](auto a, auto b) { return math::logaddexp2(a, b); });
+
+  heavy<Floats>(registry, "power", [](auto a, auto b) { return math::pow(a, b); });
+  heavy<Floats>(registry, "cbrt", [](auto x) { return math::cbrt(x); });
+  heavy<Floats>(registry, "hypot", [](auto a, auto b) { return math::hypot(a, b); });
+
+  heavy<Floats>(registry, "sin", [](auto x) { return math::sin(x); });
+  heavy<Floats>(registry, "cos", [](auto x) { return math::cos(x); });
+  heavy<Floats>(registry, "tan", [](auto x) { return math::tan(x); });
+  heavy<Floats>(registry, "arcsin", [](auto x) { return math::asin(x); });
+  heavy<Floats>(registry, "arccos", [](auto x) { return math::acos(x); });
+  heavy<Floats>(registry, "arctan", [](auto x) { return math::atan(x); });
+  heavy<Floats>(registry, "arctan2", [](auto a, auto b) { return math::atan2(a, b); });
+
+  heavy<Floats>(registry, "sinh", [](auto x) { return math::sinh(x); });
+  heavy<Floats>(registry, "cosh", [](auto x) { return math::cosh(x); });
+  heavy<Floats>(registry, "tanh", [](auto x) { return math::tanh(x); });
+  heavy<Floats>(registry, "arcsinh", [](auto x) { return math::asinh(x); });
+  heavy<Floats>(registry, "arccosh", [](auto x) { return math::acosh(x); });
+  heavy<Floats>(registry, "arctanh", [](auto x) { return math::atanh(x); });
+
+  heavy<Floats>(registry, "erf", [](auto x) { return math::erf(x); });
+  heavy<Floats>(registry, "erfc", [](auto x) { return math::erfc(x); });
+  heavy<Floats>(registry, "sigmoid", [](auto x) { return math::sigmoid(x); });
+  heavy<Floats>(registry, "silu", [](auto x) { return math::silu(x); });
+  heavy<Floats>(registry, "softplus", [](auto x) { return math::softplus(x); });
+  heavy<Floats>(registry, "gelu", [](auto x) { return math::gelu(x); });
+  heavy<Floats>(registry, "gelu_tanh", [](auto x) { return math::gelu_tanh(x); });
 }
 
 }  // namespace xrt::XRT_ISA
