@@ -59,7 +59,8 @@ Probes::Probes(const py::list& probes) {
   }
 }
 
-PyObject* Probes::fetch(const Probe& probe, PyObject* object) {
+PyObject* Probes::fetch(const Probe& probe, const std::vector<py::object>& registers) const {
+  PyObject* object = registers[probe.source].ptr();
   switch (probe.op) {
     case Op::root:
       return Py_NewRef(probe.payload);
@@ -73,6 +74,12 @@ PyObject* Probes::fetch(const Probe& probe, PyObject* object) {
       return PyObject_GetAttr(object, probe.payload);
     case Op::cell:
       return PyCell_Get(object);
+    case Op::gather: {  // a list of what the payload's registers hold
+      py::list gathered;
+      for (const py::handle index : py::handle(probe.payload))
+        gathered.append(registers.at(homes_.at(index.cast<std::size_t>())));
+      return gathered.release().ptr();
+    }
     default:
       return PyObject_CallOneArg(probe.payload, object);
   }
@@ -104,10 +111,9 @@ bool Probes::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& regi
   registers[0] = shared(args);
   registers[1] = shared(kwargs == nullptr ? no_keywords : kwargs);
   for (const Probe& probe : probes_) {
-    PyObject* object = registers[probe.source].ptr();
     if (probe.op > Op::call) {
-      if (holds(probe, object)) continue;
-    } else if (PyObject* result = fetch(probe, object)) {
+      if (holds(probe, registers[probe.source].ptr())) continue;
+    } else if (PyObject* result = fetch(probe, registers)) {
       registers[probe.out] = owned(result);
       continue;
     }

@@ -48,7 +48,7 @@ class Probes {
     Py_ssize_t number;  // the payload, if it is a small int; else -1
   };
 
-  static PyObject* fetch(const Probe& probe, PyObject* object);
+  [[nodiscard]] PyObject* fetch(const Probe& probe, const std::vector<py::object>& registers) const;
   static bool holds(const Probe& probe, PyObject* object);
 
   std::vector<Probe> probes_;

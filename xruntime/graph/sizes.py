@@ -40,6 +40,8 @@ class SizeTable:
         self.lowering = lowering  # a lowering may specialise at will; a definition serves all sizes
         self.graph = graph
         self.guards: list[tuple[Size, int]] = []
+        self.on_text: Callable[[Size], None] | None = None  # told when a size's value goes into a string
+        self.products: dict[tuple[Any, ...], Dim] = {}  # a model asks for the same few thousands of times
         self._sizes: dict[tuple[Any, ...], Size] = {}
 
     def leaf(self, op: str, external: int, position: int, hint: int | None = None) -> Dim:
@@ -128,7 +130,14 @@ class Size:
     def __float__(self) -> float:
         return float(int(self))
 
+    def __format__(self, spec: str) -> str:
+        if self.table.on_text:
+            self.table.on_text(self)
+        return format(repr(self) if self.hint is None else self.hint, spec)
+
     def __repr__(self) -> str:
+        if self.table.on_text:
+            self.table.on_text(self)
         if self.hint is not None:
             return str(self.hint)
         return f"input{self.args[0]}.{self.op}[{self.args[1]}]" if self.op in LEAVES else f"<{self.op} of sizes>"
@@ -349,10 +358,18 @@ def select(condition: Dim, a: Dim, b: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    constant, symbolic = 1, []
+    for dim in map(resolve, dims):
+        if isinstance(dim, Size):
+            symbolic.append(dim)
+        else:
+            constant *= dim
+    if not symbolic:
+        return constant
+    known, name = symbolic[0].table.products, (constant, *[size.key for size in symbolic])
+    if name not in known:
+        known[name] = math.prod(symbolic, start=constant)
+    return resolve(known[name])
 
 
 def assume(condition: Dim, default: bool) -> bool:

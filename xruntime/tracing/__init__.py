@@ -1,0 +1,1 @@
+"""`compile`: NumPy code as a subgraph, with guards on everything else that the code read."""

@@ -1,0 +1,221 @@
+"""What the traced function sees in place of an array, a NumPy scalar or a Python float."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xruntime.graph import registry
+from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType
+from xruntime.graph.node import Slot, describe_value
+from xruntime.graph.subgraph import Tensor
+from xruntime.graph.value import Value
+from xruntime.tracing.bytecode import is_reporting
+from xruntime.tracing.places import Place
+
+if TYPE_CHECKING:
+    from xruntime.tracing.trace import Trace
+
+_NUMBER_TYPES = {"b": bool, "i": int, "f": float}
+
+
+def _needs_values(what: str, advice: str, convert: Callable[[Any], Any]) -> Any:
+    return lambda self: convert(self.concrete(what, advice))
+
+
+def _in_place(name: str) -> Any:
+    def update(self: Traced, other: Any) -> Any:
+        return NotImplemented if self.scalar else registry.call(name, self, other, out=self)
+
+    return update
+
+
+def _comparison(name: str, mirrored: Callable[[Any, Any], bool]) -> Any:
+    def compare(self: Traced, other: Any) -> Any:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        result = registry.call_operator(name, self, other)
+        if self.scalar and self.register is not None and type(other) in (int, float):
+            result.test = self.register, functools.partial(mirrored, other)
+        return result
+
+    return compare
+
+
+def _rounding(name: str) -> Any:
+    return lambda self: (registry.call(name, self) if self.dtype.kind == "f" else self).as_number(INT64, f"{name}()")
+
+
+class Traced(Tensor):
+    """A tensor with NumPy's meaning: it can be written to, and its views see that."""
+
+    __slots__ = ("number", "place", "register", "scalar", "test")
+    graph: Trace
+
+    def __init__(self, place: Place, *, scalar: bool = False) -> None:
+        self.graph, self.place = place.trace, place
+        self.scalar = scalar  # immutable, unlike an array of rank 0
+        self.number = False  # a Python number, not NumPy's
+        self.register: int | None = None  # where the probes find it, if it comes from outside
+        self.test: tuple[int, Callable[[Any], Any]] | None = None  # how a probe would compute this truth
+
+    @property
+    def slot(self) -> Slot:  # type: ignore[override]
+        return self.place.read().slot
+
+    @property
+    def value(self) -> Value:
+        return self.place.tensor.value
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.place.tensor.dtype
+
+    @property
+    def weak(self) -> bool:  # type: ignore[override]
+        return self.place.tensor.weak
+
+    @property
+    def plain_type(self) -> type:
+        """The type of what the plain function would hold."""
+        return _NUMBER_TYPES[self.dtype.kind] if self.number else self.dtype.type if self.scalar else np.ndarray
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it follows from constants, sizes and scalar arguments alone."""
+        return self.slot not in self.graph.dynamic
+
+    def concrete(self, what: str, advice: str) -> Any:
+        """What the plain function would hold, under guards. Refused if an input array decides it."""
+        self._require_static(what, advice)
+        array = self.graph.evaluate(self.slot)
+        return array.item() if self.number else array[()] if self.scalar else array
+
+    def as_number(self, dtype: DType, what: str) -> Any:
+        """`int(self)` or `float(self)`, still symbolic."""
+        self._require_static(what, f"keep it an array with x.astype(np.{dtype}), and use NumPy's functions, not math's")
+        if self.ndim:
+            return _NUMBER_TYPES[dtype.kind](self.concrete(what, ""))
+        if dtype is INT64 and self.dtype.kind in "bi":
+            return self.graph.size_in(self.slot) + 0
+        return registry.call("weaken", registry.call("astype", self, dtype))
+
+    def _require_static(self, what: str, advice: str) -> None:
+        if not self.is_static:
+            raise self.graph.refuse(f"{what} needs an array's values, which a compiled function cannot see; {advice}")
+
+    def __bool__(self) -> bool:
+        if self.test is not None:
+            return self.graph.decide(*self.test)
+        advice = "write np.where(condition, a, b), `&`, `|` or `~`"
+        self._require_static("`if`, `while`, `and`, `or` or `not`", advice)
+        if self.dtype is BOOL and not self.ndim:
+            return bool(self.graph.size_in(self.slot))
+        return bool(self.concrete("", ""))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        advice = "call that code before or after the compiled function, or write it with the ops in docs/ops.md"
+        return np.array(self.concrete("code that asks for a real ndarray", advice), dtype, copy=copy or None)
+
+    def __format__(self, spec: str) -> str:
+        if is_reporting():
+            return repr(self)
+        return format(self.concrete("formatting", "return the array, and format the result"), spec)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __repr__(self) -> str:
+        return f"<traced {describe_value(self.value)}>"
+
+    def __hash__(self) -> int:
+        if not self.scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        return hash(self.concrete("a key of a dict or set", "index an array with it"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return _rounding("rint")(self)
+        return round(self.concrete("", ""), digits) if self.number else self.round(digits)
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.graph.select(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if self.scalar:
+            raise TypeError(f"{self.plain_type.__name__!r} object does not support item assignment")
+        self.graph.assign(self, index, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in Traced.__slots__ or not hasattr(self.plain_type, name):
+            raise AttributeError(f"{name!r} is not an attribute of an array")
+        if self.scalar and name in ("is_integer", "bit_length", "hex", "as_integer_ratio"):
+            return getattr(self.concrete(f"{name}()", "use NumPy's functions"), name)
+        if name == "imag":
+            return registry.call("zeros_like", self)
+        if name in ("argsort", "nonzero", "searchsorted", "choose", "put"):
+            return functools.partial(self.graph.call, getattr(np, name), self)
+        if name == "sort":
+            return lambda *args, **kwargs: self.__setitem__(..., self.graph.call(np.sort, self, *args, **kwargs))
+        raise self.graph.refuse(f"ndarray.{name} is not supported; use it before or after the compiled function")
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        return self.graph.call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self.graph.call(function, *args, **kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return self.graph.numpy()
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self if self.scalar else self.copy()
+
+    def copy(self, order: str = "C") -> Any:
+        result = registry.call("copy", self)
+        if order == "C":
+            result.place.layout = frozenset()
+        elif order != "K":
+            result.place.layout = None
+        result.scalar = self.scalar
+        return result
+
+    def astype(self, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
+        if not copy and not args and not kwargs and self.dtype == dtype:
+            return self
+        return self.graph.call(np.ndarray.astype, self, dtype, *args, **kwargs)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def item(self, *index: Any) -> Any:
+        if index or self.ndim:
+            return self.concrete("item()", "index the array instead").item(*index)
+        return (
+            self.as_number(FLOAT64 if self.dtype.kind == "f" else INT64, "item()") if self.dtype != BOOL else bool(self)
+        )
+
+    def conj(self) -> Any:
+        return self
+
+    conjugate, __copy__ = conj, __deepcopy__
+    tolist = _needs_values("tolist()", "return the array, and convert the result", lambda x: x.tolist())
+    __float__ = _needs_values("float()", "keep it an array, and use NumPy's functions, not math's", float)
+    __int__ = _needs_values("int()", "keep it an array with x.astype(np.int64)", int)
+    __index__ = _needs_values("range() or a list's index", "pass a Python int, or index an array", operator.index)
+    __floor__, __ceil__, __trunc__ = map(_rounding, ("floor", "ceil", "trunc"))
+
+    __eq__, __ne__ = _comparison("equal", operator.eq), _comparison("not_equal", operator.ne)
+    __lt__, __le__ = _comparison("less", operator.gt), _comparison("less_equal", operator.ge)
+    __gt__, __ge__ = _comparison("greater", operator.lt), _comparison("greater_equal", operator.le)
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "subtract", "multiply", "divide"))
+    __ifloordiv__, __imod__, __ipow__, __imatmul__ = map(_in_place, ("floor_divide", "remainder", "power", "matmul"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))

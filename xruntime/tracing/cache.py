@@ -1,0 +1,81 @@
+"""The recordings of one function, and the warning for a line that keeps causing new ones."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import warnings
+
+from xruntime import _native
+from xruntime.errors import ShapeError
+from xruntime.graph import sizes
+from xruntime.graph.definition import Replay
+from xruntime.graph.dtypes import NDArray
+from xruntime.tracing.recording import Call, Recording
+
+MOST_RECORDINGS = 64
+RETRACES_BEFORE_WARNING = 8
+
+
+class RetraceWarning(UserWarning):
+    """A line makes a compiled function be traced again and again."""
+
+
+class RecordingCache:
+    """Needs no lock: threads replace the tuple whole, and the worst that a race costs is one more trace."""
+
+    def __init__(self) -> None:
+        self.recordings: tuple[Recording, ...] = ()  # most recently used first
+        self._retraces: collections.Counter[str] = collections.Counter()
+        self._warned: dict[str, object] = {}
+
+    def find(self, call: Call) -> tuple[Recording, Replay, list[NDArray]] | None:
+        for recording in self.recordings:
+            inputs = recording.inputs(call)
+            if inputs is not None and (replay := recording.replay(inputs)).meets_guards():
+                self.add(recording)
+                return recording, replay, inputs
+        return None
+
+    def add(self, recording: Recording) -> None:
+        self.recordings = (recording, *[other for other in self.recordings if other is not recording])[:MOST_RECORDINGS]
+
+    def cause_of_miss(self, call: Call) -> tuple[str, str] | None:
+        """The line that turns a call away from the nearest recording, and why. New dtypes and ranks are no cause."""
+        nearest: tuple[int, str | None] = (-1, None)
+        for recording in self.recordings[:RETRACES_BEFORE_WARNING]:
+            if (inputs := recording.inputs(call)) is not None:
+                line = _failed_guard_line(recording, recording.replay(inputs))
+                return (line, "Python needs the value of a size or a number there") if line else None
+            passed = _probes_passed(recording, call)
+            is_value = passed < len(recording.probes) and recording.probes[passed][0] != "type"
+            nearest = max(nearest, (passed, recording.probe_lines[passed] if is_value else None), key=lambda x: x[0])
+        return (nearest[1], "something that it reads keeps changing") if nearest[1] else None
+
+    def count_retrace(self, name: str, line: str, reason: str) -> None:
+        self._retraces[line] += 1
+        token = object()
+        if self._retraces[line] >= RETRACES_BEFORE_WARNING and self._warned.setdefault(line, token) is token:
+            path, _, number = line.rpartition(":")
+            message = (
+                f"{line} keeps causing new traces of {name}, which is slow: {reason}. "
+                "Use array ops in place of Python's loops and branches, and pass what changes as an array or a float"
+            )
+            warnings.warn_explicit(message, RetraceWarning, path, int(number))
+
+
+def _probes_passed(recording: Recording, call: Call) -> int:
+    def fails(count: int) -> bool:
+        return _native.probe(recording.probes[: count + 1], call.args, call.kwargs) is None
+
+    return bisect.bisect_left(range(len(recording.probes)), True, key=fails)
+
+
+def _failed_guard_line(recording: Recording, replay: Replay) -> str | None:
+    for (size, expected), line in zip(recording.definition.guards, recording.guard_lines, strict=False):
+        try:
+            if not sizes.equal(replay.adopt(size), expected):
+                return line
+        except (ShapeError, ZeroDivisionError):
+            return None
+    return None

@@ -1,0 +1,137 @@
+"""`compile`, and the compiled function."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, overload
+
+from xruntime.engine import Engine
+from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.dtypes import NDArray
+from xruntime.graph.op import ambient_graph
+from xruntime.tracing.cache import RecordingCache
+from xruntime.tracing.probes import ARGS, Probes
+from xruntime.tracing.recording import Call, Outcome, Recording, definition_line, record
+
+
+class Compiled(Engine):
+    """A function that runs as fused native code. Calling it runs no Python until a call needs a new trace."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"compile takes a function, not {type(function).__name__}")
+        super().__init__(**options)
+        functools.update_wrapper(self, function, updated=())
+        self._function = _plain_function(function) or function
+        self._cache = RecordingCache()
+
+    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        token = ambient_graph.set(None)
+        try:
+            recording, replay, _ = self._recording_for(Call(args, kwargs))
+            return self._variant(replay, recording.probes, recording.result)
+        finally:
+            ambient_graph.reset(token)
+
+    def _example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Definition, list[NDArray]]:
+        """The trace that serves a call, and its input arrays."""
+        recording, _, inputs = self._recording_for(Call(args, kwargs))
+        return recording.definition, inputs
+
+    def _recording_for(self, call: Call) -> tuple[Recording, Replay, list[NDArray]]:
+        if found := self._cache.find(call):
+            return found
+        cause = self._cache.cause_of_miss(call)
+        outcome = record(self._function, call, _plain_function)
+        recording = outcome.recording
+        if outcome.reusable:
+            self._cache.add(recording)
+        else:
+            recording = _for_one_call(outcome, call)
+            cause = definition_line(self._function), "it changes something that it also reads"
+        if cause:
+            self._cache.count_retrace(self._name, *cause)
+        replay = recording.replay(outcome.inputs)
+        replay.meets_guards()
+        return recording, replay, outcome.inputs
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__qualname__", None) or repr(self._function)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        is_method = instance is not None and isinstance(self._function, FunctionType)
+        return MethodType(self, instance) if is_method else self
+
+    def __reduce__(self) -> Any:
+        if not self._is_found_by_name():
+            return _blank, (), (self._function, self._options())
+        if self.__module__ != "__main__":
+            return self._name
+        # A script's function goes by name under pickle and by value under cloudpickle, as a plain one does.
+        return _blank, (), (self._function_by_own_name, self._options())
+
+    def __setstate__(self, state: tuple[Any, dict[str, Any]]) -> None:
+        Compiled.__init__(self, state[0], **state[1])
+        if hasattr(self, "__qualname__"):
+            self.__qualname__: str = self.__qualname__.removesuffix("._function_by_own_name")
+
+    @functools.cached_property
+    def _function_by_own_name(self) -> Any:
+        plain = self._function
+        twin = FunctionType(plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__, plain.__closure__)
+        twin.__kwdefaults__, twin.__doc__, twin.__module__ = plain.__kwdefaults__, plain.__doc__, self.__module__
+        twin.__qualname__ = f"{self._name}._function_by_own_name"
+        return twin
+
+    def _is_found_by_name(self) -> bool:
+        found = sys.modules.get(self.__module__)
+        for name in self._name.split("."):
+            found = getattr(found, name, None)
+        return found is self and isinstance(self._function, FunctionType)
+
+    def __repr__(self) -> str:
+        count = len(self._cache.recordings)
+        return f"<compiled {self._name} at {definition_line(self._function)}, {count} trace{'s' * (count != 1)}>"
+
+
+def _blank() -> Compiled:
+    return Compiled.__new__(Compiled)
+
+
+def _plain_function(thing: Any) -> Any:
+    return thing._function if isinstance(thing, Compiled) else None
+
+
+def _for_one_call(outcome: Outcome, call: Call) -> Recording:
+    """The same recording, behind probes that let this call through, once."""
+    waiting = {(threading.get_ident(), id(call.args)): outcome}
+    recording, probes = outcome.recording, Probes()
+    claimed = probes.add("call", ARGS, lambda args: waiting.pop((threading.get_ident(), id(args))))
+    found = probes.add("attr", claimed, "found")
+    for op, source, index in recording.probes:
+        if op == "input":
+            probes.add(op, probes.add("item", found, source), index)
+    build = recording.result
+    result = build if isinstance(build, str) else lambda outputs, registers: build(outputs, registers[found])
+    return Recording(recording.definition, probes.program, result, probes.lines, recording.guard_lines)
+
+
+@overload
+def compile(function: Callable[..., Any], /, **options: Any) -> Compiled: ...
+@overload
+def compile(**options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compiles a NumPy function for every size of its arrays. It gives the plain function's answer, or refuses.
+
+    The options are `Runtime`'s: `backend`, `threads`, `fuse` and `nan_check`. See docs/numpy.md.
+    """
+    if function is None:
+        return functools.partial(compile, **options)
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(Compiled(function.__func__, **options))
+    return Compiled(function, **options)

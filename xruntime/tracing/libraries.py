@@ -1,0 +1,199 @@
+"""Which code is trusted to depend on its arguments alone, and stand-ins for the parts of it that see sizes."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xruntime.graph import registry, sizes
+from xruntime.graph.array import Array
+from xruntime.graph.dtypes import FLOAT64, INT64
+from xruntime.graph.sizes import Size
+from xruntime.tracing.arrays import Traced
+
+if TYPE_CHECKING:
+    from xruntime.tracing.trace import Trace
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "xruntime"}
+_FIXED_MODULES = {"numpy", "scipy", "xruntime", "math", "operator", "functools", "itertools", "builtins"}
+_RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
+RANDOM_ADVICE = "a random draw would repeat on every call; draw outside the function, and pass the numbers in"
+
+
+def module_of(thing: Any) -> str:
+    name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    return name if isinstance(name, str) else ""
+
+
+def is_library(module: str) -> bool:
+    """A user's own `code.py` or `statistics.py` is not the standard library's."""
+    package = module.partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return package in _LIBRARIES
+    path = getattr(sys.modules.get(package), "__file__", None)
+    return path is None or path.startswith((sys.base_prefix, sys.base_exec_prefix))
+
+
+def has_fixed_attributes(module: ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in _FIXED_MODULES
+
+
+def is_random(thing: Any) -> bool:
+    """A random generator, one of its methods, or a function that draws or makes one."""
+    owner = getattr(thing, "__self__", thing)
+    kinds = [thing] if isinstance(thing, type) else type(owner).__mro__
+    modules = [module_of(kind) for kind in kinds] + [module_of(thing)]
+    return any(f"{name}.".startswith(f"{prefix}.") for name in modules for prefix in _RANDOM_MODULES)
+
+
+def plain_type(thing: Any) -> type:
+    """`type(thing)` as the plain function would find it."""
+    if isinstance(thing, Size):
+        return bool if thing.is_truth else int
+    if isinstance(thing, Array):
+        return thing.plain_type if isinstance(thing, Traced) else np.ndarray
+    return thing.__class__
+
+
+def _isinstance(thing: Any, kinds: Any) -> bool:
+    return issubclass(plain_type(thing), kinds) if isinstance(thing, (Size, Array)) else isinstance(thing, kinds)
+
+
+def _hasattr(thing: Any, name: str) -> bool:
+    return hasattr(plain_type(thing) if isinstance(thing, (Size, Array)) else thing, name)
+
+
+def _getattr(thing: Any, name: str, *default: Any) -> Any:
+    return default[0] if default and not _hasattr(thing, name) else getattr(thing, name)
+
+
+def _len(thing: Any) -> Any:
+    return thing.shape[0] if isinstance(thing, Array) and thing.ndim else len(thing)
+
+
+def _int(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and isinstance(args[0], (Size, Traced)):
+        return (
+            args[0].as_number(INT64, "int()")
+            if isinstance(args[0], Traced)
+            else sizes.select(args[0], 1, 0)
+            if args[0].is_truth
+            else args[0]
+        )
+    return int(*args, **kwargs)
+
+
+def _float(thing: Any = 0.0) -> Any:
+    if isinstance(thing, Size):
+        return thing * 1.0
+    return thing.as_number(FLOAT64, "float()") if isinstance(thing, Traced) else float(thing)
+
+
+def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callable[..., Any]:
+    def better(best: Any, other: Any) -> Any:
+        if all(type(x) in (int, Size) for x in (best, other)):
+            return on_sizes(best, other)
+        if not any(isinstance(x, (Size, Traced)) for x in (best, other)) or np.ndim(best) or np.ndim(other):
+            return builtin(best, other)
+        chosen = registry.call("where", beats(other, best), other, best)[()]
+        return registry.call("weaken", chosen) if {plain_type(best), plain_type(other)} <= {int, float} else chosen
+
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not args:
+            return builtin(*args, **kwargs)
+        if len(args) == 1 and isinstance(args[0], Traced) and args[0].ndim == 1:
+            # Python's comparisons skip a NaN, unless it comes first.
+            return better(args[0][0], registry.call(reduction, args[0]))
+        items = list(args[0]) if len(args) == 1 else args
+        return functools.reduce(better, items) if items else builtin(items)
+
+    return extreme
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if isinstance(items, Traced) and items.ndim and items.dtype.itemsize >= 4 and items.dtype.kind in "if":
+        return start + items.sum(0, items.dtype)
+    return sum(items, start)
+
+
+def _truth_of(builtin: Any) -> Callable[[Any], Any]:
+    name = builtin.__name__
+    return lambda items: registry.call(name, items) if isinstance(items, Traced) and items.ndim == 1 else builtin(items)
+
+
+def _math(function: Any, name: str, arity: int = 1) -> Callable[..., Any]:
+    def symbolic(*args: Any) -> Any:
+        if len(args) != arity or not any(isinstance(x, (Size, Traced)) for x in args):
+            return function(*args)
+        return registry.call("weaken", registry.call(name, *map(_float, args)))
+
+    return symbolic
+
+
+_SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh "
+_SAME_NAME += "atanh erf erfc fabs degrees radians isnan isinf isfinite"
+_OF_TWO = ("pow", "atan2", "hypot", "copysign", "fmod")
+
+# By id, since what is looked up may be unhashable.
+_SYMBOLIC: dict[int, Callable[..., Any]] = {
+    id(isinstance): _isinstance,
+    id(hasattr): _hasattr,
+    id(getattr): _getattr,
+    id(type): lambda *args, **kwargs: plain_type(*args) if len(args) == 1 else type(*args, **kwargs),
+    id(len): _len,
+    id(int): _int,
+    id(float): _float,
+    id(sum): _sum,
+    id(any): _truth_of(any),
+    id(all): _truth_of(all),
+    id(min): _extreme(min, sizes.minimum, operator.lt, "nanmin"),
+    id(max): _extreme(max, sizes.maximum, operator.gt, "nanmax"),
+    id(operator.index): lambda x: _int(x) if issubclass(plain_type(x), (int, np.integer)) else operator.index(x),
+    **{id(getattr(math, name)): _math(getattr(math, name), name) for name in _SAME_NAME.split()},
+    **{id(getattr(math, name)): _math(getattr(math, name), name, 2) for name in _OF_TWO},
+}
+
+
+class LibraryFunction:
+    """Equal to the real function, but calls another."""
+
+    def __init__(self, real: Any, call: Callable[..., Any]) -> None:
+        self.real, self._call = real, call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.real == getattr(other, "real", other))
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+    def __repr__(self) -> str:
+        return repr(self.real)
+
+
+def replacement(trace: Trace, function: Any) -> Callable[..., Any] | None:
+    """What to call in place of a library's function or class, if anything."""
+
+    def refuse_draw(*args: Any, **kwargs: Any) -> Any:
+        raise trace.refuse(RANDOM_ADVICE)
+
+    if is_random(function) or getattr(function, "__name__", "") == "rvs":
+        return refuse_draw
+    if isinstance(function, type):
+        if issubclass(function, np.generic) or function in (np.finfo, np.iinfo):
+            return functools.partial(trace.call, function)
+    elif isinstance(getattr(function, "__self__", function), np.ufunc) or module_of(function).startswith("numpy"):
+        return functools.partial(trace.call, function)
+    return _SYMBOLIC.get(id(function))

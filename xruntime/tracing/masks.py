@@ -1,0 +1,69 @@
+"""`x[mask]` on its way back into `y[mask]`, which needs no shape that depends on the mask."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xruntime.graph import registry
+from xruntime.graph.array import Array
+from xruntime.graph.dtypes import BOOL
+from xruntime.graph.node import map_leaves, user_line
+from xruntime.graph.op import Op
+from xruntime.graph.subgraph import Tensor
+from xruntime.ops.dispatch import Ufunc
+
+if TYPE_CHECKING:
+    from xruntime.tracing.trace import Trace
+
+_ELEMENTWISE = {"where", "clip", "astype", "round", "nan_to_num", "copy"}
+
+
+def _in_place(name: str) -> Any:
+    return lambda self, other: registry.call(name, self, other).astype(self.dtype, casting="same_kind")
+
+
+class Masked(Array):
+    """The elements of `whole` where `mask` holds. Elementwise ops work on all of `whole`; any other use is refused."""
+
+    __slots__ = ("dtype", "graph", "mask", "weak", "where", "whole")
+
+    def __init__(self, trace: Trace, whole: Tensor, mask: Tensor, where: str | None = None) -> None:
+        self.graph, self.whole, self.mask = trace, whole, mask
+        self.dtype, self.weak, self.where = whole.dtype, False, where or user_line()
+
+    def refusal(self) -> Exception:
+        return self.graph.refuse(
+            f"the shape of x[mask] at {self.where} depends on the mask's values; write np.where(mask, x, fill), "
+            "or give the mask to a reduction, as in x.sum(where=mask)"
+        )
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise self.refusal()
+
+    shape = property(_refuse)  # type: ignore[assignment]
+    __bool__ = __float__ = __int__ = __index__ = __array__ = __setitem__ = item = tolist = _refuse
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "subtract", "multiply", "divide"))
+    __ifloordiv__, __imod__, __ipow__ = map(_in_place, ("floor_divide", "remainder", "power"))
+
+
+def is_mask(index: Any) -> bool:
+    return isinstance(index, Tensor) and index.dtype is BOOL and index.ndim > 0
+
+
+def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Any], out: Any) -> Masked:
+    """An elementwise op on scalars and on elements that one mask chose."""
+    first = next(operand for operand in operands if isinstance(operand, Masked))
+
+    def fits(operand: Any) -> bool:
+        if isinstance(operand, Masked):
+            return operand.whole.ndim == first.whole.ndim and first.graph.are_same(operand.mask, first.mask)
+        return not isinstance(operand, (Tensor, np.ndarray)) or not operand.ndim
+
+    elementwise = (isinstance(op, Ufunc) and not op.results) or op.name in _ELEMENTWISE
+    has_sequence = any(isinstance(operand, (list, tuple)) for operand in (*args, *kwargs.values()))
+    if not elementwise or has_sequence or out is not None or not all(map(fits, operands)):
+        raise first.refusal()
+    args, kwargs = map_leaves(lambda leaf: leaf.whole if isinstance(leaf, Masked) else leaf, (args, kwargs))
+    return Masked(first.graph, first.graph.snapshot(op(*args, **kwargs)), first.mask, first.where)

@@ -1,0 +1,166 @@
+"""A call of one of NumPy's functions during a trace: an op, a write, or a constant worked out now."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xruntime.errors import UnsupportedError
+from xruntime.graph import registry
+from xruntime.graph.array import Array
+from xruntime.graph.dtypes import DTYPES
+from xruntime.graph.node import map_leaves
+from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import Size, broadcast_shapes, hint, minimum
+from xruntime.ops.arguments import check_cast, result_type
+from xruntime.tracing.arrays import Traced
+from xruntime.tracing.masks import Masked
+
+if TYPE_CHECKING:
+    from xruntime.tracing.trace import Trace
+
+_FILLS = {"zeros", "ones", "empty", "full"}  # cheaper as ops than as constants
+_READ_TYPES = {"result_type", "isscalar", "iscomplexobj", "isrealobj", "can_cast", "finfo", "iinfo", "iterable"}
+_SEE_MEMORY = {"shares_memory", "may_share_memory"}
+
+
+def numpy_name(function: Any) -> str:
+    """The registry's name for one of NumPy's functions."""
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{owner.__name__}.{function.__name__}"
+    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", "numpy")
+    return f"{module}.{function.__name__}".removeprefix("numpy.")
+
+
+def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    weak = type(src) in (int, float) or getattr(src, "weak", False)
+    check_cast(result_type(dst, src) if weak else OPS["asarray"](src).dtype, dst.dtype, casting)
+    dst[...] = src if where is True else OPS["where"](where, OPS["asarray"](src, dst.dtype), dst)
+
+
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    if OPS["ndim"](values) and OPS["shape"](values) != a.shape:
+        raise UnsupportedError("np.putmask needs one value, or one for each element; write np.where(mask, values, a)")
+    _copyto(a, values, "unsafe", mask)
+
+
+def _put(a: Any, ind: Any, v: Any) -> None:
+    flat = a.flatten()
+    flat[ind] = v
+    a[...] = flat.reshape(a.shape)
+
+
+def _fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim == 2 and not OPS["ndim"](val):
+        _copyto(a, val, "unsafe", OPS["eye"](*a.shape, dtype=bool))
+    else:
+        a[(OPS["arange"](minimum(a.shape[0], a.shape[1])),) * a.ndim] = val
+
+
+def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    index = list(_indices(arr.shape, sparse=True))
+    index[axis] = indices
+    arr[tuple(index)] = values
+
+
+def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
+    in_place = not copy and isinstance(x, Traced) and not x.scalar
+    return OPS["nan_to_num"](x, True, *args, **kwargs, out=x if in_place else None)
+
+
+def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    grids = OPS["meshgrid"](*[OPS["arange"](dim, dtype=dtype) for dim in dimensions], indexing="ij", sparse=sparse)
+    return grids if sparse else OPS["stack"](grids)
+
+
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    if requirements not in (None, "C", ["C"], ("C",)):
+        raise UnsupportedError("np.require takes only 'C' here; write np.array(a, dtype)")
+    return OPS["ascontiguousarray" if requirements else "asarray"](a, dtype)
+
+
+def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
+    return x if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
+
+
+# What the ops cannot offer, since it writes to an argument or gives one back.
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    "copyto": _copyto,
+    "putmask": _putmask,
+    "put": _put,
+    "put_along_axis": _put_along_axis,
+    "fill_diagonal": _fill_diagonal,
+    "nan_to_num": _nan_to_num,
+    "astype": _astype,
+    "require": _require,
+    "indices": _indices,
+    "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*_indices(shape, dtype), **kwargs),
+    "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
+    "diag_indices_from": lambda arr: (OPS["arange"](arr.shape[0]),) * arr.ndim,
+    "ix_": lambda *args: OPS["meshgrid"](*args, indexing="ij", sparse=True),
+    "broadcast_shapes": lambda *args: broadcast_shapes(*[s if isinstance(s, tuple) else (s,) for s in args]),
+}
+
+
+def _of_same_type(leaf: Any) -> Any:
+    if isinstance(leaf, Traced):
+        return leaf.plain_type(0) if leaf.scalar else np.zeros((0,) * leaf.ndim, leaf.dtype)
+    return hint(leaf) if isinstance(leaf, Size) else leaf
+
+
+def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = numpy_name(function)
+    if name in _READ_TYPES:
+        return function(*map(_of_same_type, args), **kwargs)
+    if name in _SEE_MEMORY:
+        raise trace.refuse(f"np.{name} cannot be answered, since compiled code decides where arrays live")
+    leaves: list[Any] = []
+    map_leaves(leaves.append, (args, kwargs))
+    symbolic = [leaf for leaf in leaves if isinstance(leaf, (Array, Size))]
+    if not symbolic and name not in _FILLS:
+        return _computed_now(trace, function, args, kwargs)
+    earlier = trace.refusal
+    try:
+        return _as_ops(function, name, args, kwargs)
+    except UnsupportedError as error:
+        if masked := [leaf for leaf in symbolic if isinstance(leaf, Masked)]:
+            raise masked[0].refusal() from None
+        if "out" in kwargs or not all(isinstance(leaf, Size) or leaf.is_static for leaf in symbolic):
+            if trace.refusal is earlier:
+                raise trace.refuse(str(error)) from None
+            raise
+    trace.refusal = earlier
+    return _computed_now(trace, function, args, kwargs)
+
+
+def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(out := kwargs.get("out"), tuple) and len(out) == 1:
+        kwargs = {**kwargs, "out": out[0]}
+    if isinstance(function, type) and issubclass(function, np.generic) and len(args) == 1:
+        array = OPS["array"](args[0], function)
+        return array if array.ndim else array[()]
+    return _SPECIAL[name](*args, **kwargs) if name in _SPECIAL else registry.call(name, *args, **kwargs)
+
+
+def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs NumPy itself on what is the same in every call that the trace serves."""
+    given: list[Any] = []
+
+    def real(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            given.append(leaf)
+        return leaf.concrete("", "") if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
+
+    def traced(result: Any) -> Any:
+        if isinstance(result, (tuple, list)):
+            items = map(traced, result)
+            return result._make(items) if hasattr(result, "_make") else type(result)(items)
+        if type(result) is not np.ndarray or result.dtype not in DTYPES:
+            return result
+        # A view of a real array stays real, and so goes on seeing writes to it.
+        return result if any(np.may_share_memory(result, array) for array in given) else trace.take_computed(result)
+
+    args, kwargs = map_leaves(real, (args, kwargs))
+    return traced(function(*args, **kwargs))

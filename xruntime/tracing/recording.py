@@ -1,0 +1,174 @@
+"""Running a function once, to get a definition and the probes that say which calls it serves."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from xruntime import _native
+from xruntime.errors import Error
+from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.dtypes import NDArray
+from xruntime.graph.op import ambient_graph
+from xruntime.graph.weight import plain_array
+from xruntime.tracing.bytecode import Use
+from xruntime.tracing.captures import Captures
+from xruntime.tracing.libraries import is_library
+from xruntime.tracing.probes import ARGS, KWARGS, Probe
+from xruntime.tracing.results import Builder, declare_results
+from xruntime.tracing.trace import Trace
+
+
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    definition: Definition
+    probes: list[Probe]
+    result: str | Builder
+    probe_lines: list[str]  # the user's line that needed each probe
+    guard_lines: list[str]  # and each of the definition's guards
+
+    def inputs(self, call: Call) -> list[NDArray] | None:
+        """The definition's inputs in a call, or None if the probes, a dtype or a rank turn it away."""
+        registers = _native.probe(self.probes, call.args, call.kwargs)
+        if registers is None:
+            return None
+        arrays = []
+        for slot, source in zip(self.definition.inputs, self._sources(), strict=True):
+            array = plain_array(registers[source])
+            if array.dtype.newbyteorder("=") != slot.dtype or array.ndim != len(slot.shape):
+                return None
+            arrays.append(array)
+        return arrays
+
+    def replay(self, inputs: list[NDArray]) -> Replay:
+        return Replay(self.definition, [array.shape for array in inputs], inputs.__getitem__)
+
+    def _sources(self) -> list[int]:
+        return [source for op, source, _ in self.probes if op == "input"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A recording, with what it found in the call that made it."""
+
+    recording: Recording
+    inputs: list[NDArray]
+    found: dict[int, Any]  # by register
+    reusable: bool
+
+
+def definition_line(function: Any) -> str:
+    while not isinstance(function, FunctionType):
+        inner = getattr(function, "__func__", None) or getattr(function, "func", None)
+        function = inner or inspect.getattr_static(type(function), "__call__", None)
+        if not isinstance(function, FunctionType) and inner is None:
+            return "<unknown>:0"
+    return f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
+
+
+def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
+    captures = Captures(Trace(), inlined, merge_aliases=False)
+    result = _run(captures, function, call)
+    if captures.compares_identity and _has_aliases(*captures.found.values()):
+        captures = Captures(Trace(), inlined, merge_aliases=True)
+        result = _run(captures, function, call)
+    trace, probes = captures.trace, captures.probes
+    if captures.compares_identity:
+        _guard_aliases(captures)
+    recording = Recording(trace.freeze(), probes.program, result, probes.lines, trace.guards.lines)
+    reusable = not captures.single_use and recording.inputs(call) is not None
+    return Outcome(recording, trace.examples, captures.found, reusable)
+
+
+def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
+    trace, probes = captures.trace, captures.probes
+    token = ambient_graph.set(trace)
+    try:
+        probes.blamed_line = definition_line(function)
+        args, kwargs = _arguments(captures, function, call)
+        if isinstance(function, FunctionType) and not is_library(function.__globals__.get("__name__") or ""):
+            copy = captures.scopes.copy(function)
+        else:
+            copy = captures.stand_in(function, probes.root(function), "self", Use.CALL)
+        probes.blamed_line = None
+        try:
+            returned = copy(*args, **kwargs)
+        finally:
+            probes.blamed_line = definition_line(function)
+            captures.scopes.write_back()
+        captures.pins.finish()
+        result = declare_results(captures, returned)
+    except Error as error:
+        raise _located(error) from error.__cause__
+    except Exception as error:
+        # NumPy's C code turns some refusals into errors that say much less.
+        if trace.refusal is None:
+            raise
+        raise trace.refusal from error
+    finally:
+        ambient_graph.reset(token)
+        trace.closed = True
+    if trace.refusal is not None:
+        raise trace.refusal
+    return result
+
+
+def _located(error: Error) -> Error:
+    """Puts the user's line in a message that has none."""
+    frames = [frame for frame in _frames(error) if type(frame.tb_frame.f_globals) is not dict]
+    if frames and (path := frames[-1].tb_frame.f_code.co_filename) not in str(error):
+        error.args = (f"{path}:{frames[-1].tb_lineno}: {error}",)
+    return error
+
+
+def _frames(error: BaseException) -> list[Any]:
+    frames, frame = [], error.__traceback__
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.tb_next
+    return frames
+
+
+def _arguments(captures: Captures, function: Any, call: Call) -> tuple[list[Any], dict[str, Any]]:
+    probes = captures.probes
+    probes.add("len", ARGS, len(call.args))
+    probes.add("keys", KWARGS, tuple(call.kwargs))
+    code = getattr(function, "__code__", None)
+    names = code.co_varnames[hasattr(function, "__self__") : code.co_argcount] if code else ()
+
+    def stand_in(source: int, key: Any, thing: Any, name: str) -> Any:
+        return captures.stand_in(thing, probes.add("item", source, key), name, argument=True)
+
+    labels = [*names, *[f"argument {index}" for index in range(len(names), len(call.args))]]
+    args = [stand_in(ARGS, index, thing, labels[index]) for index, thing in enumerate(call.args)]
+    return args, {name: stand_in(KWARGS, name, thing, name) for name, thing in call.kwargs.items()}
+
+
+def _alias_pattern(things: tuple[Any, ...]) -> tuple[int, ...]:
+    identities = [id(thing) for thing in things]
+    return tuple(map(identities.index, identities))
+
+
+def _has_aliases(*things: Any) -> bool:
+    mutable = [thing for thing in things if not isinstance(thing, (int, float, np.generic))]
+    return len(set(map(id, mutable))) < len(mutable)
+
+
+def _guard_aliases(captures: Captures) -> None:
+    """Code that uses `is` can tell whether two things are one."""
+    probes = captures.probes
+    found = {register: x for register, x in captures.found.items() if not isinstance(x, (int, float, np.generic))}
+    if len(found) > 1:
+        pattern = probes.add("call", probes.add("gather", ARGS, tuple(found)), _alias_pattern)
+        probes.add("equal", pattern, _alias_pattern(tuple(found.values())))
