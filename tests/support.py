@@ -88,8 +88,8 @@ def build(function, *examples):
     """A subgraph of `function`, on inputs of the examples' dtypes whose shapes may change."""
     graph = xrt.Subgraph()
     inputs = [graph.input(name, x.shape, x.dtype) for name, x in zip("xyzw", examples, strict=False)]
-    for result in as_list(function(*inputs)):
-        graph.mark_output(result if isinstance(result, xrt.Tensor) else graph.constant(result))
+    for index, result in enumerate(as_list(function(*inputs))):
+        graph.mark_output(result if isinstance(result, xrt.Tensor) else graph.constant(result), f"output{index}")
     return graph
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from xruntime.errors import Error
 from xruntime.graph.dtypes import BOOL, UINT8
-from xruntime.graph.sizes import Dim, key, keys
+from xruntime.graph.sizes import Dim, key, keys, maximum, minimum
 from xruntime.graph.value import Check, Constant, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
@@ -172,7 +172,8 @@ def _carve(value: Assemble) -> Value:
         return value
     region, shape = list(whole(value.shape)), list(value.shape)
     border: list[tuple[Value, Region]] = []
-    for axis, ((start, _), length) in enumerate(zip(hole, cover.shape, strict=True)):
+    for axis, ((given, _), length) in enumerate(zip(hole, cover.shape, strict=True)):
+        start = maximum(minimum(given, value.shape[axis] - length), 0)  # an empty cover may start outside
         ends: list[tuple[Dim, Dim]] = [(0, start), (start + length, value.shape[axis] - start - length)]
         for first, count in ends:
             region[axis], shape[axis] = (first, 1), count
