@@ -37,9 +37,9 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 }  // namespace
 
 Probes::Probes(const py::list& probes) {
-  constexpr std::array<std::string_view, 13> kNames{"root",   "item",   "attr", "cell", "call",
-                                                    "is",     "equal",  "type", "len",  "keys",
-                                                    "absent", "frozen", "input"};
+  constexpr std::array<std::string_view, 14> kNames{"root", "item",   "attr",   "cell", "gather",
+                                                    "call", "is",     "equal",  "type", "len",
+                                                    "keys", "absent", "frozen", "input"};
   for (const py::handle row : probes) {
     const auto [name, register_index, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
     const auto* const found = std::ranges::find(kNames, name);

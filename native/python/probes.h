@@ -30,6 +30,7 @@ class Probes {
     item,
     attr,
     cell,
+    gather,
     call,
     is,
     equal,
