@@ -21,7 +21,7 @@ SHAPES = [(5, 3), (3, 5), (1, 1), (0, 2), (40, 2), (2, 0)]
         "x.size + xp.arange(0.1, 2, 0.3), x.size + xp.arange(1, 2, 0.1, np.float32)",
         "x.size + xp.arange(0.5, 5, 1.5, int)",
         "xp.linspace(0, 1, x.size), xp.linspace(-1.5, x.size, 7, False), xp.linspace(0, 9, x.size, dtype=int)",
-        "*xp.linspace(2, 3, x.shape[0], retstep=True)",
+        "xp.linspace(2, 3, x.shape[0], retstep=True)",
         "np.linspace(x, 2, 4, axis=-1), xp.linspace(np.float32(0), 1, x.size)",
         "xp.eye(x.shape[0]), xp.eye(*x.shape, 1, int), xp.eye(3, k=-x.shape[1]), xp.identity(x.shape[1], 'f4')",
         "xp.tri(x.shape[0]), xp.tri(*x.shape, -1, bool)",

@@ -23,7 +23,7 @@ from support import (
 
 import xruntime as xrt
 
-EXACT_UNARY = """negative positive conjugate absolute fabs sign square sqrt floor ceil trunc rint modf
+EXACT_UNARY = """negative positive conjugate absolute fabs sign square sqrt floor ceil trunc rint modf frexp spacing
 isnan isinf isfinite isposinf isneginf signbit logical_not invert bitwise_count real imag nan_to_num"""
 EXACT_BINARY = """add subtract multiply divide floor_divide remainder fmod divmod copysign heaviside nextafter gcd lcm
 equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor

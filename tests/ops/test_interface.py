@@ -1,6 +1,8 @@
 """Names, refusals, and sizes that must stay symbolic."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,3 +103,8 @@ def test_no_size_is_frozen(source):
     assert [sizes.fold(size, {}, at_other_shape) for size, _ in replay.table.guards] == [
         expected for _, expected in replay.table.guards
     ]
+
+
+def test_the_manual_names_every_op():
+    named = set(re.findall(r"`(\w+)", (Path(__file__).parents[2] / "docs" / "ops.md").read_text()))
+    assert set(xrt.ops.__all__) - named == set()

@@ -90,11 +90,17 @@ def test_integers_over_their_whole_range(dtype):
         "np.logical_xor.reduce(x > 0, 2), np.logaddexp.reduce(x, 1)",
         "np.add.accumulate(x), np.multiply.accumulate(x, 1)",
         "np.maximum.accumulate(x, 2), np.logical_or.accumulate(x > 2, 1)",
+        "np.logaddexp.accumulate(x.astype(int), 1), np.bitwise_xor.accumulate(x.astype(int)), np.fmin.accumulate(x)",
         "np.multiply.outer(x, [1, 2]), np.subtract.outer(x[:, 0], x[:, 1]), xp.less.outer(x, 0)",
     ],
 )
 def test_options_against_numpy(source):
     check_formula(source, *map(whole_numbers, SHAPES), compare=assert_close)
+
+
+def test_covariance():
+    source = "np.cov(x), xp.cov(x, -x, False, True), np.cov(x[0], ddof=2), np.corrcoef(x), np.corrcoef(x[0], x[-1])"
+    check(formula(source), *map(sample, [(3, 20), (2, 9), (5, 4)]), compare=assert_close)
 
 
 def test_a_scalar():

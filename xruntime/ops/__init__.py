@@ -15,12 +15,14 @@ from xruntime.ops.numeric import *  # noqa: F403
 from xruntime.ops.padding import *  # noqa: F403
 from xruntime.ops.products import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
+from xruntime.ops.searching import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403
 from xruntime.ops.statistics import *  # noqa: F403
 from xruntime.ops.transformer import *  # noqa: F403
 from xruntime.ops.triangles import *  # noqa: F403
 from xruntime.ops.ufunc_methods import *  # noqa: F403
 from xruntime.ops.ufuncs import *  # noqa: F403
+from xruntime.ops.windows import *  # noqa: F403
 
 # Type checkers follow the imports above. At run time the registry says which of those names are ops.
 if not TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import BOOL, INT64
 from xruntime.graph.op import Op, define, op
-from xruntime.graph.sizes import require
+from xruntime.graph.sizes import Dim, assume, key, require
 from xruntime.graph.value import Value
 from xruntime.ops import reductions
 from xruntime.ops.arguments import (
@@ -34,6 +34,14 @@ from xruntime.primitives.views import stretch, with_shape
 def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
     """`x[start:stop]` along an axis."""
     return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
+
+
+def doubling_steps(length: Dim) -> list[int]:
+    """1, 2, 4, ... to at least half of `length`. If that is symbolic they come in fours, so few guards cover all."""
+    batch, count = 1 if isinstance(key(length), int) else 4, 0
+    while assume(length > 1 << count, False):
+        count += batch
+    return [1 << bit for bit in range(count)]
 
 
 def _running(name: str, function: str, instead_of_nan: int | None = None) -> Op:

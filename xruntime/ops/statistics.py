@@ -1,4 +1,4 @@
-"""Means and variances."""
+"""Means, variances and covariances."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.graph import sizes
 from xruntime.graph.dtypes import INT64, DType, as_dtype
-from xruntime.graph.op import Op, define
+from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
 from xruntime.ops import numeric, reductions
-from xruntime.ops.arguments import as_operand, as_value, float_type, plain, result_type, widened
-from xruntime.ops.layout import moveaxis, with_rank
+from xruntime.ops.arguments import as_dim, as_operand, as_value, float_type, only_default, plain, result_type, widened
+from xruntime.ops.joining import concatenate
+from xruntime.ops.layout import moveaxis, squeeze, with_rank
 from xruntime.ops.reductions import as_mask, finished, masked, reduce_over, reduced_axes
+from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
 from xruntime.primitives.maps import cast, size_value
 from xruntime.primitives.reductions import refuse
@@ -133,3 +136,35 @@ def average(
 ) -> Any:
     result = _weighted_mean(a, axis, weights, keepdims, out=out)
     return (result, _total_weight(a, axis, weights, keepdims)) if returned else result
+
+
+@op
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: None = None,
+    aweights: None = None,
+    *,
+    dtype: Any = None,
+) -> Value:
+    """Of one variable it is a scalar, so whether there is only one is guarded."""
+    only_default("fweights", fweights, None)
+    only_default("aweights", aweights, None)
+    parts, dtype = [as_value(part) for part in (m, y) if part is not None], as_dtype(dtype)
+    require(all(part.ndim <= 2 for part in parts), "it needs a rank of at most 2")
+    rows = widened(cast(concatenate([with_rank(part if rowvar else part.T, 2) for part in parts]), dtype))
+    deviations = rows - mean_over(rows, [1])
+    freedom = sizes.maximum(rows.shape[1] - (int(not bias) if ddof is None else as_dim(ddof)), 0)
+    return cast(squeeze(deviations @ deviations.T / freedom), dtype)
+
+
+@op
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Value:
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = sqrt(diagonal(covariance))
+    return numeric.clip(covariance / spread[:, None] / spread, -1, 1)

@@ -9,7 +9,6 @@ from typing import Any
 from xruntime.graph.dtypes import BOOL
 from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import assume
 from xruntime.graph.value import Value
 from xruntime.ops import reductions, ufuncs
 from xruntime.ops.arguments import as_axis, as_operand, as_value
@@ -19,7 +18,7 @@ from xruntime.ops.indexing import setitem
 from xruntime.ops.joining import joined
 from xruntime.ops.normalization import logsumexp
 from xruntime.ops.reductions import masked
-from xruntime.ops.sequences import cumprod, cumsum, part
+from xruntime.ops.sequences import cumprod, cumsum, doubling_steps, part
 from xruntime.primitives.views import with_shape
 
 
@@ -70,18 +69,13 @@ def _accumulate(running: Callable[..., Value]) -> Callable[..., Any]:
 
 
 def _by_doubling(ufunc: Ufunc, x: Value, axis: int, dtype: Any) -> Value:
-    """A running result of an associative ufunc, in one pass for each bit of the length.
-
-    The passes come four at a time, so that few guards cover every length.
-    """
-    x = result = asarray(x, BOOL if ufunc.name.startswith("logical") else dtype)
-    reach = 1
-    while reach == 1 or assume(reach < x.shape[axis], False):
-        for _ in range(4):
-            combined = ufunc(part(result, axis, None, -reach), part(result, axis, reach, None))
-            result = with_shape(joined([part(result, axis, None, reach), combined], axis), x.shape)
-            reach *= 2
-    return result
+    """A running result of an associative ufunc, in one pass for each bit of the length."""
+    x = asarray(x, BOOL if ufunc.name.startswith("logical") else dtype)
+    x = asarray(x, ufunc(x, x).dtype)
+    for reach in doubling_steps(x.shape[axis]):
+        combined = ufunc(part(x, axis, None, -reach), part(x, axis, reach, None))
+        x = with_shape(joined([part(x, axis, None, reach), combined], axis), x.shape)
+    return x
 
 
 def _at(combine: str) -> Callable[..., None]:

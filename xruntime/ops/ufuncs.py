@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DomainError
-from xruntime.graph.dtypes import BOOL, FLOAT16, INT16, UINT8, UINT64, as_dtype
+from xruntime.graph.dtypes import BOOL, FLOAT16, INT16, INT32, UINT8, UINT64, as_dtype
 from xruntime.graph.sizes import Size, assume
 from xruntime.graph.value import Constant, Value
 from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
@@ -126,6 +126,22 @@ def _modf(x: Value) -> tuple[Value, Value]:
     return copysign(_where(isinf(x), constant(0, x.dtype), x - whole), x), whole
 
 
+def _frexp(x: Value) -> tuple[Value, Value]:
+    wide = widened(x)
+    info, magnitude = np.finfo(wide.dtype), absolute(wide)
+    is_subnormal = magnitude < info.tiny
+    bits = bitcast(_where(is_subnormal, magnitude * 2.0**64, magnitude), as_dtype(f"i{wide.itemsize}"))
+    exponent = cast(bits >> info.nmant, INT32) + info.minexp - cast(is_subnormal, INT32) * 64
+    exponent = exponent * (isfinite(x) & (x != 0))
+    return ldexp(x, -exponent), exponent
+
+
+def _spacing(x: Value) -> Value:
+    # NumPy steps away from zero, except in float16.
+    away = constant(np.inf, x.dtype)
+    return nextafter(x, away if x.dtype is FLOAT16 else _where(x < 0, -away, away)) - x + (x - x)
+
+
 def _heaviside(x: Value, at_zero: Value) -> Value:
     return _where(x == 0, at_zero, maximum(sign(x), 0))
 
@@ -205,7 +221,9 @@ trunc = fix = ufunc("trunc", "fix", loop=by_kind(_same, f=functor("trunc")))
 rint = ufunc("rint")
 modf = ufunc("modf", loop=_modf)
 ldexp = ufunc("ldexp", loop=lambda x, exponent: cast(_ldexp(widened(x), exponent), x.dtype))
+frexp = ufunc("frexp", loop=_frexp)
 nextafter = ufunc("nextafter", loop=_nextafter)
+spacing = ufunc("spacing", loop=_spacing)
 
 equal = _comparison("equal", "equal")
 not_equal = _comparison("not_equal", "not_equal")

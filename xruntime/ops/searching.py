@@ -1,0 +1,96 @@
+"""Looking values up in other tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xruntime.errors import DomainError, DTypeError, UnsupportedError
+from xruntime.graph import sizes
+from xruntime.graph.dtypes import FLOAT64, INT64
+from xruntime.graph.op import op
+from xruntime.graph.sizes import assume, require
+from xruntime.graph.value import Value
+from xruntime.ops import reductions
+from xruntime.ops.arguments import as_operand, as_shape, as_value, only_default
+from xruntime.ops.creation import zeros
+from xruntime.ops.indexing import setitem, take
+from xruntime.ops.layout import expand_dims
+from xruntime.ops.numeric import where
+from xruntime.ops.products import factors
+from xruntime.ops.sequences import doubling_steps
+from xruntime.ops.ufuncs import isnan
+from xruntime.primitives.maps import cast
+from xruntime.primitives.reductions import refuse
+from xruntime.primitives.views import flat
+
+
+def _vector(x: Any, name: str) -> Value:
+    value = as_value(x)
+    require(value.ndim == 1, f"{name} must have rank 1, not shape {value.shape}")
+    return value
+
+
+def _sorts_before(a: Value, b: Value) -> Value:
+    return ~(isnan(a) | (a >= b)) if a.dtype.kind == "f" else a < b
+
+
+@op
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Value:
+    """A binary search, with one pass over `v` for each bit of the length of `a`."""
+    if side not in ("left", "right"):
+        raise DomainError(f"side is 'left' or 'right', not {side!r}")
+    table, wanted = factors(_vector(a if sorter is None else take(a, sorter), "the sorted tensor"), v)
+    length, found = table.shape[0], zeros(wanted.shape, INT64)
+    for step in doubling_steps(length + 1)[::-1] if assume(length > 0, True) else []:
+        probe = take(table, found + (step - 1), mode="clip")
+        passes = _sorts_before(probe, wanted) if side == "left" else ~_sorts_before(wanted, probe)
+        found = where(passes & (found <= length - step), found + step, found)
+    return found
+
+
+@op
+def digitize(x: Any, bins: Any, right: bool = False) -> Value:
+    edges, side = _vector(bins, "bins"), "left" if right else "right"
+    falls = reductions.any(edges[1:] < edges[:-1])
+    refuse(falls & reductions.any(edges[1:] > edges[:-1]), DomainError, "bins must rise or fall throughout")
+    found = searchsorted(where(falls, edges[::-1], edges), x, side)
+    return where(falls, edges.shape[0] - found, found)
+
+
+@op
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: None = None) -> Value:
+    only_default("period", period, None)
+    x, places, heights = as_operand(x, FLOAT64), cast(_vector(xp, "xp"), FLOAT64), cast(_vector(fp, "fp"), FLOAT64)
+    require(places.shape[0] == heights.shape[0], "xp and fp differ in length")
+    require(places.shape[0] > 0, "there are no sample points")
+    after = searchsorted(places, x, "right")
+    x0, x1, y0, y1 = (take(table, index, mode="clip") for table in (places, heights) for index in (after - 1, after))
+    inside = where(x == x0, y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    below, above = y0 if left is None else left, y1 if right is None else right
+    return where(x < places[0], below, where(x > places[-1], above, inside))
+
+
+@op
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
+) -> Value:
+    """Compares every pair, so it suits few `test_elements`."""
+    found = reductions.any(expand_dims(element, -1) == flat(as_value(test_elements)), -1)
+    return ~found if invert else found
+
+
+@op
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Value:
+    """The result has `minlength` elements, since values cannot decide a shape. A larger value raises."""
+    index, (length,) = _vector(x, "x"), as_shape(minlength)
+    advice = "bincount needs a minlength above its largest value, since values cannot decide a shape"
+    if index.dtype.kind == "f":
+        raise DTypeError(f"it counts integers, not {index.dtype}")
+    if sizes.key(length) == 0:
+        raise UnsupportedError(advice)
+    amounts = as_value(1) if weights is None else cast(_vector(weights, "weights"), FLOAT64)
+    require(weights is None or amounts.shape[0] == index.shape[0], "the weights and x differ in length")
+    index = cast(index, INT64)
+    refuse(index < 0, DomainError, "a value is negative")
+    refuse(index >= length, UnsupportedError, advice)
+    return setitem(zeros(length, amounts.dtype), index, amounts, combine="add")
