@@ -8,6 +8,7 @@ from xruntime.compiler.patterns.activations import GELUS, MAX_DEPTH, find_gelu, 
 from xruntime.compiler.patterns.attention import find_attention
 from xruntime.compiler.patterns.reading import Found
 from xruntime.compiler.patterns.softmax import find_softmax
+from xruntime.compiler.simplify import rewrite
 from xruntime.graph.value import Value, current_node, in_order
 from xruntime.primitives.maps import Map
 from xruntime.primitives.products import MatMul
@@ -22,22 +23,22 @@ def match(roots: list[Value]) -> list[Value]:
     if not any(isinstance(v, Softmax) or (isinstance(v, Map) and v.functor in _TELLTALES) for v in order):
         return roots
     reads = _Reads(order, roots)
-    replaced: dict[int, Value] = {}
     gates: dict[int, tuple[Map, int]] = {}
-    for value in order:
-        if replaced:
-            value.operands = tuple([replaced.get(id(operand), operand) for operand in value.operands])
+
+    def replace(value: Value) -> Value:
         if not isinstance(value, (Map, MatMul)):
-            continue
+            return value
         origin = current_node.set(value.origin)
         try:
             found = _find(value, gates)
         finally:
             current_node.reset(origin)
-        if found and reads.are_all_within(value, found.inner):
-            replaced[id(value)] = found.replacement
-            reads.move(value, found.replacement)
-    return [replaced.get(id(root), root) for root in roots]
+        if found is None or not reads.are_all_within(value, found.inner):
+            return value
+        reads.move(value, found.replacement)
+        return found.replacement
+
+    return rewrite(roots, replace, order)
 
 
 def _find(value: Map | MatMul, gates: dict[int, tuple[Map, int]]) -> Found | None:

@@ -16,6 +16,7 @@ from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, st
 
 _MAX_BIASES = 3
 _MAX_SCALINGS = 2
+_MODERATE = 64  # a stronger factor stays on q or k, where it may be what keeps their product in range
 
 
 def find_attention(product: Value) -> Found | None:
@@ -34,14 +35,15 @@ def find_attention(product: Value) -> Found | None:
     scale = _Scale()
     scores = scale.take_from(scaled)
     inner += [*sums, *scale.steps, scores]
-    q = scale.take_from(scores.operands[0], constants_only=True)
-    k = _transposed(scale.take_from(scores.operands[1], constants_only=True))
-    k = scale.take_from(k, constants_only=True)
+    q = scale.take_from(scores.operands[0], of_operand=True)
+    k = _transposed(scale.take_from(scores.operands[1], of_operand=True))
+    k = scale.take_from(k, of_operand=True)
     if (factor := scale.as_value(scores)) is None:
         return None
     bias = _total(biases)
-    if (leading := _grouped_heads(k, v)) is None:
-        leading = product.shape[:-2]
+    groups = _repeated_heads(k)
+    # The comparison adds the guards that make the groups of k and of v the same sizes.
+    leading = groups if groups and groups == _repeated_heads(v) else product.shape[:-2]
     q, k, v = (with_shape(x, (*leading, *x.shape[-2:])) for x in (q, k, v))
     if bias is not None:
         bias = stretch(_split_heads(bias, leading), (*leading, *scores.shape[-2:]))
@@ -81,24 +83,24 @@ class _Scale:
         self.varying: list[tuple[str, Value]] = []
         self.steps: list[Value] = []
 
-    def take_from(self, value: Value, *, constants_only: bool = False) -> Value:
-        """The value without its scalar factors and divisors."""
+    def take_from(self, value: Value, *, of_operand: bool = False) -> Value:
+        """The value without its scalar factors and divisors. Of an operand, only moderate constants are taken."""
         for _ in range(_MAX_SCALINGS):
-            rest = self._take_one(value, constants_only)
+            rest = self._take_one(value, of_operand)
             if rest is None:
                 break
             self.steps.append(value)
             value = rest
         return value
 
-    def _take_one(self, value: Value, constants_only: bool) -> Value | None:
+    def _take_one(self, value: Value, of_operand: bool) -> Value | None:
         divides = operands_of(value, "divide")
         for rest, factor in [divides] if divides else either_order(value, "multiply"):
             number = number_of(factor)
-            if number and math.isfinite(number):
+            if number and (1 / _MODERATE <= abs(number) <= _MODERATE if of_operand else math.isfinite(number)):
                 self.number *= 1 / number if divides else number
                 return rest
-            if not constants_only and not isinstance(factor, MatMul) and (scalar := scalar_of(factor)) is not None:
+            if not of_operand and not isinstance(factor, MatMul) and (scalar := scalar_of(factor)) is not None:
                 self.varying.append(("divide" if divides else "multiply", scalar))
                 return rest
         return None
@@ -122,15 +124,13 @@ def _transposed(x: Value) -> Value:
     return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
-def _grouped_heads(k: Value, v: Value) -> Shape | None:
+def _repeated_heads(x: Value) -> Shape | None:
     """The leading axes under which repeated heads are a stretched view, and need no copy."""
-    for x in (k, v):
-        repeated = x.operands[0] if isinstance(x, Reshape) else None
-        if not isinstance(repeated, Broadcast) or repeated.ndim != x.ndim + 1 or x.ndim < 3:
-            continue
-        if keys(repeated.shape[:-4] + repeated.shape[-2:]) == keys(x.shape[:-3] + x.shape[-2:]):
-            return repeated.shape[:-2]
-    return None
+    repeated = x.operands[0] if isinstance(x, Reshape) else None
+    if not isinstance(repeated, Broadcast) or repeated.ndim != x.ndim + 1 or x.ndim < 3:
+        return None
+    others_stay = keys(repeated.shape[:-4] + repeated.shape[-2:]) == keys(x.shape[:-3] + x.shape[-2:])
+    return repeated.shape[:-2] if others_stay else None
 
 
 def _split_heads(bias: Value, leading: Shape) -> Value:

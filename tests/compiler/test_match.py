@@ -1,0 +1,236 @@
+"""Spelled-out composites: where they are recognised, where they must not be, and that the numbers hold."""
+
+import math
+
+import numpy as np
+import pytest
+
+import xruntime as xrt
+from xruntime.compiler.match import match
+from xruntime.graph.definition import Replay
+from xruntime.graph.value import in_order
+from xruntime.primitives.products import Attention
+from xruntime.primitives.views import Broadcast, Reshape
+
+SLOPE = math.sqrt(2 / math.pi)
+SPECIALS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e30, 30.0, -30.0]
+
+
+def floats(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def graph_of(function, arrays):
+    g = xrt.Subgraph()
+    results = function(*[g.input(f"x{i}", a.shape, a.dtype) for i, a in enumerate(arrays)])
+    for result in results if isinstance(results, tuple) else [results]:
+        g.mark_output(result)
+    return g
+
+
+def matched(function, *arrays):
+    """The values that are left after matching."""
+    definition = graph_of(function, arrays).freeze()
+    replay = Replay(definition, [a.shape for a in arrays])
+    replay.run()
+    return in_order(match([replay.bind(slot) for slot in definition.outputs.values()]))
+
+
+def names(function, *arrays):
+    return [getattr(value, "functor", type(value).__name__) for value in matched(function, *arrays)]
+
+
+def check_numbers(function, *arrays):
+    """Against the function on plain arrays in float64, NaN and infinity included."""
+    with np.errstate(all="ignore"):
+        expected = function(*[a.astype(np.float64) if a.dtype.kind == "f" else a for a in arrays])
+    for backend in xrt.backends():
+        result = xrt.Runtime(graph_of(function, arrays), backend=backend)(*arrays)
+        pairs = zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
+        for ours, theirs in pairs:
+            np.testing.assert_allclose(ours, theirs, rtol=2e-6, atol=2e-6, err_msg=backend)
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_softmax(axis):
+    x = floats(4, 5, 9) * 5
+    x[0, 0, 0], x[1, 1, 1], x[2, 2, 2], x[3, 3] = np.nan, np.inf, -np.inf, -np.inf
+    assert names(lambda x: softmax(x, axis), x) == ["Input", "Softmax"]
+    check_numbers(lambda x: softmax(x, axis), x)
+
+
+def shares_its_powers(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True), powers
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        shares_its_powers,
+        lambda x: (p := np.exp(x - x.max(0, keepdims=True))) / p.sum(1, keepdims=True),
+        lambda x: (p := np.exp(x - x.min(1, keepdims=True))) / p.sum(1, keepdims=True),
+        lambda x: (p := np.exp(x - x.max(1))) / p.sum(1),
+        lambda x: (p := np.exp(x - (2 * x).max(1, keepdims=True))) / p.sum(1, keepdims=True),
+        lambda x: (p := np.exp(x)) / p.sum(1, keepdims=True),
+    ],
+)
+def test_not_softmax(function):
+    assert "Softmax" not in names(function, floats(4, 4))
+
+
+ACTIVATIONS = [
+    ("gelu", lambda x: x * (xrt.erf(x / math.sqrt(2)) + 1) * 0.5),
+    ("gelu", lambda x: 0.5 * x * (1 + xrt.erf(x * math.sqrt(0.5)))),
+    ("gelu", lambda x: x * ((1 + xrt.erf(x / math.sqrt(2))) / 2)),
+    ("gelu", lambda x: x * (0.5 + 0.5 * xrt.erf(x / math.sqrt(2)))),
+    ("gelu_tanh", lambda x: x * 0.5 * (1 + np.tanh(SLOPE * (x + 0.044715 * x * x * x)))),
+    ("gelu_tanh", lambda x: 0.5 * x * (1 + np.tanh(SLOPE * (x + 0.044715 * x**3)))),
+    ("gelu_tanh", lambda x: 0.5 * x * (1 + np.tanh(x * SLOPE * (1 + 0.044715 * x * x)))),
+    ("gelu_tanh", lambda x: x * (0.5 * (np.tanh((x**2 * (SLOPE * 0.044715) + SLOPE) * x) + 1))),
+    ("silu", lambda x: x * xrt.sigmoid(x)),
+    ("silu", lambda x: xrt.sigmoid(x) * x),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "function"), ACTIVATIONS)
+def test_activations(name, function, dtype):
+    x = np.concatenate([floats(200) * 4, SPECIALS]).astype(dtype)
+    assert names(function, x) == ["Input", name]
+    assert names(lambda x: function(x * 3) + x, x)[-3:] == ["multiply", name, "add"]
+    assert names(lambda x: function(function(x)), x) == ["Input", name, name]
+    check_numbers(function, x)
+
+
+def test_constants_must_be_right_to_the_dtypes_precision():
+    def gelu(slope):
+        return lambda h: h * 0.5 * (1 + np.tanh(slope * (h + 0.044715 * h * h * h)))
+
+    assert "gelu_tanh" in names(gelu(0.7978845608), floats(3))
+    assert "gelu_tanh" not in names(gelu(0.7978845608), floats(3, dtype=np.float64))
+    assert "gelu_tanh" not in names(gelu(0.7979), floats(3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: 0.5 * y * (1 + xrt.erf(x / math.sqrt(2))),
+        lambda x, y: 0.5 * x * (1 + xrt.erf(x / 1.41421)),
+        lambda x, y: 0.5 * x * (1 - xrt.erf(x / math.sqrt(2))),
+        lambda x, y: 0.5 * x * (2 + xrt.erf(x / math.sqrt(2))),
+        lambda x, y: 0.5 * (2 * x - x) * (1 + xrt.erf(x / math.sqrt(2))),
+        lambda x, y: 0.5 * x * (1 + np.tanh(SLOPE * (x + 0.044715 * x * x * y))),
+        lambda x, y: (0.5 * x * (1 + (gate := xrt.erf(x / math.sqrt(2)))), gate),
+        lambda x, y: (half := 0.5 * x) * (1 + xrt.erf(x / math.sqrt(2))) + np.sin(half),
+        lambda x, y: y * xrt.sigmoid(x),
+        lambda x, y: (x * (gate := xrt.sigmoid(x)), gate),
+    ],
+)
+def test_not_an_activation(function):
+    assert not {"gelu", "gelu_tanh", "silu"} & set(names(function, floats(5), floats(5)))
+
+
+def through_reshapes(k):
+    batch, heads, tokens, depth = k.shape
+    return k.reshape(batch * heads, tokens, depth).mT.reshape(batch, heads, depth, tokens)
+
+
+def repeated(x):
+    batch, heads, tokens, depth = x.shape
+    return np.broadcast_to(x[:, :, None], (batch, heads, 2, tokens, depth)).reshape(batch, heads * 2, tokens, depth)
+
+
+def zero_nan(weights):
+    return np.where(np.isnan(weights), 0, weights)
+
+
+ATTENTIONS = {
+    "plain": lambda q, k, v, b: softmax(q @ k.mT) @ v,
+    "divided": lambda q, k, v, b: xrt.softmax(q @ k.mT / 3 + b) @ v,
+    "bias first": lambda q, k, v, b: softmax(b + 0.3 * (q @ k.mT)) @ v,
+    "two biases": lambda q, k, v, b: softmax(q @ k.mT + b + q[..., :1]) @ v,
+    "scaled apart": lambda q, k, v, b: softmax((q * 0.5) @ (k.mT * 0.5) + b) @ v,
+    "reshapes": lambda q, k, v, b: softmax((q * 0.5) @ (through_reshapes(k) * 0.5) + b) @ v,
+    "nan as zero": lambda q, k, v, b: zero_nan(softmax(q @ k.mT * 0.3 + b)) @ v,
+    "scale is data": lambda q, k, v, b: softmax(q @ k.mT / (2 + abs(q).max()) + b) @ v,
+    "repeated heads": lambda q, k, v, b: softmax(q @ through_reshapes(repeated(k[:, :2])) + b) @ repeated(v[:, :2]),
+    "bias by head": lambda q, k, v, b: softmax(q @ repeated(k[:, :2]).mT + q[..., :7]) @ repeated(v[:, :2]),
+    "one shared head": lambda q, k, v, b: softmax(q @ k[:, :1].mT + b) @ v[:, :1],
+    "matrices": lambda q, k, v, b: softmax(q[0, 0] @ k[0, 0].T) @ v[0, 0],
+}
+
+
+def attention_operands():
+    bias = floats(3, 1, 5, 7)
+    bias[0, 0, 0], bias[1, 0, 1], bias[2, 0, :, :3] = -np.inf, np.finfo(np.float32).min, -np.inf
+    return floats(3, 4, 5, 8), floats(3, 4, 7, 8) / 2, floats(3, 4, 7, 6), bias
+
+
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention(name):
+    found = names(ATTENTIONS[name], *attention_operands())
+    assert found.count("Attention") == 1
+    assert not {"MatMul", "Softmax", "exp", "multiply", "where"} & set(found)
+    check_numbers(ATTENTIONS[name], *attention_operands())
+
+
+@pytest.mark.parametrize("name", ["divided", "nan as zero"])
+@pytest.mark.parametrize("operand", range(4))
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_attention_with_a_special_value(name, operand, special):
+    operands = attention_operands()
+    operands[operand][2, 0, 1, 2] = special
+    check_numbers(ATTENTIONS[name], *operands)
+
+
+def test_a_factor_that_prevents_overflow_stays_on_its_operand():
+    q, k, v, _ = attention_operands()
+    check_numbers(lambda q, k, v: softmax((q * 2.0**-64) @ (k.mT * 2.0**-62) / 4) @ v, q * 2.0**64, k * 2.0**64, v)
+
+
+def test_keys_are_read_where_they_lie():
+    assert names(ATTENTIONS["reshapes"], *attention_operands())[:3] == ["Input"] * 3
+
+
+def test_repeated_heads_stay_views():
+    (fused,) = [v for v in matched(ATTENTIONS["repeated heads"], *attention_operands()) if isinstance(v, Attention)]
+    for operand in fused.operands[1:3]:
+        assert isinstance(operand, Broadcast)
+        assert isinstance(operand.operands[0], Reshape)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda q, k, v, b: ((weights := softmax(q @ k.mT)) @ v, weights),
+        lambda q, k, v, b: (softmax((scores := q @ k.mT) / 3) @ v, scores),
+        lambda q, k, v, b: (softmax(biased := q @ k.mT + b) @ v, biased),
+        lambda q, k, v, b: softmax(q @ k.mT, -2) @ v,
+        lambda q, k, v, b: softmax(q @ k.mT * q[..., :1]) @ v,
+        lambda q, k, v, b: softmax(np.where(b > 0, q @ k.mT, -np.inf)) @ v,
+        lambda q, k, v, b: np.where(np.isnan(weights := softmax(q @ k.mT + b)), 1, weights) @ v,
+        lambda q, k, v, b: softmax(q[:1] @ k[:1].mT + b) @ v,
+    ],
+)
+def test_not_attention(function):
+    assert "Attention" not in names(function, *attention_operands())
+    check_numbers(function, *attention_operands())
+
+
+def test_a_deep_graph():
+    def deep(x):
+        for _ in range(2000):
+            x = softmax(x) * 0.5
+        return x
+
+    assert names(deep, floats(2, 3)).count("Softmax") == 2000
+
+
+def test_a_replacement_keeps_the_place_of_its_origin():
+    assert matched(softmax, floats(2, 3))[-1].origin.where.startswith(__file__)
