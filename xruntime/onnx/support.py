@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from xruntime.onnx.model import Model, OnnxNode
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT
@@ -70,6 +72,8 @@ def _node_problems(node: OnnxNode, model: Model) -> Iterator[str]:
         yield "op Dropout with a training_mode that is not the constant false"
     if name == "BatchNormalization" and any(node.outputs[1:]) and not node.attributes.get("training_mode"):
         yield "op BatchNormalization with the training outputs of opsets before 14"
+    if name == "ai.onnx.ml.LinearClassifier" and np.size(node.attributes.get("intercepts", ())) < 2:
+        yield f"op {name} with fewer than two intercepts"
 
 
 def _is_false(name: str, model: Model) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import mmap
 import os
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ DTYPE_OF: dict[int, DType] = {code: as_dtype(_NAME_OF_TYPE[code]) for code in (*
 _DIMS, _DATA_TYPE, _FLOATS, _INT32S, _INT64S, _NAME, _RAW, _DOUBLES, _UINT64S = 1, 2, 4, 5, 7, 8, 9, 10, 11
 _EXTERNAL_DATA, _DATA_LOCATION = 13, 14
 _SMALL_BYTES = 4096
+_OWN_MAPPING_BYTES = 1 << 18
 
 
 def type_name(code: int) -> str:
@@ -115,8 +117,19 @@ def _beside(model_path: str, location: str) -> str | None:
     return path if beside_target or os.path.commonpath([folder, path]) == folder else None
 
 
+def _allocate(count: int, dtype: DType) -> NDArray:
+    """A large weight gets pages of its own, all at once. They go back to the system when it has been packed."""
+    if count * dtype.itemsize < _OWN_MAPPING_BYTES:
+        return np.empty(count, dtype)
+    try:
+        pages = mmap.mmap(-1, count * dtype.itemsize, mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0))
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {count * dtype.itemsize} bytes for a weight") from error
+    return np.frombuffer(pages, dtype)
+
+
 def _read_array(file: io.FileIO | io.BytesIO, offset: int, count: int, dtype: DType) -> NDArray:
-    array = np.empty(count, dtype)
+    array = _allocate(count, dtype)
     remaining = array.view(np.uint8).data
     file.seek(offset)
     while remaining:

@@ -9,12 +9,12 @@ import numpy as np
 
 from xruntime import ops
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT64, NDArray
+from xruntime.graph.dtypes import FLOAT64, INT64, NDArray
 from xruntime.graph.sizes import Dim, Size, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.ops.arguments import as_axis, as_dim, as_dims
+from xruntime.ops.arguments import as_axis, as_dim, as_dims, working_type
 from xruntime.ops.layout import along
 from xruntime.primitives.known import items_of
 from xruntime.primitives.maps import Iota, cast, constant
@@ -37,8 +37,7 @@ def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -
     if all(isinstance(x, (int, Size)) or x.is_integer() for x in bounds):
         return cast(ops.arange(*[x if isinstance(x, Size) else int(x) for x in bounds]), start.dtype)
     first, last, step = map(float, bounds)
-    wide = np.promote_types(start.dtype, FLOAT32).type
-    counts: Value = ops.arange(max(math.ceil((last - first) / step), 0)).astype(wide)
+    counts = cast(Iota(max(math.ceil((last - first) / step), 0)), working_type(start.dtype))
     return cast(counts * step + first, start.dtype)
 
 
@@ -60,7 +59,7 @@ def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> V
 def _cosine_window(size: Value, weights: tuple[float, ...], periodic: int, element_type: int) -> Value:
     length = as_dim(size)
     angles: Any = cast(Iota(sizes.maximum(length, 0)), FLOAT64) * (2 * math.pi) / (length if periodic else length - 1)
-    window = weights[0] + sum(weight * ops.cos(k * angles) for k, weight in enumerate(weights[1:], 1))
+    window: Any = weights[0] + sum(weight * ops.cos(k * angles) for k, weight in enumerate(weights[1:], 1))
     return cast(window, DTYPE_OF[element_type])
 
 

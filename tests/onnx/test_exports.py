@@ -1,0 +1,99 @@
+"""Models as their exporters write them, against ONNX Runtime."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import skl2onnx
+from huggingface_hub import hf_hub_download
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import xruntime as xrt
+
+from . import exports
+from .models import Pair, floats, step_kinds
+
+EXPORTERS = [
+    pytest.param({"dynamo": dynamo, "attention": attention}, id=f"{'dynamo' if dynamo else 'script'}-{attention}")
+    for dynamo in (False, True)
+    for attention in ("sdpa", "eager")
+]
+BATCHES = [(2, 3), (1, 1), (3, 9), (1, 17), (5, 4), (4, 33), (2, 1), (7, 7), (1, 70)]
+
+
+def test_all_minilm(lowerings):
+    pair = Pair(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    for batch, tokens in BATCHES:
+        ids, mask = exports.left_padded(batch, tokens).values()
+        feed = {"input_ids": ids + 2000, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        pair.check(**feed)
+    assert len(lowerings) == 1
+    kinds = step_kinds(pair.runtime, *feed.values())
+    assert kinds.count("attention") == 6
+    assert len(kinds) <= 6 * 9 + 6
+
+
+@pytest.mark.parametrize("options", [*EXPORTERS, pytest.param({"dynamo": True, "opset": 23}, id="attention-op")])
+@pytest.mark.parametrize("name", ["bert", "gpt2", "t5"])
+def test_encoders(name, options, tmp_path, lowerings):
+    pair = Pair(exports.export(name, tmp_path / "model.onnx", **options))
+    for batch, tokens in BATCHES:
+        pair.check(**exports.left_padded(batch, tokens))
+    assert len(lowerings) <= 2
+    assert step_kinds(pair.runtime, *exports.left_padded(2, 3).values()).count("attention") == exports.LAYERS
+
+
+@pytest.mark.parametrize("options", EXPORTERS)
+def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
+    pair = Pair(exports.export("llama", tmp_path / "model.onnx", **options))
+    for batch, tokens in [(3, 6), (1, 1), (2, 20)]:
+        feed = exports.left_padded(batch, tokens) | exports.empty_cache(batch)
+        for _ in range(12):
+            logits, *cache = pair.check(**feed)
+            mask = np.pad(feed["mask"], [(0, 0), (0, 1)], constant_values=1)
+            feed = dict(zip(feed, [logits[:, -1:].argmax(-1), mask, *cache], strict=True))
+    assert len(lowerings) <= 4
+    assert step_kinds(pair.runtime, *feed.values()).count("attention") == exports.LAYERS
+
+
+def fitted(estimator, classes):
+    x = floats(60, 5) * 3 + 1
+    y = x[:, 0] - x[:, 1] if classes is None else x[:, :classes].argmax(1) * 10
+    return make_pipeline(StandardScaler(), estimator).fit(x, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (MLPClassifier((16, 8), max_iter=30, random_state=0), 3),
+        (MLPClassifier((16,), max_iter=30, random_state=0), 2),
+        (MLPRegressor(hidden_layer_sizes=(16,), max_iter=30, random_state=0), None),
+        (LogisticRegression(), 2),
+        (LogisticRegression(), 4),
+        (Ridge(), None),
+    ],
+)
+def test_scikit_learn(estimator, classes):
+    options = {"zipmap": False} if classes else None
+    pair = Pair(skl2onnx.to_onnx(fitted(estimator, classes), floats(1, 5), options=options))
+    for rows in (1, 7, 300):
+        pair.check(X=floats(rows, 5) * 3)
+
+
+def test_zipmap_is_refused_with_the_way_out():
+    with pytest.raises(xrt.UnsupportedError, match=r"ZipMap.*zipmap=False"):
+        xrt.load_onnx(skl2onnx.to_onnx(fitted(LogisticRegression(), 3), floats(1, 5)))
+
+
+def test_the_example_ranks_the_relevant_sentence_first():
+    example = Path(__file__).parents[2] / "examples" / "rank_sentences.py"
+    sentences = ["Shares fell on Monday.", "A kitten is asleep on the sofa.", "Boil the pasta for nine minutes."]
+    command = [sys.executable, example, "Where is the cat?", *sentences]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert output.splitlines()[1].endswith(sentences[1])
