@@ -111,6 +111,8 @@ class Traced(Tensor):
     def __bool__(self) -> bool:
         if self.test is not None:
             return self.graph.decide(*self.test)
+        if self.scalar and self.register is not None:
+            return self.graph.decide(self.register, operator.truth)
         advice = "write np.where(condition, a, b), `&`, `|` or `~`"
         self._require_static("`if`, `while`, `and`, `or` or `not`", advice)
         if self.dtype is BOOL and not self.ndim:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any, overload
 
 from xruntime.engine import Engine
+from xruntime.errors import UnsupportedError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
 from xruntime.tracing.cache import RecordingCache
+from xruntime.tracing.keeping import keep_in
 from xruntime.tracing.probes import ARGS, Probes
 from xruntime.tracing.recording import Call, Outcome, Recording, definition_line, record
 
@@ -21,19 +23,24 @@ from xruntime.tracing.recording import Call, Outcome, Recording, definition_line
 class Compiled(Engine):
     """A function that runs as fused native code. Calling it runs no Python until a call needs a new trace."""
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any], *, keep: Iterable[str] | str = (), **options: Any) -> None:
         if not callable(function):
             raise TypeError(f"compile takes a function, not {type(function).__name__}")
         super().__init__(**options)
         functools.update_wrapper(self, function, updated=())
         self._function = _plain_function(function) or function
+        self._keep = [keep] if isinstance(keep, str) else list(keep)
         self._cache = RecordingCache()
+
+    def _options(self) -> dict[str, Any]:
+        return {**super()._options(), "keep": self._keep}
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         token = ambient_graph.set(None)
         try:
             recording, replay, _ = self._recording_for(Call(args, kwargs))
-            return self._variant(replay, recording.probes, recording.result)
+            result = keep_in(replay, self._keep, recording.result) if self._keep else recording.result
+            return self._variant(replay, recording.probes, result)
         finally:
             ambient_graph.reset(token)
 
@@ -46,7 +53,7 @@ class Compiled(Engine):
         if found := self._cache.find(call):
             return found
         cause = self._cache.cause_of_miss(call)
-        outcome = record(self._function, call, _plain_function)
+        outcome = record(self._function, call, _inlined)
         recording = outcome.recording
         if outcome.reusable:
             self._cache.add(recording)
@@ -107,6 +114,12 @@ def _plain_function(thing: Any) -> Any:
     return thing._function if isinstance(thing, Compiled) else None
 
 
+def _inlined(thing: Any) -> Any:
+    if isinstance(thing, Compiled) and thing._keep:
+        raise UnsupportedError(f"{thing._name} has keep= and is used by another compiled function; give keep= to that")
+    return _plain_function(thing)
+
+
 def _for_one_call(outcome: Outcome, call: Call) -> Recording:
     """The same recording, behind probes that let this call through, once."""
     waiting = {(threading.get_ident(), id(call.args)): outcome}
@@ -129,6 +142,7 @@ def compile(function: Callable[..., Any] | None = None, /, **options: Any) -> An
     """Compiles a NumPy function for every size of its arrays. It gives the plain function's answer, or refuses.
 
     The options are `Runtime`'s: `backend`, `threads`, `fuse` and `nan_check`. See docs/numpy.md.
+    With `keep`, a list of its variables, a call returns `(result, {name: array})`. See docs/debugging.md.
     """
     if function is None:
         return functools.partial(compile, **options)

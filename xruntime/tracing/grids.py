@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph.registry import OPS
-from xruntime.ops.arguments import result_type
+from xruntime.tracing.numpy_calls import result_type
 
 
 class _Indexer:
@@ -31,7 +31,7 @@ def _line(span: slice) -> Any:
 
 
 def _in_one_dtype(items: list[Any]) -> list[Any]:
-    dtype = result_type(*[OPS["asarray"](item) if isinstance(item, (list, tuple)) else item for item in items])
+    dtype = result_type(*items)
     return [OPS["array"](item, dtype) for item in items]
 
 

@@ -124,8 +124,11 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _truth_of(builtin: Any) -> Callable[[Any], Any]:
-    name = builtin.__name__
-    return lambda items: registry.call(name, items) if isinstance(items, Traced) and items.ndim == 1 else builtin(items)
+    def truth(items: Any) -> Any:
+        is_vector = isinstance(items, Traced) and items.ndim == 1
+        return registry.call("weaken", registry.call(builtin.__name__, items)) if is_vector else builtin(items)
+
+    return truth
 
 
 def _math(function: Any, name: str, arity: int = 1) -> Callable[..., Any]:

@@ -10,11 +10,11 @@ import numpy as np
 from xruntime.errors import UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import DTYPES
+from xruntime.graph.dtypes import DTYPES, DType
 from xruntime.graph.node import map_leaves
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size, broadcast_shapes, hint, minimum
-from xruntime.ops.arguments import check_cast, result_type
+from xruntime.ops.arguments import check_cast
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.masks import Masked
 
@@ -35,8 +35,7 @@ def numpy_name(function: Any) -> str:
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    weak = type(src) in (int, float) or getattr(src, "weak", False)
-    check_cast(result_type(dst, src) if weak else OPS["asarray"](src).dtype, dst.dtype, casting)
+    check_cast(result_type(dst, src), dst.dtype, casting)
     dst[...] = src if where is True else OPS["where"](where, OPS["asarray"](src, dst.dtype), dst)
 
 
@@ -108,6 +107,11 @@ def _of_same_type(leaf: Any) -> Any:
     if isinstance(leaf, Traced):
         return leaf.plain_type(0) if leaf.scalar else np.zeros((0,) * leaf.ndim, leaf.dtype)
     return hint(leaf) if isinstance(leaf, Size) else leaf
+
+
+def result_type(*operands: Any) -> DType:
+    arrays = [OPS["asarray"](x) if isinstance(x, (list, tuple)) else x for x in operands]
+    return np.result_type(*map(_of_same_type, arrays))
 
 
 def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

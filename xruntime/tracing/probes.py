@@ -26,8 +26,11 @@ class Probes:
         if register is None:
             register = self._registers[name] = len(self.program) + 2
             self.program.append((op, source, payload))
-            self.lines.append(self.blamed_line or user_line())
+            self.lines.append(self.line())
         return register
+
+    def line(self) -> str:
+        return self.blamed_line or user_line()
 
     def root(self, thing: Any) -> int:
         return self.add("root", ARGS, thing)

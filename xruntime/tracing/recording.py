@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
@@ -86,7 +86,8 @@ def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
     trace, probes = captures.trace, captures.probes
     if captures.compares_identity:
         _guard_aliases(captures)
-    recording = Recording(trace.freeze(), probes.program, result, probes.lines, trace.guards.lines)
+    definition = replace(trace.freeze(), variables=trace.variables.slots)
+    recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines)
     reusable = not captures.single_use and recording.inputs(call) is not None
     return Outcome(recording, trace.examples, captures.found, reusable)
 
@@ -119,6 +120,7 @@ def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
     finally:
         ambient_graph.reset(token)
         trace.closed = True
+        trace.variables.finish()
     if trace.refusal is not None:
         raise trace.refusal
     return result

@@ -10,7 +10,7 @@ import numpy as np
 
 from xruntime.errors import BoundsError, Error, GraphError, ShapeError, UnsupportedError
 from xruntime.graph.dtypes import NDArray, as_dtype
-from xruntime.graph.node import Slot, map_leaves, user_line
+from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Dim, Size, key, keys, require
@@ -25,6 +25,7 @@ from xruntime.tracing.masks import Masked, apply_masked, is_mask
 from xruntime.tracing.numpy_calls import call_numpy
 from xruntime.tracing.places import Link, Place
 from xruntime.tracing.probes import Probes
+from xruntime.tracing.variables import Variables
 
 # Their results of rank 0 are arrays. Those of other ops are NumPy scalars.
 _KEEP_RANK_0 = {"array", "asarray", "copy", "where", "broadcast_to", "zeros", "ones", "empty", "full"}
@@ -63,17 +64,22 @@ class Trace(Subgraph):
         self.dynamic: set[Slot] = set()  # the tensors that depend on an input array's values
         self.refusal: Exception | None = None  # kept, since the function may catch it and go on
         self.closed = False
+        self.variables = Variables()
         self._constants: dict[int, tuple[NDArray, Traced]] = {}
 
     def refuse(self, message: str, kind: type[Exception] = UnsupportedError) -> Exception:
-        error = kind(f"{user_line()}: {message}")
+        error = kind(f"{self.probes.line()}: {message}")
         self.refusal = self.refusal or error
         return error
+
+    def add_node(self, node: Node) -> None:
+        super().add_node(node)
+        self.variables.note_callers()
 
     def take_input(self, source: Any, array: NDArray, register: int, name: str) -> Traced:
         """An array or a number that the probes find on every call."""
         index, number = len(self.inputs), type(source) in (int, float)
-        slot = Slot("input", name, as_dtype(array.dtype), (None,) * array.ndim, True, number, where=user_line())
+        slot = Slot("input", name, as_dtype(array.dtype), (None,) * array.ndim, True, number, where=self.probes.line())
         self.probes.add("input", register, index)
         self.examples.append(array)
         place = Place(self, self.add_input(slot, array.shape), frozenset([index]))

@@ -1,0 +1,337 @@
+"""What a function captures never goes stale."""
+
+import collections
+import contextlib
+import dataclasses
+import enum
+import functools
+import itertools
+import logging
+import os
+import threading
+import types
+import typing
+
+import numpy as np
+import pytest
+from support import assert_close, assert_equal, sample
+from traced import agree, traces
+
+import xruntime as xrt
+from xruntime.tracing.cache import RetraceWarning
+
+X = sample((3, 4), np.float64)
+
+
+class Mode(enum.Enum):
+    UP = 1
+    DOWN = 2
+
+
+class Pair(typing.NamedTuple):
+    scale: typing.Any
+    shift: float = 1.0
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    scale: float
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+LIBRARY = """
+class Base:
+    offset = 1.0
+    def __init__(self, scale): self.scale = scale
+    def forward(self, x): return x * self.scale + np.zeros((len(x), 1)) + SCALE
+    def __call__(self, x): return self.forward(x) + self.offset
+    @property
+    def twice(self): return self.scale * 2
+    @functools.cached_property
+    def cached(self): return np.full(4, self.scale)
+    @staticmethod
+    def static(x): return x * SCALE
+    @classmethod
+    def shifted(cls, x): return x + cls.offset
+class Child(Base):
+    def forward(self, x): return super().forward(x) * 2
+def helper(x, scale=2.0, *, shift=W): return x * scale * SCALE + shift
+def outer(x): return helper(x) + 1
+def power(x, n): return x * SCALE if n == 0 else power(x, n - 1) * x
+def logged(f):
+    @functools.wraps(f)
+    def wrapper(*args, **kwargs): return f(*args, **kwargs) + SCALE
+    return wrapper
+decorated = logged(outer)
+@functools.lru_cache
+def window(n): return np.arange(n) * SCALE
+@functools.singledispatch
+def by_type(x): return 0
+@by_type.register(np.ndarray)
+def _(x): return x * SCALE
+@contextlib.contextmanager
+def scaled(): yield SCALE
+def local_class(x):
+    class Local:
+        scale = SCALE
+        def apply(self, x): return x * self.scale
+    return Local().apply(x)
+model, child = Base(2.0), Child(3.0)
+bound, partial, inner = model.forward, functools.partial(helper, shift=W), xrt.compile(outer)
+layers, get = [Base(1.0), Child(2.0)], params.get
+"""
+
+
+def make_module():
+    scope = {name: globals()[name] for name in ("np", "xrt", "functools", "contextlib", "os", "Mode", "Pair")}
+    config = types.ModuleType("config")
+    config.scale = 2.0
+    scope |= {
+        "__name__": "user",
+        "SCALE": 2.0,
+        "W": np.arange(4.0),
+        "params": {"w": np.arange(4.0), "deep": {"items": [1.0, 2.0]}},
+        "numbers": [1.0, 2.0, 3.0, 4.0],
+        "axes": (0,),
+        "names": {"a"},
+        "config": config,
+        "space": types.SimpleNamespace(scale=2.0, act=np.tanh),
+        "pair": Pair(np.ones(4)),
+        "slotted": Slotted(2.0),
+        "dotted": Dotted(scale=2.0),
+        "ordered": collections.OrderedDict(a=1.0, b=2.0),
+        "defaults": collections.defaultdict(float, a=1.0),
+        "chain": collections.ChainMap({}, {"a": 1.0}),
+        "queue": collections.deque([1.0, 2.0]),
+        "local": threading.local(),
+        "mode": Mode.UP,
+        "dtype": np.float32,
+        "zero": np.float32(0),
+        "line": np.poly1d([2.0, 1.0]),
+    }
+    exec(LIBRARY, scope)
+    return scope
+
+
+CHANGES = [
+    ("x * SCALE", "SCALE = 3.0"),
+    ("(x > 0) * SCALE", "SCALE = 2"),
+    ("x + W", "W = -W"),
+    ("x + W", "W[1] = 9"),
+    ("x + W", "W = np.ones((3, 1), np.float32)"),
+    ("x + np.exp(W).sum()", "W *= 0.5"),
+    ("W[(x > 0).astype(int)]", "W += 1"),
+    ("x + params['w']", "params['w'] = np.ones(4)"),
+    ("x + params['w']", "params = {'w': np.ones(4)}"),
+    ("x + params['deep']['items'][-1]", "params['deep']['items'].append(5.0)"),
+    ("x + params.get('bias', 0)", "params['bias'] = 2"),
+    ("x + get('bias', 0)", "params['bias'] = 2"),
+    ("x + ('w' in params)", "del params['w']"),
+    ("x + len(params)", "params['more'] = 1"),
+    ("x + sum(len(name) for name, _ in params.items())", "params['more'] = 1"),
+    ("x + {**params}['w']", "params['w'][0] = 7"),
+    ("x + numbers", "numbers[0] = 9.0"),
+    ("x + np.array(numbers)", "numbers[0] = 9.0"),
+    ("x + np.sum(numbers) + max(numbers)", "numbers.append(9.0)"),
+    ("x + sum([1.0] + numbers[1:] + numbers)", "numbers.pop()"),
+    ("x * (numbers == [1.0, 2.0, 3.0, 4.0])", "numbers.reverse()"),
+    ("x.sum(axes)", "axes = (1,)"),
+    ("x * ('b' in names)", "names.add('b')"),
+    ("x * config.scale", "config.scale = 5.0"),
+    ("space.act(x) * space.scale", "space.act = np.exp"),
+    ("x * (space.act is np.tanh)", "space.act = np.exp"),
+    ("x * getattr(space, 'gain', 1)", "space.gain = 4"),
+    ("x * vars(space)['scale']", "space.scale = 4"),
+    ("x * pair.scale + pair.shift", "pair.scale[0] = 4"),
+    ("x * pair.scale + pair.shift", "pair = pair._replace(shift=3.0)"),
+    ("x * slotted.scale", "slotted.scale = 4"),
+    ("x * dotted.scale", "dotted['scale'] = 4"),
+    ("x * next(iter(ordered.values()))", "ordered.move_to_end('a')"),
+    ("x + defaults['a'] + defaults.get('b', 0)", "defaults['b'] += 4"),
+    ("x + chain['a']", "chain['a'] = 4"),
+    ("x + queue[0] + sum(queue)", "queue.rotate()"),
+    ("x + getattr(local, 'shift', 0)", "local.shift = 1"),
+    ("x if mode is Mode.UP else -x", "mode = Mode.DOWN"),
+    ("x.astype(dtype) + dtype(1)", "dtype = np.float64"),
+    ("np.copysign(x, zero)", "zero = -zero"),
+    ("line(x)", "line.coeffs[0] = 5"),
+    ("abs(x)", "abs = np.negative"),
+    ("outer(x)", "SCALE = 5.0"),
+    ("outer(x)", "W[0] = 5"),
+    ("outer(x)", "helper = np.sin"),
+    ("outer(x)", "helper.__defaults__ = (7.0,)"),
+    ("outer(x)", "outer.__code__ = (lambda x: x).__code__"),
+    ("power(x, 2)", "SCALE = 0.5"),
+    ("decorated(x)", "SCALE = 5.0"),
+    ("partial(x)", "W[0] = 5"),
+    ("partial(x)", "partial.keywords['scale'] = 5"),
+    ("inner(x) + 1", "SCALE = 5.0"),
+    ("x + window(x.shape[1])", "window(4)[0] = 5"),
+    ("x + window(4)", "SCALE = 5.0; window.cache_clear()"),
+    ("by_type(x)", "SCALE = 5.0"),
+    ("x * scaled().__enter__()", "SCALE = 5.0"),
+    ("local_class(x)", "SCALE = 5.0"),
+    ("model(x)", "model.scale = 5.0"),
+    ("model(x)", "Base.offset = 5.0"),
+    ("model(x)", "model.offset = 5.0"),
+    ("model(x)", "model.forward = np.sin"),
+    ("model(x)", "Base.forward = lambda self, x: x"),
+    ("model(x)", "model = child"),
+    ("child(x)", "SCALE = 5.0"),
+    ("child(x)", "Base.forward = lambda self, x: x"),
+    ("x * model.twice", "model.scale = 5.0"),
+    ("x * model.cached", "model.cached[0] = 5"),
+    ("x * isinstance(model, Child)", "model = child"),
+    ("model.static(x) + Base.static(x)", "SCALE = 5.0"),
+    ("model.shifted(x) + Child.shifted(x)", "Base.offset = 5.0"),
+    ("bound(x)", "model.scale = np.ones(4)"),
+    ("functools.reduce(lambda h, layer: layer(h), layers, x)", "layers[1].scale = 5.0"),
+    ("functools.reduce(lambda h, layer: layer(h), layers, x)", "layers.pop()"),
+    ("Child(W)(x)", "W[0] = 5"),
+    ("Child(2.0)(x)", "SCALE = 5.0"),
+    ("Child(2.0)(x)", "SCALE = W"),
+    ("Child(2.0)(x)", "Base.offset = 5.0"),
+    ("Pair(x, SCALE)", "SCALE = 5.0"),
+]
+
+
+@pytest.mark.parametrize(("source", "change"), CHANGES)
+def test_a_change_is_seen_and_no_change_costs_no_trace(source, change):
+    scope = make_module()
+    compiled = xrt.compile(eval(f"lambda x: {source}", scope))
+    for _ in range(3):
+        agree(compiled, X)
+    assert traces(compiled) == 1
+    exec(change, scope)
+    agree(compiled, X)
+
+
+def test_an_array_that_a_class_reads_is_guarded_by_its_contents():
+    scope = make_module()
+    exec("SCALE = W", scope)
+    compiled = xrt.compile(eval("lambda x: Child(2.0)(x)", scope))
+    agree(compiled, X)
+    scope["W"][0] = 5
+    agree(compiled, X)
+
+
+def test_closure_variables_and_the_environment(monkeypatch):
+    scale = 2.0
+    compiled = xrt.compile(lambda x: x * scale * float(os.environ.get("XRT_TEST_GAIN", "1")))
+    agree(compiled, X)
+    scale = 3.0
+    agree(compiled, X)
+    monkeypatch.setenv("XRT_TEST_GAIN", "4")
+    agree(compiled, X)
+
+
+def test_only_an_array_that_cannot_change_is_a_constant():
+    def inputs(array):
+        return len(xrt.compile(lambda x: x + array)._example((X,), {})[1])
+
+    base, buffer = np.ones(4), bytearray(32)
+    view, wrapped = base[:], np.frombuffer(buffer)
+    view.flags.writeable = wrapped.flags.writeable = False
+    assert (inputs(base), inputs(view), inputs(wrapped)) == (2, 2, 2)
+    base.flags.writeable = False
+    assert (inputs(base), inputs(view)) == (1, 1)
+
+    compiled = xrt.compile(lambda x: x + base * float(base[0]) + np.sort(base))
+    agree(compiled, X)
+    base.flags.writeable = True
+    base[:] = 3
+    with pytest.raises(xrt.UnsupportedError):
+        compiled(X)
+
+
+def test_counting_and_logging_happen_at_tracing_only():
+    log, counts, holder, total, ticks = [], collections.Counter(), Slotted(0), 0, itertools.count()
+    logger, lock = logging.getLogger("tracing"), threading.Lock()
+
+    @xrt.compile
+    def function(x):
+        nonlocal total
+        total += 1
+        with lock:
+            log.append(x.shape)
+        counts["calls"] += 1
+        holder.scale += 1
+        next(ticks)
+        logger.info("tracing %s", x.shape)
+        return x + 1
+
+    for n in (2, 3, 4):
+        function(sample(n))
+    assert (log, counts["calls"], holder.scale, total, next(ticks)) == ([(2,)], 1, 1, 1, 1)
+
+
+def test_assignments_to_globals_reach_the_module():
+    scope = {"calls": 0}
+    exec("def f(x):\n global calls, last\n calls += 1\n last = len(x)\n return x * last", scope)
+    compiled = xrt.compile(scope["f"])
+    for n in (2, 3):
+        assert_equal(compiled(np.ones(n)), np.full(n, float(n)))
+    assert (scope["calls"], scope["last"]) == (1, 2)
+
+
+def test_a_function_that_reads_what_it_changes_is_traced_on_every_call():
+    state, history, step = Slotted(0), [], 0
+
+    def by_attribute(x):
+        state.scale += 1
+        return x * state.scale
+
+    def by_length(x):
+        history.append(None)
+        return x * len(history)
+
+    def by_variable(x):
+        nonlocal step
+        step = step + 1
+        return x * step
+
+    for function in (by_attribute, by_length, by_variable):
+        compiled = xrt.compile(function, backend="reference")
+        with pytest.warns(RetraceWarning, match="changes something"):
+            for count in range(1, 10):
+                assert_equal(compiled(X), X * count)
+
+
+def test_a_cache_that_fills_on_first_use_settles():
+    tables, holder = {}, Slotted(None)
+
+    @xrt.compile
+    def function(x):
+        if "ramp" not in tables:
+            tables["ramp"] = np.arange(4.0)
+        if holder.scale is None:
+            holder.scale = np.full(4, 2.0)
+        return x * tables["ramp"] * holder.scale
+
+    for _ in range(4):
+        assert_close(function(X), X * np.arange(4.0) * 2)
+    assert traces(function) == 1
+    assert type(tables["ramp"]) is type(holder.scale) is np.ndarray
+
+
+def test_a_stored_size_stays_symbolic():
+    holder = Slotted(0)
+
+    def function(x):
+        holder.scale = len(x)
+        return x / holder.scale
+
+    compiled = xrt.compile(function)
+    for n in (2, 3, 2):
+        agree(compiled, sample(n))
+
+
+def test_identity_of_arguments():
+    compiled = xrt.compile(lambda x, y: x + 1 if x is y else x - y)
+    y = X + 1
+    for first, second, expected in [(X, y, X - y), (X, X, X + 1), (y, X, y - X), (y, y, y + 1)]:
+        assert_equal(compiled(first, second), expected)
+    assert traces(compiled) == 2

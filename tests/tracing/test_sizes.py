@@ -1,0 +1,217 @@
+"""Sizes and numbers stay symbolic, and Python that needs their values gets them under guards."""
+
+import math
+import operator
+import warnings
+from math import sqrt
+
+import numpy as np
+import pytest
+from numpy import exp, zeros
+from support import assert_close, sample
+from traced import agree, cases, check_over_sizes, traces
+
+import xruntime as xrt
+from xruntime.tracing.cache import MOST_RECORDINGS, RetraceWarning
+
+
+def ramp(n):
+    return np.arange(n) / n
+
+
+def imports_inside(v):
+    import math as m
+
+    import numpy as xp
+    import numpy.linalg as la
+    from numpy import ones
+
+    return xp.arange(len(v)) + ones(len(v)) * m.sqrt(len(v)) + la.norm(v)
+
+
+def unpacks_shape(x):
+    n, d = x.shape
+    assert d == 4, f"expected four columns in {x.shape}"
+    if x.ndim != 2 or n == 0:
+        raise ValueError(f"{n} rows")
+    return x.reshape(n * 2, d // 2) / (n - 1)
+
+
+@cases(
+    lambda x: x.reshape(x.shape[0] * 2, -1),
+    lambda x: x.sum(0) / x.shape[0],
+    lambda x: x.sum() / x.size,
+    lambda x: x / len(x),
+    lambda v: v / len(v),
+    lambda v: v[: len(v) // 2],
+    lambda v: v[1:] - v[:-1],
+    lambda v: v[len(v) - 1] + v[-1],
+    lambda v: v * ramp(len(v)),
+    lambda v: np.zeros((len(v), 3)) + np.ones(3, dtype=int),
+    lambda v: exp(v) + zeros(len(v), np.float32),
+    lambda v: np.full(v.shape, 2.5) + np.linspace(0, 1, v.size),
+    lambda v: np.eye(len(v)) + np.tri(len(v)) * np.outer(v, v),
+    lambda v: np.zeros_like(v) + np.ones_like(v, dtype=float) + np.full_like(v, len(v)),
+    lambda v: v[: min(len(v), 4)].sum() / max(len(v) - 3, 1),
+    lambda v: v * abs(4 - len(v)) * int(len(v)) / float(len(v)),
+    lambda v: v / math.sqrt(len(v)) + math.log(v.size) + sqrt(v.shape[0]),
+    lambda v: v / np.sqrt(len(v)),
+    lambda v: v * len(v) ** -0.5 + len(v) ** 2,
+    lambda v: v / np.float32(len(v)),
+    lambda v: v * np.sqrt(np.float32(2)),
+    lambda x: x.reshape(np.prod(x.shape)),
+    lambda x: x.reshape(math.prod(x.shape)),
+    lambda x: x.reshape(int(np.prod(x.shape[:-1])), *x.shape[-1:]),
+    lambda x: x.reshape(x.shape[:1] + (2, 2)).transpose(2, 0, 1),  # noqa: RUF005
+    lambda x: x - np.array(x.shape).sum(),
+    lambda x: np.pad(x, ((0, -len(x) % 4), (0, 0))),
+    lambda x: np.mgrid[: len(x), :4] * x,
+    lambda x: sum(np.ogrid[: len(x), 0:1:4j]) * x,
+    lambda x: np.indices(x.shape) * x,
+    lambda x: np.fromfunction(lambda i, j: i * j, x.shape) + x,
+    lambda v: (np.r_[0, v, 1.5], np.c_[v, np.ones(len(v))]),
+    lambda v: v * (len(v) > 3),
+    lambda v, k: v[k:] + v[:-k] + k,
+    lambda v, k: np.roll(v, k) * np.arange(k, k + len(v)),
+    lambda v, k: np.repeat(v, k)[::k],
+    lambda x, k: x[:, operator.index(k)],
+    lambda x, ids: x[np.arange(len(x)), ids],
+    lambda v, a: v * a + a / 3 - (1 - a) ** 2,
+    lambda v, a: v * math.exp(-a) * math.cos(a) + math.hypot(a, 2) + math.pow(a, 1.5),
+    lambda v, a: v * np.exp(-a),
+    lambda v, a: v * max(a, 1.0) * min(a, 1.5, 3.0) * abs(a) * float(a),
+    lambda v, a: v * int(a) + math.floor(a) + math.ceil(a) + round(a),
+    lambda v, a: np.clip(v, -a, a) + np.full(len(v), a, np.float32),
+    lambda v, a: v * 2 if a > 0 and a != 7 else v,
+    lambda v, a: v * 2 if a else v,
+    lambda v: v / max(v.std(), 1e-8),
+    lambda v: (max(v), min(v), sum(v), any(v > 1), all(v > -1), abs(v)),
+    lambda v: v.astype(float) + v.astype(int) + v.astype(bool) + np.asarray(v, dtype=np.float32),
+    lambda v: v + np.finfo(v.dtype).eps + v.dtype.type(2),
+    lambda v, k, a: [isinstance(x, kind) for x in (v, v[0], k, a, len(v)) for kind in (np.ndarray, int, float)],
+    lambda v, k, a: [type(v) is np.ndarray, type(k) is int, type(a) is float, v.dtype.type is np.float32],
+    lambda v, k, a: [np.isscalar(x) for x in (v, k, a)] + [hasattr(x, "shape") for x in (v, k, a)],
+    lambda v, a: (np.result_type(v, a), np.issubdtype(v.dtype, np.floating), np.ndim(a), v is None),
+    lambda x, a: (x.shape, len(x), len(x) > 3, len(x) / 2, a, a * 2, a > 1, x.ndim, None, "text", 1.5),
+    imports_inside,
+    unpacks_shape,
+)
+def test_one_trace_serves_every_size(function):
+    check_over_sizes(function)
+
+
+def loops_over_rows(x):
+    total = 0
+    for i in range(len(x)):
+        total = total + x[i] * i
+    return total
+
+
+def catches_a_shape_error(v):
+    try:
+        return v.reshape(2, -1)
+    except ValueError:
+        return v
+
+
+@cases(
+    loops_over_rows,
+    catches_a_shape_error,
+    lambda x: [row * 2 for row in x],
+    lambda x, k: x.sum(axis=k - 1),
+    lambda x, k: x * [10, 20, 30][k],
+    lambda x, k: x * {"w1": 2, "w2": 3}[f"w{k}"],
+    lambda x, k: x * {"1": 2, "2": 3}[str(k)],
+    lambda x, k: x * {1: 2, 2: 3}[k],
+    lambda v: v[: int(len(v) * 0.6)],
+    lambda v: v[: math.ceil(len(v) / 3)],
+    lambda v: v * np.hanning(len(v)),
+    lambda v: v[np.triu_indices(len(v), 1)[0]],
+    lambda v: sum(v * i for i in np.arange(len(v))),
+    lambda v: v * math.factorial(len(v)),
+    lambda v, a: v + 1 if a * a > 1 else v,
+    lambda v, a: v * math.gamma(a) * round(a, 1),
+    lambda v, a: np.arange(0, 2, a),
+    lambda v, a: f"{a:.2f} for {len(v):d}",
+)
+def test_python_that_needs_a_value_gets_it(function):
+    check_over_sizes(function, expected_traces=None)
+
+
+def test_a_branch_on_a_size_has_one_trace_for_each_side():
+    check_over_sizes(lambda v: v * 2 if len(v) > 4 else v + 1, expected_traces=2)
+    check_over_sizes(lambda v, a: v * 2 if a > 1 else v + a, expected_traces=2)
+
+
+def test_sizes_of_one_and_zero_need_no_new_trace():
+    compiled = xrt.compile(lambda x, y: ((x + y).sum(-1), (x * y).reshape(-1)))
+    for shapes in [((1, 1), (1, 1)), ((3, 4), (3, 4)), ((3, 1), (1, 4)), ((0, 4), (1, 4)), ((2, 0), (2, 1))]:
+        agree(compiled, *map(sample, shapes))
+    assert traces(compiled) == 1
+
+
+def test_dtypes_ranks_bools_strings_and_none_select_a_trace():
+    compiled = xrt.compile(lambda x, mode=None: x * 2 if mode in (True, "double") else x + 1)
+    calls = [
+        (sample(3),),
+        (sample((3, 2)),),
+        (sample(3, np.int16),),
+        *[(sample(3), m) for m in (True, False, "double")],
+    ]
+    for call in calls * 2:
+        agree(compiled, *call)
+    assert traces(compiled) == len(calls)
+
+
+def test_each_kind_of_scalar_promotes_as_in_numpy():
+    compiled = xrt.compile(lambda v, s: (v * s, s + s))
+    for scalar in (2, 2.5, np.float64(2.5), np.float32(2.5), np.int64(2), np.array(2.5), True, np.True_):
+        agree(compiled, sample(3), scalar)
+        agree(compiled, sample(3, np.int8), scalar)
+
+
+def test_numpy_scalars_work_as_sizes_and_in_math():
+    compiled = xrt.compile(lambda v, k, a: v[:k] * math.exp(a) + np.zeros(k))
+    for k in np.arange(1, 4):
+        agree(compiled, sample(5), k, np.float64(k / 2))
+    assert traces(compiled) == 1
+
+
+def test_an_int_beyond_64_bits_is_not_data():
+    compiled = xrt.compile(lambda v, k: v * (k % 7))
+    for k in (3, 2**70, 4):
+        agree(compiled, sample(3), k)
+
+
+def test_printing_sizes_adds_no_guard(capsys):
+    def noisy(x, a):
+        print("tracing", x, x.shape, f"{len(x)} rows at {a:.1f}")
+        return x * a
+
+    compiled = xrt.compile(noisy)
+    for n in (2, 3, 4):
+        compiled(sample((n, 4)), n / 2)
+    assert capsys.readouterr().out.count("tracing") == 1
+
+
+def test_a_line_that_keeps_retracing_warns_once_and_the_cache_is_bounded():
+    def repeated(v):
+        return v * len(range(len(v)))
+
+    compiled = xrt.compile(repeated, backend="reference")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for n in range(MOST_RECORDINGS + 10):
+            assert_close(compiled(sample(n)), repeated(sample(n)))
+    assert [(w.category, w.filename, w.lineno) for w in caught] == [
+        (RetraceWarning, __file__, repeated.__code__.co_firstlineno + 1)
+    ]
+    assert traces(compiled) == MOST_RECORDINGS
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_dtypes_and_ranks_never_warn():
+    compiled = xrt.compile(lambda x, flag: x + x if flag else x, backend="reference")
+    for dtype in (np.float32, np.float64, np.int8, np.int32):
+        for rank in range(4):
+            for flag in (True, False):
+                compiled(sample((2,) * rank, dtype), flag)
