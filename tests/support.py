@@ -109,26 +109,29 @@ def outcome(function, *arrays):
             return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
 
 
+def _check_each(callables, calls, expected, compare):
+    wanted = [outcome(expected, *call) for call in calls]
+    assert isinstance(wanted[0], list), f"the first call gives the starting shapes, but raises {wanted[0]}"
+    for run, (call, results) in itertools.product(callables, list(zip(calls, wanted, strict=True))):
+        if isinstance(results, type):
+            with pytest.raises(results):
+                run(*call)
+            continue
+        for index, (actual, result) in enumerate(zip(as_list(run(*call)), results, strict=True)):
+            try:
+                compare(actual, result)
+            except AssertionError as error:
+                error.add_note(f"result {index} for inputs {[(x.dtype.name, x.shape) for x in call]}, on {run!r}")
+                raise
+
+
 def check(function, *calls, expected=None, compare=assert_same):
     """Runs one subgraph of `function` on each call's arrays in turn, on every runtime.
 
     The results and errors must be those of `expected`, by default `function` itself on the arrays.
     """
     calls = [as_list(call) for call in calls]
-    wanted = [outcome(expected or function, *call) for call in calls]
-    assert isinstance(wanted[0], list), f"the first call gives the starting shapes, but raises {wanted[0]}"
-    for runtime in runtimes(build(function, *calls[0])):
-        for call, results in zip(calls, wanted, strict=True):
-            if isinstance(results, type):
-                with pytest.raises(results):
-                    runtime(*call)
-                continue
-            for actual, result in zip(as_list(runtime(*call)), results, strict=True):
-                try:
-                    compare(actual, result)
-                except AssertionError as error:
-                    error.add_note(f"on {runtime!r}, for inputs {[(x.dtype.name, x.shape) for x in call]}")
-                    raise
+    _check_each(runtimes(build(function, *calls[0])), calls, expected or function, compare)
 
 
 def formula(source, module=np):
@@ -137,7 +140,7 @@ def formula(source, module=np):
 
 
 def check_formula(source, *calls, compare=assert_same):
-    """`check` against NumPy. The sizes that the builder shows for the results must be right at each call too."""
+    """`check` against NumPy, with the sizes that the builder shows for the results, and then under `xrt.compile`."""
 
     def with_sizes(module):
         def function(*inputs):
@@ -147,3 +150,4 @@ def check_formula(source, *calls, compare=assert_same):
         return function
 
     check(with_sizes(xrt), *calls, expected=with_sizes(np), compare=compare)
+    _check_each([xrt.compile(formula(source))], list(map(as_list, calls)), formula(source), compare)

@@ -203,6 +203,8 @@ def test_ldexp(dtype):
         "np.clip(x, -1000, 10**6), x.clip(0.5, 2.5), np.clip(x, 1, 2, dtype=np.float64)",
         "xp.round(x), x.round(2), np.around(x, 1), np.round(x // 4, -1)",
         "np.select([x > 2, x > y], [x, y], 7), xp.select([x > 0], [1.5])",
+        "np.where(x > 0, x, -1), xp.choose(x > y, [x, y]), np.choose((x > 0) * 5 - 1, [x, 7, y], mode='wrap')",
+        "np.choose((x > 0) * 5 - 1, [x, 7, y], mode='clip'), np.choose(x < x, [1])",
         "xp.nan_to_num(x, nan=1, posinf=2, neginf=3)",
         "xp.isclose(x, y), np.isclose(x, y, 0.3, 1, True), np.isclose(x, 1)",
         "np.allclose(x, y), np.allclose(x, x, equal_nan=True)",

@@ -24,6 +24,7 @@ def operands(*shapes, dtype=np.float32):
         "xp.vecdot(x, x), np.vecdot(y, y, axis=0, keepdims=True), np.matvec(x, y.T), np.vecmat(x, y)",
         "xp.outer(x[:, :1], y[:1]), np.kron(x[:2, :3], y[:3, :2]), np.kron(x[:2, :2].ravel(), y[:2, :2])",
         "x @ y + np.float32([[[1]], [[2]]]), x[:1] @ y + x.sum(1, keepdims=True)",
+        "[np.linalg.matrix_power(np.sign(x @ x.T), n) for n in (0, 1, 2, 5)]",
         "(p := x @ y), np.maximum(p + 1, 0), p.T * 2",
     ],
 )

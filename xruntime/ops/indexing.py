@@ -62,7 +62,8 @@ def _slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
     return start if index.start is None else _near_axis(start, length), _near_axis(step, length), count
 
 
-def _position(index: Dim, length: Dim) -> Dim:
+def position(index: Dim, length: Dim) -> Dim:
+    """An integer index, checked and counted from the start."""
     message = f"index {index} is out of bounds for an axis of size {length}"
     require((index < length) & (index >= -length), message, BoundsError)
     return _from_start(index, length)
@@ -123,7 +124,7 @@ class _Selection:
         elif isinstance(item, slice):
             self._keep(*_slice_bounds(item, lengths[0]))
         elif not isinstance(item, Value):
-            self.region.append((_position(item, lengths[0]), 1))
+            self.region.append((position(item, lengths[0]), 1))
             self.extent.append(1)
         elif not _is_mask(item):
             self.arrays[len(self.shape)] = item
@@ -177,7 +178,7 @@ def _checked(index: Value, length: Dim) -> Value:
     """Indices that count from the start. One that is out of range raises."""
     if isinstance(index, Constant) and index.array.size:
         for extreme in (index.array.min(), index.array.max()):
-            _position(int(extreme), length)
+            position(int(extreme), length)
     else:
         refuse((index < -length) | (index >= length), BoundsError, "an index is out of bounds for its axis")
     return where(index < 0, index + length, index)
@@ -202,6 +203,11 @@ def getitem(x: Any, index: Any) -> Value:
             "or give the mask to a reduction, as in x.sum(where=mask)"
         )
     return _gather(*selection.rows(), selection.place) if selection.arrays else selection.view
+
+
+def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
+    """`x[start:stop]` along an axis."""
+    return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
 
 
 def _assignable(value: Value, shape: Shape) -> Value:

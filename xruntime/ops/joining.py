@@ -6,17 +6,27 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xruntime.errors import ShapeError
+from xruntime.errors import BoundsError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import as_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, require
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_axis, as_dim, as_dims, as_operand, as_value, check_cast, result_type
-from xruntime.ops.indexing import getitem
-from xruntime.ops.layout import atleast_1d, atleast_2d, atleast_3d, expand_dims, ndim, resized, shape
+from xruntime.ops.arguments import as_axis, as_dim, as_dims, as_operand, as_value, check_cast, is_weak, result_type
+from xruntime.ops.indexing import flat_or_along, getitem, part, position
+from xruntime.ops.layout import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    expand_dims,
+    moveaxis,
+    ndim,
+    resized,
+    shape,
+    with_rank,
+)
 from xruntime.primitives.movement import Assemble
-from xruntime.primitives.views import Region, flat, narrow, with_shape
+from xruntime.primitives.views import Region, flat, narrow, stretch, with_shape
 
 
 def region_along(rank: int, axis: int, start: Dim, step: Dim = 1) -> Region:
@@ -36,14 +46,15 @@ def joined(pieces: Sequence[Value], axis: int) -> Value:
 def _concatenate(
     arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Value:
+    arrays = list(arrays)
     pieces = [flat(as_value(x)) if axis is None else as_value(x) for x in arrays]
     if not pieces:
         raise ShapeError("it needs at least one tensor")
     first = pieces[0]
     axis = as_axis(0 if axis is None else axis, first.ndim)
-    dtype = result_type(*pieces) if dtype is None else as_dtype(dtype)
-    for piece in pieces:
-        check_cast(piece.dtype, dtype, casting)
+    dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)
+    for given, piece in zip(arrays, pieces, strict=True):
+        check_cast(result_type(given, dtype.type(0)) if is_weak(given) else piece.dtype, dtype, casting)
         message = f"shapes {first.shape} and {piece.shape} differ in more than axis {axis}"
         require(piece.ndim == first.ndim, message)
         for have, want in zip(resized(piece.shape, axis), resized(first.shape, axis), strict=True):
@@ -82,7 +93,29 @@ def column_stack(tup: Any) -> Value:
 
 @op
 def append(arr: Any, values: Any, axis: Any = None) -> Value:
-    return concatenate([arr, values], axis)
+    return concatenate([as_value(arr), as_value(values)], axis)
+
+
+def _one_index(obj: Any) -> Dim:
+    if isinstance(obj, slice) or ndim(obj):
+        raise UnsupportedError("it takes one integer index; for more, concatenate slices or index with an array")
+    return as_dim(obj)
+
+
+@op
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Value:
+    (x, axis), index = flat_or_along(arr, axis), _one_index(obj)
+    require(abs(index) <= x.shape[axis], f"index {index} is out of bounds for axis {axis}", BoundsError)
+    new = moveaxis(with_rank(as_operand(values, x.dtype), x.ndim), 0, axis)
+    new = stretch(new, resized(x.shape, axis, new.shape[axis]))
+    return joined([part(x, axis, None, index), new, part(x, axis, index, None)], axis)
+
+
+@op
+def delete(arr: Any, obj: Any, axis: Any = None) -> Value:
+    x, axis = flat_or_along(arr, axis)
+    index = position(_one_index(obj), x.shape[axis])
+    return joined([narrow(x, axis, 0, index), narrow(x, axis, index + 1, x.shape[axis] - index - 1)], axis)
 
 
 @op
@@ -112,12 +145,12 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Valu
     axis = as_axis(axis, x.ndim)
     if ndim(indices_or_sections):
         cuts = [None, *as_dims(indices_or_sections), None]
-        return [getitem(x, (*[slice(None)] * axis, slice(*ends))) for ends in itertools.pairwise(cuts)]
+        return [part(x, axis, *ends) for ends in itertools.pairwise(cuts)]
     count = int(as_dim(indices_or_sections))
     if count <= 0:
         raise ShapeError(f"the number of sections must be positive, not {count}")
     least, longer = divmod(x.shape[axis], count)
-    lengths = [least + (part < longer) for part in range(count)]
+    lengths = [least + (number < longer) for number in range(count)]
     return _parts(x, axis, lengths)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from xruntime.errors import ShapeError, UnsupportedError
 from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.ops import reductions
-from xruntime.ops.arguments import as_axes, as_number, as_operand, float_type, widened
+from xruntime.ops import reductions, triangles
+from xruntime.ops.arguments import as_axes, as_dim, as_number, as_operand, as_value, float_type, widened
 from xruntime.ops.layout import matrix_transpose as matrix_transpose
 from xruntime.ops.products import cross as cross
 from xruntime.ops.products import matmul as matmul
@@ -21,6 +22,7 @@ from xruntime.ops.products import vecdot as vecdot
 from xruntime.ops.reductions import finished, reduce_over
 from xruntime.ops.ufuncs import absolute, sqrt, square
 from xruntime.primitives.maps import cast
+from xruntime.primitives.views import stretch
 
 
 def _extreme(x: Value, axes: tuple[int, ...], order: float) -> Value:
@@ -73,6 +75,20 @@ def _matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Value:
     return _norm(x, ord, (-2, -1), keepdims)
 
 
+def _matrix_power(a: Any, n: Any) -> Value:
+    x, exponent = as_value(a), int(as_dim(n))
+    require(x.ndim >= 2 and x.shape[-1] == x.shape[-2], "it needs square matrices")
+    if exponent < 0:
+        raise UnsupportedError("a negative power needs an inverse; invert the matrix with NumPy first")
+    result = x if exponent else stretch(triangles.eye(x.shape[-1], dtype=x.dtype), x.shape)
+    for bit in f"{exponent:b}"[1:]:
+        result = result @ result @ x if bit == "1" else result @ result
+    return result
+
+
+matrix_power = define("linalg.matrix_power", _matrix_power)
+diagonal = define("linalg.diagonal", lambda x, *, offset=0: triangles.diagonal(x, offset, -2, -1))
+trace = define("linalg.trace", lambda x, *, offset=0, dtype=None: triangles.trace(x, offset, -2, -1, dtype))
 norm = define("linalg.norm", _norm)
 vector_norm = define("linalg.vector_norm", _vector_norm)
 matrix_norm = define("linalg.matrix_norm", _matrix_norm)

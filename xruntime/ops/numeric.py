@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import BOOL, as_dtype
+from xruntime.graph.dtypes import BOOL, INT64, as_dtype
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Size
 from xruntime.graph.value import Value
@@ -28,6 +28,7 @@ from xruntime.ops.arguments import (
 )
 from xruntime.ops.ufuncs import absolute, equal, isfinite, isnan, maximum, minimum, rint, sin
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
+from xruntime.primitives.reductions import refuse
 from xruntime.primitives.views import stretch
 
 
@@ -76,7 +77,10 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Value:
         raise UnsupportedError("the shape of where(condition) depends on values; write where(condition, x, y)")
     if x is None or y is None:
         raise ShapeError("either both or neither of x and y should be given")
-    return elementwise("where", as_operand(condition, BOOL), *promoted(x, y))
+    dtype = result_type(x, y)
+    # Here NumPy wraps a Python int that does not fit.
+    choices = [as_operand(as_value(choice) if dtype.kind in "iu" else choice, dtype) for choice in (x, y)]
+    return elementwise("where", as_operand(condition, BOOL), *choices)
 
 
 @op
@@ -89,6 +93,20 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
         if condition.dtype is not BOOL:
             raise DTypeError(f"a condition is bool, not {condition.dtype}")
         result = where(condition, choice, result)
+    return result
+
+
+@op
+def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Value:
+    only_default("mode", mode, "raise", "wrap", "clip")
+    index, (result, *others) = as_value(a), promoted(*choices)
+    check_cast(index.dtype, INT64, "safe")
+    index = cast(index, INT64)
+    if mode == "raise":
+        refuse((index < 0) | (index > len(others)), DomainError, "an index is not that of a choice")
+    index = index % (len(others) + 1) if mode == "wrap" else index
+    for number, choice in enumerate(others or [result], 1):
+        result = where(index >= number, choice, result)
     return result
 
 

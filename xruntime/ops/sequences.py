@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import BOOL, INT64
@@ -15,25 +18,23 @@ from xruntime.ops.arguments import (
     as_axis,
     as_dim,
     as_operand,
+    as_shape,
     as_value,
     float_type,
     only_default,
     plain,
+    result_type,
     widened,
 )
-from xruntime.ops.indexing import flat_or_along, getitem
+from xruntime.ops.indexing import flat_or_along, part
 from xruntime.ops.joining import concatenate, joined
 from xruntime.ops.layout import along, ndim, resized
+from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
 from xruntime.ops.reductions import accumulator_type, nan_as
-from xruntime.primitives.maps import cast
+from xruntime.primitives.maps import Iota, cast
 from xruntime.primitives.reductions import AlongAxis
 from xruntime.primitives.views import stretch, with_shape
-
-
-def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
-    """`x[start:stop]` along an axis."""
-    return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
 
 
 def doubling_steps(length: Dim) -> list[int]:
@@ -85,6 +86,28 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
         later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
         x = later != earlier if x.dtype is BOOL else later - earlier
     return x
+
+
+@op
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Value:
+    x = as_operand(p, result_type(p, period))
+    index, half = as_axis(axis, x.ndim), period / 2 if x.dtype.kind == "f" else period // 2
+    steps = diff(x, axis=index)
+    wrapped = (steps + half) % period - half
+    # A step of exactly half the period keeps its direction.
+    wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    corrections = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    later = part(x, index, 1, None) + cumsum(corrections, index, x.dtype)
+    return with_shape(joined([part(x, index, None, 1), later], index), x.shape)
+
+
+@op
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Value:  # noqa: N803
+    x = as_operand(x, result_type(as_value(x), np.int64(0)))
+    require(x.ndim == 1, "it needs a rank of 1")
+    (count,) = x.shape if N is None else as_shape(N)
+    powers = cumprod(where(Iota(count) == 0, 1, x[:, None]), 1)
+    return powers if increasing else powers[:, ::-1]
 
 
 @op

@@ -14,11 +14,11 @@ from xruntime.ops import reductions, ufuncs
 from xruntime.ops.arguments import as_axis, as_operand, as_value
 from xruntime.ops.creation import asarray
 from xruntime.ops.dispatch import Ufunc
-from xruntime.ops.indexing import setitem
+from xruntime.ops.indexing import part, setitem
 from xruntime.ops.joining import joined
 from xruntime.ops.normalization import logsumexp
 from xruntime.ops.reductions import masked
-from xruntime.ops.sequences import cumprod, cumsum, doubling_steps, part
+from xruntime.ops.sequences import cumprod, cumsum, doubling_steps
 from xruntime.primitives.views import with_shape
 
 
