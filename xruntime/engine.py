@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xruntime import _native
 from xruntime.backends import backends, make_plan
 from xruntime.backends.plan import Plan
 from xruntime.errors import UnsupportedError
 from xruntime.graph.definition import Replay
+from xruntime.insight.methods import Insight
 from xruntime.machine import default_threads
 from xruntime.nan_check import run_with_nan_checks
 
 Probe = tuple[str, int, Any]
 Variant = _native.Variant
 
-if TYPE_CHECKING:
-    _Base = _native.Engine
-else:
-    _Base = object
 
-
-class Options(_Base):
+class Options(Insight):
     """A mixin for the native engines."""
 
     def _configure(self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool) -> None:

@@ -11,10 +11,12 @@ import numpy as np
 
 from xruntime import _native
 from xruntime.arrays import input_array, output_array
+from xruntime.backends.plan import Plan
 from xruntime.engine import Options, Variant
 from xruntime.errors import GraphError, ShapeError, StateError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
+from xruntime.graph.names import add_output, find_tensor, tensor_names
 from xruntime.graph.node import Slot, user_line
 from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
@@ -28,7 +30,8 @@ class Runtime(Options, _native.Runtime):
     """Runs a subgraph on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
     `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
 
-    The tensors in `keep` become further outputs. Later edits to the subgraph do not touch it.
+    The tensors in `keep` become further outputs: give each as a tensor, by a name that `explain` prints,
+    or as "file.py:line". Later edits to the subgraph do not touch it.
     """
 
     def __init__(
@@ -39,15 +42,14 @@ class Runtime(Options, _native.Runtime):
         threads: int | None = None,
         fuse: bool = True,
         nan_check: bool = False,
-        keep: Iterable[Tensor | str] = (),
+        keep: Iterable[Tensor | str] | Tensor | str = (),
     ) -> None:
         if not isinstance(graph, Subgraph):
             raise TypeError(f"Runtime takes a Subgraph, not {type(graph).__name__}")
         definition = graph.freeze()
-        for tensor in keep:
-            slot = _find(definition, tensor)
-            name = slot.name if slot.name and slot.kind != "input" and slot.name not in definition.outputs else None
-            definition.outputs[name or f"kept{len(definition.outputs)}"] = slot
+        for tensor in [keep] if isinstance(keep, (Tensor, str)) else keep:
+            slot = find_tensor(definition, tensor)
+            add_output(definition, tensor if isinstance(tensor, str) else tensor_names(definition)[slot], slot)
         if not definition.outputs:
             raise GraphError("the subgraph has no output; use g.output(...) or g.mark_output(...)")
         self._configure(backend, threads, fuse, nan_check)
@@ -88,12 +90,21 @@ class Runtime(Options, _native.Runtime):
         plan, registers = self._planned()
         return plan.value_of(registers)(plan.arena_bytes)
 
+    def _declared_inputs(self) -> list[Slot]:
+        return self._definition.inputs
+
+    def _stepwise(self) -> tuple[Plan, list[int]] | None:
+        try:
+            return self._planned()
+        except StateError:
+            return None
+
     def _shape(self, tensor: Tensor | str) -> tuple[int, ...]:
         if isinstance(tensor, Tensor) and tensor.slot.weight is not None:
             return tensor.slot.weight.shape
         plan, registers = self._planned()
         known = isinstance(tensor, Tensor) and tensor.slot in plan.tensors
-        slot = tensor.slot if isinstance(tensor, Tensor) and known else _find(self._definition, tensor)
+        slot = tensor.slot if isinstance(tensor, Tensor) and known else find_tensor(self._definition, tensor)
         return tuple(map(plan.value_of(registers), plan.tensors[slot].shape))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -101,7 +112,7 @@ class Runtime(Options, _native.Runtime):
         return _restore, (type(self), self._definition, self._options(), shapes)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{slot}: {slot.dtype} {list(slot.shape)}" for slot in self._definition.inputs)
+        inputs = ", ".join(f"{slot}: {slot.dtype} {slot.labelled_shape}" for slot in self._definition.inputs)
         return f"<Runtime ({inputs}) -> {self.output_names}, {self.backend}, threads={self.threads}>"
 
     def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
@@ -185,7 +196,7 @@ class _SetupError(GraphError, StateError):
 def _restore(cls: type[Runtime], definition: Definition, options: dict[str, Any], shapes: list[Any]) -> Runtime:
     runtime = cls.__new__(cls)
     runtime._configure(**options)
-    with contextlib.suppress(ShapeError):  # if it was pickled between two calls of reshape_input
+    with contextlib.suppress(ShapeError, MemoryError):  # if it was pickled between two calls of reshape_input
         runtime._start(definition, shapes)
     return runtime
 
@@ -195,14 +206,3 @@ def _check_input_rank(slot: Slot, shape: tuple[int, ...]) -> None:
         check_rank(len(shape))
     except ShapeError as error:
         raise ShapeError(f"input {slot} has shape {shape}: {error}") from None
-
-
-def _find(definition: Definition, tensor: Tensor | str) -> Slot:
-    if isinstance(tensor, str) and tensor in definition.outputs:
-        return definition.outputs[tensor]
-    for slots in (definition.inputs, definition.outputs.values(), *[n.inputs + n.outputs for n in definition.nodes]):
-        for slot in slots:
-            if slot is tensor.slot if isinstance(tensor, Tensor) else slot.name == tensor:
-                return slot
-    name = tensor.slot if isinstance(tensor, Tensor) else repr(tensor)
-    raise GraphError(f"{name} is not a tensor of this runtime (at {user_line()})")

@@ -38,6 +38,7 @@ class Call {
     for (int i = 0; i < program.inputs; ++i) {
       if (shape_of(i).size() != program.externals[i].shape.size()) return false;
     }
+    admitted = nullptr;
     execution.registers = program.registers;
     for (int i = 0; i < program.inputs; ++i) {
       const Dims dims = shape_of(i);
@@ -45,8 +46,10 @@ class Call {
         execution.registers[program.externals[i].shape[axis]] = dims[axis];
       }
     }
-    return (program.elements.empty() || read_elements(variant)) &&
-           evaluate(program.shape_code, execution.registers.data());
+    if (!program.elements.empty() && !read_elements(variant)) return false;
+    if (!evaluate(program.shape_code, execution.registers.data())) return false;
+    admitted = &variant;
+    return true;
   }
   bool admit(const Variant& variant) {
     return admit(variant, [&](int input) { return dims_of(arrays[input]); });
@@ -58,6 +61,8 @@ class Call {
   Execution execution;
   std::vector<py::object> arrays;   // the caller's inputs, then outputs
   std::vector<py::object> objects;  // the probes' registers
+  // Whose sizes the registers hold. It may have been freed, so only compare it.
+  const Variant* admitted = nullptr;
 
  private:
   bool read_elements(const Variant& variant);

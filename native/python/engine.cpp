@@ -121,6 +121,16 @@ py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict
   return py::make_tuple(held.variant->plan, call->execution.registers, seconds);
 }
 
+py::object Engine::latest() const {
+  if (idle_.empty()) return py::none();
+  const Call& call = *idle_.back();
+  const auto found = std::ranges::find(cache_, call.admitted, &Held::variant);
+  if (found == cache_.end() || !found->object) return py::none();
+  const std::vector<Index> sizes = call.execution.registers;
+  if (sizes.size() != found->variant->program->registers.size()) return py::none();
+  return py::make_tuple(shared(found->variant->plan.ptr()), sizes);
+}
+
 void Engine::trim() {
   idle_.clear();
   trim_results();

@@ -19,6 +19,8 @@ class Engine {
   py::object call(py::handle self, PyObject* args, PyObject* kwargs);
   // The plan and the sizes of a call; and, if it is to `run`, the seconds that each step took.
   py::tuple inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run);
+  // The plan and the sizes of the latest call, or None if they are no longer at hand.
+  [[nodiscard]] py::object latest() const;
   void trim();
   virtual void forget_variants() { cache_.clear(); }
   [[nodiscard]] std::size_t variant_count() const { return cache_.size(); }

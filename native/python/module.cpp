@@ -85,6 +85,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<int>())
       .def("trim", &Engine::trim, "Gives back the arena, scratch and recycled buffers.")
       .def("_inspect", with_self(&Engine::inspect))
+      .def("_latest", &Engine::latest)
       .def("_forget_variants", &Engine::forget_variants)
       .def_property_readonly("_variant_count", &Engine::variant_count);
 

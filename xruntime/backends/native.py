@@ -8,7 +8,8 @@ from typing import Any
 
 from xruntime import _native
 from xruntime.backends import packing
-from xruntime.backends.plan import Fault, Place, Plan, StepSummary, finish_plan, start_registers
+from xruntime.backends.plan import Fault, Plan, finish_plan, start_registers
+from xruntime.backends.summary import Summaries
 from xruntime.backends.tiles import NATIVE_DTYPE, UNSIGNED, TileProgram
 from xruntime.compiler.fusion import Step, Term
 from xruntime.compiler.layout import Layout, Storage
@@ -16,7 +17,7 @@ from xruntime.compiler.pipeline import schedule
 from xruntime.graph import sizes
 from xruntime.graph.definition import Replay
 from xruntime.graph.sizes import Dim, Shape
-from xruntime.graph.value import Check, Constant, Input, Value
+from xruntime.graph.value import Check, Value
 from xruntime.primitives.movement import Scatter, out_of_bounds
 from xruntime.primitives.products import Attention, MatMul
 from xruntime.primitives.reductions import AlongAxis
@@ -39,8 +40,7 @@ class _Lowering:
         self.registers = start_registers(replay, outputs)
         self.arrays: list[Any] = []
         self.faults: list[Fault] = []
-        self.summaries: list[StepSummary] = []
-        self.places: dict[Storage, Place] = {}
+        self.summaries = Summaries(self.schedule.placement.reasons)
         self.costs: dict[Any, tuple[Shape, float]] = {}
         self.read_as_is = {storage.weight for step in self.schedule.steps for storage in _unpacked_reads(step)}
 
@@ -60,7 +60,7 @@ class _Lowering:
             fits={index: functools.reduce(sizes.minimum, needs) for index, needs in conditions.items() if needs},
             works_in_place=len(outputs) == 1 and _works_in_place(self.schedule.steps),
         )
-        self.plan.steps, self.plan.faults, self.plan.arrays = self.summaries, self.faults, self.arrays
+        self.plan.steps, self.plan.faults, self.plan.arrays = self.summaries.steps, self.faults, self.arrays
 
     def _lower(self, step: Step) -> _native.Step:
         value = step.value
@@ -185,31 +185,7 @@ class _Lowering:
     def _note(self, step: Step, kind: str, shape: Shape, nanoseconds: float, flops: int) -> None:
         name = sizes.keys(shape)
         self.costs[name] = (shape, self.costs.get(name, (shape, 0))[1] + nanoseconds)
-        terms = step.loop.terms if step.loop else []
-        values = [
-            step.value,
-            *[term.value for term in terms if term.kind not in ("load", "constant", "same", "spread")],
-        ]
-        values += [storage.value for storage in step.writes()]
-        nodes = list(dict.fromkeys(value.origin for value in values if value is not None and value.origin))
-        reads = [self._place(storage) for storage in dict.fromkeys(step.reads())]
-        writes = [self._place(storage) for storage in dict.fromkeys(step.writes()) if kind != "check"]
-        self.summaries.append(StepSummary(kind, shape, nodes, reads, writes, flops))
-
-    def _place(self, storage: Storage) -> Place:
-        if storage not in self.places:
-            value = storage.value
-            made = value is not None and not isinstance(value, (Input, Constant))
-            self.places[storage] = Place(
-                storage.kind,
-                len(self.places),
-                storage.external,
-                storage.nbytes,
-                storage.offset,
-                value.origin if value is not None and made else None,
-                self.schedule.placement.reasons.get(id(value), ""),
-            )
-        return self.places[storage]
+        self.summaries.add(step, kind, shape, flops)
 
 
 def _unpacked_reads(step: Step) -> list[Storage]:

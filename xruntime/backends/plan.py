@@ -4,45 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from xruntime import _native
 from xruntime.backends.registers import Registers
+from xruntime.backends.summary import StepSummary, TensorType, type_of
 from xruntime.graph import sizes
-from xruntime.graph.definition import Replay
+from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import DType
 from xruntime.graph.node import Node, Slot
-from xruntime.graph.sizes import Dim, Shape
+from xruntime.graph.sizes import Dim
 from xruntime.graph.value import Value, ValueOf
-
-
-class TensorType(NamedTuple):
-    shape: Shape
-    dtype: DType
-
-
-@dataclass(slots=True)
-class Place:
-    """Memory that a step reads or writes."""
-
-    kind: str  # "external", "arena", "constant", "size" or "counter"
-    name: int  # the same for every step that touches it
-    external: int
-    nbytes: Dim
-    offset: Dim  # in the arena
-    origin: Node | None
-    reason: str  # why it was not fused into its readers, if it could have been
-
-
-@dataclass(slots=True)
-class StepSummary:
-    kind: str  # "elementwise", "copy", "reduction", "rows", "matmul", "attention", "scatter", "check" or an op
-    shape: Shape  # of its loops
-    nodes: list[Node]
-    reads: list[Place]
-    writes: list[Place]
-    flops: int  # for each element of `shape`
-
 
 Fault = tuple[Node | None, Callable[[int, int, ValueOf], Exception]]
 
@@ -50,6 +22,7 @@ Fault = tuple[Node | None, Callable[[int, int, ValueOf], Exception]]
 @dataclass(eq=False)
 class Plan:
     program: _native.Program
+    definition: Definition
     dtypes: list[DType]  # of the inputs, then the outputs
     tensors: dict[Slot, TensorType]
     arena_bytes: Dim
@@ -111,5 +84,5 @@ def finish_plan(
         list(steps),
     )
     dtypes = [value.dtype for value in (*replay.inputs, *outputs)]
-    tensors = {slot: TensorType(value.shape, value.dtype) for slot, value in replay.values.items()}
-    return Plan(program, dtypes, tensors, arena_bytes, registers.of_size)
+    tensors = {slot: type_of(value) for slot, value in replay.values.items()}
+    return Plan(program, replay.definition, dtypes, tensors, arena_bytes, registers.of_size)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
@@ -20,6 +20,7 @@ class Definition:
     nodes: list[Node]  # writers before readers
     guards: list[tuple[Size, int]]  # what the code that built it assumed
     fixed_ranks: set[int]  # inputs whose axes that code referred to
+    variables: dict[str, Slot] = field(default_factory=dict)  # that code's own names, if it was traced
 
 
 def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:

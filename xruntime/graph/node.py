@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xruntime.errors import BoundsError, DTypeError, Error, ShapeError
-from xruntime.graph.dtypes import DType
+from xruntime.graph.dtypes import DType, as_dtype
 from xruntime.graph.sizes import hint
 from xruntime.graph.value import Check, Value, ValueOf, check_rank, current_node
 from xruntime.graph.weight import Weight
@@ -42,6 +42,12 @@ class Slot:
     weight: Weight | None = None
     where: str = ""
     made_by: str = ""
+    labels: tuple[str, ...] = ()  # what an ONNX file calls an input's axes; unlike names in `shape`, they bind nothing
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in state[1].items():
+            # An unpickled dtype is a copy, and dtypes are compared with `is`.
+            setattr(self, name, as_dtype(value) if name == "dtype" and value is not None else value)
 
     def __str__(self) -> str:
         if self.name is not None:
@@ -49,6 +55,12 @@ class Slot:
         if self.kind == "result":
             return f"the result of {self.made_by}"
         return "a constant" if self.kind == "constant" else f"the internal tensor from {self.where}"
+
+    @property
+    def labelled_shape(self) -> list[int | str | None]:
+        """An input's declared shape, with the labels of its open axes."""
+        labels = self.labels or ("",) * len(self.shape)
+        return [(label or None) if size is None else size for size, label in zip(self.shape, labels, strict=True)]
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -55,7 +55,7 @@ class Tensor(Array):
     def __repr__(self) -> str:
         known = self.graph.values.get(self.slot)
         if self.slot.kind == "input":
-            return f"<Tensor {self.slot}: {self.dtype} {list(self.slot.shape)}>"
+            return f"<Tensor {self.slot}: {self.dtype} {self.slot.labelled_shape}>"
         return f"<Tensor {self.slot}{'' if known is None else f': {describe_value(known)}'}>"
 
 
@@ -240,6 +240,10 @@ class Subgraph:
     def __getstate__(self) -> dict[str, Any]:
         # Values nest as deep as the graph. A tensor without one is worked out when it runs.
         return {**vars(self), "values": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.sizes.graph = self
 
     def __repr__(self) -> str:
         inputs = [slot.name for slot in self.inputs]

@@ -92,9 +92,10 @@ class _Builder:
         return nodes[::-1]
 
     def _input(self, port: Port) -> Slot:
-        shape = tuple(port.shape or ())
+        shape = (None,) if port.shape is None else tuple(port.shape)  # not pinned, it takes any rank
         check_rank(len(shape))
         slot = Slot("input", port.name, DTYPE_OF[port.element_type], shape, port.shape is not None, where=self.title)
+        slot.labels = port.labels
         return self.graph.add_named_input(port.name, slot).slot
 
     def _constant(self, array: NDArray, name: str) -> Slot:

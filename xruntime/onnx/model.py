@@ -19,6 +19,7 @@ class Port(NamedTuple):
     kind: str  # "tensor", or what else it is
     element_type: int
     shape: list[int | None] | None  # None if even the rank is open
+    labels: tuple[str, ...]
 
 
 class Reference(NamedTuple):
@@ -138,4 +139,5 @@ def _read_port(message: Message) -> Port:
         next((kind for field, kind in _KINDS_BUT_TENSOR.items() if field in declared), "tensor"),
         tensor.integer(1),
         [size if size >= 0 else None for size in sizes] if 2 in tensor else None,
+        tuple([dim.text(2) for dim in tensor.message(2).messages(1)]),
     )

@@ -1,0 +1,1 @@
+"""Explanations, profiles and pictures of plans. Only `methods` is imported before one is asked for."""

@@ -1,0 +1,66 @@
+"""Decides which call is meant, and plans or times it."""
+
+from __future__ import annotations
+
+import operator
+import time
+from typing import TYPE_CHECKING, Any
+
+from xruntime.backends.plan import Plan
+from xruntime.errors import ShapeError, StateError
+from xruntime.insight.reading import read_plan
+from xruntime.insight.report import Report
+from xruntime.insight.stand_ins import open_axes, shape_with, stand_in_array
+
+if TYPE_CHECKING:
+    from xruntime.insight.methods import Insight
+
+
+def planned_call(engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+    if args or kwargs:
+        return _report(engine, *engine._inspect(args, kwargs, False)[:2])
+    if planned := engine._stepwise():
+        return _report(engine, *planned, "The shapes are the stepwise ones; pass arrays to see another call.")
+    if planned := engine._latest():
+        return _report(engine, *planned, "The shapes are those of the latest call.")
+    inputs = engine._declared_inputs()
+    if inputs is None:
+        try:
+            return _report(engine, *engine._inspect((), {}, False)[:2])
+        except TypeError as error:
+            raise StateError(f"there is no recent call to look into, so pass the arguments of one: {error}") from None
+    sizes = open_axes(inputs)
+    arrays = tuple(stand_in_array(slot, shape_with(slot, sizes)) for slot in inputs)
+    try:
+        plan, registers, _ = engine._inspect(arrays, {}, False)
+    except ShapeError as error:
+        raise ShapeError(f"stand-in sizes do not suit this graph, so pass the arrays of a call: {error}") from None
+    return _report(engine, plan, registers, "The open sizes are stand-ins, since no arrays were given.")
+
+
+def timed_calls(
+    engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any], repeat: int
+) -> tuple[Report, list[list[float]]]:
+    """The report, and for each call, the seconds that each step took."""
+    if operator.index(repeat) < 1:
+        raise ValueError(f"repeat must be at least 1, not {repeat}")
+    note = ""
+    if not args and not kwargs and (inputs := engine._declared_inputs()):
+        shapes = [buffer.shape for buffer in planned_call(engine, (), {}).inputs]
+        args = tuple(map(stand_in_array, inputs, shapes))
+        note = f"The data are stand-ins, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
+    plan, registers, _ = engine._inspect(args, kwargs, True)
+    runs = []
+    for _ in range(repeat):
+        start = time.perf_counter()
+        ran, _, seconds = engine._inspect(args, kwargs, True)
+        runs.append([time.perf_counter() - start] if plan.interpreter else seconds)
+        if len(ran.steps) != len(plan.steps):
+            raise StateError("the plan changed from one call to the next while it was being profiled")
+    return _report(engine, plan, registers, note), runs
+
+
+def _report(engine: Insight, plan: Plan, registers: list[int], note: str = "") -> Report:
+    if engine._nan_check:
+        note = f"{note} nan_check is on, which adds steps and stops fusions.".lstrip()
+    return read_plan(plan, registers, engine._backend, engine._threads, note)

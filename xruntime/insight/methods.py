@@ -1,0 +1,64 @@
+"""The methods by which a runtime or a compiled function is looked into."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xruntime._native import Engine as _Base
+    from xruntime.backends.plan import Plan
+    from xruntime.graph.node import Slot
+    from xruntime.insight.profile import Profile
+    from xruntime.insight.report import Report
+    from xruntime.insight.svg import Picture
+    from xruntime.insight.text import Text
+else:
+    _Base = object
+
+
+class Insight(_Base):
+    """A mixin for the native engines. Each method takes the arguments of a call.
+
+    Without any, it takes the stepwise shapes, or else the latest call's, or else stand-in sizes.
+    """
+
+    _backend: str
+    _threads: int
+    _nan_check: bool
+
+    def explain(self, /, *arrays: Any, **named: Any) -> Text:
+        """The steps that a call would run: the ops fused in each, why fusion stopped, and where results live."""
+        from xruntime.insight.explanation import explain
+
+        return explain(self._report(arrays, named))
+
+    def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Profile:
+        """Runs a call `repeat` times, after one to warm up, and times each step."""
+        from xruntime.insight.calls import timed_calls
+        from xruntime.insight.profile import Profile
+
+        return Profile(*timed_calls(self, arrays, named, repeat))
+
+    def draw_graph(self, /, *arrays: Any, **named: Any) -> Picture:
+        """An SVG of the steps, with the ops fused in each."""
+        from xruntime.insight.graph_picture import draw_graph
+
+        return draw_graph(self._report(arrays, named))
+
+    def draw_arena(self, /, *arrays: Any, **named: Any) -> Picture:
+        """An SVG of where each intermediate lies in the arena, and for which steps."""
+        from xruntime.insight.arena_picture import draw_arena
+
+        return draw_arena(self._report(arrays, named))
+
+    def _report(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+        from xruntime.insight.calls import planned_call
+
+        return planned_call(self, args, kwargs)
+
+    def _stepwise(self) -> tuple[Plan, list[int]] | None:
+        return None
+
+    def _declared_inputs(self) -> list[Slot] | None:
+        """None if they are not known before a call."""
+        return None
