@@ -1,0 +1,3 @@
+from xruntime.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Whatever goes wrong becomes one message on stderr and a non-zero exit."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from xruntime.errors import Error
+from xruntime.insight.text import printable
+
+
+class UsageError(Error):
+    """Arguments or files that the command cannot use."""
+
+
+@contextlib.contextmanager
+def one_message() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Our own messages indent their further lines; any other line break came from a name.
+        lines = _message(error).split("\n  ")
+        print("error: " + "\n  ".join(map(printable, lines)), file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))
+
+
+def _message(error: Exception) -> str:
+    if hasattr(error, "format_message"):  # Typer's, about the arguments
+        return f"{error.format_message()} (see --help)"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"not enough memory: {error}".removesuffix(": ")
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,48 @@
+"""A model as the commands use it: its runtime, and arrays for its inputs from files or made up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xruntime.cli.array_files import read_inputs
+from xruntime.cli.failures import UsageError
+from xruntime.cli.shapes import Shape, shape_cases
+from xruntime.graph.dtypes import NDArray
+from xruntime.graph.node import Slot
+from xruntime.insight.stand_ins import stand_in_array
+from xruntime.onnx import load_onnx
+from xruntime.runtime import Runtime
+
+
+class Model:
+    def __init__(self, path: Path, files: Sequence[str] | None, **options: Any) -> None:
+        graph = load_onnx(path)
+        self.inputs = graph.inputs
+        self.runtime = Runtime(graph, **options)
+        arrays = read_inputs(files or (), self.runtime.input_names)
+        self.given = {slot: arrays[slot.name] for slot in self.inputs if slot.name in arrays}
+
+    @property
+    def missing(self) -> list[Slot]:
+        return [slot for slot in self.inputs if slot not in self.given]
+
+    def cases(self, options: Sequence[str] | None, *, sweep: bool = False) -> list[list[Shape]]:
+        shapes = {slot: array.shape for slot, array in self.given.items()}
+        return shape_cases(self.inputs, options or (), shapes, sweep=sweep)
+
+    def arrays(self, shapes: Sequence[Shape]) -> list[NDArray]:
+        pairs = zip(self.inputs, shapes, strict=True)
+        return [self.given[slot] if slot in self.given else stand_in_array(slot, shape) for slot, shape in pairs]
+
+    def one_call(self, options: Sequence[str] | None) -> list[NDArray]:
+        first, *others = self.cases(options)
+        if others:
+            raise UsageError("--shape gives several cases, which only bench takes")
+        return self.arrays(first)
+
+
+def declaration(slot: Slot) -> str:
+    sizes = ", ".join("?" if size is None else str(size) for size in slot.labelled_shape)
+    return f"{slot.dtype} [{sizes if slot.pinned else '...'}]"
