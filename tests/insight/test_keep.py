@@ -102,6 +102,18 @@ def test_an_unknown_variable_and_a_nested_keep_are_refused():
         xrt.compile(lambda x: inner(x)[0])(X)
 
 
+def test_a_view_is_never_kept_with_an_outdated_value():
+    def update(x):
+        y = x + 1
+        read, unread = y[0], y[1]  # noqa: F841
+        y *= 2
+        return read + 1
+
+    assert_array_equal(xrt.compile(update, keep="read")(X)[1]["read"], [2, 4, 6])
+    with pytest.raises(xrt.GraphError):
+        xrt.compile(update, keep="unread")(X)
+
+
 def test_reading_variables_keeps_no_frame_alive():
     f = xrt.compile(model)
 

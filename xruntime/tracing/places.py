@@ -90,6 +90,11 @@ class Place:
         self.writes: list[frozenset[Place]] = []
         self._built = self._checked = len(self.root.writes)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether it is a view that has not caught up with a write."""
+        return self.link is not None and self._built != len(self.root.writes)
+
     def read(self) -> Tensor:
         writes = self.root.writes
         for doubts in writes[self._checked :]:
@@ -134,11 +139,11 @@ def _is_c_order(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return not any(isinstance(option, str) and option in ("F", "A") for option in (*args, *kwargs.values()))
 
 
-def _index_items(index: Any) -> tuple[Any, ...]:
+def index_items(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-def _is_basic(item: Any) -> bool:
+def is_basic(item: Any) -> bool:
     if isinstance(item, Tensor):
         return not item.ndim and item.dtype.kind in "iu"
     return not isinstance(item, (bool, list, tuple, range, np.ndarray, np.bool_))
@@ -146,7 +151,7 @@ def _is_basic(item: Any) -> bool:
 
 def _keeps_contiguity(index: Any) -> bool:
     """Integers, then one plain slice, then whole axes."""
-    items = [item for item in _index_items(index) if item is not None]
+    items = [item for item in index_items(index) if item is not None]
     while items and not isinstance(items[0], slice) and items[0] is not ...:
         del items[0]
     return all(
@@ -163,8 +168,8 @@ def _sums_nothing(subscripts: str) -> bool:
 def makes_view(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Tensor) -> bool:
     """Whether NumPy's result may share memory with an operand."""
     if name == "getitem":
-        items = _index_items(args[1])
-        return all(map(_is_basic, items)) and (result.ndim > 0 or any(item is ... for item in items))
+        items = index_items(args[1])
+        return all(map(is_basic, items)) and (result.ndim > 0 or any(item is ... for item in items))
     if kwargs.get("copy", name == "array") or not args or isinstance(args[0], (list, tuple)):
         return False
     if name == "diag":

@@ -32,6 +32,8 @@ class Variables:
         counts: Counter[str] = Counter()
         for frame in frames:
             for name, thing in frame.f_locals.items():
-                if type(thing) is Traced and self.slots.get(name) is not (slot := thing.place.tensor.slot):
+                if type(thing) is not Traced or thing.place.is_behind:
+                    continue
+                if self.slots.get(name) is not (slot := thing.place.tensor.slot):
                     counts[name] += 1
                     self.slots[name if counts[name] == 1 else f"{name}#{counts[name]}"] = slot
