@@ -60,5 +60,8 @@ def _from_python(source: Any, dtype: DType, name: str) -> NDArray:
         if int(exact.min()) < low or int(exact.max()) > high:
             raise DTypeError(f"input {name} holds an integer that does not fit its dtype, {dtype}")
         return exact.astype(dtype)
-    with np.errstate(over="ignore"):
-        return natural.astype(dtype)
+    try:
+        with np.errstate(over="ignore"):
+            return natural.astype(dtype)
+    except OverflowError:
+        raise DTypeError(f"input {name} holds an integer too large for any float") from None

@@ -45,5 +45,9 @@ class SizeOverflowError(ShapeError, MemoryError):
     """Sizes whose product does not fit in 64 bits."""
 
 
+class SizeDivisionError(ShapeError, ZeroDivisionError):
+    """A size divided by one that is 0."""
+
+
 class UndeterminedError(UnsupportedError):
     """A size, rank or dtype that is known only once the subgraph runs."""

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "kernels/machine_code.h"
@@ -10,7 +11,19 @@ namespace xrt {
 
 using Reg = std::int32_t;
 
-enum class SizeOp : std::uint8_t { guard, add, multiply, floordiv, mod, min, max, eq, lt, select };
+enum class SizeOp : std::uint8_t {
+  guard,
+  add,
+  multiply,
+  floordiv,
+  mod,
+  min,
+  max,
+  eq,
+  lt,
+  select,
+  float_bits
+};
 
 struct SizeInstruction {
   SizeOp op;
@@ -55,6 +68,10 @@ inline bool evaluate(const std::vector<SizeInstruction>& code, Index* registers)
         break;
       case SizeOp::select:
         out = a != 0 ? b : registers[step.c];
+        break;
+      case SizeOp::float_bits:  // of a float of b bytes, which a guard has shown to hold `a` exactly
+        out = b == sizeof(float) ? std::bit_cast<std::int32_t>(static_cast<float>(a))
+                                 : std::bit_cast<Index>(static_cast<double>(a));
         break;
     }
   }

@@ -9,7 +9,7 @@ from xruntime.errors import SizeOverflowError
 from xruntime.graph import sizes
 from xruntime.graph.sizes import Dim, Size
 
-_OPS = ("guard", "add", "multiply", "floordiv", "mod", "min", "max", "eq", "lt", "select")
+_OPS = ("guard", "add", "multiply", "floordiv", "mod", "min", "max", "eq", "lt", "select", "float_bits")
 Instruction = tuple[int, int, int, int, int]
 
 

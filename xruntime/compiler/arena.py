@@ -8,6 +8,7 @@ so a long chain of buffers costs a reshape no more than a short one.
 from __future__ import annotations
 
 import heapq
+import itertools
 from typing import Any
 
 from xruntime.compiler.layout import Storage
@@ -28,11 +29,16 @@ def plan_arena(lifetimes: Lifetimes, gap: int) -> Dim:
         if name not in padded:
             padded[name] = (storage.nbytes + (_ALIGNMENT - 1 + gap)) // _ALIGNMENT * _ALIGNMENT
     room = {storage: padded[sizes.key(storage.nbytes)] for storage in lifetimes}
-    total, tracks = _in_tracks(lifetimes, room)
-    return total if tracks > _MOST_ALIVE or len(padded) <= 1 else _largest_first(lifetimes, room)
+    fitting = len(padded) > 1 and _most_alive(lifetimes) <= _MOST_ALIVE
+    return (_largest_first if fitting else _in_tracks)(lifetimes, room)
 
 
-def _in_tracks(lifetimes: Lifetimes, room: dict[Storage, Dim]) -> tuple[Dim, int]:
+def _most_alive(lifetimes: Lifetimes) -> int:
+    changes = sorted(change for first, last in lifetimes.values() for change in ((first, 1), (last + 1, -1)))
+    return max(itertools.accumulate(change for _, change in changes))
+
+
+def _in_tracks(lifetimes: Lifetimes, room: dict[Storage, Dim]) -> Dim:
     """A buffer takes over the place of a dead one of its own size."""
     total: Dim = 0
     tracks = 0
@@ -45,7 +51,7 @@ def _in_tracks(lifetimes: Lifetimes, room: dict[Storage, Dim]) -> tuple[Dim, int
             track, storage.offset = tracks, total
             total, tracks = total + room[storage], tracks + 1
         heapq.heappush(heap, (last, track, storage.offset))
-    return total, tracks
+    return total
 
 
 def _largest_first(lifetimes: Lifetimes, room: dict[Storage, Dim]) -> Dim:

@@ -125,8 +125,8 @@ class _LoopBuilder:
 
     def _viewed(self, layout: Layout, path: Path) -> Layout:
         for view in path:
-            viewed = layout.viewed(view)
-            assert viewed is not None, "placement copies what strides cannot reshape"
+            viewed = layout.viewed(view, even=True)
+            assert viewed is not None  # placement copies what strides cannot reshape
             layout = viewed
         return layout.along(self.axes)
 

@@ -53,15 +53,18 @@ class Layout:
         strides = [0 if key(dim) == 1 else stride for dim, stride in zip(self.shape, self.strides, strict=True)]
         return Layout(self.storage, shape, tuple(strides), self.offset)
 
-    def reshaped(self, shape: Shape, *, commit: bool = True) -> Layout | None:
-        """None if strides cannot express it. Unless `commit`, an external's strides are left unconstrained."""
+    def reshaped(self, shape: Shape, *, commit: bool = True, even: bool = False) -> Layout | None:
+        """None if strides cannot express it. Unless `commit`, an external's strides are left unconstrained.
+
+        With `even`, the caller knows that they can, even where the sizes do not show it: 4 * (n // 4) may be n.
+        """
         strides: list[Dim] = [0] * len(shape)
         conditions = []
         for old, new in axis_groups(self.shape, shape):
             for outer, inner in itertools.pairwise(old):
                 step = self.strides[inner] * self.shape[inner]
                 if key(self.strides[outer]) != key(step):
-                    if key(self._if_dense(self.strides[outer])) != key(self._if_dense(step)):
+                    if not even and key(self._if_dense(self.strides[outer])) != key(self._if_dense(step)):
                         return None
                     conditions.append(sizes.equal(self.strides[outer], step))
             stride = self.strides[old[-1]] if old else 0
@@ -73,18 +76,20 @@ class Layout:
             self.storage.conditions += conditions
         return replace(self, shape=shape, strides=tuple(strides))
 
-    def viewed(self, view: Value, *, commit: bool = True) -> Layout | None:
+    def viewed(self, view: Value, *, commit: bool = True, even: bool = False) -> Layout | None:
         if isinstance(view, Transpose):
             return self.along(view.order)
         if isinstance(view, Slice):
             return self.window(view.region, view.shape)
-        return self.stretched(view.shape) if isinstance(view, Broadcast) else self.reshaped(view.shape, commit=commit)
+        if isinstance(view, Broadcast):
+            return self.stretched(view.shape)
+        return self.reshaped(view.shape, commit=commit, even=even)
 
     def _if_dense(self, stride: Dim) -> Dim:
         def substitute(part: Size, *args: Any) -> Dim:
             if part.op == "stride":
                 return self.storage.dense[args[1]]
-            return sizes.resolve(part if part.op in sizes.LEAVES else sizes.rebuild(part, *args))
+            return sizes.resolve(part if keys(args) == keys(part.args) else sizes.rebuild(part, *args))
 
         return sizes.fold(stride, {}, substitute) if self.storage.kind == "external" else stride
 

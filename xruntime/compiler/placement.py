@@ -69,7 +69,7 @@ class Placement:
             self._layouts[id(value)] = self._allocate(value)
         layout: Layout | None = self._layouts[id(value)]
         for view in reversed(views):
-            layout = layout and layout.viewed(view, commit=commit)
+            layout = layout and layout.viewed(view, commit=commit, even=commit)
         return layout
 
     def in_memory(self, value: Value) -> Layout:
@@ -128,7 +128,7 @@ class Placement:
         while isinstance(value, Reshape):
             value = value.operands[0]
         if value is not output:
-            reshaped = layout.reshaped(value.shape)
+            reshaped = layout.reshaped(value.shape, even=True)
             assert reshaped is not None
             layout = reshaped
         if isinstance(value, Transpose):

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from xruntime.errors import Error
-from xruntime.graph.dtypes import BOOL, UINT8
-from xruntime.graph.sizes import Dim, key, keys, maximum, minimum
-from xruntime.graph.value import Check, Constant, Value, current_node, in_order, interpret, size_of
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
+from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum
+from xruntime.graph.value import Check, Constant, SizeScalar, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.movement import Assemble, whole
@@ -104,7 +104,7 @@ def _held(value: Value) -> int:
 def expand(roots: list[Value]) -> list[Value]:
     """Spells out what no kernel takes as it stands."""
     order = in_order(roots)
-    if not any(isinstance(value, (Reduce, Softmax, Assemble)) for value in order):
+    if not any(isinstance(value, (Reduce, Softmax, Assemble, SizeScalar)) for value in order):
         return roots
     readers = Counter([id(operand) for value in order for operand in value.operands] + list(map(id, roots)))
 
@@ -117,12 +117,22 @@ def expand(roots: list[Value]) -> list[Value]:
                 return _softmax(value)
             if isinstance(value, Assemble):
                 _flatten(value, readers)
+            if isinstance(value, Map) and value.functor == "cast" and isinstance(value.operands[0], SizeScalar):
+                return _size_as_float(value, value.operands[0].dim)
             return value
         finally:
             current_node.reset(token)
 
     roots = rewrite(roots, replace, order)
     return rewrite(roots, lambda value: _carve(value) if isinstance(value, Assemble) else value)
+
+
+def _size_as_float(value: Map, dim: Dim) -> Value:
+    """A mean's divisor is worked out with the sizes, and needs no step of its own."""
+    if value.operands[0].dtype is not INT64 or value.dtype not in (FLOAT32, FLOAT64):
+        return value
+    exact = abs(dim) <= 2 << np.finfo(value.dtype).nmant
+    return SizeScalar(float_bits(dim, value.itemsize), value.dtype) if exact else value
 
 
 def _reduce(value: Reduce) -> Value:

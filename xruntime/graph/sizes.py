@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import ShapeError, SizeOverflowError, UndeterminedError
+from xruntime.errors import ShapeError, SizeDivisionError, SizeOverflowError, UndeterminedError
 from xruntime.graph import registry
 
 LEAVES = ("dim", "stride", "element")  # their arguments: an external's index, then a position
+_MOST_TERMS = 16  # a longer sum counts as one term, or a running total would take quadratic time
 
 _EVALUATE: dict[str, Callable[..., int]] = {
     "sum": lambda constant, *pairs: constant + sum(map(operator.mul, pairs[::2], pairs[1::2])),
@@ -29,6 +30,7 @@ _EVALUATE: dict[str, Callable[..., int]] = {
     "eq": operator.eq,
     "lt": operator.lt,
     "select": lambda condition, a, b: a if condition else b,
+    "float_bits": lambda a, itemsize: int(np.array(a, f"f{itemsize}").view(f"i{itemsize}")),
     "broadcast": lambda *dims: next((d for d in dims if d != 1), 1),
 }
 
@@ -40,9 +42,13 @@ class SizeTable:
         self.lowering = lowering  # a lowering may specialise at will; a definition serves all sizes
         self.graph = graph
         self.guards: list[tuple[Size, int]] = []
-        self.on_text: Callable[[Size], None] | None = None  # told when a size's value goes into a string
+        self.size_type = Size  # a front end may show its users a subclass
         self.products: dict[tuple[Any, ...], Dim] = {}  # a model asks for the same few thousands of times
         self._sizes: dict[tuple[Any, ...], Size] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Oldest first, so that pickle meets no size before its arguments.
+        return {"_sizes": self._sizes, "guards": self.guards, "lowering": self.lowering, "graph": None}
 
     def leaf(self, op: str, external: int, position: int, hint: int | None = None) -> Dim:
         return self._intern(op, (external, position), hint, natural=op == "dim")
@@ -60,7 +66,7 @@ class SizeTable:
         if size is None:
             if value is not None and not -(2**63) <= value < 2**63:
                 raise SizeOverflowError(f"the size {value} does not fit in 64 bits")
-            size = self._sizes[name] = Size(self, len(self._sizes), op, args, value, natural)
+            size = self._sizes[name] = self.size_type(self, len(self._sizes), op, args, value, natural)
         return resolve(size)
 
     def guard(self, size: Size) -> int:
@@ -108,6 +114,9 @@ class Size:
         self.natural = natural  # known not to be negative
         self.same_as: Dim | None = None  # what a guard has shown it to equal
 
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in ("table", *self.__slots__)}
+
     @property
     def is_truth(self) -> bool:
         return self.op in ("eq", "lt") or (self.op in ("min", "max") and all(map(_is_truth, self.args)))
@@ -130,14 +139,7 @@ class Size:
     def __float__(self) -> float:
         return float(int(self))
 
-    def __format__(self, spec: str) -> str:
-        if self.table.on_text:
-            self.table.on_text(self)
-        return format(repr(self) if self.hint is None else self.hint, spec)
-
     def __repr__(self) -> str:
-        if self.table.on_text:
-            self.table.on_text(self)
         if self.hint is not None:
             return str(self.hint)
         return f"input{self.args[0]}.{self.op}[{self.args[1]}]" if self.op in LEAVES else f"<{self.op} of sizes>"
@@ -230,7 +232,7 @@ def _terms(dim: Dim) -> tuple[int, list[tuple[int, Size]]]:
     """`dim` as a constant plus multiples of terms."""
     if not isinstance(dim, Size):
         return dim, []
-    if dim.op != "sum":
+    if dim.op != "sum" or len(dim.args) > 2 * _MOST_TERMS:
         return 0, [(1, dim)]
     args: Any = dim.args
     return args[0], list(zip(args[1::2], args[2::2], strict=True))
@@ -282,7 +284,7 @@ def _multiply(a: Dim, b: Dim) -> Dim:
 
 def _divide(op: str, a: Dim, b: Dim) -> Dim:
     if assume(equal(b, 0), False):
-        raise ZeroDivisionError("integer division or modulo by zero")
+        raise SizeDivisionError("integer division or modulo by zero")
     (top, factors), (bottom, divisors) = _factors(a), _factors(b)
     for divisor in divisors:
         rest = [i for i, factor in enumerate(factors) if factor is divisor]
@@ -355,6 +357,10 @@ def select(condition: Dim, a: Dim, b: Dim) -> Dim:
     if not isinstance(condition, Size) or key(a) == key(b):
         return a if isinstance(condition, Size) or condition else b
     return _make("select", condition, a, b, natural=_is_natural(a) and _is_natural(b))
+
+
+def float_bits(dim: Dim, itemsize: int) -> Dim:
+    return _make("float_bits", resolve(dim), itemsize)
 
 
 def product(dims: Iterable[Dim]) -> Dim:

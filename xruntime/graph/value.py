@@ -84,19 +84,19 @@ class Constant(Value):
 
 
 class SizeScalar(Value):
-    """A size as int64 data."""
+    """A size as int64 data. The compiler also makes floats, whose bits it then is."""
 
     __slots__ = ("dim",)
 
-    def __init__(self, dim: Dim) -> None:
-        super().__init__((), INT64)
+    def __init__(self, dim: Dim, dtype: DType = INT64) -> None:
+        super().__init__((), dtype)
         self.dim = dim
 
     def attributes(self) -> Hashable:
         return key(self.dim)
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        return np.int64(value_of(self.dim))
+        return np.array(value_of(self.dim), f"i{self.itemsize}").view(self.dtype)
 
 
 class Check(Value):
