@@ -9,7 +9,7 @@ from typing import Any
 from xruntime import _native
 from xruntime.backends import backends, make_plan
 from xruntime.backends.plan import Plan
-from xruntime.errors import UnsupportedError
+from xruntime.errors import StateError, UnsupportedError
 from xruntime.graph.definition import Replay
 from xruntime.insight.methods import Insight
 from xruntime.machine import default_threads
@@ -48,9 +48,14 @@ class Options(Insight):
 
     @nan_check.setter
     def nan_check(self, enabled: bool) -> None:
-        if bool(enabled) != self._nan_check:
+        if bool(enabled) == self._nan_check:
+            return
+        self._nan_check = bool(enabled)  # first, so that no other thread makes a variant of the old kind
+        try:
             self._forget_variants()
-            self._nan_check = bool(enabled)
+        except StateError:
+            self._nan_check = not enabled
+            raise
 
     def _options(self) -> dict[str, Any]:
         """As they were given, so that another machine may choose its own defaults."""

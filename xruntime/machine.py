@@ -11,14 +11,17 @@ from collections.abc import Iterator
 
 from xruntime import _native
 
+_OWN_CGROUPS, _CGROUP_TREE = "/proc/self/cgroup", "/sys/fs/cgroup"
+_NO_LIMIT = 1 << 30
+
 
 def _cgroup_words(controller: str, name: str) -> Iterator[list[str]]:
     """A control file's words, in this process's cgroup and each above it. Version 2 has no controller."""
-    with contextlib.suppress(OSError), open("/proc/self/cgroup") as groups:
+    with contextlib.suppress(OSError), open(_OWN_CGROUPS) as groups:
         for _, controllers, path in (line.rstrip("\n").split(":", 2) for line in groups):
             parts = path.rstrip("/").split("/") if controller in controllers.split(",") else []
             for depth in range(1, len(parts) + 1):
-                folder = f"/sys/fs/cgroup/{controller}{'/'.join(parts[:depth])}"
+                folder = f"{_CGROUP_TREE}/{controller}{'/'.join(parts[:depth])}"
                 with contextlib.suppress(OSError), open(f"{folder}/{name}") as file:
                     yield file.read().split()
 
@@ -27,7 +30,8 @@ def _cgroup_words(controller: str, name: str) -> Iterator[list[str]]:
 def _cpu_quota() -> float:
     old = zip(_cgroup_words("cpu", "cpu.cfs_quota_us"), _cgroup_words("cpu", "cpu.cfs_period_us"), strict=False)
     limits = [*_cgroup_words("", "cpu.max"), *[quota + period for quota, period in old]]
-    return min((int(quota) / int(period) for quota, period in limits if quota.isdigit()), default=math.inf)
+    pairs = [words for words in limits if len(words) == 2 and all(map(str.isdigit, words))]
+    return min((int(quota) / int(period) for quota, period in pairs), default=math.inf)
 
 
 def default_threads() -> int:
@@ -46,17 +50,21 @@ def _memory_limit() -> int:
 def _register_with_threadpoolctl() -> None:
     import threadpoolctl
 
+    class NoLimit(int):
+        """Shows as the default thread count, but restoring it does not cap a runtime that was given more."""
+
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "xruntime"
         filename_prefixes = ("_native.",)
         check_symbols = ("xruntime_thread_limit",)
+        limit: int | None = None
 
         def get_num_threads(self) -> int:
-            return min(_native.thread_limit(), default_threads())
+            return self.limit or NoLimit(default_threads())
 
         def set_num_threads(self, num_threads: int) -> None:
-            # Restoring the default must not cap a runtime that was given more.
-            _native.set_thread_limit(num_threads if num_threads != default_threads() else 1 << 30)
+            Controller.limit = None if isinstance(num_threads, NoLimit) else num_threads
+            _native.set_thread_limit(min(self.limit or _NO_LIMIT, _NO_LIMIT))
 
         def get_version(self) -> None:
             return None

@@ -130,6 +130,17 @@ void Call::run(const Variant& variant, int threads) {
   }
 }
 
+// Buffers that would each be granted may not fit together. An output that is a view may be of a file.
+void Call::require_all_memory(const Program& program) const {
+  Index total = execution.registers[program.arena_bytes];
+  require_memory(total);
+  for (std::size_t i = program.inputs; i < program.externals.size(); ++i) {
+    PyArrayObject* output = as_array(stand_ins_[i] ? stand_ins_[i] : arrays[i]);
+    if (PyArray_CHKFLAGS(output, NPY_ARRAY_OWNDATA)) total += PyArray_NBYTES(output);
+  }
+  require_memory(total);
+}
+
 void Call::execute(const Variant& variant) {
   const Program& program = *variant.program;
   if (!variant.interpreter.is_none()) {
@@ -144,6 +155,7 @@ void Call::execute(const Variant& variant) {
       picoseconds > kInterruptiblePicoseconds && PyThread_get_thread_ident() == main_thread;
   execution.interrupt = interruptible ? check_signals : nullptr;
   if (picoseconds < kHoldGilPicoseconds) return execution.run(program);
+  require_all_memory(program);
   std::exception_ptr error;
   PyThreadState* state = PyEval_SaveThread();
   try {

@@ -69,6 +69,7 @@ class Call {
   [[nodiscard]] bool needs_stand_in(const Variant& variant, std::size_t output) const;
   void use_stand_in(const Variant& variant, std::size_t external);
   void bind(const Program& program, std::size_t external, const py::handle& array);
+  void require_all_memory(const Program& program) const;
   void execute(const Variant& variant);
 
   std::vector<py::object> stand_ins_;  // dense copies, where the caller's array will not do

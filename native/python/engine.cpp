@@ -61,6 +61,11 @@ Engine::Lease::~Lease() {
   engine_.idle_.push_back(std::move(call_));
 }
 
+void Engine::forget_variants() {
+  ++era_;
+  const std::vector<Held> forgotten = std::exchange(cache_, {});  // freeing them may run other threads
+}
+
 void Engine::remember(const Held& held) {
   cache_.insert(cache_.begin(), held);
   if (cache_.size() <= kMostVariants) return;

@@ -22,7 +22,7 @@ class Engine {
   // The plan and the sizes of the latest call, or None if they are no longer at hand.
   [[nodiscard]] py::object latest() const;
   void trim();
-  virtual void forget_variants() { cache_.clear(); }
+  virtual void forget_variants();
   [[nodiscard]] std::size_t variant_count() const { return cache_.size(); }
 
   template <class Visit>
@@ -62,10 +62,11 @@ class Engine {
     }
     // Another thread may rebind what a function captures between its tracing and this check.
     for (int attempt = 0; attempt < 8; ++attempt) {
+      const unsigned era = era_;
       Held held{lower()};
       held.variant = held.object.cast<const Variant*>();
       if (!accepts(*held.variant)) continue;
-      remember(held);
+      if (era == era_) remember(held);
       return held;
     }
     raise("Error", "no plan accepts this call: something that it reads changes each time it is read");
@@ -80,6 +81,7 @@ class Engine {
   void remember(const Held& held);
 
   int threads_;
+  unsigned era_ = 0;         // of the options, which another thread may change during a lowering
   std::vector<Held> cache_;  // most recently used first
   std::vector<std::unique_ptr<Call>> idle_;
 };

@@ -39,6 +39,20 @@ std::byte* with_huge_pages(std::byte* data, [[maybe_unused]] Index bytes) {
   return data;
 }
 
+std::byte* map_pages(Index bytes, Index capacity) {
+  const Index alignment = capacity + kCacheLine >= kHugePage ? kHugePage : kCacheLine;
+  const Index mapped = capacity + kCacheLine + alignment;
+  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  std::byte* data = aligned(start, alignment) + kCacheLine;
+#ifdef MADV_HUGEPAGE
+  // Before the header is written, or the first page would be a small one.
+  if (bytes + kCacheLine >= kHugePage) madvise(data - kCacheLine, kHugePage, MADV_HUGEPAGE);
+#endif
+  header_of(data) = {start, mapped, capacity, 0};
+  return with_huge_pages(data, bytes);
+}
+
 Index memory_limit = std::numeric_limits<Index>::max() / 4;
 
 struct Spares {
@@ -59,8 +73,12 @@ struct Spares {
 
 void set_memory_limit(Index bytes) { memory_limit = bytes; }
 
-std::byte* allocate(Index bytes) {
+void require_memory(Index bytes) {
   if (bytes < 0 || bytes > memory_limit) throw std::bad_alloc();
+}
+
+std::byte* allocate(Index bytes) {
+  require_memory(bytes);
   if (bytes < kMappedFrom) {
     auto* start = static_cast<std::byte*>(std::malloc(bytes + kCacheLine + sizeof(Header)));
     if (start == nullptr) throw std::bad_alloc();
@@ -69,18 +87,10 @@ std::byte* allocate(Index bytes) {
     return data;
   }
   // Pages cost nothing until they are touched, so room to grow is free, and saves the next size a new block.
-  const Index capacity = bytes + std::min(bytes, (memory_limit - bytes) / 2);
-  const Index alignment = capacity + kCacheLine >= kHugePage ? kHugePage : kCacheLine;
-  const Index mapped = capacity + kCacheLine + alignment;
-  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  std::byte* data = aligned(start, alignment) + kCacheLine;
-#ifdef MADV_HUGEPAGE
-  // Before the header is written, or the first page would be a small one.
-  if (bytes + kCacheLine >= kHugePage) madvise(data - kCacheLine, kHugePage, MADV_HUGEPAGE);
-#endif
-  header_of(data) = {start, mapped, capacity, 0};
-  return with_huge_pages(data, bytes);
+  std::byte* data = map_pages(bytes, bytes + std::min(bytes, (memory_limit - bytes) / 2));
+  if (data == nullptr) data = map_pages(bytes, bytes);  // unless the address space is limited
+  if (data == nullptr) throw std::bad_alloc();
+  return data;
 }
 
 void release(std::byte* data) {
@@ -98,7 +108,12 @@ std::byte* allocate_result(Index bytes) {
     const Index capacity = capacity_of(spares.blocks[i]);
     if (bytes <= capacity && bytes >= capacity / 8) return with_huge_pages(spares.take(i), bytes);
   }
-  return allocate(bytes);
+  try {
+    return allocate(bytes);
+  } catch (const std::bad_alloc&) {
+    trim_results();
+    return allocate(bytes);
+  }
 }
 
 void release_result(std::byte* data) {

@@ -15,6 +15,7 @@ constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
 // Larger requests are refused at once, where the system would grant them and later kill the process.
 void set_memory_limit(Index bytes);
+void require_memory(Index bytes);
 
 // At least `bytes`, aligned to a cache line. Throws std::bad_alloc.
 std::byte* allocate(Index bytes);
