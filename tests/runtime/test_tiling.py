@@ -1,0 +1,59 @@
+"""Shapes and strides aimed at each way in which a loop can cover its operands."""
+
+import numpy as np
+import pytest
+from random_graphs import laid_out
+from support import assert_equal, assert_same, build, formula, sample, whole_numbers
+
+import xruntime as xrt
+
+MATRICES = [(1, 1), (700, 3), (41, 7), (33, 100), (130, 131), (3, 70_001), (70_001, 3), (2100, 600)]
+CUBES = [(500, 2, 3), (5, 70, 3), (19, 33, 65), (3, 9000, 5), (4, 3, 9001), (9001, 4, 3)]
+CASES = {
+    "x * y + 1": MATRICES + CUBES,
+    "(x > y) | (x.astype(np.float64) == 2)": MATRICES,
+    "x + y[..., :1] * y[:1]": MATRICES + CUBES,
+    "x.T": MATRICES + CUBES,
+    "x.sum(-1), (x * y).max(-1)": MATRICES,
+    "x.sum(0), (x * y).min(0)": MATRICES + CUBES,
+    "(x * y).sum(), x.max()": MATRICES,
+    "x.sum((0, 2)), x.sum((1, 2)), x.sum(1)": CUBES,
+    "x - (x * y).sum(-1, keepdims=True) * 2": MATRICES,
+    "x - x.max((1, 2), keepdims=True)": CUBES,
+    "x.cumsum(0), x.argmax(-1), x.argmin(0)": MATRICES,
+}
+
+
+@pytest.mark.parametrize("source", CASES)
+def test_every_order_and_route(source, native_backend, rng):
+    shapes = CASES[source]
+    first = whole_numbers(shapes[0])
+    rt = xrt.Runtime(build(formula(source, xrt), first, first), backend=native_backend, threads=2)
+    for shape in shapes:
+        for layouts in (("dense", "dense"), ("dense", "permuted"), ("strided", "reversed"))[
+            : 1 + 2 * (shape[0] != 2100)
+        ]:
+            x, y = (laid_out(rng, whole_numbers(shape, seed=seed), how) for seed, how in enumerate(layouts))
+            np.testing.assert_equal(rt(x, y), formula(source)(x, y))
+
+
+@pytest.mark.parametrize("source", ["x + 1", "x[::-1]", "x.T", "x - x.max(-1, keepdims=True)", "x.astype(np.int32)"])
+def test_results_that_bypass_the_cache(source, native_backend):
+    x = np.resize(whole_numbers(10_007), (1501, 1503))
+    expected = formula(source)(x)
+    rt = xrt.Runtime(build(formula(source, xrt), x), backend=native_backend, threads=2)
+    room = np.zeros(x.size + 2, expected.dtype)
+    assert np.array_equal(rt(x, out=room[1:-1].reshape(expected.shape)), expected)
+    assert_equal(room[[0, -1]], np.zeros(2, room.dtype))
+
+
+@pytest.mark.parametrize("length", [1, 7, 11, 12, 31, 32, 33, 513, 4097, 40_001])
+def test_a_sum_has_the_same_bits_in_every_order(length, native_backend):
+    x = sample((40, length))
+    g = build(lambda x: x.sum(-1), x)
+    expected = xrt.Runtime(g, backend=native_backend, threads=1)(x)
+    rt = xrt.Runtime(g, backend=native_backend, threads=3)
+    assert_same(rt(x), expected)
+    assert_same(rt(np.asfortranarray(x)), expected)
+    assert_same(rt(x[5]), expected[5])
+    assert_same(rt(np.repeat(x, 2, axis=1)[:3, ::2]), expected[:3])
