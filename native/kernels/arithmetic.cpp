@@ -8,6 +8,9 @@ namespace {
 
 using math::at_least;
 using math::at_most;
+using math::finished;
+using math::to_pack;
+using math::truth;
 using math::where;
 
 // Lets an op on unsigned integers serve the signed ones too.
@@ -83,17 +86,19 @@ void add_number_ops(Registry& registry, Registry& either_sign) {
   light<UnsignedAndFloats>(either_sign, "multiply", [](auto a, auto b) { return math::multiply(a, b); });
   light<UnsignedAndFloats>(either_sign, "square", [](auto x) { return math::multiply(x, x); });
   light<UnsignedAndFloats>(either_sign, "negative", [](auto x) { return math::negate(x); });
-  light<UnsignedAndFloats>(either_sign, "equal", [](auto a, auto b) { return a == b; });
-  light<UnsignedAndFloats>(either_sign, "not_equal", [](auto a, auto b) { return a != b; });
-  light<Numbers>(registry, "less", [](auto a, auto b) { return a < b; });
-  light<Numbers>(registry, "less_equal", [](auto a, auto b) { return a <= b; });
+  light<UnsignedAndFloats>(either_sign, "equal",
+                           [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
+  light<UnsignedAndFloats>(either_sign, "not_equal",
+                           [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
+  light<Numbers>(registry, "less", [](auto a, auto b) { return truth(to_pack(a) < to_pack(b)); });
+  light<Numbers>(registry, "less_equal", [](auto a, auto b) { return truth(to_pack(a) <= to_pack(b)); });
 }
 
 void add_integer_ops(Registry& registry, Registry& either_sign) {
-  light<Integers>(registry, "absolute", [](auto x) { return xsimd::abs(x); });
+  light<Integers>(registry, "absolute", [](auto x) { return math::unsigned_magnitude(x); });
   light<Integers>(registry, "sign", [](auto x) { return math::integer_sign(x); });
-  light<Integers>(registry, "minimum", [](auto a, auto b) { return xsimd::min(a, b); });
-  light<Integers>(registry, "maximum", [](auto a, auto b) { return xsimd::max(a, b); });
+  light<Integers>(registry, "minimum", [](auto a, auto b) { return finished(math::smaller(a, b)); });
+  light<Integers>(registry, "maximum", [](auto a, auto b) { return finished(math::larger(a, b)); });
 
   light<Unsigned>(either_sign, "bitwise_and", [](auto a, auto b) { return a & b; });
   light<Unsigned>(either_sign, "bitwise_or", [](auto a, auto b) { return a | b; });
@@ -101,8 +106,8 @@ void add_integer_ops(Registry& registry, Registry& either_sign) {
   light<Unsigned>(either_sign, "invert", [](auto x) { return ~x; });
   light<Integers>(registry, "bitwise_count",
                   [](auto x) { return math::count_ones(math::unsigned_magnitude(x)); });
-  shift<Unsigned>(either_sign, "left_shift", [](auto a, auto b) { return math::left_shift(a, b); });
-  shift<Integers>(registry, "right_shift", [](auto a, auto b) { return math::right_shift(a, b); });
+  shift<Unsigned>(either_sign, "left_shift", [](auto a, auto b) { return finished(math::left_shift(a, b)); });
+  shift<Integers>(registry, "right_shift", [](auto a, auto b) { return finished(math::right_shift(a, b)); });
 
   division(registry, "truncate_divide", [](auto a, const auto& b) { return math::truncate_divide(a, b); });
   division(registry, "floor_divide", [](auto a, const auto& b) { return math::integer_floor_divide(a, b); });
@@ -116,13 +121,15 @@ void add_float_ops(Registry& registry) {
   light<Floats>(registry, "divide", [](auto a, auto b) { return a / b; });
   light<Floats>(registry, "sqrt", [](auto x) { return xsimd::sqrt(x); });
   light<Floats>(registry, "absolute", [](auto x) { return math::magnitude(x); });
-  light<Floats>(registry, "sign", [](auto x) { return math::sign(x); });
+  light<Floats>(registry, "sign", [](auto x) { return finished(math::sign(x)); });
   light<Floats>(registry, "copysign", [](auto a, auto b) { return math::copysign(a, b); });
 
-  light<Floats>(registry, "minimum", [](auto a, auto b) { return where(a == a, at_most(b, a), a); });
-  light<Floats>(registry, "maximum", [](auto a, auto b) { return where(a == a, at_least(b, a), a); });
-  light<Floats>(registry, "fmin", [](auto a, auto b) { return where(b == b, at_most(b, a), a); });
-  light<Floats>(registry, "fmax", [](auto a, auto b) { return where(b == b, at_least(b, a), a); });
+  light<Floats>(registry, "minimum",
+                [](auto a, auto b) { return finished(where(a == a, at_most(b, a), a)); });
+  light<Floats>(registry, "maximum",
+                [](auto a, auto b) { return finished(where(a == a, at_least(b, a), a)); });
+  light<Floats>(registry, "fmin", [](auto a, auto b) { return finished(where(b == b, at_most(b, a), a)); });
+  light<Floats>(registry, "fmax", [](auto a, auto b) { return finished(where(b == b, at_least(b, a), a)); });
 
   light<Floats>(registry, "floor", [](auto x) { return xsimd::floor(x); });
   light<Floats>(registry, "ceil", [](auto x) { return xsimd::ceil(x); });

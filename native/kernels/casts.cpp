@@ -26,6 +26,20 @@ constexpr bool kConverts64BitLanes = true;
 constexpr bool kConverts64BitLanes = false;
 #endif
 
+XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t> whole) { return math::from_pack<uint64_t>(whole); }
+#if defined(__AVX512F__)
+XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 2> part) {
+  return _mm512_castsi128_si512(reinterpret_cast<__m128i>(part));
+}
+XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 4> part) {
+  return _mm512_castsi256_si512(reinterpret_cast<__m256i>(part));
+}
+#elif defined(__AVX2__)
+XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 2> part) {
+  return _mm256_castsi128_si256(reinterpret_cast<__m128i>(part));
+}
+#endif
+
 // Fills the first lanes, and leaves the others undefined.
 template <int Count, class T>
 XRT_INLINE Vec<T> load_first(const T* in) {
@@ -37,10 +51,7 @@ XRT_INLINE Vec<T> load_first(const T* in) {
   } else {
     Pack<uint64_t, kBytes / 8> part;
     __builtin_memcpy(&part, in, kBytes);
-    return [&]<int... Word>(std::integer_sequence<int, Word...>) {
-      return as<T>(
-          math::from_pack<uint64_t>(__builtin_shufflevector(part, part, (Word < kBytes / 8 ? Word : -1)...)));
-    }(std::make_integer_sequence<int, kLanes<uint64_t>>{});
+    return as<T>(pad(part));
   }
 }
 
@@ -68,7 +79,7 @@ XRT_INLINE Vec<To> truncate(Vec<F> x) {
   } else {
     constexpr double kRounder = math::kRounder<double>;
     const Vec<double> whole = xsimd::trunc(x);
-    const math::Rounded<double> high = math::round_product(whole, 0x1p-32);
+    math::Rounded<double> high = math::round_product(whole, 0x1p-32);
     const Vec<double> low = math::neg_mul_add(high.value, 0x1p32, whole);
     return as<To>((to_bits(high.shifted) << 32) + to_bits(low + kRounder) - to_bits(Vec<double>(kRounder)));
   }
@@ -94,6 +105,11 @@ template <class To, int Count, class From>
 XRT_INLINE Vec<To> integer_from_integer(const From* in) {
   if constexpr (sizeof(To) == sizeof(From)) {
     return as<To>(load_first<Count>(in));
+  } else if constexpr (sizeof(From) == 1 && sizeof(To) == 4 && Count == 16) {
+    // Compiles to one extending load.
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return math::from_pack<To>(Pack<To>{To(in[I])...});
+    }(std::make_integer_sequence<int, Count>{});
   } else if constexpr (sizeof(To) > sizeof(From)) {
     return as<To>(widen_half<Resized<From, sizeof(To)>>(read<Resized<From, sizeof(To) / 2>, Count>(in)));
   } else {

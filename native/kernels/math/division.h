@@ -5,15 +5,10 @@
 
 namespace xrt::XRT_ISA::math {
 
-// All ones where the condition holds.
-template <class T>
-XRT_INLINE Vec<Bits<T>> lane_mask(Mask<T> condition) {
-  return to_bits(zero_unless(condition, Vec<T>(T(-1))));
-}
 template <class T>
 XRT_INLINE Vec<Bits<T>> negative_mask(Vec<T> x) {
   if constexpr (std::is_signed_v<T>) {
-    return lane_mask(x < T(0));
+    return truth(to_pack(x) < 0);
   } else {
     return Vec<T>(0);
   }
@@ -24,7 +19,8 @@ XRT_INLINE Vec<U> negate_where(Vec<U> mask, Vec<U> x) {
 }
 template <class T>
 XRT_INLINE Vec<Bits<T>> unsigned_magnitude(Vec<T> x) {
-  return to_bits(xsimd::abs(x));
+  constexpr bool kOneInstruction = kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(T) < 8);
+  return kOneInstruction ? to_bits(xsimd::abs(x)) : negate_where(negative_mask(x), to_bits(x));
 }
 template <class U>
 XRT_INLINE Vec<U> multiply(Vec<U> a, Vec<U> b) {
@@ -55,7 +51,7 @@ XRT_INLINE Vec<std::uint64_t> large_quotient(Vec<std::uint64_t> a, Vec<std::uint
   const Vec<U> coarse = convert<U>(convert<double>(a) * inverse);
   const Vec<U> rest = a - multiply(coarse, b);
   const Vec<U> fine = convert<U>(convert<double>(rest) * inverse);
-  return coarse + fine - lane_mask(rest - multiply(fine, b) >= b);
+  return coarse + fine - truth(to_pack(rest - multiply(fine, b)) >= to_pack(b));
 #else
   return each_lane([](U x, U y) { return x / y; }, a, b);
 #endif
@@ -121,7 +117,7 @@ struct LaneDivisors {
   Vec<T> value;
 
   XRT_INLINE Vec<Bits<T>> divide(Vec<Bits<T>> x) const {
-    return quotient<kWidth<T>>(x, unsigned_magnitude(value) - lane_mask(value == T(0)));
+    return quotient<kWidth<T>>(x, unsigned_magnitude(value) - truth(to_pack(value) == 0));
   }
 };
 
@@ -165,7 +161,7 @@ template <class T, class Divisor>
 XRT_INLINE Vec<T> integer_floor_divide(Vec<T> a, const Divisor& b) {
   if constexpr (std::is_signed_v<T>) {
     const auto flip = negative_mask(b.value);
-    const auto negative = lane_mask((a ^ as<T>(flip)) < as<T>(flip));
+    const auto negative = truth(to_pack(a ^ as<T>(flip)) < to_pack(as<T>(flip)));
     const auto result = b.divide(negate_where(flip, to_bits(a)) ^ negative) ^ negative;
     return zero_unless(b.value != T(0), as<T>(result));
   } else {

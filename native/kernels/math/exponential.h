@@ -34,20 +34,20 @@ XRT_INLINE Vec<T> expm1_reduced(Vec<T> r) {
 
 template <class T>
 XRT_INLINE Vec<T> exp(Vec<T> x) {
-  const Rounded<T> n = round_product(x, kLog2E<T>);
+  Rounded<T> n = round_product(x, kLog2E<T>);
   return scale(exp_reduced(subtract_ln2s(x, n.value)), n);
 }
 
 template <class T>
 XRT_INLINE Vec<T> exp2(Vec<T> x) {
-  const Rounded<T> n = round_to_integer(x);
+  Rounded<T> n = round_to_integer(x);
   return scale(exp2_reduced(x - n.value), n);
 }
 
 // exp(x) / 2, which overflows later than exp(x).
 template <class T>
 XRT_INLINE Vec<T> half_exp(Vec<T> x) {
-  const Rounded<T> n = round_product(x, kLog2E<T>);
+  Rounded<T> n = round_product(x, kLog2E<T>);
   return scale(expm1_reduced(subtract_ln2s(x, n.value)) + T(1), {n.value - T(1), n.shifted - T(1)});
 }
 
@@ -57,7 +57,7 @@ template <class T>
 XRT_INLINE Vec<T> exp_nonpositive(Vec<T> x) {
   constexpr int kRaise = kFractionBits<T> + 2;
   x = at_least(x, -T(kBias<T> + kRaise) * kLn2<T>);
-  const Rounded<T> n = round_product(x, kLog2E<T>, kBias<T> + kRaise);
+  Rounded<T> n = round_product(x, kLog2E<T>, kBias<T> + kRaise);
   return exp_reduced(subtract_ln2s(x, n.value), kTwoTo<T, -kRaise>) * exponent_from_low_bits(n.shifted);
 }
 
@@ -69,7 +69,7 @@ struct Exponential {
 };
 template <class T>
 XRT_INLINE Exponential<T> exp_extended(Extended<T> x) {
-  const Rounded<T> n = round_product(x.high + x.low, kLog2E<T>);
+  Rounded<T> n = round_product(x.high + x.low, kLog2E<T>);
   const Vec<T> r =
       neg_mul_add(n.value, kLn2Pieces<T>[0], x.high) + neg_mul_add(n.value, kLn2Pieces<T>[1], x.low);
   return {expm1_reduced(r), n};
@@ -90,7 +90,7 @@ XRT_INLINE Vec<T> expm1_from_parts(Vec<T> r, Rounded<T> biased) {
 // For |x| < kExpModerate. Loses the sign of zero.
 template <class T>
 XRT_INLINE Vec<T> expm1_moderate(Vec<T> x) {
-  const Rounded<T> n = round_product(x, kLog2E<T>, kBias<T>);
+  Rounded<T> n = round_product(x, kLog2E<T>, kBias<T>);
   return expm1_from_parts(subtract_ln2s(x, n.value), n);
 }
 

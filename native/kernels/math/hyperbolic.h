@@ -25,7 +25,7 @@ template <class T>
 XRT_INLINE Vec<T> tanh(Vec<T> x) {
   const Vec<T> a = magnitude(x);
   const Vec<T> twice = at_most(a + a, 2 * kExpDwarfsOne<T>);
-  const Rounded<T> n = round_product(twice, kLog2E<T>, kBias<T>);
+  Rounded<T> n = round_product(twice, kLog2E<T>, kBias<T>);
   // One piece of log(2) is enough: the curve flattens faster than that error grows.
   const Vec<T> grown = expm1_from_parts(neg_mul_add(n.value, kLn2<T>, twice), n);
   return flip_sign(grown / (grown + T(2)), x);

@@ -6,8 +6,21 @@
 namespace xrt::XRT_ISA::math {
 
 template <class T>
+XRT_INLINE Vec<T> smaller(Vec<T> a, Vec<T> b) {
+  const Pack<T> x = to_pack(a);
+  const Pack<T> y = to_pack(b);
+  return from_pack<T>(x < y ? x : y);
+}
+template <class T>
+XRT_INLINE Vec<T> larger(Vec<T> a, Vec<T> b) {
+  const Pack<T> x = to_pack(a);
+  const Pack<T> y = to_pack(b);
+  return from_pack<T>(x > y ? x : y);
+}
+
+template <class T>
 XRT_INLINE Vec<T> integer_sign(Vec<T> x) {
-  return as<T>(negative_mask(x) - lane_mask(x > T(0)));
+  return smaller(std::is_signed_v<T> ? larger(x, Vec<T>(T(-1))) : x, Vec<T>(1));
 }
 
 // The bytes of the narrowest lanes that one instruction shifts by counts of their own.
@@ -51,7 +64,7 @@ XRT_INLINE Vec<T> right_shift(Vec<T> x, Vec<T> counts) {
   constexpr Bits<T> kMost = kWidth<T> - 1;
   const auto shift = [](auto a, auto n) { return a >> n; };
   if constexpr (std::is_signed_v<T>) {
-    return shift_by(x, xsimd::min(to_bits(counts), Vec<Bits<T>>(kMost)), shift);
+    return shift_by(x, smaller(to_bits(counts), Vec<Bits<T>>(kMost)), shift);
   } else {
     return zero_unless(counts == (counts & kMost), shift_by(x, counts & kMost, shift));
   }
@@ -66,10 +79,11 @@ XRT_INLINE Vec<U> count_ones(Vec<U> x) {
   if constexpr (sizeof(U) == 1) {
 #ifdef XRT_X86
     using Word = std::uint64_t;
-    Pack<U> table{};
-    for (int i = 0; i < kLanes<U>; ++i) table[i] = __builtin_popcount(i % 16);
+    constexpr Pack<U> kTable = []<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return Pack<U>{U(__builtin_popcount(Lane % 16))...};
+    }(std::make_integer_sequence<int, kLanes<U>>{});
     const auto look_up = [&](Vec<U> nibbles) -> Vec<U> {
-      return XRT_X86(shuffle_epi8)(from_pack<U>(table), nibbles & U(15));
+      return XRT_X86(shuffle_epi8)(from_pack<U>(kTable), nibbles & U(15));
     };
     return look_up(x) + look_up(as<U>(as<Word>(x) >> 4));
 #else

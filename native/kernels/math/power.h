@@ -12,20 +12,20 @@ XRT_INLINE Extended<T> half_log_extended(Decomposed<T> x) {
   constexpr T kThirdLow = by_precision<T>(-0x1p-25 / 3, 0x1p-54 / 3);
 
   const Vec<T> numerator = x.mantissa - T(1);
-  const Extended<T> denominator = exact_sum(Vec<T>(1), x.mantissa);
+  Extended<T> denominator = exact_sum(Vec<T>(1), x.mantissa);
   const Vec<T> inverse = T(1) / denominator.high;
   const Vec<T> s = numerator * inverse;
   const Vec<T> s_low = neg_mul_add(s, denominator.low, residual(s, denominator.high, numerator)) * inverse;
 
-  const auto [square, square_low] = exact_product(s, s);
-  const Extended<T> cube = exact_product(square, s);
-  const Extended<T> cubic_term = exact_product(cube.high, kThird);
+  auto [square, square_low] = exact_product(s, s);
+  Extended<T> cube = exact_product(square, s);
+  Extended<T> cubic_term = exact_product(cube.high, kThird);
   Vec<T> low = mul_add(mul_add(square_low, s, cube.low), kThird, cubic_term.low);
   low = low + mul_add(mul_add(square, square, square), s_low, s_low);  // atanh' = 1 + s^2 + s^4 + ...
   low = mul_add(mul_add(polynomial(square, kLogTail<T>), square, kThirdLow), cube.high, low);
 
-  const Extended<T> linear = exact_sum(x.exponent * (kLn2Pieces<T>[0] / 2), s);
-  const Extended<T> cubic = exact_sum(linear.high, cubic_term.high);
+  Extended<T> linear = exact_sum(x.exponent * (kLn2Pieces<T>[0] / 2), s);
+  Extended<T> cubic = exact_sum(linear.high, cubic_term.high);
   return {cubic.high, mul_add(x.exponent, kLn2Pieces<T>[1] / 2, linear.low + cubic.low) + low};
 }
 
@@ -33,11 +33,11 @@ template <class T>
 XRT_INLINE Vec<T> pow(Vec<T> x, Vec<T> y) {
   // From here on, every base but 1 overflows or underflows.
   constexpr T kHuge = kTwoTo<T, kFractionBits<T> + 12>;
-  const Decomposed<T> parts = decompose(magnitude(x));
-  const Extended<T> half_log = half_log_extended(parts);
+  Decomposed<T> parts = decompose(magnitude(x));
+  Extended<T> half_log = half_log_extended(parts);
   const Vec<T> twice = clamp(y + y, -kHuge, kHuge);
-  const Extended<T> product = exact_product(half_log.high, twice);
-  const auto [excess, n] = exp_extended<T>({product.high, mul_add(half_log.low, twice, product.low)});
+  Extended<T> product = exact_product(half_log.high, twice);
+  auto [excess, n] = exp_extended<T>({product.high, mul_add(half_log.low, twice, product.low)});
   Vec<T> result = scale(excess + T(1), n);
   if (usually_all((x > T(0)) & (n.value == n.value))) return result;
 
@@ -54,8 +54,8 @@ template <class T>
 XRT_INLINE Vec<T> cbrt(Vec<T> x) {
   constexpr double kRoot = 1.2599210498948732;
   constexpr T kRootOfTwoTo[] = {1, (kRoot - 1 / kRoot) / 2, (kRoot + 1 / kRoot) / 2 - 1};  // at -1, 0 and 1
-  const auto [mantissa, exponent] = decompose(magnitude(x));
-  const Rounded<T> third = round_product(exponent, T(1) / 3, kBias<T>);
+  auto [mantissa, exponent] = decompose(magnitude(x));
+  Rounded<T> third = round_product(exponent, T(1) / 3, kBias<T>);
   const Vec<T> leftover = neg_mul_add(third.value, T(3), exponent);
   const Vec<T> reduced = mantissa * exponent_from_low_bits(leftover + (kRounder<T> + kBias<T>));
   const Vec<T> guess = polynomial(mantissa, kCbrt<T>) * polynomial(leftover, kRootOfTwoTo);

@@ -1,4 +1,5 @@
 // The small steps that the functions are written in, and all that differs between instruction sets.
+// Locals that hold a pair of vectors are never const: GCC would keep a copy of them in memory.
 #pragma once
 
 #include <limits>
@@ -61,7 +62,7 @@ consteval T by_precision(double for_float, double for_double) {
 
 template <class To, class From>
 XRT_INLINE Vec<To> as(Vec<From> x) {
-  return __builtin_bit_cast(typename Vec<To>::register_type, x.data);
+  return reinterpret_cast<typename Vec<To>::register_type>(x.data);
 }
 template <class T>
 XRT_INLINE Vec<Bits<T>> to_bits(Vec<T> x) {
@@ -69,11 +70,28 @@ XRT_INLINE Vec<Bits<T>> to_bits(Vec<T> x) {
 }
 template <class T>
 XRT_INLINE Pack<T> to_pack(Vec<T> x) {
-  return __builtin_bit_cast(Pack<T>, x.data);
+  return reinterpret_cast<Pack<T>>(x.data);
 }
 template <class T>
 XRT_INLINE Vec<T> from_pack(Pack<T> x) {
-  return __builtin_bit_cast(typename Vec<T>::register_type, x);
+  return reinterpret_cast<typename Vec<T>::register_type>(x);
+}
+
+// A comparison of packs, as lanes of all ones or all zeros. It takes fewer steps than a Mask.
+template <class Comparison>
+XRT_INLINE auto truth(Comparison lanes) {
+  using U = Bits<std::remove_cvref_t<decltype(lanes[0])>>;
+  return from_pack<U>(reinterpret_cast<Pack<U>>(lanes));
+}
+
+// GCC puts off the last step of each vector in a strip until all have begun, and then runs out of
+// registers. This makes it finish one first.
+template <class T>
+XRT_INLINE Vec<T> finished(Vec<T> x) {
+#ifdef XRT_X86
+  asm volatile("" : "+v"(x.data));
+#endif
+  return x;
 }
 
 template <class T>
@@ -85,7 +103,7 @@ XRT_INLINE Vec<T> zero_unless(Mask<T> condition, Vec<T> x) {
 #ifdef __AVX512F__
   return where(condition, x, T(0));
 #else
-  return x & Vec<T>(condition.data);
+  return x & Vec<T>(reinterpret_cast<typename Vec<T>::register_type>(condition.data));
 #endif
 }
 template <class T>
@@ -194,8 +212,8 @@ XRT_INLINE Vec<T> residual(Vec<T> a, Operand<T> b, Operand<T> c) {
   if constexpr (kHasFma) {
     return neg_mul_add(a, b, c);
   } else {
-    const auto [a_high, a_low] = halves(a);
-    const auto [b_high, b_low] = halves(b);
+    auto [a_high, a_low] = halves(a);
+    auto [b_high, b_low] = halves(b);
     return c - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low;
   }
 }
@@ -311,7 +329,7 @@ XRT_INLINE Decomposed<T> decompose(Vec<T> x) {
   if (usually_all((x >= kSmallestNormal<T>)&(x < kInfinity<T>))) return of_normal(x);
   const Mask<T> tiny = x < kSmallestNormal<T>;
   const Mask<T> ordinary = (x > T(0)) & (x < kInfinity<T>);
-  const auto [mantissa, exponent] = of_normal(where(tiny, x * kTwoTo<T, 64>, x));
+  auto [mantissa, exponent] = of_normal(where(tiny, x * kTwoTo<T, 64>, x));
   const Vec<T> special = where(x == T(0), -kInfinity<T>, where(tiny, kNaN<T>, x));
   return {where(ordinary, mantissa, T(1)), where(ordinary, exponent - where(tiny, T(64), T(0)), special)};
 #endif

@@ -19,8 +19,16 @@ XRT_INLINE Vec<To> widen_half(Vec<From> x) {
 template <class To, class From>
 XRT_INLINE Vec<To> narrow(Vec<From> first, Vec<From> second) {
   return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-    const auto both = __builtin_shufflevector(to_pack(first), to_pack(second), Lane...);
-    return from_pack<To>(__builtin_convertvector(both, Pack<To>));
+    if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
+      return from_pack<To>(
+          __builtin_shufflevector(to_pack(as<To>(first)), to_pack(as<To>(second)), (2 * Lane)...));
+    } else {
+      // GCC converts a vector of double length well, but joins one lane by lane.
+      Pack<From> parts[] = {to_pack(first), to_pack(second)};
+      Pack<From, kLanes<To>> both;
+      __builtin_memcpy(&both, parts, sizeof both);
+      return from_pack<To>(__builtin_convertvector(both, Pack<To>));
+    }
   }(std::make_integer_sequence<int, kLanes<To>>{});
 }
 

@@ -56,7 +56,7 @@ XRT_INLINE Vec<T> sin_reduced(Vec<T> r, Rounded<T> n) {
 template <class T>
 XRT_INLINE Vec<T> sin(Vec<T> x) {
   const Vec<T> angle = magnitude(x);
-  const Rounded<T> n = round_product(angle, kInversePi<T>);
+  Rounded<T> n = round_product(angle, kInversePi<T>);
   const Vec<T> sine = flip_sign(sin_reduced(subtract_pis(angle, n.value), n), x);
   return patch_large_angles(sine, x, [](double large) { return __builtin_sin(large); });
 }
@@ -64,7 +64,7 @@ XRT_INLINE Vec<T> sin(Vec<T> x) {
 template <class T>
 XRT_INLINE Vec<T> cos(Vec<T> x) {
   const Vec<T> angle = magnitude(x);
-  const Rounded<T> n = round_to_integer(mul_add(angle, kInversePi<T>, T(0.5)));
+  Rounded<T> n = round_to_integer(mul_add(angle, kInversePi<T>, T(0.5)));
   const Vec<T> cosine = sin_reduced(subtract_pis(angle, n.value - T(0.5)), n);
   return patch_large_angles(cosine, x, [](double large) { return __builtin_cos(large); });
 }
@@ -72,7 +72,7 @@ XRT_INLINE Vec<T> cos(Vec<T> x) {
 template <class T>
 XRT_INLINE Vec<T> tan(Vec<T> x) {
   const Vec<T> angle = magnitude(x);
-  const Rounded<T> quarter_turns = round_product(angle, 2 * kInversePi<T>);
+  Rounded<T> quarter_turns = round_product(angle, 2 * kInversePi<T>);
   const Vec<T> r = subtract_pis(angle, quarter_turns.value * T(0.5));
   const Vec<T> r_cot_r = mul_add(polynomial(r * r, kCot<T>), r * r, T(1));
   const Vec<T> odd_as_sign = as<T>(to_bits(quarter_turns.shifted) << (kWidth<T> - 1));
