@@ -32,8 +32,12 @@ inline constexpr bool kHasFma = false;
 // A parameter that also takes a scalar.
 template <class T>
 using Operand = std::type_identity_t<Vec<T>>;
+template <int Bytes>
+using UnsignedOfSize =
+    std::conditional_t<Bytes <= 2, std::conditional_t<Bytes == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
 template <class T>
-using Bits = xsimd::as_unsigned_integer_t<T>;
+using Bits = UnsignedOfSize<sizeof(T)>;
 
 template <class T>
 inline constexpr int kWidth = 8 * sizeof(T);
@@ -80,7 +84,7 @@ XRT_INLINE Vec<T> from_pack(Pack<T> x) {
 // A comparison of packs, as lanes of all ones or all zeros. It takes fewer steps than a Mask.
 template <class Comparison>
 XRT_INLINE auto truth(Comparison lanes) {
-  using U = Bits<std::remove_cvref_t<decltype(lanes[0])>>;
+  using U = UnsignedOfSize<sizeof(lanes[0])>;
   return from_pack<U>(reinterpret_cast<Pack<U>>(lanes));
 }
 

@@ -38,10 +38,6 @@ XRT_INLINE Vec<To> convert(Vec<From> x) {
   return from_pack<To>(__builtin_convertvector(to_pack(x), Pack<To>));
 }
 
-template <int Bytes>
-using UnsignedOfSize =
-    std::conditional_t<Bytes <= 2, std::conditional_t<Bytes == 1, std::uint8_t, std::uint16_t>,
-                       std::conditional_t<Bytes == 4, std::uint32_t, std::uint64_t>>;
 // The integer with so many bytes that is signed if T is.
 template <class T, int Bytes>
 using Resized =
