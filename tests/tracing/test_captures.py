@@ -1,10 +1,8 @@
 """What a function captures never goes stale."""
 
 import collections
-import contextlib
 import dataclasses
 import enum
-import functools
 import itertools
 import logging
 import os
@@ -43,6 +41,10 @@ class Dotted(dict):
 
 
 LIBRARY = """
+import contextlib, enum, functools, operator
+class Act(enum.Enum):
+    SCALED = 1
+    def apply(self, x): return x * SCALE
 class Base:
     offset = 1.0
     def __init__(self, scale): self.scale = scale
@@ -86,7 +88,7 @@ layers, get = [Base(1.0), Child(2.0)], params.get
 
 
 def make_module():
-    scope = {name: globals()[name] for name in ("np", "xrt", "functools", "contextlib", "os", "Mode", "Pair")}
+    scope = {name: globals()[name] for name in ("np", "xrt", "dataclasses", "Mode", "Pair")}
     config = types.ModuleType("config")
     config.scale = 2.0
     scope |= {
@@ -95,6 +97,7 @@ def make_module():
         "W": np.arange(4.0),
         "params": {"w": np.arange(4.0), "deep": {"items": [1.0, 2.0]}},
         "numbers": [1.0, 2.0, 3.0, 4.0],
+        "labels": np.array(["a", "c"]),
         "axes": (0,),
         "names": {"a"},
         "config": config,
@@ -158,6 +161,16 @@ CHANGES = [
     ("x.astype(dtype) + dtype(1)", "dtype = np.float64"),
     ("np.copysign(x, zero)", "zero = -zero"),
     ("line(x)", "line.coeffs[0] = 5"),
+    ("x * (labels[0] == 'a')", "labels[0] = 'b'"),
+    ("x * globals().get('GAIN', 1)", "GAIN = 3"),
+    ("x * dataclasses.asdict(slotted)['scale']", "slotted.scale = 4"),
+    ("x * len(str(numbers))", "numbers[0] = 1.25"),
+    ("Act.SCALED.apply(x)", "SCALE = 5.0"),
+    ("x + type(model).offset + model.__class__.offset", "Base.offset = 5.0"),
+    ("type(model)(2.0)(x) * (type(model) is Base)", "SCALE = 5.0"),
+    ("(lambda kind: kind.static(x))(type(child))", "SCALE = 5.0"),
+    ("x + operator.attrgetter('scale')(model)", "model.scale = 5.0"),
+    ("(lambda kind: kind.forward(model, x))(Base)", "SCALE = 5.0"),
     ("abs(x)", "abs = np.negative"),
     ("outer(x)", "SCALE = 5.0"),
     ("outer(x)", "W[0] = 5"),
@@ -251,21 +264,44 @@ def test_counting_and_logging_happen_at_tracing_only():
     log, counts, holder, total, ticks = [], collections.Counter(), Slotted(0), 0, itertools.count()
     logger, lock = logging.getLogger("tracing"), threading.Lock()
 
-    @xrt.compile
-    def function(x):
+    def plain(x):
         nonlocal total
         total += 1
         with lock:
             log.append(x.shape)
         counts["calls"] += 1
         holder.scale += 1
+        plain.calls += 1
         next(ticks)
         logger.info("tracing %s", x.shape)
         return x + 1
 
+    plain.calls, compiled = 0, xrt.compile(plain)
     for n in (2, 3, 4):
-        function(sample(n))
-    assert (log, counts["calls"], holder.scale, total, next(ticks)) == ([(2,)], 1, 1, 1, 1)
+        compiled(sample(n))
+    assert (log, counts["calls"], holder.scale, plain.calls, total, next(ticks)) == ([(2,)], 1, 1, 1, 1, 1)
+
+
+def test_a_method_may_count_its_traces():
+    class Model:
+        traces = 0
+
+        @xrt.compile
+        def apply(self, x):
+            self.traces += 1
+            return x + 1
+
+    model = Model()
+    for n in (2, 3, 4):
+        model.apply(sample(n))
+    assert model.traces == 1
+
+
+def test_a_container_argument_is_changed_on_every_call():
+    compiled = xrt.compile(lambda x, seen: seen.append(len(x)))
+    for n in (2, 3):
+        compiled(sample(n), seen := [])
+        assert seen == [n]
 
 
 def test_assignments_to_globals_reach_the_module():
@@ -335,3 +371,10 @@ def test_identity_of_arguments():
     for first, second, expected in [(X, y, X - y), (X, X, X + 1), (y, X, y - X), (y, y, y + 1)]:
         assert_equal(compiled(first, second), expected)
     assert traces(compiled) == 2
+
+    def same(a, b):
+        return a is b
+
+    compiled = xrt.compile(lambda x, y: x + same(x, y))
+    for other in (X, y, X):
+        assert_equal(compiled(X, other), X + (other is X))

@@ -119,7 +119,7 @@ def test_lists_of_numbers_are_data():
 def test_a_new_lambda_of_the_same_code_shares_a_trace():
     compiled = xrt.compile(lambda function, x: function(x) + 1)
     for shift in (sample(3, seed=seed) for seed in range(3)):
-        agree(compiled, (lambda shift: lambda x: x + shift)(shift), sample(3))
+        agree(compiled, (lambda by: lambda x: x + by)(shift), sample(3))
     assert traces(compiled) == 1
     agree(compiled, np.exp, sample(3))
 
@@ -195,6 +195,14 @@ def test_a_dropped_function_frees_what_it_captured():
     assert gone() is None
 
 
+def test_no_argument_outlives_its_call():
+    compiled, x = xrt.compile(lambda x: x[1:] / len(x)), np.ones(3)
+    gone = weakref.ref(x)
+    compiled(x)
+    del x
+    assert gone() is None
+
+
 def test_threads_trace_and_call_side_by_side():
     def function(x, flag):
         z = np.zeros(x.shape, x.dtype)
@@ -249,3 +257,11 @@ def test_cloudpickle_carries_a_scripts_function_to_another_process():
     loaded = pickle.loads(subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, check=True).stdout)
     assert loaded.__qualname__ == "power"
     assert_close(loaded(np.arange(3.0)), np.arange(3.0) ** 2 * 3)
+
+
+def test_scipys_elementwise_functions_and_constants():
+    special, stats = pytest.importorskip("scipy.special"), pytest.importorskip("scipy.stats")
+    check_over_sizes(lambda x: (special.erf(x), special.expit(x), special.ndtr(x), x * stats.norm.ppf(0.9)))
+    check_over_sizes(lambda x: (special.softmax(x, axis=1), special.softmax(x), special.logsumexp(x, axis=0)))
+    with pytest.raises(xrt.UnsupportedError, match="random"):
+        xrt.compile(lambda x: x + stats.norm.rvs())(sample(3))

@@ -81,6 +81,7 @@ def test_python_that_needs_values(function):
     lambda v: v + np.random.default_rng().random(),
     lambda v: v + np.random.Generator(np.random.PCG64()).random(),
     lambda v: v + np.random.RandomState().rand(),
+    lambda v: v + (lambda kind: kind().rand())(np.random.RandomState),
     lambda v: GENERATOR.shuffle(v),
     lambda v: v + random.random(),
     lambda v: Noisy().apply(v),

@@ -29,6 +29,17 @@ def imports_inside(v):
     return xp.arange(len(v)) + ones(len(v)) * m.sqrt(len(v)) + la.norm(v)
 
 
+@np.errstate(all="ignore")
+def quiet_log(v):
+    return np.log(v) + np.zeros(len(v), v.dtype)
+
+
+def matches_on_type(v, k, a):
+    match v, k, a, v.shape:
+        case np.ndarray(), int(), float(), (n,):
+            return quiet_log(v) / n
+
+
 def unpacks_shape(x):
     n, d = x.shape
     assert d == 4, f"expected four columns in {x.shape}"
@@ -53,7 +64,7 @@ def unpacks_shape(x):
     lambda v: np.eye(len(v)) + np.tri(len(v)) * np.outer(v, v),
     lambda v: np.zeros_like(v) + np.ones_like(v, dtype=float) + np.full_like(v, len(v)),
     lambda v: v[: min(len(v), 4)].sum() / max(len(v) - 3, 1),
-    lambda v: v * abs(4 - len(v)) * int(len(v)) / float(len(v)),
+    lambda v: v * abs(4 - len(v)) * int(v.size) / float(len(v)),
     lambda v: v / math.sqrt(len(v)) + math.log(v.size) + sqrt(v.shape[0]),
     lambda v: v / np.sqrt(len(v)),
     lambda v: v * len(v) ** -0.5 + len(v) ** 2,
@@ -93,6 +104,13 @@ def unpacks_shape(x):
     lambda v, k, a: [np.isscalar(x) for x in (v, k, a)] + [hasattr(x, "shape") for x in (v, k, a)],
     lambda v, a: (np.result_type(v, a), np.issubdtype(v.dtype, np.floating), np.ndim(a), v is None),
     lambda x, a: (x.shape, len(x), len(x) > 3, len(x) / 2, a, a * 2, a > 1, x.ndim, None, "text", 1.5),
+    lambda v, a: v * ((a > 0.6) + (a > 1) - ((a > 0) & (a < 2))),
+    lambda v, a: v if math.isnan(a) else v * math.log(a, 2),
+    lambda v, k: v * 2**k * (k & 1) * (-1) ** k,
+    lambda ids, k: np.clip(ids.astype(np.uint8), -k, 300 * k),
+    lambda v: (np.maximum.reduce([v, -v]), np.exp([v[0], v[1]]), np.allclose(v, v), v == None),  # noqa: E711
+    lambda x: (x.flat[1], np.ones(len(x), like=x), np.asfortranarray(x)),
+    matches_on_type,
     imports_inside,
     unpacks_shape,
 )
@@ -132,6 +150,9 @@ def catches_a_shape_error(v):
     lambda v, a: v + 1 if a * a > 1 else v,
     lambda v, a: v * math.gamma(a) * round(a, 1),
     lambda v, a: np.arange(0, 2, a),
+    lambda v, a: [(len(v) > 4) is True, (a > 1) is False],
+    lambda v, a: repr((a, v.shape)),
+    lambda v: v[np.arange(len(v)) % 2 == 0],
     lambda v, a: f"{a:.2f} for {len(v):d}",
 )
 def test_python_that_needs_a_value_gets_it(function):

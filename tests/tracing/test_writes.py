@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import assert_equal, sample
-from traced import agree, cases, check_over_sizes, collector
+from traced import agree, cases, check_over_sizes, collector, traces
 
 import xruntime as xrt
 
@@ -142,6 +142,17 @@ def masks(x, y):
 
 
 @case
+def masks_on_rows(x):
+    z, chosen = x.copy(), x[:, 0] > 0
+    z[chosen] = x[chosen] * np.arange(4)
+    z[chosen, 1] = x[chosen, 2]
+    z[~chosen, 2:] += 1
+    z[np.arange(len(z)) % 2 == 0] -= 1
+    z.flat[::3] = 0
+    return z
+
+
+@case
 def index_arrays(v, ids):
     hot = np.zeros((len(ids), 4), np.float32)
     hot[np.arange(len(ids)), ids] = v
@@ -230,6 +241,26 @@ def test_a_captured_array_is_written_on_every_call():
     for count in (1, 2, 3):
         assert_equal(accumulate(np.ones(3, np.float32)), np.full(3, count, np.float32))
     assert_equal(state["total"], np.full(3, 3, np.float32))
+
+
+def test_arrays_in_a_dict_argument_are_written():
+    @xrt.compile
+    def descend(params, rate):
+        for name in params:
+            params[name] -= rate
+
+    for rate in (1.0, 2.0):
+        params = {"w": np.zeros(3), "b": np.ones(2)}
+        descend(params, rate)
+        assert_equal(np.concatenate([*params.values()]), np.array([0, 0, 0, 1, 1]) - rate)
+    assert traces(descend) == 1
+
+
+def test_an_argument_may_be_given_again_as_the_destination():
+    compiled = xrt.compile(lambda x, out: np.add(x, 1, out=out) + x)
+    x, out = np.zeros(2), np.zeros(2)
+    for destination, expected in [(out, 1.0), (x, 2.0), (out, 3.0)]:
+        assert_equal(compiled(x, destination), np.full(2, expected))
 
 
 def test_a_write_that_cannot_be_done_is_refused_before_any_other():

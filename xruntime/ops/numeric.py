@@ -128,9 +128,9 @@ def clip(
     if x.dtype.kind in "iu":
         # A Python int beyond the dtype's range bounds nothing.
         limits = np.iinfo(x.dtype)
-        if type(low) in (int, Size):
+        if type(low) is int or isinstance(low, Size):
             low = sizes.maximum(low, limits.min)
-        if type(high) is int or (type(high) is Size and x.itemsize < 8):
+        if type(high) is int or (isinstance(high, Size) and x.itemsize < 8):
             high = sizes.minimum(high, limits.max)
     common = result_type(x, *[bound for bound in (low, high) if bound is not None])
     dtype = common if dtype is None else as_dtype(dtype)

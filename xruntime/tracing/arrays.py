@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,10 @@ import numpy as np
 from xruntime.graph import registry
 from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from xruntime.graph.node import Slot, describe_value
+from xruntime.graph.sizes import Shape
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Value
-from xruntime.tracing.bytecode import is_reporting
+from xruntime.tracing.bytecode import is_ours, is_text_used
 from xruntime.tracing.places import Place
 
 if TYPE_CHECKING:
@@ -37,13 +39,44 @@ def _in_place(name: str) -> Any:
 def _comparison(name: str, mirrored: Callable[[Any, Any], bool]) -> Any:
     def compare(self: Traced, other: Any) -> Any:
         if other is None or isinstance(other, str):
-            return NotImplemented
+            is_elementwise = name in ("equal", "not_equal") and not self.scalar
+            return registry.call("full", self.shape, name == "not_equal") if is_elementwise else NotImplemented
         result = registry.call_operator(name, self, other)
         if self.scalar and self.register is not None and type(other) in (int, float):
             result.test = self.register, functools.partial(mirrored, other)
-        return result
+        return bool(result) if self.graph.needs_real_bools and result.number and result.is_static else result
 
     return compare
+
+
+def _counting(inherited: Any) -> Any:
+    """Among Python's numbers a bool counts as an int, where NumPy's would stay a bool."""
+
+    def operate(self: Traced, *others: Any) -> Any:
+        is_python = self.number and not any(isinstance(x, Traced) and not x.number for x in others)
+        widen = is_python and self.dtype is BOOL
+        return inherited(registry.call("weaken", self.astype(INT64)) if widen else self, *others)
+
+    return operate
+
+
+class _Flat:
+    def __init__(self, array: Traced) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array.flatten()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        flat = self._array.flatten()
+        flat[index] = value
+        self._array[...] = flat.reshape(self._array.shape)
+
+    def __iter__(self) -> Any:
+        return iter(self._array.ravel())
+
+    def __len__(self) -> int:
+        return int(self._array.size)
 
 
 def _rounding(name: str) -> Any:
@@ -72,24 +105,41 @@ class Traced(Tensor):
         return self.place.tensor.value
 
     @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise self.graph.refuse("an array's shape cannot be assigned; write x = x.reshape(shape)")
+
+    @property
     def dtype(self) -> DType:  # type: ignore[override]
         return self.place.tensor.dtype
 
     @property
     def weak(self) -> bool:  # type: ignore[override]
-        return self.place.tensor.weak
+        return self.number
 
     @property
     def plain_type(self) -> type:
         """The type of what the plain function would hold."""
         return _NUMBER_TYPES[self.dtype.kind] if self.number else self.dtype.type if self.scalar else np.ndarray
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` and `match` consult. Our own code gets the truth."""
+        return Traced if is_ours(sys._getframe(1)) else self.plain_type
+
+    @property
+    def flat(self) -> _Flat:
+        return _Flat(self)
+
     @property
     def is_static(self) -> bool:
         """Whether it follows from constants, sizes and scalar arguments alone."""
         return self.slot not in self.graph.dynamic
 
-    def concrete(self, what: str, advice: str) -> Any:
+    def concrete(self, what: str = "this", advice: str = "use NumPy's functions") -> Any:
         """What the plain function would hold, under guards. Refused if an input array decides it."""
         self._require_static(what, advice)
         array = self.graph.evaluate(self.slot)
@@ -99,7 +149,7 @@ class Traced(Tensor):
         """`int(self)` or `float(self)`, still symbolic."""
         self._require_static(what, f"keep it an array with x.astype(np.{dtype}), and use NumPy's functions, not math's")
         if self.ndim:
-            return _NUMBER_TYPES[dtype.kind](self.concrete(what, ""))
+            return _NUMBER_TYPES[dtype.kind](self.concrete())
         if dtype is INT64 and self.dtype.kind in "bi":
             return self.graph.size_in(self.slot) + 0
         return registry.call("weaken", registry.call("astype", self, dtype))
@@ -117,22 +167,25 @@ class Traced(Tensor):
         self._require_static("`if`, `while`, `and`, `or` or `not`", advice)
         if self.dtype is BOOL and not self.ndim:
             return bool(self.graph.size_in(self.slot))
-        return bool(self.concrete("", ""))
+        return bool(self.concrete())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         advice = "call that code before or after the compiled function, or write it with the ops in docs/ops.md"
         return np.array(self.concrete("code that asks for a real ndarray", advice), dtype, copy=copy or None)
 
     def __format__(self, spec: str) -> str:
-        if is_reporting():
-            return repr(self)
-        return format(self.concrete("formatting", "return the array, and format the result"), spec)
+        return self._text(lambda value: format(value, spec))
 
     def __str__(self) -> str:
-        return format(self)
+        return self._text(str)
 
     def __repr__(self) -> str:
-        return f"<traced {describe_value(self.value)}>"
+        return self._text(repr)
+
+    def _text(self, show: Callable[[Any], str]) -> str:
+        if self.graph.closed or not is_text_used(sys._getframe(2)):
+            return f"<traced {describe_value(self.value)}>"
+        return show(self.concrete("formatting", "return the array, and format the result"))
 
     def __hash__(self) -> int:
         if not self.scalar:
@@ -142,7 +195,7 @@ class Traced(Tensor):
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
             return _rounding("rint")(self)
-        return round(self.concrete("", ""), digits) if self.number else self.round(digits)
+        return round(self.concrete(), digits) if self.number else self.round(digits)
 
     def __contains__(self, item: Any) -> bool:
         return bool((self == item).any())
@@ -214,6 +267,8 @@ class Traced(Tensor):
     __index__ = _needs_values("range() or a list's index", "pass a Python int, or index an array", operator.index)
     __floor__, __ceil__, __trunc__ = map(_rounding, ("floor", "ceil", "trunc"))
 
+    __add__, __radd__, __neg__ = map(_counting, (Tensor.__add__, Tensor.__radd__, Tensor.__neg__))
+    __sub__, __rsub__, __invert__ = map(_counting, (Tensor.__sub__, Tensor.__rsub__, Tensor.__invert__))
     __eq__, __ne__ = _comparison("equal", operator.eq), _comparison("not_equal", operator.ne)
     __lt__, __le__ = _comparison("less", operator.gt), _comparison("less_equal", operator.ge)
     __gt__, __ge__ = _comparison("greater", operator.lt), _comparison("greater_equal", operator.le)

@@ -16,6 +16,9 @@ import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType, FrameType
+from typing import Any
+
+from xruntime.tracing.kinds import is_library_scope
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
@@ -44,9 +47,10 @@ class Listing:
     """The instructions of one code object."""
 
     def __init__(self, code: CodeType) -> None:
-        self.instructions = [i for i in dis.get_instructions(code) if i.opname not in ("PRECALL", "EXTENDED_ARG")]
+        everything = list(dis.get_instructions(code))
+        self.instructions = [i for i in everything if i.opname not in ("PRECALL", "EXTENDED_ARG")]
         self._offsets = [instruction.offset for instruction in self.instructions]
-        self._calls_early = {i.offset for i in dis.get_instructions(code) if i.opname == "PRECALL"}
+        self._calls_early = {i.offset for i in everything if i.opname == "PRECALL"}  # Python 3.11
         self._by_start: dict[tuple[int, int], list[tuple[Span, dis.Instruction]]] = {}
         for instruction in self.instructions:
             if span := _span(instruction):
@@ -93,9 +97,13 @@ class Listing:
 listing = functools.lru_cache(maxsize=512)(Listing)
 
 
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
 def user_frame() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and is_ours(frame):
         frame = frame.f_back
     return frame
 
@@ -111,9 +119,15 @@ def current_use() -> Use:
     return Listing.use(*_running())
 
 
-def is_reporting() -> bool:
-    """Whether the user's code is building something to print, log or raise."""
-    return Listing.is_reported(*_running())
+def is_loading(attribute: str) -> bool:
+    """Whether the user's code has this attribute spelled out where it is now."""
+    code, index = _running()
+    return code.instructions[index].opname.startswith("LOAD") and code.instructions[index].argval == attribute
+
+
+def is_text_used(caller: FrameType) -> bool:
+    """Whether a string that `caller` asks for may go on to choose something, and is not just printed or raised."""
+    return not is_library_scope(caller.f_globals) and not Listing.is_reported(*_running())
 
 
 def is_result_discarded() -> bool:
@@ -146,7 +160,8 @@ def names_loaded(code: CodeType, *opnames: str) -> set[str]:
     return {i.argval for part in parts for i in part.instructions if i.opname in opnames}
 
 
-def compares_identity(code: CodeType) -> bool:
-    """Whether it has an `is` against something other than None, True or False."""
+def identity_tests(code: CodeType) -> set[Any]:
+    """What stands to the right of each `is`: None, True, False, or `Use.VALUE` for anything else."""
     pairs = (pair for part in nested_code(code) for pair in pairwise(listing(part).instructions))
-    return any(second.opname == "IS_OP" and first.opname != "LOAD_CONST" for first, second in pairs)
+    operands = [operand for operand, test in pairs if test.opname == "IS_OP"]
+    return {operand.argval if operand.opname == "LOAD_CONST" else Use.VALUE for operand in operands}

@@ -37,11 +37,13 @@ class Compiled(Engine):
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         token = ambient_graph.set(None)
+        inputs: list[NDArray] = []
         try:
-            recording, replay, _ = self._recording_for(Call(args, kwargs))
+            recording, replay, inputs = self._recording_for(Call(args, kwargs))
             result = keep_in(replay, self._keep, recording.result) if self._keep else recording.result
             return self._variant(replay, recording.probes, result)
         finally:
+            inputs.clear()  # the variant keeps the replay, which reads from this list
             ambient_graph.reset(token)
 
     def _example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Definition, list[NDArray]]:
@@ -96,7 +98,7 @@ class Compiled(Engine):
         return twin
 
     def _is_found_by_name(self) -> bool:
-        found = sys.modules.get(self.__module__)
+        found: Any = sys.modules.get(self.__module__)
         for name in self._name.split("."):
             found = getattr(found, name, None)
         return found is self and isinstance(self._function, FunctionType)

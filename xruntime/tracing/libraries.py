@@ -1,13 +1,11 @@
-"""Which code is trusted to depend on its arguments alone, and stand-ins for the parts of it that see sizes."""
+"""Stand-ins for the built-in and library functions that would otherwise need a size's or a number's value."""
 
 from __future__ import annotations
 
 import functools
 import math
 import operator
-import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,53 +15,18 @@ from xruntime.graph.array import Array
 from xruntime.graph.dtypes import FLOAT64, INT64
 from xruntime.graph.sizes import Size
 from xruntime.tracing.arrays import Traced
+from xruntime.tracing.integers import TracedSize
+from xruntime.tracing.kinds import RANDOM_ADVICE, is_random, module_of
 
 if TYPE_CHECKING:
     from xruntime.tracing.trace import Trace
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "xruntime"}
-_FIXED_MODULES = {"numpy", "scipy", "xruntime", "math", "operator", "functools", "itertools", "builtins"}
-_RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
-RANDOM_ADVICE = "a random draw would repeat on every call; draw outside the function, and pass the numbers in"
-
-
-def module_of(thing: Any) -> str:
-    name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
-    return name if isinstance(name, str) else ""
-
-
-def is_library(module: str) -> bool:
-    """A user's own `code.py` or `statistics.py` is not the standard library's."""
-    package = module.partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return package in _LIBRARIES
-    path = getattr(sys.modules.get(package), "__file__", None)
-    return path is None or path.startswith((sys.base_prefix, sys.base_exec_prefix))
-
-
-def has_fixed_attributes(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in _FIXED_MODULES
-
-
-def is_random(thing: Any) -> bool:
-    """A random generator, one of its methods, or a function that draws or makes one."""
-    owner = getattr(thing, "__self__", thing)
-    kinds = [thing] if isinstance(thing, type) else type(owner).__mro__
-    modules = [module_of(kind) for kind in kinds] + [module_of(thing)]
-    return any(f"{name}.".startswith(f"{prefix}.") for name in modules for prefix in _RANDOM_MODULES)
-
 
 def plain_type(thing: Any) -> type:
     """`type(thing)` as the plain function would find it."""
-    if isinstance(thing, Size):
-        return bool if thing.is_truth else int
-    if isinstance(thing, Array):
-        return thing.plain_type if isinstance(thing, Traced) else np.ndarray
-    return thing.__class__
-
-
-def _isinstance(thing: Any, kinds: Any) -> bool:
-    return issubclass(plain_type(thing), kinds) if isinstance(thing, (Size, Array)) else isinstance(thing, kinds)
+    if isinstance(thing, (TracedSize, Traced)):
+        return thing.plain_type
+    return np.ndarray if isinstance(thing, Array) else thing.__class__
 
 
 def _hasattr(thing: Any, name: str) -> bool:
@@ -79,15 +42,9 @@ def _len(thing: Any) -> Any:
 
 
 def _int(*args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and isinstance(args[0], (Size, Traced)):
-        return (
-            args[0].as_number(INT64, "int()")
-            if isinstance(args[0], Traced)
-            else sizes.select(args[0], 1, 0)
-            if args[0].is_truth
-            else args[0]
-        )
-    return int(*args, **kwargs)
+    if len(args) != 1 or not isinstance(args[0], (TracedSize, Traced)):
+        return int(*args, **kwargs)
+    return args[0].as_number(INT64, "int()") if isinstance(args[0], Traced) else args[0].as_int()
 
 
 def _float(thing: Any = 0.0) -> Any:
@@ -98,7 +55,7 @@ def _float(thing: Any = 0.0) -> Any:
 
 def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
-        if all(type(x) in (int, Size) for x in (best, other)):
+        if all(type(x) in (int, TracedSize) for x in (best, other)):
             return on_sizes(best, other)
         if not any(isinstance(x, (Size, Traced)) for x in (best, other)) or np.ndim(best) or np.ndim(other):
             return builtin(best, other)
@@ -140,16 +97,28 @@ def _math(function: Any, name: str, arity: int = 1) -> Callable[..., Any]:
     return symbolic
 
 
-_SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh "
-_SAME_NAME += "atanh erf erfc fabs degrees radians isnan isinf isfinite"
+def _log(x: Any, *base: Any) -> Any:
+    natural = _math(math.log, "log")
+    return natural(x) / natural(*base) if base else natural(x)
+
+
+def _class_test(function: Any) -> Callable[[Any], Any]:
+    def test(x: Any) -> Any:
+        if isinstance(x, Traced) and x.scalar and x.register is not None:
+            return x.graph.decide(x.register, function)
+        return _math(function, function.__name__)(x)
+
+    return test
+
+
+_SAME_NAME = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh "
+_SAME_NAME += "atanh erf erfc fabs degrees radians"
 _OF_TWO = ("pow", "atan2", "hypot", "copysign", "fmod")
 
 # By id, since what is looked up may be unhashable.
 _SYMBOLIC: dict[int, Callable[..., Any]] = {
-    id(isinstance): _isinstance,
     id(hasattr): _hasattr,
     id(getattr): _getattr,
-    id(type): lambda *args, **kwargs: plain_type(*args) if len(args) == 1 else type(*args, **kwargs),
     id(len): _len,
     id(int): _int,
     id(float): _float,
@@ -159,6 +128,8 @@ _SYMBOLIC: dict[int, Callable[..., Any]] = {
     id(min): _extreme(min, sizes.minimum, operator.lt, "nanmin"),
     id(max): _extreme(max, sizes.maximum, operator.gt, "nanmax"),
     id(operator.index): lambda x: _int(x) if issubclass(plain_type(x), (int, np.integer)) else operator.index(x),
+    id(math.log): _log,
+    **{id(function): _class_test(function) for function in (math.isnan, math.isinf, math.isfinite)},
     **{id(getattr(math, name)): _math(getattr(math, name), name) for name in _SAME_NAME.split()},
     **{id(getattr(math, name)): _math(getattr(math, name), name, 2) for name in _OF_TWO},
 }
@@ -167,14 +138,16 @@ _SYMBOLIC: dict[int, Callable[..., Any]] = {
 class LibraryFunction:
     """Equal to the real function, but calls another."""
 
-    def __init__(self, real: Any, call: Callable[..., Any]) -> None:
-        self.real, self._call = real, call
+    def __init__(self, trace: Trace, real: Any, call: Callable[..., Any]) -> None:
+        self._trace, self.real, self._call = trace, real, call
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.real, name)
+        member = getattr(self.real, name)
+        is_ufunc_method = isinstance(self.real, np.ufunc) and callable(member)
+        return functools.partial(self._trace.call, member) if is_ufunc_method else member
 
     def __eq__(self, other: object) -> bool:
         return bool(self.real == getattr(other, "real", other))
@@ -192,11 +165,12 @@ def replacement(trace: Trace, function: Any) -> Callable[..., Any] | None:
     def refuse_draw(*args: Any, **kwargs: Any) -> Any:
         raise trace.refuse(RANDOM_ADVICE)
 
-    if is_random(function) or getattr(function, "__name__", "") == "rvs":
+    if is_random(function):
         return refuse_draw
+    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     if isinstance(function, type):
         if issubclass(function, np.generic) or function in (np.finfo, np.iinfo):
             return functools.partial(trace.call, function)
-    elif isinstance(getattr(function, "__self__", function), np.ufunc) or module_of(function).startswith("numpy"):
+    elif is_ufunc or module_of(function).startswith(("numpy", "scipy.special")):
         return functools.partial(trace.call, function)
     return _SYMBOLIC.get(id(function))

@@ -8,7 +8,6 @@ import numpy as np
 
 from xruntime.graph import registry
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import BOOL
 from xruntime.graph.node import map_leaves, user_line
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
@@ -42,24 +41,20 @@ class Masked(Array):
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise self.refusal()
 
-    shape = property(_refuse)  # type: ignore[assignment]
+    shape = property(_refuse)
     __bool__ = __float__ = __int__ = __index__ = __array__ = __setitem__ = item = tolist = _refuse
     __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "subtract", "multiply", "divide"))
     __ifloordiv__, __imod__, __ipow__ = map(_in_place, ("floor_divide", "remainder", "power"))
 
 
-def is_mask(index: Any) -> bool:
-    return isinstance(index, Tensor) and index.dtype is BOOL and index.ndim > 0
-
-
 def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Any], out: Any) -> Masked:
-    """An elementwise op on scalars and on elements that one mask chose."""
+    """An elementwise op on elements that one mask chose, and on operands that lack the masked axes."""
     first = next(operand for operand in operands if isinstance(operand, Masked))
 
     def fits(operand: Any) -> bool:
         if isinstance(operand, Masked):
             return operand.whole.ndim == first.whole.ndim and first.graph.are_same(operand.mask, first.mask)
-        return not isinstance(operand, (Tensor, np.ndarray)) or not operand.ndim
+        return not isinstance(operand, (Tensor, np.ndarray)) or operand.ndim <= first.whole.ndim - first.mask.ndim
 
     elementwise = (isinstance(op, Ufunc) and not op.results) or op.name in _ELEMENTWISE
     has_sequence = any(isinstance(operand, (list, tuple)) for operand in (*args, *kwargs.values()))

@@ -31,6 +31,8 @@ def numpy_name(function: Any) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{owner.__name__}.{function.__name__}"
     module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", "numpy")
+    if module.startswith("scipy.special"):
+        return f"scipy.special.{function.__name__}"
     return f"{module}.{function.__name__}".removeprefix("numpy.")
 
 
@@ -46,9 +48,7 @@ def _putmask(a: Any, mask: Any, values: Any) -> None:
 
 
 def _put(a: Any, ind: Any, v: Any) -> None:
-    flat = a.flatten()
-    flat[ind] = v
-    a[...] = flat.reshape(a.shape)
+    a.flat[ind] = v
 
 
 def _fill_diagonal(a: Any, val: Any) -> None:
@@ -84,7 +84,7 @@ def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) ->
     return x if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
 
 
-# What the ops cannot offer, since it writes to an argument or gives one back.
+# What is no op: it writes to an argument, gives one back, builds indices, or is SciPy's.
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "copyto": _copyto,
     "putmask": _putmask,
@@ -95,6 +95,11 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "astype": _astype,
     "require": _require,
     "indices": _indices,
+    "asfortranarray": lambda a, dtype=None: OPS["ascontiguousarray"](OPS["transpose"](a), dtype).T,
+    "ndtr": lambda x: 0.5 * OPS["erfc"](x * -(0.5**0.5)),
+    "scipy.special.softmax": lambda x, axis=None: OPS["softmax"](x, axis),
+    "scipy.special.log_softmax": lambda x, axis=None: OPS["log_softmax"](x, axis),
+    "scipy.special.logsumexp": lambda a, axis=None, *, keepdims=False: OPS["logsumexp"](a, axis, keepdims=keepdims),
     "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*_indices(shape, dtype), **kwargs),
     "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
     "diag_indices_from": lambda arr: (OPS["arange"](arr.shape[0]),) * arr.ndim,
@@ -122,7 +127,7 @@ def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[
         raise trace.refuse(f"np.{name} cannot be answered, since compiled code decides where arrays live")
     leaves: list[Any] = []
     map_leaves(leaves.append, (args, kwargs))
-    symbolic = [leaf for leaf in leaves if isinstance(leaf, (Array, Size))]
+    symbolic: list[Any] = [leaf for leaf in leaves if isinstance(leaf, (Array, Size))]
     if not symbolic and name not in _FILLS:
         return _computed_now(trace, function, args, kwargs)
     earlier = trace.refusal
@@ -142,6 +147,7 @@ def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[
 def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(out := kwargs.get("out"), tuple) and len(out) == 1:
         kwargs = {**kwargs, "out": out[0]}
+    kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "like"}
     if isinstance(function, type) and issubclass(function, np.generic) and len(args) == 1:
         array = OPS["array"](args[0], function)
         return array if array.ndim else array[()]
@@ -155,7 +161,7 @@ def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: di
     def real(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
             given.append(leaf)
-        return leaf.concrete("", "") if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
+        return leaf.concrete() if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
 
     def traced(result: Any) -> Any:
         if isinstance(result, (tuple, list)):
@@ -167,4 +173,9 @@ def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: di
         return result if any(np.may_share_memory(result, array) for array in given) else trace.take_computed(result)
 
     args, kwargs = map_leaves(real, (args, kwargs))
-    return traced(function(*args, **kwargs))
+    try:
+        return traced(function(*args, **kwargs))
+    except ValueError as error:
+        if "read-only" not in str(error):
+            raise
+        raise trace.refuse(f"np.{numpy_name(function)} cannot write to its argument; write x[index] = values") from None

@@ -13,8 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xruntime.tracing.bytecode import names_loaded, nested_code
-from xruntime.tracing.kinds import guard_if_immutable, is_frozen
-from xruntime.tracing.libraries import RANDOM_ADVICE, is_library, is_random, module_of
+from xruntime.tracing.kinds import (
+    RANDOM_ADVICE,
+    guard_if_immutable,
+    is_frozen,
+    is_library,
+    is_library_scope,
+    is_random,
+    module_of,
+)
 
 if TYPE_CHECKING:
     from xruntime.tracing.captures import Captures
@@ -35,7 +42,7 @@ def _contents(array: Any) -> tuple[Any, ...]:
 
 def names_in(code: CodeType) -> set[str]:
     """Every attribute that code may ask for."""
-    return {*code.co_names, *[constant for constant in code.co_consts if isinstance(constant, str)]}
+    return {name for part in nested_code(code) for name in (*part.co_names, *part.co_consts) if isinstance(name, str)}
 
 
 class Pins:
@@ -45,7 +52,14 @@ class Pins:
         self._namespaces: list[tuple[Any, set[str]]] = []  # classes and modules, with the members pinned so far
         self.names: set[str] = set()
 
-    def pin(self, thing: Any, register: int) -> None:
+    def add(self, thing: Any, register: int) -> None:
+        self._pin(thing, register)
+        self.follow_names()
+
+    def holds(self, thing: Any) -> bool:
+        return id(thing) in self._pinned
+
+    def _pin(self, thing: Any, register: int) -> None:
         probes = self._probes
         if guard_if_immutable(probes, thing, register):
             return
@@ -66,7 +80,7 @@ class Pins:
         else:
             self._pin_object(thing, register)
 
-    def finish(self) -> None:
+    def follow_names(self) -> None:
         """Pins the members of classes and modules that any of the code names, which may name more."""
         grew = True
         while grew:
@@ -77,31 +91,34 @@ class Pins:
                     wanted = name != "__repr__" if is_special else name in self.names and not name.startswith("__")
                     if wanted and name not in done:
                         done.add(name)
-                        self.pin(member, self._probes.add("item", self._probes.root(vars(space)), name))
+                        self._pin(member, self._probes.add("item", self._probes.root(vars(space)), name))
                         grew = True
 
     def _pin_function(self, function: FunctionType, register: int) -> None:
         probes, scope = self._probes, function.__globals__
-        if not is_library(scope.get("__name__") or ""):
-            names = set().union(*map(names_in, nested_code(function.__code__)))
+        if not is_library_scope(scope):
+            names = names_in(function.__code__)
             self.names |= names
-            reached = [scope[name] for name in names_loaded(function.__code__, "LOAD_GLOBAL") if name in scope]
+            loaded = names_loaded(function.__code__, "LOAD_GLOBAL")
+            reached = [scope[name] for name in loaded if name in scope]
             uses_numpy = any(thing is np for thing in reached) or "numpy" in names
-            if (uses_numpy and "random" in names) or any(map(is_random, reached)):
+            if (uses_numpy and "random" in names) or "rvs" in names or any(map(is_random, reached)):
                 raise self._captures.trace.refuse(f"{function.__qualname__} may draw: {RANDOM_ADVICE}")
-            for name in names_loaded(function.__code__, "LOAD_GLOBAL") & scope.keys():
-                self.pin(scope[name], probes.add("item", probes.root(scope), name))
+            if "type" in loaded and names & {"int", "float", "ndarray"}:
+                raise self._captures.trace.refuse(f"{function.__qualname__} may test type(x); write isinstance(x, ...)")
+            for name in loaded & scope.keys():
+                self._pin(scope[name], probes.add("item", probes.root(scope), name))
             self._pin_attributes(function, register, "__defaults__", "__kwdefaults__")
         elif "__wrapped__" in vars(function):
             self._pin_attributes(function, register, "__wrapped__")
             return
         for cell in function.__closure__ or ():
-            self.pin(cell.cell_contents, probes.add("cell", probes.root(cell)))
+            self._pin(cell.cell_contents, probes.add("cell", probes.root(cell)))
 
     def _pin_attributes(self, thing: Any, register: int, *names: str) -> None:
         for name in names:
             if (part := getattr(thing, name, None)) is not None:
-                self.pin(part, self._probes.add("attr", register, name))
+                self._pin(part, self._probes.add("attr", register, name))
 
     def _pin_object(self, thing: Any, register: int) -> None:
         probes, kind = self._probes, type(thing)
@@ -110,12 +127,12 @@ class Pins:
         if kind in _PARTS or hasattr(kind, "cache_info"):
             self._pin_attributes(thing, register, *_PARTS.get(kind, ["__wrapped__"]))
         elif (function := self._captures.inlined(thing)) is not None:
-            self.pin(function, probes.root(function))
+            self._pin(function, probes.root(function))
         elif isinstance(thing, (list, tuple, dict)):
             is_dict = isinstance(thing, dict)
             probes.add(*(("keys", register, tuple(thing)) if is_dict else ("len", register, len(thing))))
             for key in list(thing) if is_dict else range(len(thing)):
-                self.pin(thing[key], probes.add("item", register, key))
+                self._pin(thing[key], probes.add("item", register, key))
         elif is_library(module_of(kind)) and (callable(thing) or hasattr(kind, "__get__")):
             pass
         elif hasattr(thing, "__dict__") or (hasattr(kind, "__slots__") and not is_library(module_of(kind))):
@@ -127,4 +144,4 @@ class Pins:
             except (pickle.PicklingError, TypeError):
                 message = f"a class that the function uses reaches a {kind.__name__}, which could change unseen"
                 raise self._captures.trace.refuse(f"{message}; make the object outside the function") from None
-        self.pin(kind, probes.root(kind))
+        self._pin(kind, probes.root(kind))

@@ -28,7 +28,7 @@ CONTIGUOUS: Layout = frozenset()
 _REORDERS = {"transpose", "permute_dims", "swapaxes", "moveaxis", "rollaxis", "matrix_transpose", "rot90"}
 _REORDERS |= {"linalg.matrix_transpose", "flip", "fliplr", "flipud"}
 _UNIT_AXES = {"squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d", "real"}
-_UNIT_AXES |= {"asarray", "array"}
+_UNIT_AXES |= {"asarray", "array", "diff"}
 CONVERSIONS = {"asarray", "array", "ascontiguousarray"}
 _COPY_IF_STRIDED = {"reshape", "ravel", "ascontiguousarray"}
 _PARTS = {"split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "broadcast_arrays", "einsum"}
@@ -114,14 +114,21 @@ class Place:
         self.root.writes.append(self._doubts)
 
     def _store(self, tensor: Tensor) -> None:
-        if link := self.link:
-            link.parent._store(self.trace.snapshot(link.put(link.parent._current(), tensor)))
-        self.tensor, self._built = tensor, len(self.root.writes) + 1
+        place = self
+        while True:
+            place.tensor, place._built = tensor, len(self.root.writes) + 1
+            if place.link is None:
+                return
+            tensor = self.trace.snapshot(place.link.put(place.link.parent._current(), tensor))
+            place = place.link.parent
 
     def _current(self) -> Tensor:
-        if self.link and self._built < len(self.root.writes):
-            self.tensor = self.trace.snapshot(self.link.take(self.link.parent._current()))
-            self._built = len(self.root.writes)
+        behind, place = [], self
+        while place.link and place.is_behind:
+            behind.append((place, place.link))
+            place = place.link.parent
+        for place, link in reversed(behind):
+            place.tensor, place._built = self.trace.snapshot(link.take(link.parent.tensor)), len(self.root.writes)
         return self.tensor
 
     def _settle(self) -> None:
@@ -175,7 +182,11 @@ def makes_view(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result:
     if name == "diag":
         return bool(getattr(args[0], "ndim", 0) == 2)
     if name == "einsum":
-        return len(args) == 2 and _sums_nothing(args[0])
+        if isinstance(args[0], str):
+            return len(args) == 2 and _sums_nothing(args[0])
+        return len(args) < 4 and result.ndim >= len(set(args[1]) - {...})
+    if name == "diff":
+        return bool((*args, kwargs.get("n", 1))[1] == 0)
     if name in CONVERSIONS:
         return bool(getattr(args[0], "dtype", None) is result.dtype)
     families = (_REORDERS, _UNIT_AXES, _COPY_IF_STRIDED, _PARTS, _READ_ONLY, {"view"})

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from xruntime.tracing.bytecode import Use, current_use, is_result_discarded
-from xruntime.tracing.libraries import RANDOM_ADVICE, has_fixed_attributes, is_library, is_random, module_of
+from xruntime.tracing.arrays import Traced
+from xruntime.tracing.bytecode import Use, current_use, is_loading, is_result_discarded, is_text_used
+from xruntime.tracing.kinds import RANDOM_ADVICE, has_fixed_attributes, is_library, is_random, module_of
 from xruntime.tracing.scopes import is_counter
 
 if TYPE_CHECKING:
@@ -25,11 +26,10 @@ _MUTATORS = {"append", "appendleft", "extend", "extendleft", "insert", "remove",
 _MUTATORS |= {"update", "setdefault", "add", "discard", "sort", "reverse", "rotate", "move_to_end"}
 _MUTATORS |= {"difference_update", "intersection_update", "symmetric_difference_update"}
 _MUTATORS |= {"__setitem__", "__delitem__", "__iadd__", "__imul__", "__ior__", "__iand__", "__isub__", "__ixor__"}
-_BINARY = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split()
-_SPECIAL = (
-    "call len iter next reversed contains getitem setitem delitem bool int float index neg pos abs invert".split()
-)
-_SPECIAL += "eq ne lt le gt ge hash enter exit".split() + [side + name for name in _BINARY for side in ("", "r", "i")]
+_BINARY = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
+_UNPAIRED = "call len iter next reversed contains getitem setitem delitem bool int float index neg pos abs invert "
+_UNPAIRED += "eq ne lt le gt ge hash enter exit"
+_SPECIAL = _UNPAIRED.split() + [side + name for name in _BINARY.split() for side in ("", "r", "i")]
 
 
 def class_member(kind: type, name: str, after: type | None = None) -> Any:
@@ -43,17 +43,20 @@ class Tracker:
     def __init__(self, captures: Captures, real: Any, register: int, name: str, *, argument: bool) -> None:
         self.captures, self.probes, self.real = captures, captures.probes, real
         self.register, self.name, self.argument = register, name, argument
-        self.proxy: Any = object.__new__(_proxy_type(type(real)))
+        kind: type = type(real)
+        self.proxy: Any = object.__new__(_proxy_type(kind))
         object.__setattr__(self.proxy, "tracker", self)
 
     def attribute(self, name: str) -> Any:
         real, name = self.real, sys.intern(name)
-        if name == "__class__":
-            return type(real)
+        if name == "__class__":  # which `isinstance` asks for too
+            return self.kind() if is_loading(name) else type(real)
         if isinstance(real, ModuleType) and has_fixed_attributes(real):
             return self.captures.builtin(getattr(real, name), current_use())
         if name in ("__array_interface__", "__array_struct__"):
             raise AttributeError(name)
+        if name == "__dataclass_fields__":
+            return real.__dataclass_fields__
         own = getattr(real, "__dict__", None)
         member = _MISSING if isinstance(real, (type, ModuleType)) else class_member(type(real), name)
         if isinstance(member, property) or (_is_method(member) and (own is None or name not in own)):
@@ -64,9 +67,14 @@ class Tracker:
             self.probes.add("is", self.probes.add("call", self.register, _has(name)), False)
         return self._member("attr", name, getattr(real, name), f"{self.name}.{name}")
 
+    def kind(self) -> Any:
+        """The object's class, as a capture in its own right."""
+        kind = type(self.real)
+        return self.captures.stand_in(kind, self.probes.root(kind), kind.__name__, current_use())
+
     def bind(self, kind: type, name: str, member: Any) -> Any:
         """A method or a property that the class has."""
-        if is_random(self.real):
+        if is_random(self.real) or name == "rvs":
             raise self.captures.trace.refuse(RANDOM_ADVICE)
         function = member.fget if isinstance(member, property) else member
         if not isinstance(function, FunctionType):
@@ -118,14 +126,15 @@ class Tracker:
 
     def _member(self, op: str, key: Any, value: Any, name: str) -> Any:
         captures, place, use = self.captures, (id(self.real), key), current_use()
-        if place not in captures.stored and is_counter(value, use) and not self.argument:
+        is_data = self.argument and op == "item"
+        if place not in captures.stored and is_counter(value, use) and not is_data:
             captures.counters.add(place)
             return value
         captures.single_use |= place in captures.counters and use is not Use.UPDATE
         if place in captures.stored:
             return captures.stored[place]
         register = self.probes.add(op, self.register, key)
-        return captures.stand_in(value, register, name, use, argument=self.argument and op == "item")
+        return captures.stand_in(value, register, name, use, argument=is_data)
 
     def _store(self, key: Any, value: Any) -> None:
         self.captures.stored[id(self.real), key] = value
@@ -170,6 +179,9 @@ class Tracker:
         if is_result_discarded() or function.__name__ in ("__enter__", "__exit__"):
             self.captures.reshaped.add(id(self.real))
             return self._side_effect(function, args, kwargs)
+        is_numeric = module_of(function).startswith("scipy")
+        if is_numeric and all(type(x) in (int, float, str, bool) for x in (*args, *kwargs.values())):
+            return self.converted(lambda real: function(real, *args, **kwargs))
         return self.captures.scopes.copy(function)(self.proxy, *args, **kwargs)
 
     def _side_effect(self, method: Any, args: Any, kwargs: Any) -> Any:
@@ -209,7 +221,17 @@ class Tracker:
         others = [tracker.snapshot() if (tracker := container_tracker(other)) else other for other in args]
         return getattr(self.snapshot(), name)(*others, **kwargs)
 
+    def _holds_already(self, key: Any, value: Any) -> bool:
+        if not isinstance(value, Traced) or value.register is None or value.scalar:
+            return False
+        return self.probes.program[value.register - 2] == ("item", self.register, key)
+
     def _mutate(self, name: str, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name == "setdefault" and self._contains(key := self.captures.key(args[0])):
+            return self._item(key)
+        if name == "__setitem__" and self._holds_already(*args):  # the end of `d[key] += x`
+            return None
+        self.captures.single_use |= self.argument  # each caller's container has to change
         if name == "__setitem__" and not isinstance(args[0], slice):
             key = self.captures.key(args[0])
             is_new = isinstance(self.real, _MAPPINGS) and key not in self.real
@@ -217,8 +239,6 @@ class Tracker:
             self._store(key if isinstance(self.real, _MAPPINGS) or key >= 0 else key + len(self.real), args[1])
             self.captures.reshaped.update([id(self.real)] if is_new else [])
             return None
-        if name == "setdefault" and self._contains(key := self.captures.key(args[0])):
-            return self._item(key)
         self.captures.reshaped.add(id(self.real))
         result = self._side_effect(method, args, kwargs)
         if result is None or result is self.proxy or is_result_discarded():
@@ -266,7 +286,9 @@ class Proxy:
         delattr(_tracker(self).real, name)
 
     def __repr__(self) -> str:
-        return repr(_tracker(self).real)
+        tracker = _tracker(self)
+        is_guarded = not tracker.captures.trace.closed and is_text_used(sys._getframe(1))
+        return tracker.converted(repr) if is_guarded else repr(tracker.real)
 
 
 def _tracker(proxy: Proxy) -> Tracker:
@@ -296,6 +318,7 @@ def _proxy_type(kind: type) -> type:
     members |= {name: getattr(kind, name) for name in ("__dataclass_fields__", "__match_args__") if hasattr(kind, name)}
     if issubclass(kind, list):
         members["__radd__"] = lambda self, other: other + list(self) if isinstance(other, list) else NotImplemented
+    members["__new__"] = lambda cls, *args, **kwargs: kind(*args, **kwargs)  # for `type(x)(...)`
     made = type(kind.__name__, (Proxy,), {"__slots__": (), **members})
     for protocol in (collections.abc.Mapping, collections.abc.Sequence):  # for `match`
         if issubclass(kind, protocol):

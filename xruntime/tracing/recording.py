@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import FunctionType
@@ -18,7 +19,7 @@ from xruntime.graph.op import ambient_graph
 from xruntime.graph.weight import plain_array
 from xruntime.tracing.bytecode import Use
 from xruntime.tracing.captures import Captures
-from xruntime.tracing.libraries import is_library
+from xruntime.tracing.kinds import is_library_scope
 from xruntime.tracing.probes import ARGS, KWARGS, Probe
 from xruntime.tracing.results import Builder, declare_results
 from xruntime.tracing.trace import Trace
@@ -78,10 +79,12 @@ def definition_line(function: Any) -> str:
 
 
 def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
-    captures = Captures(Trace(), inlined, merge_aliases=False)
+    captures = Captures(Trace(), inlined, compares_identity=False)
     result = _run(captures, function, call)
-    if captures.compares_identity and _has_aliases(*captures.found.values()):
-        captures = Captures(Trace(), inlined, merge_aliases=True)
+    if captures.compares_identity and captures.has_twins:  # found out too late to give them one stand-in
+        if captures.single_use:
+            raise captures.trace.refuse("the function changes an object that it reaches in two ways; keep to one")
+        captures = Captures(Trace(), inlined, compares_identity=True)
         result = _run(captures, function, call)
     trace, probes = captures.trace, captures.probes
     if captures.compares_identity:
@@ -89,7 +92,9 @@ def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
     definition = replace(trace.freeze(), variables=trace.variables.slots)
     recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines)
     reusable = not captures.single_use and recording.inputs(call) is not None
-    return Outcome(recording, trace.examples, captures.found, reusable)
+    outcome = Outcome(recording, trace.examples, captures.found, reusable)
+    captures.release()
+    return outcome
 
 
 def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
@@ -97,8 +102,11 @@ def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
     token = ambient_graph.set(trace)
     try:
         probes.blamed_line = definition_line(function)
+        is_plain = isinstance(function, FunctionType) and not is_library_scope(function.__globals__)
+        if is_plain:
+            captures.note_code(function.__code__)
         args, kwargs = _arguments(captures, function, call)
-        if isinstance(function, FunctionType) and not is_library(function.__globals__.get("__name__") or ""):
+        if is_plain:
             copy = captures.scopes.copy(function)
         else:
             copy = captures.stand_in(function, probes.root(function), "self", Use.CALL)
@@ -108,7 +116,7 @@ def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
         finally:
             probes.blamed_line = definition_line(function)
             captures.scopes.write_back()
-        captures.pins.finish()
+        captures.pins.follow_names()
         result = declare_results(captures, returned)
     except Error as error:
         raise _located(error) from error.__cause__
@@ -127,19 +135,12 @@ def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
 
 
 def _located(error: Error) -> Error:
-    """Puts the user's line in a message that has none."""
-    frames = [frame for frame in _frames(error) if type(frame.tb_frame.f_globals) is not dict]
-    if frames and (path := frames[-1].tb_frame.f_code.co_filename) not in str(error):
-        error.args = (f"{path}:{frames[-1].tb_lineno}: {error}",)
+    """Puts the user's line in a message that has none, or has a library's."""
+    steps = traceback.walk_tb(error.__traceback__)
+    lines = [f"{frame.f_code.co_filename}:{line}" for frame, line in steps if not is_library_scope(frame.f_globals)]
+    if lines and lines[-1] not in str(error):
+        error.args = (f"{lines[-1]}: {error}",)
     return error
-
-
-def _frames(error: BaseException) -> list[Any]:
-    frames, frame = [], error.__traceback__
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.tb_next
-    return frames
 
 
 def _arguments(captures: Captures, function: Any, call: Call) -> tuple[list[Any], dict[str, Any]]:
@@ -162,13 +163,8 @@ def _alias_pattern(things: tuple[Any, ...]) -> tuple[int, ...]:
     return tuple(map(identities.index, identities))
 
 
-def _has_aliases(*things: Any) -> bool:
-    mutable = [thing for thing in things if not isinstance(thing, (int, float, np.generic))]
-    return len(set(map(id, mutable))) < len(mutable)
-
-
 def _guard_aliases(captures: Captures) -> None:
-    """Code that uses `is` can tell whether two things are one."""
+    """Code that uses `is`, or writes, can tell whether two things are one."""
     probes = captures.probes
     found = {register: x for register, x in captures.found.items() if not isinstance(x, (int, float, np.generic))}
     if len(found) > 1:

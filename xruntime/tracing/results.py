@@ -13,12 +13,11 @@ import numpy as np
 from xruntime.errors import UnsupportedError
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import Size
 from xruntime.graph.weight import plain_array
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.captures import Captures, rebuilt
-from xruntime.tracing.kinds import guard_if_immutable
-from xruntime.tracing.libraries import is_library, module_of
+from xruntime.tracing.integers import TracedSize
+from xruntime.tracing.kinds import guard_if_immutable, is_library, module_of
 from xruntime.tracing.masks import Masked
 from xruntime.tracing.places import ReadOnlyError
 from xruntime.tracing.probes import Probes
@@ -40,8 +39,11 @@ def declare_results(captures: Captures, returned: Any) -> str | Builder:
     build = _builder(captures, returned)
     if not written:
         return build
-    inputs = [(source.register, str(source.place.origin)) for source in trace.sources if not source.scalar]
-    targets = [(source.register, str(source.place.origin), _mark(source)) for source in written]
+    captures.compares_identity = True  # so that `f(x, out=x)` has one array, not two that overlap
+    if any(captures.pins.holds(captures.original(source)) for source in written):
+        raise trace.refuse("the function writes to an array that a class also reads; return the new values instead")
+    inputs = [_whereabouts(source) for source in trace.sources if not source.scalar]
+    targets = [(*_whereabouts(source), _mark(source)) for source in written]
 
     def write_and_build(outputs: Sequence[Any], registers: Registers) -> Any:
         for register, name, _ in targets:
@@ -52,6 +54,11 @@ def declare_results(captures: Captures, returned: Any) -> str | Builder:
         return build(outputs, registers)
 
     return write_and_build
+
+
+def _whereabouts(source: Traced) -> tuple[int, str]:
+    assert source.register is not None
+    return source.register, str(source.place.origin)
 
 
 def _check_target(target: NDArray, name: str, others: list[tuple[Any, str]]) -> None:
@@ -76,7 +83,7 @@ def _builder(captures: Captures, thing: Any) -> Builder:
         return lambda outputs, registers: registers[register] if register else real
     if kind is Masked:
         raise thing.refusal()
-    if kind is Size:
+    if kind is TracedSize:
         return _array_builder(OPS["weaken"](thing))
     if kind is np.ndarray:
         return _array_builder(captures.trace.take_computed(thing))
@@ -114,7 +121,7 @@ def _array_builder(array: Traced) -> Builder:
 
 def _object_builder(captures: Captures, thing: Any) -> Builder:
     """A dict, a dataclass, or another object that is no more than its attributes."""
-    kind = type(thing)
+    kind: Any = type(thing)
     is_plain = kind is SimpleNamespace or (not is_library(module_of(kind)) and kind.__new__ is object.__new__)
     if isinstance(thing, FunctionType) or not (is_plain or isinstance(thing, dict)):
         raise captures.trace.refuse(f"a compiled function cannot return a {kind.__name__}; return arrays in a tuple")

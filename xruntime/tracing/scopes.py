@@ -6,7 +6,7 @@ import builtins
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from xruntime.tracing.bytecode import Use, current_use, nested_code, uses_of
+from xruntime.tracing.bytecode import Use, current_use, uses_of
 
 if TYPE_CHECKING:
     from xruntime.tracing.captures import Captures
@@ -42,6 +42,15 @@ class Scope(dict[str, Any]):
             return captures.stand_in(self._real[name], probes.add("item", probes.root(self._real), name), name, use)
         probes.add("absent", probes.root(self._real), name)
         return captures.builtin(vars(builtins)[name], use)
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, _EMPTY) is not _EMPTY
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if name in self._real or super().__contains__(name):
+            return super().__getitem__(name) if name in self._own else self[name]
+        self._captures.probes.add("absent", self._captures.probes.root(self._real), name)
+        return default
 
     def _import(self, name: str, scope: Any = None, local: Any = None, members: Any = (), level: int = 0) -> Any:
         return self._captures.module(builtins.__import__(name, self._real, None, members, level))
@@ -87,7 +96,7 @@ class Scopes:
         if register is None and function in self._copies:
             return self._copies[function]
         captures, probes, code = self._captures, self._captures.probes, function.__code__
-        captures.note_code(nested_code(code))
+        captures.note_code(code)
         if id(function.__globals__) not in self._scopes:
             self._scopes[id(function.__globals__)] = Scope(captures, function.__globals__)
         variables = list(zip(code.co_freevars, function.__closure__ or (), strict=True))
@@ -109,9 +118,8 @@ class Scopes:
             stand_in = captures.stand_in(value, probes.add("cell", found), name, _common(uses[index]))
             if cells[index].cell_contents is value:
                 cells[index].cell_contents = self._initial[id(cells[index])] = stand_in
-        for name in ("__defaults__", "__kwdefaults__", "__dict__"):
-            members = getattr(function, name)
-            if members and (name != "__dict__" or members.keys() - {"__wrapped__"}):
+        for name in ("__defaults__", "__kwdefaults__"):
+            if members := getattr(function, name):
                 found = probes.add("attr", register or probes.root(function), name)
                 members = captures.stand_in(members, found, f"a default of {function.__name__}")
                 setattr(copy, name, members if isinstance(members, tuple) else dict(members.items()))

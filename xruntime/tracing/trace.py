@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from xruntime.errors import BoundsError, Error, GraphError, ShapeError, UnsupportedError
+from xruntime.errors import Error, GraphError, ShapeError, UnsupportedError
 from xruntime.graph.dtypes import NDArray, as_dtype
 from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import Dim, Size, key, keys, require
+from xruntime.graph.sizes import Dim, Size, key, keys
 from xruntime.graph.subgraph import Subgraph, Tensor
-from xruntime.graph.value import Input, SizeScalar, in_order, interpret, size_of
+from xruntime.graph.value import Input, in_order, interpret, size_of
 from xruntime.ops.arguments import as_dim, check_cast
 from xruntime.ops.dispatch import Ufunc
-from xruntime.tracing import places
+from xruntime.tracing import indexing, places
 from xruntime.tracing.arrays import Traced
-from xruntime.tracing.bytecode import is_reporting
-from xruntime.tracing.masks import Masked, apply_masked, is_mask
+from xruntime.tracing.integers import TracedSize
+from xruntime.tracing.masks import Masked, apply_masked
 from xruntime.tracing.numpy_calls import call_numpy
 from xruntime.tracing.places import Link, Place
 from xruntime.tracing.probes import Probes
@@ -58,14 +57,19 @@ class Trace(Subgraph):
         super().__init__()
         self.probes = Probes()
         self.sizes.guards = self.guards = _Guards()
-        self.sizes.on_text = self._guard_text
+        self.sizes.size_type = TracedSize
         self.examples: list[NDArray] = []  # each input's array in this call
         self.sources: list[Traced] = []  # each input, as the function sees it
         self.dynamic: set[Slot] = set()  # the tensors that depend on an input array's values
         self.refusal: Exception | None = None  # kept, since the function may catch it and go on
         self.closed = False
+        self.needs_real_bools = False  # the code has an `is True` or `is False`, which no stand-in can answer
         self.variables = Variables()
         self._constants: dict[int, tuple[NDArray, Traced]] = {}
+
+    def release(self) -> None:
+        """Lets go of the call's arrays. The definition's sizes keep the rest alive."""
+        self.examples, self.numpy = [], lambda: np
 
     def refuse(self, message: str, kind: type[Exception] = UnsupportedError) -> Exception:
         error = kind(f"{self.probes.line()}: {message}")
@@ -154,6 +158,12 @@ class Trace(Subgraph):
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_numpy(self, function, args, kwargs)
 
+    def select(self, array: Traced, index: Any) -> Any:
+        return indexing.select(array, index)
+
+    def assign(self, array: Traced, index: Any, value: Any) -> None:
+        indexing.assign(array, index, value)
+
     def apply(
         self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any = None, where: str | None = None
     ) -> Any:
@@ -176,25 +186,6 @@ class Trace(Subgraph):
             own = pairs[position:] if op.name == "broadcast_arrays" or op.name.startswith("atleast") else pairs
             arrays.append(self._array(op, arguments, own, tensor, position if several else None))
         return type(result)(arrays) if several else arrays[0]
-
-    def select(self, array: Traced, index: Any) -> Any:
-        if is_mask(index) and index.slot in self.dynamic:
-            _check_mask(array, index)
-            return Masked(self, self.snapshot(array), self.snapshot(index))
-        return OPS["getitem"](array, map_leaves(_known_mask, index))
-
-    def assign(self, array: Traced, index: Any, value: Any) -> None:
-        if isinstance(value, Traced) and (link := value.place.link) and link.parent is array.place:
-            same_index = link.op.name == "getitem" and self.are_same(link.arguments[0][1], index)
-            if same_index:  # the end of `x[i] += y`, which has written already
-                return
-        if isinstance(value, Masked):
-            if not (is_mask(index) and value.whole.ndim == array.ndim and self.are_same(value.mask, index)):
-                raise value.refusal()
-            _check_mask(array, index)
-            mask = index[(..., *[None] * (array.ndim - index.ndim))]
-            index, value = ..., OPS["where"](mask, value.whole.astype(array.dtype), array)
-        array.place.write(self.snapshot(OPS["setitem"](array, map_leaves(_known_mask, index), value)))
 
     def are_same(self, first: Any, second: Any, depth: int = 6) -> bool:
         """Whether two arguments are plainly the same thing, or the same computation."""
@@ -232,17 +223,18 @@ class Trace(Subgraph):
 
     def _array(self, op: Op, arguments: Any, operands: list[Any], tensor: Tensor, position: int | None) -> Traced:
         """An op's result, as a view of its first operand or as a new array."""
-        parent, source = operands[0] if operands else (None, None)
-        if parent is not None and not parent.scalar and places.makes_view(op.name, *arguments, tensor):
+        args, kwargs = arguments
+        parent: Any = operands[0][0] if operands else None
+        if parent is not None and not parent.scalar and places.makes_view(op.name, args, kwargs, tensor):
             if op.name in places.CONVERSIONS and tensor.ndim == parent.ndim and op.name != "ascontiguousarray":
                 return parent
-            if op.name != "getitem" or arguments[0][0] is source:
-                link = Link(parent.place, op, source, arguments, position, certain=True)
+            if op.name != "getitem" or args[0] is operands[0][1]:
+                link = Link(parent.place, op, operands[0][1], arguments, position, certain=True)
                 return Traced(places.view_of(link, tensor))
-        layout = places.fresh_layout(op.name, tensor.ndim, *arguments, [traced.place for traced, _ in operands])
+        layout = places.fresh_layout(op.name, tensor.ndim, args, kwargs, [traced.place for traced, _ in operands])
         keeps_array = op.name in _KEEP_RANK_0 or (op.name == "astype" and parent is not None and not parent.scalar)
         traced = Traced(Place(self, tensor, layout), scalar=not tensor.ndim and not keeps_array)
-        traced.number = op.name == "weaken"
+        traced.number = op.name in ("weaken", "allclose", "array_equal")
         return traced
 
     def _apply_into(self, out: Any, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -266,30 +258,6 @@ class Trace(Subgraph):
             target.place.write(self.snapshot(result))
         return tuple(targets) if op.results else targets[0]
 
-    def _guard_text(self, size: Size) -> None:
-        """A size in a string may go on to choose something, unless the string is only shown."""
-        caller = sys._getframe(2)
-        if not self.closed and type(caller.f_globals) is not dict and not is_reporting():
-            int(size)
-
 
 def _layout_of(array: NDArray) -> places.Layout:
     return places.CONTIGUOUS if array.flags.c_contiguous else None
-
-
-def _known_mask(item: Any) -> Any:
-    return item.concrete("", "") if is_mask(item) and isinstance(item, Traced) and _is_constant(item) else item
-
-
-def _is_constant(array: Traced) -> bool:
-    """Whether it can be evaluated with no guard."""
-    values = in_order([array.place.read().value]) if array.is_static else []
-    return bool(values) and not any(
-        isinstance(value, (Input, SizeScalar)) or not all(isinstance(dim, int) for dim in keys(value.shape))
-        for value in values
-    )
-
-
-def _check_mask(array: Tensor, mask: Tensor) -> None:
-    matches = mask.ndim <= array.ndim and all(a == b for a, b in zip(array.shape, mask.shape, strict=False))
-    require(matches, f"{user_line()}: a mask of shape {mask.shape} does not match {array.shape}", BoundsError)
