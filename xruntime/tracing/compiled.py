@@ -89,13 +89,13 @@ class Compiled(Engine):
         if hasattr(self, "__qualname__"):
             self.__qualname__: str = self.__qualname__.removesuffix("._function_by_own_name")
 
-    @functools.cached_property
+    @property
     def _function_by_own_name(self) -> Any:
         plain = self._function
         twin = FunctionType(plain.__code__, plain.__globals__, plain.__name__, plain.__defaults__, plain.__closure__)
         twin.__kwdefaults__, twin.__doc__, twin.__module__ = plain.__kwdefaults__, plain.__doc__, self.__module__
         twin.__qualname__ = f"{self._name}._function_by_own_name"
-        return twin
+        return vars(self).setdefault("_twin", twin)  # pickle checks that it finds the very same one
 
     def _is_found_by_name(self) -> bool:
         found: Any = sys.modules.get(self.__module__)

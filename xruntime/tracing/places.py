@@ -185,6 +185,8 @@ def makes_view(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result:
         if isinstance(args[0], str):
             return len(args) == 2 and _sums_nothing(args[0])
         return len(args) < 4 and result.ndim >= len(set(args[1]) - {...})
+    if name == "unstack":
+        return result.ndim > 0
     if name == "diff":
         return bool((*args, kwargs.get("n", 1))[1] == 0)
     if name in CONVERSIONS:

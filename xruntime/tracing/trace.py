@@ -28,7 +28,7 @@ from xruntime.tracing.variables import Variables
 
 # Their results of rank 0 are arrays. Those of other ops are NumPy scalars.
 _KEEP_RANK_0 = {"array", "asarray", "copy", "where", "broadcast_to", "zeros", "ones", "empty", "full"}
-_KEEP_RANK_0 |= {"zeros_like", "ones_like", "empty_like", "full_like"}
+_KEEP_RANK_0 |= {"zeros_like", "ones_like", "empty_like", "full_like", "tensordot", "cov", "isin", "broadcast_arrays"}
 
 
 class _Guards(list[tuple[Size, int]]):
