@@ -9,6 +9,23 @@
 
 #define XRT_INLINE [[gnu::always_inline]] inline
 
+#ifdef __aarch64__
+namespace xsimd::kernel {
+
+// xsimd only estimates these two for float, as 32-bit Arm must.
+template <>
+inline batch<float> div<default_arch>(const batch<float>& a, const batch<float>& b,
+                                      requires_arch<neon>) noexcept {
+  return vdivq_f32(a, b);
+}
+template <>
+inline batch<float> sqrt<default_arch>(const batch<float>& x, requires_arch<neon>) noexcept {
+  return vsqrtq_f32(x);
+}
+
+}  // namespace xsimd::kernel
+#endif
+
 namespace xrt::XRT_ISA {
 
 template <class T>
