@@ -131,9 +131,9 @@ void add_float_ops(Registry& registry) {
   light<Floats>(registry, "fmin", [](auto a, auto b) { return finished(where(b == b, at_most(b, a), a)); });
   light<Floats>(registry, "fmax", [](auto a, auto b) { return finished(where(b == b, at_least(b, a), a)); });
 
-  light<Floats>(registry, "floor", [](auto x) { return xsimd::floor(x); });
-  light<Floats>(registry, "ceil", [](auto x) { return xsimd::ceil(x); });
-  light<Floats>(registry, "trunc", [](auto x) { return xsimd::trunc(x); });
+  light<Floats>(registry, "floor", [](auto x) { return math::round_down(x); });
+  light<Floats>(registry, "ceil", [](auto x) { return math::round_up(x); });
+  light<Floats>(registry, "trunc", [](auto x) { return math::round_to_zero(x); });
   light<Floats>(registry, "rint", [](auto x) { return xsimd::nearbyint(x); });
 
   light<Floats>(registry, "isnan", [](auto x) { return x != x; });

@@ -78,7 +78,7 @@ XRT_INLINE Vec<To> truncate(Vec<F> x) {
     return convert<To>(x);
   } else {
     constexpr double kRounder = math::kRounder<double>;
-    const Vec<double> whole = xsimd::trunc(x);
+    const Vec<double> whole = math::round_to_zero(x);
     math::Rounded<double> high = math::round_product(whole, 0x1p-32);
     const Vec<double> low = math::neg_mul_add(high.value, 0x1p32, whole);
     return as<To>((to_bits(high.shifted) << 32) + to_bits(low + kRounder) - to_bits(Vec<double>(kRounder)));

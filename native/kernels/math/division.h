@@ -68,7 +68,7 @@ XRT_INLINE Vec<U> quotient(Vec<U> a, Vec<U> b) {
     return in_wider_lanes(a, b, [](auto x, auto y) { return quotient<Width>(x, y); });
   } else {
     if (Width > 52 && xsimd::any(((a | b) >> 52) != U(0))) return large_quotient(a, b);
-    return small_to_integer(xsimd::floor(small_to_double(a) / small_to_double(b)));
+    return small_to_integer(round_down(small_to_double(a) / small_to_double(b)));
   }
 }
 

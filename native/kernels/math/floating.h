@@ -41,7 +41,7 @@ XRT_INLINE Vec<T> fmod(Vec<T> a, Vec<T> b) {
   const Vec<T> divisor = magnitude(b);
   // The quotient is right, or one too large. Up to kExact, the residual has no rounding error.
   constexpr T kExact = kTwoTo < T, kHasFma ? kFractionBits<T> : kFractionBits<T> / 2 > ;
-  const Vec<T> quotient = xsimd::trunc(dividend / divisor);
+  const Vec<T> quotient = round_to_zero(dividend / divisor);
   Vec<T> rest = residual(quotient, divisor, dividend);
   rest = rest + zero_unless(rest < T(0), divisor);
   const Vec<T> result = where(dividend < divisor, a, flip_sign(rest, a));
@@ -67,7 +67,7 @@ template <class T>
 XRT_INLINE Vec<T> floor_divide(Vec<T> a, Vec<T> b) {
   const Vec<T> rest = math::fmod(a, b);
   const Vec<T> nearly_whole = (a - rest) / b - zero_unless(opposes(rest, b), Vec<T>(1));
-  const Vec<T> below = xsimd::floor(nearly_whole);
+  const Vec<T> below = round_down(nearly_whole);
   const Vec<T> whole = below + zero_unless(nearly_whole - below > T(0.5), Vec<T>(1));
   return where(b == T(0), flip_sign(a, b) * kInfinity<T>, math::copysign(whole, a ^ b));
 }

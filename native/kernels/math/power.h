@@ -44,8 +44,8 @@ XRT_INLINE Vec<T> pow(Vec<T> x, Vec<T> y) {
   const Vec<T> trend = parts.exponent * y;
   const Vec<T> limit = where(trend < T(0), T(0), trend);
   result = where(magnitude(parts.exponent) == kInfinity<T>, limit, result);
-  const Mask<T> whole = xsimd::trunc(y) == y;
-  const Mask<T> odd = whole & (xsimd::trunc(y * T(0.5)) != y * T(0.5));
+  const Mask<T> whole = round_to_zero(y) == y;
+  const Mask<T> odd = whole & (round_to_zero(y * T(0.5)) != y * T(0.5));
   result = where((x < T(0)) & (x > -kInfinity<T>)&~whole, kNaN<T>, flip_sign(result, zero_unless(odd, x)));
   return where((x == T(1)) | (y == T(0)), T(1), result);
 }

@@ -183,6 +183,23 @@ XRT_INLINE Vec<T> clamp(Vec<T> x, Operand<T> low, Operand<T> high) {
   return at_most(at_least(x, low), high);
 }
 
+// xsimd emulates these on NEON, and loses the sign of zero.
+#ifdef __aarch64__
+#define XRT_ROUNDING(name, portable, neon)                           \
+  XRT_INLINE Vec<float> name(Vec<float> x) { return neon##_f32(x); } \
+  XRT_INLINE Vec<double> name(Vec<double> x) { return neon##_f64(x); }
+#else
+#define XRT_ROUNDING(name, portable, neon) \
+  template <class T>                       \
+  XRT_INLINE Vec<T> name(Vec<T> x) {       \
+    return xsimd::portable(x);             \
+  }
+#endif
+XRT_ROUNDING(round_down, floor, vrndmq)
+XRT_ROUNDING(round_up, ceil, vrndpq)
+XRT_ROUNDING(round_to_zero, trunc, vrndq)
+#undef XRT_ROUNDING
+
 // a * b + c and c - a * b, fused where the CPU can.
 template <class T>
 XRT_INLINE Vec<T> mul_add(Vec<T> a, Operand<T> b, Operand<T> c) {
