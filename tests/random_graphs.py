@@ -244,6 +244,11 @@ def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
+def outputs_like(arrays, seed):
+    rng, layouts = np.random.default_rng(seed), [layout for layout in LAYOUTS if layout != "broadcast"]
+    return [laid_out(rng, np.ones_like(array), rng.choice(layouts)) for array in arrays]
+
+
 def check_seed(seed, most_elements=20_000, calls=4):
     """Compares runtimes of every kind with NumPy, each on a stream of shapes."""
     formula, rng = Formula(seed), np.random.default_rng(seed)
@@ -257,15 +262,15 @@ def check_seed(seed, most_elements=20_000, calls=4):
         runtimes = [xrt.Runtime(g, **option) for option in options]
         for arrays, _ in zip(formula.stream(most_elements), range(calls), strict=False):
             expected, results = formula.expected(arrays), []
+            # The same for each runtime: a sum over several axes follows memory, and may read an output.
+            out_seed = rng.integers(2**32) if rng.random() < 0.3 else None
             for rt in runtimes:
                 context = f"{rt.backend}, {rt.threads} threads, on {[(x.shape, x.strides) for x in arrays]}"
                 if expected is None:
                     with contextlib.suppress(xrt.Error):
                         rt(*arrays)
                     continue
-                layouts = rng.choice([layout for layout in LAYOUTS if layout != "broadcast"], len(expected))
-                out = [laid_out(rng, np.ones_like(y), how) for y, how in zip(expected, layouts, strict=True)]
-                results.append(as_tuple(rt(*arrays, out=out if rng.random() < 0.3 else None)))
+                results.append(as_tuple(rt(*arrays, out=outputs_like(expected, out_seed) if out_seed else None)))
                 formula.assert_matches(results[-1], expected)
             for alone, shared in zip(*results[:2], strict=True):
                 assert np.array_equal(alone, shared, equal_nan=alone.dtype.kind == "f"), "threads changed the bits"

@@ -167,7 +167,8 @@ def take(f):
     elif x.ndim == places.ndim:
         f.add(f"xp.take_along_axis({x}, {places}, {axis})", x.kind)
     elif axis == 0 and x.kind != ROUGH:
-        f.add(f"xp.setitem({x}, {places}, {x}[{places}] + 1, combine='maximum')", EXACT)
+        updates = f.add(f"{x}[{places}] + 1", EXACT)
+        f.add(f"xp.setitem({x}, {places}, {updates}, combine='maximum')", EXACT)
 
 
 def product(f):

@@ -77,7 +77,7 @@ def test_a_transformer_copies_nothing_and_its_arena_is_near_its_live_bytes():
 def test_buffers_alive_together_never_overlap(seed, fuse):
     formula = Formula(seed)
     rt = xrt.Runtime(formula.subgraph(), fuse=fuse)
-    for arrays in itertools.islice(filter(formula.expected, formula.stream(2000)), 4):
+    for arrays in filter(formula.expected, itertools.islice(formula.stream(2000), 8)):
         total, found = buffers(rt, *arrays)
         assert all(place.start % 64 == 0 and 0 <= place.start <= place.stop <= total for _, place in found)
         for first, second in itertools.combinations(found, 2):
