@@ -26,7 +26,7 @@ endif()
 
 include_directories(native)
 # A contracted multiply-add would give other bits than NumPy's.
-add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra -Wno-psabi)
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fno-plt -Wall -Wextra -Wno-psabi)
 # GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 if(XRT_SANITIZE)
@@ -40,6 +40,10 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
 
 pybind11_add_module(_native NO_EXTRAS ${runtime_sources} ${binding_sources})
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
+# A small call passes through a dozen files. The kernels stay out of this, each with its own flags.
+if(NOT XRT_SANITIZE)
+  set_property(TARGET _native PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
 
 # Oldest first: of two copies of a shared inline function, the linker keeps the first.
 function(add_instruction_set name)

@@ -36,9 +36,10 @@ template <class T, class F, class Shared>
 [[gnu::noinline, gnu::flatten]] void scalar_loop(const Instruction* code, const Port* ports, Index offset,
                                                  Index vectors) {
   T* out = address<T>(ports[code->out], offset);
-  const Reader<T> a(ports[code->a], offset);
+  Vec<T> splat;
+  Reader<T> a(ports[code->a], offset, splat);
   const Shared b(*address<T>(ports[code->b], offset));
-  for (Index k = 0; k < vectors; ++k) F{}(a[k], b).store_unaligned(out + k * kLanes<T>);
+  for (Index k = 0; k < vectors; ++k) F{}(a.next(), b).store_unaligned(out + k * kLanes<T>);
 }
 
 template <class F, class Operand>

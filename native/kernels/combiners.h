@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "kernels/math/primitives.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
@@ -25,7 +26,7 @@ struct Combiner {
     } else if constexpr (std::is_integral_v<T>) {
       return kHow == Combine::max ? xsimd::max(a, b) : xsimd::min(a, b);
     } else {
-      return xsimd::select((kHow == Combine::max ? a > b : a < b) | (a != a), a, b);
+      return math::where(a == a, kHow == Combine::max ? math::at_least(b, a) : math::at_most(b, a), a);
     }
   }
 };

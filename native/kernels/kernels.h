@@ -41,11 +41,16 @@ struct Reducer {
 using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
 enum class AxisFunction : std::uint8_t { argmax, argmin, cumsum, cumprod };
 
+// Short rows are taken kSoftmaxRows at a time, if they fit in kSoftmaxBytes.
+inline constexpr Index kSoftmaxRows = 8;
+inline constexpr Index kSoftmaxBytes = 8 << 10;
+
 struct SoftmaxRows {
   Block out, in;  // columns are adjacent; the two may be the same
   Index rows, length;
-  const std::byte* scale = nullptr;  // one element that multiplies `in`
-  Block bias{};                      // added after that
+  std::byte* scratch;  // kSoftmaxBytes more than a row
+  Block upcoming{};    // worth fetching meanwhile
+  Block bias{};        // added to `in`
   bool nan_as_zero = false;
 };
 
@@ -61,6 +66,7 @@ struct PanelProduct {
 
 struct FloatKernels {
   void (*softmax)(const SoftmaxRows& rows);
+  void (*scale)(std::byte* data, Index bytes, const std::byte* factor);  // whole vectors
   void (*multiply)(const PanelProduct& product);
 };
 

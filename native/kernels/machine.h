@@ -47,23 +47,26 @@ XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
   return Vec<T>::load_unaligned(data + k * kLanes<T>);
 }
 
-// Reads a port of any mode without a branch for each vector.
+// Reads a port of any mode, vector after vector, without a branch for each.
 template <class T>
 class Reader {
  public:
-  XRT_INLINE Reader(const Port& port, Index offset) : data_(address<T>(port, offset)) {
+  XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
     if (port.mode == kScalar) {
-      Vec<T>(*data_).store_aligned(splat_);
-      data_ = splat_;
+      splat = Vec<T>(*data_);
+      data_ = reinterpret_cast<const T*>(&splat);
       step_ = 0;
     }
   }
-  XRT_INLINE Vec<T> operator[](Index k) const { return vector_at(data_, k * step_); }
+  XRT_INLINE Vec<T> next() {
+    const Vec<T> value = vector_at(data_, 0);
+    data_ += step_;
+    return value;
+  }
 
  private:
-  alignas(kVectorBytes) T splat_[kLanes<T>];
   const T* data_;
-  Index step_ = 1;
+  Index step_ = kLanes<T>;
 };
 
 template <class T, class F>
@@ -103,13 +106,14 @@ template <class T, class F>
 [[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Port* ports, Index offset,
                                                  Index vectors) {
   auto* out = address<float>(ports[code->out], offset);
-  const Reader<T> a(ports[code->a], offset);
+  Vec<T> splats[2];
+  Reader<T> a(ports[code->a], offset, splats[0]);
   if constexpr (Unary<F, T>) {
-    for (Index k = 0; k < vectors; ++k) Vec<float>(untyped(F{}(a[k]))).store_unaligned(out + k * kLanes<float>);
+    for (Index k = 0; k < vectors; ++k) Vec<float>(untyped(F{}(a.next()))).store_unaligned(out + k * kLanes<float>);
   } else {
-    const Reader<T> b(ports[code->b], offset);
+    Reader<T> b(ports[code->b], offset, splats[1]);
     for (Index k = 0; k < vectors; ++k) {
-      Vec<float>(untyped(F{}(a[k], b[k]))).store_unaligned(out + k * kLanes<float>);
+      Vec<float>(untyped(F{}(a.next(), b.next()))).store_unaligned(out + k * kLanes<float>);
     }
   }
 }

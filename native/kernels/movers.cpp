@@ -35,6 +35,11 @@ void copy_rows(Block to, Block from, Index rows, Index cols) {
 // Whole lines bypass the caches; the ragged ends of a row do not.
 void stream_rows(Block to, Block from, Index rows, Index bytes) {
   constexpr Index kLine = 64;
+  if (to.row == bytes && from.row == bytes) {
+    bytes *= rows;
+    rows = 1;
+  }
+  if (bytes < 4 * kLine) return copy_rows<std::uint8_t>(to, from, rows, bytes);
   for (Index r = 0; r < rows; ++r) {
     auto* out = row_of<std::byte>(to, r);
     auto* in = row_of<std::byte>(from, r);

@@ -68,11 +68,19 @@ void multiply(const PanelProduct& job) {
   }
 }
 
+template <class T>
+void scale(std::byte* data, Index bytes, const std::byte* factor) {
+  const T by = read<T>(factor);
+  for (Index at = 0; at < bytes; at += kVectorBytes) write(data + at, read<Vec<T>>(data + at) * by);
+}
+
 }  // namespace
 
 void add_products(Kernels& kernels) {
   kernels.panel_bytes = kPanelVectors * kVectorBytes;
   kernels.product_rows = kTileRows;
+  kernels.floats[0].scale = scale<float>;
+  kernels.floats[1].scale = scale<double>;
   kernels.floats[0].multiply = multiply<float>;
   kernels.floats[1].multiply = multiply<double>;
 }

@@ -17,40 +17,60 @@ XRT_INLINE void each_vector(Index begin, Index end, Body body) {
 }
 
 template <class T, class Count>
-XRT_INLINE Vec<T> get(const T* from, Count count, T fill) {
-  return std::is_class_v<Count> ? read<Vec<T>>(from) : load_first(from, count, Vec<T>(fill));
+XRT_INLINE Vec<T> get(const T* from, Count count) {
+  return std::is_class_v<Count> ? read<Vec<T>>(from) : load_first(from, count, Vec<T>(0));
 }
 template <class T, class Count>
 XRT_INLINE void put(T* to, Count count, Vec<T> value) {
   std::is_class_v<Count> ? write(to, value) : store_first(to, count, value);
 }
 
-// A NaN may be missed here: it reaches the sum anyway.
 template <class T>
-XRT_INLINE T largest(const T* in, Index length) {
+XRT_INLINE Mask<T> first_lanes(Index count) {
+  Pack<T> places;
+  unroll<kLanes<T>>([&](int i) { places[i] = static_cast<T>(i); });
+  return std::bit_cast<Vec<T>>(places) < static_cast<T>(count);
+}
+
+// Copies a row's scores to whole vectors, and returns the largest. A NaN may be missed: it reaches the sum anyway.
+template <class T>
+XRT_INLINE T gather_scores(T* scores, const SoftmaxRows& job, Index row) {
+  const T* in = row_of<T>(job.in, row);
   Vec<T> even(kMinusInfinity<T>);
   Vec<T> odd = even;
-  each_vector<T>(0, length, [&](Index at, auto count) {
-    const Vec<T> latest = xsimd::max(even, get(in + at, count, kMinusInfinity<T>));
-    even = odd;
-    odd = latest;
-  });
+  const auto each_score = [&](auto score_at) {
+    each_vector<T>(0, job.length, [&](Index at, auto count) {
+      Vec<T> score = score_at(at, count);
+      if constexpr (!std::is_class_v<decltype(count)>) score = xsimd::select(first_lanes<T>(count), score, Vec<T>(kMinusInfinity<T>));
+      write(scores + at, score);
+      score = xsimd::max(even, score);
+      even = odd;
+      odd = score;
+    });
+  };
+  const auto plain = [&](Index at, auto count) { return get(in + at, count); };
+  if (job.bias.data == nullptr) {
+    each_score(plain);
+  } else {
+    each_score([&](Index at, auto count) { return plain(at, count) + get(row_of<T>(job.bias, row) + at, count); });
+  }
   return fold_lanes(xsimd::max(even, odd), [](auto a, auto b) { return xsimd::max(a, b); });
 }
 
-// Writes exp(in - top), and returns its sum. Blocks are added with compensation, so long rows do not drift.
+// Writes exp(score - top), and returns its sum. Blocks are added with compensation, so long rows do not drift.
 template <class T>
-XRT_INLINE T exponentiate(T* out, const T* in, Index length, T top) {
+XRT_INLINE T exponentiate(T* scores, Index length, T top, const std::byte* upcoming) {
   constexpr Index kBlock = 16 * kLanes<T>;
   Vec<T> total(0);
   Vec<T> excess(0);
   for (Index start = 0; start < length; start += kBlock) {
     Vec<T> block = -excess;
-    each_vector<T>(start, lesser(start + kBlock, length), [&](Index at, auto count) {
-      const Vec<T> power = math::exp_nonpositive(get(in + at, count, kMinusInfinity<T>) - top);
-      put(out + at, count, power);
+    for (Index at = start; at < lesser(start + kBlock, length); at += kLanes<T>) {
+      __builtin_prefetch(upcoming + at * sizeof(T), 0, 2);
+      const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(scores + at) - top);
+      write(scores + at, power);
       block += power;
-    });
+    }
     const Vec<T> sum = total + block;
     excess = (sum - total) - block;
     total = sum;
@@ -61,35 +81,26 @@ XRT_INLINE T exponentiate(T* out, const T* in, Index length, T top) {
 template <class T>
 [[gnu::flatten]] void softmax(const SoftmaxRows& task) {
   const SoftmaxRows job = task;
-  constexpr Index kMostRows = 16;
-  const Index group = job.length > 256 ? 2 : kMostRows;
-  const Block& source = job.scale != nullptr ? job.out : job.in;
+  const Index padded = (job.length + kLanes<T> - 1) & -Index{kLanes<T>};
+  const Index group = padded * kSoftmaxRows * Index{sizeof(T)} <= kSoftmaxBytes ? kSoftmaxRows : 1;
+  T* scores = reinterpret_cast<T*>(job.scratch);
   for (Index first = 0; first < job.rows; first += group) {
     const Index rows = lesser(group, job.rows - first);
-    T values[kMostRows];
-    for (Index r = first; job.scale != nullptr && r < first + rows; ++r) {
-      const T scale = read<T>(job.scale);
-      each_vector<T>(0, job.length, [&](Index at, auto count) {
-        Vec<T> score = get(row_of<T>(job.in, r) + at, count, T{0}) * scale;
-        if (job.bias.data != nullptr) score += get(row_of<T>(job.bias, r) + at, count, T{0});
-        put(row_of<T>(job.out, r) + at, count, score);
-      });
-    }
-    for (Index r = 0; r < rows; ++r) values[r] = largest(row_of<T>(source, first + r), job.length);
+    T values[kSoftmaxRows];
+    for (Index r = 0; r < rows; ++r) values[r] = gather_scores(scores + r * padded, job, first + r);
     for (Index r = 0; r < rows; ++r) {
-      values[r] = 1 / exponentiate(row_of<T>(job.out, first + r), row_of<T>(source, first + r), job.length,
-                                   values[r]);
+      const std::byte* upcoming = job.upcoming.data == nullptr ? job.scratch : row_of<std::byte>(job.upcoming, first + r);
+      values[r] = 1 / exponentiate(scores + r * padded, job.length, values[r], upcoming);
     }
     for (Index r = 0; r < rows; ++r) {
       T* out = row_of<T>(job.out, first + r);
       const T factor = values[r];
       if (job.nan_as_zero && factor != factor) {
         __builtin_memset(out, 0, job.length * sizeof(T));
-      } else {
-        each_vector<T>(0, job.length, [&](Index at, auto count) {
-          put(out + at, count, get(out + at, count, T{0}) * factor);
-        });
+        continue;
       }
+      each_vector<T>(0, job.length,
+                     [&](Index at, auto count) { put(out + at, count, read<Vec<T>>(scores + r * padded + at) * factor); });
     }
   }
 }

@@ -29,18 +29,26 @@ auto converted(std::vector<Row> rows, Convert convert) {
 
 Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<StageRow> stages,
                std::uint32_t row_axes, bool needs_whole_rows, int leader, double nanoseconds) {
-  Loop loop{&backend, {}, {}, row_axes, needs_whole_rows, leader, 1, nanoseconds};
+  Loop loop{&backend, {}, {}, row_axes, needs_whole_rows, leader, 1, 0, nanoseconds};
   loop.ports = converted(
       std::move(ports), [&](int role, int item, bool per_row, bool may_splat, bool write_only, auto bits) {
         if (static_cast<Role>(role) != Role::raw) loop.widest = std::max(loop.widest, item);
         return PortSpec{static_cast<Role>(role), item, per_row, may_splat, write_only, bits};
       });
+  int largest_load = 0;
+  for (const PortSpec& port : loop.ports) {
+    if (port.role == Role::load && !port.per_row) largest_load = std::max(largest_load, port.item);
+    if (port.role == Role::store && !port.per_row) loop.traffic += port.item;
+  }
+  loop.traffic += largest_load;
   loop.stages = converted(std::move(stages), [&](int kind, bool per_row, int item, auto reads, auto writes,
                                                  auto code, auto details) {
     Stage stage{static_cast<StageKind>(kind), per_row, item, std::move(reads), std::move(writes), {}};
     stage.code = converted(std::move(code), [](std::intptr_t handler, int a, int b, int out) {
       return Instruction{std::bit_cast<Handler>(handler), a, b, out};
     });
+    stage.moving = stage.reads;
+    stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
     if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
       stage.cast = backend.cast(static_cast<DType>(details.at(0)), static_cast<DType>(details.at(1)));

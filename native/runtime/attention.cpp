@@ -13,7 +13,8 @@ constexpr Index kScoreBytes = 24 << 10;
 
 }  // namespace
 
-void AttentionStep::run(Execution& execution, const Operands& operands) const {
+void AttentionStep::run(Worker& self) const {
+  const Operands& operands = self.bind(*this);
   const Backend& backend = *options_.backend;
   const Index item = options_.item;
   const int rank = operands.rank();
@@ -40,17 +41,20 @@ void AttentionStep::run(Execution& execution, const Operands& operands) const {
   const double nanoseconds =
       panels.nanoseconds(pairs * static_cast<double>(depth.extent + width.extent + 30));
 
-  execution.share(heads.size() * blocks, nanoseconds, [&](Worker& worker, Index begin, Index end) {
+  const std::byte* held[2] = {nullptr, nullptr};  // the keys and values that are packed
+  self.share_step(heads.size() * blocks, nanoseconds, [&](Worker& worker, Index begin, Index end) {
     const Index key_bytes = round_up(panels.packed_bytes(depth.extent, keys.extent), kCacheLine);
     const bool pack_values = queries.extent > Index{3} * backend.product_rows;
     std::byte* packed =
         worker.values.reserve(key_bytes + (pack_values ? panels.packed_bytes(keys.extent, width.extent) : 0));
+    const Index query_pitch = panels.pitch(depth.extent);
     const Index out_pitch = panels.pitch(width.extent);
-    std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch));
+    std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch + query_pitch) + kSoftmaxBytes + score_pitch);
     const Block scores{scratch, score_pitch, item};
     const Block dense_bias{scratch + block_rows * score_pitch, score_pitch, item};
     const Block result{scratch + 2 * block_rows * score_pitch, out_pitch, item};
-    const std::byte* held[2] = {nullptr, nullptr};
+    const Block scaled{result.data + block_rows * out_pitch, query_pitch, item};
+    std::byte* softmax_scratch = scaled.data + block_rows * query_pitch;
 
     for (Index task = begin; task < end; ++task) {
       Index indices[kMaxRank];
@@ -71,15 +75,18 @@ void AttentionStep::run(Execution& execution, const Operands& operands) const {
         v = {{packed + key_bytes, 0, 0}, keys.extent, width.extent};
       }
       const auto visible = [&](Index row) {
-        return causal ? std::clamp<Index>(first + row + 1 + execution.registers[options_.diagonal], 0,
+        return causal ? std::clamp<Index>(first + row + 1 + self.registers[options_.diagonal], 0,
                                           keys.extent)
                       : keys.extent;
       };
       const Index seen = visible(rows - 1);
-      panels.multiply(scores, view(kQueries, queries, depth), {{packed, 0, 0}, depth.extent, keys.extent},
+      // Scaling the queries is less work than scaling the scores, and overflows later.
+      mover.copy(scaled, view(kQueries, queries, depth), rows, depth.extent, false);
+      backend.for_floats(item).scale(scaled.data, rows * query_pitch, operands.data(kScale));
+      panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent},
                       rows, depth.extent, seen, worker.left, worker.right);
 
-      SoftmaxRows softmax{scores, scores, rows, seen, operands.data(kScale), {}, options_.nan_as_zero};
+      SoftmaxRows softmax{scores, scores, rows, seen, softmax_scratch, {}, {}, options_.nan_as_zero};
       if (operands.count() > kBias) {
         softmax.bias = view(kBias, queries, keys);
         if (softmax.bias.col != item)

@@ -4,21 +4,49 @@
 
 namespace xrt {
 
+void Cursor::make_room(const Loop& loop, Index scratch_bytes) {
+  backend_ = loop.backend;
+  scratch_.reserve(scratch_bytes);
+  if (ports_.size() >= loop.ports.size()) return;
+  ports_.resize(loop.ports.size());
+  parked_.resize(loop.ports.size());
+  places_.resize(loop.ports.size());
+}
+
+void Cursor::open_port(const PortSpec& spec, int port, Index place, Mode mode) {
+  auto* bits = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&spec.bits));
+  places_[port].buffer = scratch_.data() + place;
+  places_[port].held = nullptr;
+  ports_[port] = {spec.role == Role::constant ? bits : buffer(port), mode};
+}
+
 void Cursor::open(const Tiling& tiling, const Index* registers) {
   tiling_ = &tiling;
-  backend_ = tiling.loop->backend;
   registers_ = registers;
+  make_room(*tiling.loop, tiling.scratch_bytes);
   const std::vector<PortSpec>& specs = tiling.loop->ports;
-  if (ports_.size() < specs.size()) {
-    ports_.resize(specs.size());
-    parked_.resize(specs.size());
-    places_.resize(specs.size());
+  for (int k = 0; k < std::ssize(specs); ++k) open_port(specs[k], k, tiling.routes[k].buffer, tiling.routes[k].mode);
+}
+
+Port* Cursor::open_plain(const Loop& loop, Index count) {
+  const Index strip = loop.backend->strip_bytes();
+  const Index room = loop.stages.size() == 1 ? strip : ((count * loop.widest + strip) & -strip) + kCacheLine;
+  const auto ports = static_cast<int>(loop.ports.size());
+  make_room(loop, room * ports);
+  for (int k = 0; k < ports; ++k) {
+    const Role role = loop.ports[k].role;
+    open_port(loop.ports[k], k, k * room, role == Role::constant ? kScalar : role == Role::temporary ? kStrip : kStream);
   }
-  scratch_.reserve(tiling.scratch_bytes);
-  for (int k = 0; k < std::ssize(specs); ++k) {
-    auto* bits = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&specs[k].bits));
-    ports_[k] = {specs[k].role == Role::constant ? bits : buffer(k), tiling.routes[k].mode};
-    places_[k].held = nullptr;
+  return ports_.data();
+}
+
+void Cursor::run_plain(const Loop& loop, Index count) {
+  for (const Stage& stage : loop.stages) {
+    if (stage.kind == StageKind::run) {
+      run_flat(stage, count * stage.item);
+    } else {
+      stage.cast(ports_[stage.writes[0]].data, ports_[stage.reads[0]].data, count);
+    }
   }
 }
 
@@ -100,8 +128,14 @@ void Cursor::run_tile() {
   const Loop& loop = *plan.loop;
   const int count = plan.operands->count();
   width_ = plan.segments * cols_;
-  if (loop.stages.empty() && plan.routes[1].even && (plan.routes[0].picks < 0 || !plan.routes[1].buffered)) {
+  if (loop.stages.empty() && !plan.routes[1].buffered) {
     return copy_in(0, in_memory(1, 0), plan.uncached);
+  }
+  if (loop.stages.empty()) {
+    const Route& from = plan.routes[0];
+    if (from.even && from.col == loop.widest && plan.routes[1].even) return copy_in(0, in_memory(1, 0), plan.uncached);
+    copy_in(0, seen(1, loop.widest), false);
+    return store(1);
   }
   for (int k = 0; k < count; ++k) {
     if (!plan.routes[k].buffered) {
@@ -110,7 +144,6 @@ void Cursor::run_tile() {
       load(k);
     }
   }
-  if (loop.stages.empty()) copy_in(0, seen(1, loop.widest), false);
   int reduction = 0;
   for (const Stage& stage : loop.stages) {
     switch (stage.kind) {
@@ -124,8 +157,7 @@ void Cursor::run_tile() {
         reduce(stage, reduction++);
         break;
       case StageKind::softmax:
-        backend_->for_floats(stage.item)
-            .softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_});
+        softmax(stage);
         break;
       case StageKind::spread:
         spread(stage);
@@ -165,7 +197,7 @@ void Cursor::load(int port) {
 void Cursor::copy_in(int port, Block to, bool uncached) const {
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
-  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_, uncached && width_ >= 256);
+  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_, uncached);
   if (route.picks >= 0)
     return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.picks], rows_, width_);
   for (Index s = 0; s < tiling_->segments; ++s) {
@@ -179,7 +211,7 @@ void Cursor::store(int port) const {
   const Mover& mover = backend_->mover(spec.item);
   const Block from = seen(port, spec.item);
   if (spec.per_row) return mover.copy({places_[port].tile, 0, route.row}, from, 1, rows_, false);
-  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_, false);
+  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_, tiling_->uncached);
   for (Index s = 0; s < tiling_->segments; ++s) {
     mover.copy(in_memory(port, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_,
                false);

@@ -9,6 +9,10 @@ class Cursor {
  public:
   void open(const Tiling& tiling, const Index* registers);
 
+  // For a loop of runs and casts on one dense tile. The caller fills in the ports that are in memory.
+  Port* open_plain(const Loop& loop, Index count);
+  void run_plain(const Loop& loop, Index count);
+
   // Order::tiles.
   void run_tiles(Index begin, Index end);
 
@@ -25,10 +29,14 @@ class Cursor {
   struct Place {
     std::byte* unit;  // the start of the selected reduction
     std::byte* tile;
+    std::byte* buffer;
+    Index pitch;            // while a run goes row by row
     const std::byte* held;  // what its buffer was last filled from
     Index held_rows, held_cols;
   };
 
+  void make_room(const Loop& loop, Index scratch_bytes);
+  void open_port(const PortSpec& spec, int port, Index place, Mode mode);
   void run_tile();
   void load(int port);
   void copy_in(int port, Block to, bool uncached) const;
@@ -37,11 +45,12 @@ class Cursor {
   void run_flat(const Stage& stage, Index bytes);
   void cast(const Stage& stage) const;
   void reduce(const Stage& stage, int reduction) const;
+  void softmax(const Stage& stage) const;
   void spread(const Stage& stage);
   void gather(const Stage& stage) const;
   void iota(const Stage& stage) const;
 
-  [[nodiscard]] std::byte* buffer(int port) const { return scratch_.data() + tiling_->routes[port].buffer; }
+  [[nodiscard]] std::byte* buffer(int port) const { return places_[port].buffer; }
   [[nodiscard]] Index pitch(int port, Index item) const {
     const Index pitch = tiling_->routes[port].pitch;
     return pitch == Route::kPacked && tiling_->routes[port].buffered ? width_ * item : pitch;

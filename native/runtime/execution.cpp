@@ -34,32 +34,47 @@ class ArenaFence {
 
 void Execution::run(const Program& program) {
   const DefaultFloatMode mode;
-  while (std::ssize(workers_) < threads) workers_.push_back(std::make_unique<Worker>());
+  while (std::ssize(workers_) < threads) workers_.push_back(std::make_unique<Worker>(*this));
   const std::size_t externals = program.externals.size();
   bases[externals] = arena.reserve(registers[program.arena_bytes]);
   bases[externals + 1] = reinterpret_cast<std::byte*>(registers.data());
   next_poll_ = {};
+  has_one_step_ = program.steps.size() == 1;
+  Worker& worker = *workers_[0];
+  worker.registers = registers.data();
+  worker.bases = bases.data();
+  worker.threads = threads;
   for (const auto& step : program.steps) {
     const ArenaFence fence(*this, *step);
     const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
-    bind(*step);
-    step->run(*this, operands_);
+    step_ = step.get();
+    step->run(worker);
     if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
     if (interrupt != nullptr) poll();
   }
 }
 
-void Execution::bind(const Step& step) {
+void Execution::help(const void* context, int thread, Tasks& tasks) {
+  const Notice& notice = *static_cast<const Notice*>(context);
+  Worker& worker = *notice.workers[thread];
+  worker.registers = notice.registers;
+  worker.bases = notice.bases;
+  worker.threads = notice.threads;
+  worker.tasks_ = &tasks;
+  notice.step->run(worker);
+}
+
+const Operands& Worker::bind(const Step& step) {
   const auto rank = static_cast<int>(step.shape.size());
   const auto count = static_cast<int>(step.accesses.size());
-  const Index* sizes = registers.data();
   operands_.resize(rank, count);
-  for (int axis = 0; axis < rank; ++axis) operands_.extent(axis) = sizes[step.shape[axis]];
+  for (int axis = 0; axis < rank; ++axis) operands_.extent(axis) = registers[step.shape[axis]];
   for (int k = 0; k < count; ++k) {
     const Access& access = step.accesses[k];
-    operands_.data(k) = (access.buffer < 0 ? access.constant : bases[access.buffer]) + sizes[access.offset];
-    for (int axis = 0; axis < rank; ++axis) operands_.stride(axis, k) = sizes[access.strides[axis]];
+    operands_.data(k) = address(access);
+    for (int axis = 0; axis < rank; ++axis) operands_.stride(axis, k) = registers[access.strides[axis]];
   }
+  return operands_;
 }
 
 void Execution::poll() {

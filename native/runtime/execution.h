@@ -10,6 +10,8 @@
 
 namespace xrt {
 
+class Execution;
+
 // An input or an output.
 struct External {
   std::vector<Reg> shape;
@@ -37,40 +39,50 @@ struct Program {
   std::vector<std::shared_ptr<Step>> steps;
 };
 
-// One thread's scratch.
-struct alignas(128) Worker {
+// One thread's view of a run, and its scratch.
+class alignas(128) Worker {
+ public:
+  explicit Worker(Execution& execution) : execution(execution) {}
+
+  // The step's shape and accesses, evaluated.
+  const Operands& bind(const Step& step);
+  [[nodiscard]] std::byte* address(const Access& access) const {
+    return (access.buffer < 0 ? access.constant : bases[access.buffer]) + registers[access.offset];
+  }
+
+  // Calls `body(worker, begin, end)` on ranges that cover [0, count), which take `nanoseconds` in all.
+  template <class Body>
+  void share(Index count, double nanoseconds, Body body);
+  // The same, for a step that does nothing else. Each thread then runs the step from its start, since
+  // working out a plan is quicker than fetching it from another core.
+  template <class Body>
+  void share_step(Index count, double nanoseconds, Body body);
+
+  Execution& execution;
+  const Index* registers = nullptr;
+  std::byte* const* bases = nullptr;
+  int threads = 1;
   Cursor cursor;
   Tiling tiling;
-  Operands operands;
+  Operands block;
   Buffer left, right, product, values;
+
+ private:
+  friend class Execution;
+  static constexpr double kShortestTask = 400;
+  static constexpr double kLongestTask = 100e3;
+  static constexpr double kLongJob = 40e3;
+
+  template <class Body>
+  void divide(Index count, double nanoseconds, bool reruns, Body body);
+
+  Operands operands_;
+  Tasks* tasks_ = nullptr;  // while it helps with a step
 };
 
 class Execution {
  public:
   void run(const Program& program);
-
-  Worker& worker(int thread) { return *workers_[thread]; }
-
-  // Calls `body(worker, begin, end)` on ranges that cover [0, count), which take `nanoseconds` in all.
-  template <class Body>
-  void share(Index count, double nanoseconds, Body body) {
-    const int wanted = threads_for(nanoseconds, threads);
-    if (count == 0) return;
-    if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(worker(0), Index{0}, count);
-    const auto enough = static_cast<Index>(std::min(nanoseconds / kLongestTask, 1e6)) / wanted + 4;
-    const Index tasks = std::min(count, enough * wanted);
-    const auto task = [&, count, tasks](int thread, Index number) {
-      if (thread == 0 && interrupt) poll();
-      const auto bound = [&](Index n) { return count / tasks * n + count % tasks * n / tasks; };
-      body(worker(thread), bound(number), bound(number + 1));
-    };
-    using Task = decltype(task);
-    run_tasks({[](const void* context, int thread, Index number) {
-                 (*static_cast<const Task*>(context))(thread, number);
-               },
-               &task, tasks},
-              wanted);
-  }
 
   std::vector<Index> registers;
   std::vector<std::byte*> bases;  // the externals, the arena, the registers
@@ -81,14 +93,70 @@ class Execution {
   std::vector<double>* timings = nullptr;  // receives each step's seconds
 
  private:
-  static constexpr double kLongestTask = 100e3;
+  friend class Worker;
 
+  // All that another thread needs to run the current step.
+  struct alignas(128) Notice {
+    const Step* step;
+    const Index* registers;
+    std::byte* const* bases;
+    const std::unique_ptr<Worker>* workers;
+    int threads;
+  };
+
+  static void help(const void* notice, int thread, Tasks& tasks);
   void poll();
-  void bind(const Step& step);
 
-  Operands operands_;
   std::vector<std::unique_ptr<Worker>> workers_;
   std::chrono::steady_clock::time_point next_poll_;
+  const Step* step_ = nullptr;
+  bool has_one_step_ = false;
+  Notice notice_{};
 };
+
+template <class Body>
+void Worker::share(Index count, double nanoseconds, Body body) {
+  divide(count, nanoseconds, false, body);
+}
+
+template <class Body>
+void Worker::share_step(Index count, double nanoseconds, Body body) {
+  divide(count, nanoseconds, true, body);
+}
+
+template <class Body>
+void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
+  const int wanted = threads_for(nanoseconds, threads);
+  if (count == 0) return;
+  if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
+  // A power of two, so that it is the same for a call of a similar size.
+  const double each = nanoseconds < kLongJob ? kShortestTask : std::min(nanoseconds / (16 * wanted), kLongestTask);
+  const double units = std::max(each / nanoseconds, 1e-6) * static_cast<double>(count);
+  const auto grain = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(units) | 1));
+  const auto drain = [&, grain, count](Worker& worker, Tasks& tasks, bool polls) {
+    for (Index task = 0; tasks.next(task);) {
+      if (polls) worker.execution.poll();
+      body(worker, task * grain, std::min(count, (task + 1) * grain));
+    }
+  };
+  if (tasks_ != nullptr) return drain(*this, *tasks_, false);
+
+  const auto any_thread = [&](int thread, Tasks& tasks) {
+    drain(*execution.workers_[thread], tasks, thread == 0 && execution.interrupt != nullptr);
+  };
+  const Routine own{[](const void* context, int thread, Tasks& tasks) {
+                      (*static_cast<decltype(any_thread)*>(context))(thread, tasks);
+                    },
+                    &any_thread};
+  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), threads};
+  // Callers' arrays start at the same place whatever their size, so alternate tasks keep each part
+  // with one core. Between steps, it matters more that all of them cut their rows alike.
+  run_job({reruns ? Routine{Execution::help, &execution.notice_} : own,
+           {registers, bases},
+           static_cast<std::int32_t>(ceil_div(count, grain)),
+           execution.has_one_step_ && nanoseconds < kLongJob,
+           nanoseconds >= kLongJob},
+          own, wanted);
+}
 
 }  // namespace xrt

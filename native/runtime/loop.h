@@ -24,7 +24,7 @@ struct PortSpec {
   int item;
   bool per_row;     // one element for each row of a reduction
   bool may_splat;   // only runs read it, and they take a scalar for a strip
-  bool write_only;  // no stage reads it back
+  bool write_only;  // a run stores it from registers, and no stage reads it back
   std::uint64_t bits;
 };
 
@@ -36,6 +36,7 @@ struct Stage {
   int item;  // of the result
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
+  std::vector<int> moving{};  // the reads, then the writes
   int source_item = 0;            // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;
@@ -51,6 +52,7 @@ struct Loop {
   bool needs_whole_rows;      // a row's results are used within the loop
   int leader;                 // the operand whose memory order the loops follow
   int widest;
+  int traffic;  // bytes that an element takes in its largest load and in its stores
   double nanoseconds;  // for an element, roughly
 };
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <limits>
 #include <new>
@@ -69,6 +70,11 @@ struct Spares {
   }
 } spares;
 
+// The last small result of each power of two, which saves a small call its malloc and free.
+std::byte* small_spares[std::bit_width(static_cast<std::uint64_t>(kMappedFrom))];
+
+int size_class(Index bytes) { return std::bit_width(static_cast<std::uint64_t>(bytes)); }
+
 }  // namespace
 
 void set_memory_limit(Index bytes) { memory_limit = bytes; }
@@ -103,8 +109,13 @@ void release(std::byte* data) {
 Index capacity_of(const std::byte* data) { return header_of(data).capacity; }
 
 std::byte* allocate_result(Index bytes) {
+  if (bytes < kMappedFrom) {
+    std::byte*& spare = small_spares[size_class(bytes)];
+    if (spare != nullptr && capacity_of(spare) >= bytes) return std::exchange(spare, nullptr);
+    return allocate(bytes);
+  }
   // The newest block is the likeliest to be in a cache. One far too large would pin its pages.
-  for (int i = spares.count - 1; bytes >= kMappedFrom && i >= 0; --i) {
+  for (int i = spares.count - 1; i >= 0; --i) {
     const Index capacity = capacity_of(spares.blocks[i]);
     if (bytes <= capacity && bytes >= capacity / 8) return with_huge_pages(spares.take(i), bytes);
   }
@@ -117,8 +128,11 @@ std::byte* allocate_result(Index bytes) {
 }
 
 void release_result(std::byte* data) {
+  if (data != nullptr && spares.wanted && header_of(data).mapped == 0) {
+    return release(std::exchange(small_spares[size_class(capacity_of(data))], data));
+  }
   const Index most = std::min(memory_limit / 8, Index{1} << 30);
-  if (data == nullptr || !spares.wanted || header_of(data).mapped == 0 || capacity_of(data) > most) {
+  if (data == nullptr || !spares.wanted || capacity_of(data) > most) {
     return release(data);
   }
   while (spares.count == kMostSpares || spares.bytes + capacity_of(data) > most) release(spares.take(0));
@@ -127,6 +141,7 @@ void release_result(std::byte* data) {
 }
 
 void trim_results() {
+  for (std::byte*& spare : small_spares) release(std::exchange(spare, nullptr));
   while (spares.count > 0) release(spares.take(0));
 }
 

@@ -22,10 +22,9 @@ enum State : int { kIdle, kAsleep, kPosted, kWorking };
 
 struct alignas(128) Seat {
   std::atomic<int> state{kIdle};
-  std::atomic<Index> next{0};
-  Index end = 0;
-  Tasks tasks{};
   int threads = 0;
+  Job job{};
+  alignas(128) std::atomic<Index> taken{0};  // of its share, in a long job
 };
 
 std::atomic<int> most_threads{kMostThreads};
@@ -51,25 +50,18 @@ bool spin_until(Done done, std::chrono::steady_clock::duration patience) {
 
 class Pool {
  public:
-  bool try_run(const Tasks& tasks, int threads) {
+  bool try_run(const Job& job, Routine own, int threads) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
     threads = hire(threads);
-    for (int t = 0; t < threads; ++t) {
-      Seat& seat = seats_[t];
-      seat.next.store(tasks.count * t / threads, std::memory_order_relaxed);
-      seat.end = tasks.count * (t + 1) / threads;
-      seat.tasks = tasks;
-      seat.threads = threads;
-    }
-    for (int t = 1; t < threads; ++t) {
-      if (seats_[t].state.exchange(kPosted) == kAsleep) seats_[t].state.notify_one();
-    }
-    work(0);
+    for (int t = 0; job.is_long && t < threads; ++t) seats_[t].taken.store(0, std::memory_order_relaxed);
+    for (int t = 1; t < threads; ++t) post(seats_[t], job, threads);
+    work(own, job, threads, 0, 0);
     for (int t = 1; t < threads; ++t) {
       // A worker that has not started yet is told not to.
       std::atomic<int>& state = seats_[t].state;
-      int expected = kPosted;
-      if (state.compare_exchange_strong(expected, kIdle)) continue;
+      int found = state.load(std::memory_order_acquire);
+      if (found == kAsleep && seats_[t].threads == 0) work(own, job, threads, t, 0);
+      if (found == kPosted && state.compare_exchange_strong(found, kIdle)) work(own, job, threads, t, 0);
       while (!spin_until([&] { return state.load(std::memory_order_acquire) != kWorking; }, kSpinTime)) {
         std::this_thread::sleep_for(std::chrono::microseconds(20));
       }
@@ -82,6 +74,30 @@ class Pool {
   }
 
  private:
+  // One share, and in a long job then what is left of the others.
+  class Share final : public Tasks {
+   public:
+    Share(Pool& pool, const Job& job, int threads, int first)
+        : pool_(pool), job_(job), threads_(threads), seat_(first), seats_left_(job.is_long ? threads : 1) {}
+
+    bool next(Index& task) override {
+      for (; seats_left_ > 0 && !pool_.failed_.load(std::memory_order_relaxed); --seats_left_) {
+        const Index k = job_.is_long ? pool_.seats_[seat_].taken.fetch_add(1, std::memory_order_relaxed) : done_++;
+        const auto start = [&](int seat) { return (Index{job_.count} * seat + threads_ - 1) / threads_; };
+        task = job_.interleaved ? k * threads_ + seat_ : start(seat_) + k;
+        if (task < (job_.interleaved ? job_.count : start(seat_ + 1))) return true;
+        seat_ = seat_ + 1 == threads_ ? 0 : seat_ + 1;
+      }
+      return false;
+    }
+
+   private:
+    Pool& pool_;
+    const Job& job_;
+    int threads_, seat_, seats_left_;
+    Index done_ = 0;
+  };
+
   int hire(int threads) {
     try {
       for (; hired_ < threads; ++hired_) std::thread([this, thread = hired_] { serve(thread); }).detach();
@@ -91,17 +107,24 @@ class Pool {
     return threads;
   }
 
-  void work(int thread) {
-    const Seat& own = seats_[thread];
-    try {
-      for (int i = 0; i < own.threads; ++i) {
-        Seat& seat = seats_[thread + i < own.threads ? thread + i : thread + i - own.threads];
-        while (seat.next.load(std::memory_order_relaxed) < seat.end &&
-               !failed_.load(std::memory_order_relaxed)) {
-          const Index task = seat.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < seat.end) own.tasks.run(own.tasks.context, thread, task);
-        }
+  // Waking a worker takes longer than a short job, so it pays only when such jobs come in a stream.
+  void post(Seat& seat, const Job& job, int threads) {
+    seat.job = job;
+    seat.threads = threads;
+    if (!job.is_long && seat.state.load(std::memory_order_relaxed) == kAsleep) {
+      const auto now = std::chrono::steady_clock::now();
+      if (now - std::exchange(last_alone_, now) > kSpinTime) {
+        seat.threads = 0;
+        return;
       }
+    }
+    if (seat.state.exchange(kPosted) == kAsleep) seat.state.notify_one();
+  }
+
+  void work(Routine routine, const Job& job, int threads, int seat, int thread) {
+    try {
+      Share share(*this, job, threads, seat);
+      routine.run(routine.context, thread, share);
     } catch (const std::exception&) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
@@ -113,14 +136,19 @@ class Pool {
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&asynchronous, fault);
     pthread_sigmask(SIG_BLOCK, &asynchronous, nullptr);
     const DefaultFloatMode mode;
-    std::atomic<int>& state = seats_[thread].state;
+    Seat& seat = seats_[thread];
+    std::atomic<int>& state = seat.state;
     for (;;) {
       const bool posted =
           spin_until([&] { return state.load(std::memory_order_relaxed) == kPosted; }, kSpinTime);
       int expected = posted ? kPosted : kIdle;
       if (!state.compare_exchange_strong(expected, posted ? kWorking : kAsleep)) continue;
       if (posted) {
-        work(thread);
+        __builtin_prefetch(seat.job.helper.context);
+        for (const void* start : seat.job.wanted_soon) {
+          for (int line = 0; line < 5; ++line) __builtin_prefetch(static_cast<const char*>(start) + 64 * line);
+        }
+        work(seat.job.helper, seat.job, seat.threads, thread, thread);
         state.store(kIdle, std::memory_order_release);
       } else {
         state.wait(kAsleep);
@@ -131,6 +159,7 @@ class Pool {
   Seat seats_[kMostThreads];
   alignas(128) std::atomic<bool> taken_{false};
   int hired_ = 1;
+  std::chrono::steady_clock::time_point last_alone_;
   alignas(128) std::atomic<bool> failed_{false};
   std::exception_ptr error_;
 };
@@ -147,11 +176,16 @@ Pool* pool = [] {
 
 }  // namespace
 
-void run_tasks(const Tasks& tasks, int threads) {
+void run_job(const Job& job, Routine own, int threads) {
   if (threads > 1) threads -= busy_callers.load(std::memory_order_relaxed) - own_busy_calls;
-  threads = static_cast<int>(std::min<Index>(threads, tasks.count));
-  if (threads > 1 && pool->try_run(tasks, threads)) return;
-  for (Index task = 0; task < tasks.count; ++task) tasks.run(tasks.context, 0, task);
+  threads = std::min(threads, job.count);
+  if (threads > 1 && pool->try_run(job, own, threads)) return;
+  struct All final : Tasks {
+    bool next(Index& task) override { return (task = done++) < count; }
+    Index done = 0, count = 0;
+  } all;
+  all.count = job.count;
+  own.run(own.context, 0, all);
 }
 
 void set_thread_limit(int threads) { most_threads = std::clamp(threads, 1, kMostThreads); }

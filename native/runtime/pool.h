@@ -7,16 +7,34 @@ namespace xrt {
 
 inline constexpr int kMostThreads = 256;
 
-struct Tasks {
-  void (*run)(const void* context, int thread, Index task);
-  const void* context;
-  Index count;
+// Hands one thread its tasks.
+class Tasks {
+ public:
+  virtual bool next(Index& task) = 0;
+
+ protected:
+  ~Tasks() = default;
 };
 
-// Runs every task, on the caller (thread 0) and up to `threads - 1` workers. Each thread starts on
-// its own share, so that it meets the data that it had last time, and then helps the others. The
-// caller works alone if the pool is busy. The first exception stops the rest and is rethrown.
-void run_tasks(const Tasks& tasks, int threads);
+struct Routine {
+  void (*run)(const void* context, int thread, Tasks& tasks);
+  const void* context;
+};
+
+// A line that another core wrote can take 200 ns to arrive, so a job is one line, and names the
+// others that a worker will need, to be fetched side by side.
+struct Job {
+  Routine helper;
+  const void* wanted_soon[2];
+  std::int32_t count;
+  bool interleaved;  // a thread's share is every n-th task, not a run of them
+  bool is_long;      // worth waking a worker for, and worth moving tasks to a thread that is done
+};
+
+// Runs every task, by `own` on the caller (thread 0) and by the job's helper on up to `threads - 1`
+// workers. Each has the same share as last time, whose data it still has in its cache. The caller
+// works alone if the pool is busy. The first exception stops the rest and is rethrown.
+void run_job(const Job& job, Routine own, int threads);
 
 // A ceiling over every runtime's own thread count.
 void set_thread_limit(int threads);

@@ -5,6 +5,8 @@
 namespace xrt {
 namespace {
 
+constexpr Index kCachedBytes = 256 << 10;
+constexpr Index kRowsThatHideReads = 48;
 constexpr Index kBlockRows = 192;
 constexpr Index kBlockBytes = 1024;  // of a block's row
 
@@ -15,7 +17,8 @@ Index part_size(Index total, Index most, Index step) {
 
 }  // namespace
 
-void ProductStep::run(Execution& execution, const Operands& operands) const {
+void ProductStep::run(Worker& self) const {
+  const Operands& operands = self.bind(*this);
   const int rank = operands.rank();
   const int a = operands.count() - 2;
   const int b = a + 1;
@@ -36,25 +39,25 @@ void ProductStep::run(Execution& execution, const Operands& operands) const {
   const double each =
       panels.nanoseconds(rows_cost * static_cast<double>(n.extent) * static_cast<double>(depth.extent)) +
       results * epilogue_.nanoseconds + 50;
-  const int threads = threads_for(each * static_cast<double>(count), execution.threads);
+  const int threads = threads_for(each * static_cast<double>(count), self.threads);
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
   Index block_cols = part_size(n.extent, kBlockBytes / item, panels.width());
-  // Share out the larger operand, so that each thread reads only its part of it.
-  const auto tasks = [&] { return count * ceil_div(m.extent, block_rows) * ceil_div(n.extent, block_cols); };
-  while (threads > 1 && tasks() % threads != 0 && tasks() < Index{8} * threads) {
-    const bool may_narrow = block_cols > panels.width();
-    if (may_narrow && (block_cols > block_rows || block_rows <= tile_rows)) {
-      block_cols -= panels.width();
-    } else if (block_rows > tile_rows) {
-      block_rows -= tile_rows;
+  // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
+  const bool b_stays_cached = n.extent * depth.extent * item <= kCachedBytes;
+  const bool rows_outermost = m.extent >= threads * (b_stays_cached ? 2 : kRowsThatHideReads) || n.extent <= panels.width();
+  if (threads > 1 && count < Index{4} * threads) {
+    const auto even = [&](Index total, Index block, Index step) {
+      return round_up(ceil_div(total, round_up(ceil_div(total, block), threads)), step);
+    };
+    if (rows_outermost) {
+      block_rows = even(m.extent, block_rows, m.extent > Index{8} * threads * tile_rows ? tile_rows : 1);
     } else {
-      break;
+      block_cols = even(n.extent, block_cols, panels.width());
     }
   }
   const Index row_blocks = ceil_div(m.extent, block_rows);
   const Index col_blocks = ceil_div(n.extent, block_cols);
-  const bool rows_outermost = m.extent >= n.extent;
 
   const auto run_block = [&](Worker& worker, Index task, const std::byte* packed) {
     Index indices[kMaxRank];
@@ -79,7 +82,7 @@ void ProductStep::run(Execution& execution, const Operands& operands) const {
     panels.multiply(product, {corner(a), m.strides[a], depth.strides[a]}, right, rows, depth.extent, cols,
                     worker.left, worker.right);
 
-    Operands& block = worker.operands;
+    Operands& block = worker.block;
     block.resize(2, a);
     block.extent(0) = rows;
     block.extent(1) = cols;
@@ -89,7 +92,7 @@ void ProductStep::run(Execution& execution, const Operands& operands) const {
       block.stride(1, k) = k == 0 ? product.col : n.strides[k];
     }
     worker.tiling.plan(epilogue_, block, 1, true);
-    worker.cursor.open(worker.tiling, execution.registers.data());
+    worker.cursor.open(worker.tiling, self.registers);
     worker.cursor.run_tiles(0, worker.tiling.outer.size());
   };
 
@@ -102,9 +105,9 @@ void ProductStep::run(Execution& execution, const Operands& operands) const {
       Index indices[kMaxRank];
       batches.unravel(batch, indices);
       std::byte* source = operands.data(b) + batches.offset(indices, b);
-      packed = execution.shared.reserve(panels.packed_bytes(depth.extent, n.extent));
+      packed = self.execution.shared.reserve(panels.packed_bytes(depth.extent, n.extent));
       const double cost = 0.05 * static_cast<double>(panels.packed_bytes(depth.extent, n.extent));
-      execution.share(ceil_div(n.extent, panels.width()), cost, [&](Worker&, Index begin, Index end) {
+      self.share(ceil_div(n.extent, panels.width()), cost, [&](Worker&, Index begin, Index end) {
         const Index first = begin * panels.width();
         panels.pack(packed + first * item * depth.extent,
                     {source + first * n.strides[b], depth.strides[b], n.strides[b]}, depth.extent,
@@ -112,11 +115,14 @@ void ProductStep::run(Execution& execution, const Operands& operands) const {
       });
     }
     const Index blocks = row_blocks * col_blocks;
-    execution.share(together * blocks, each * static_cast<double>(together),
-                    [&](Worker& worker, Index begin, Index end) {
-                      for (Index task = begin; task < end; ++task)
-                        run_block(worker, batch * blocks + task, packed);
-                    });
+    const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
+      for (Index task = begin; task < end; ++task) run_block(worker, batch * blocks + task, packed);
+    };
+    if (pack_first) {
+      self.share(blocks, each, run_blocks);
+    } else {
+      self.share_step(count * blocks, each * static_cast<double>(count), run_blocks);
+    }
   }
 }
 

@@ -9,39 +9,40 @@ namespace xrt {
 void Cursor::run(const Stage& stage) {
   if (stage.per_row) return run_flat(stage, rows_ * stage.item);
   if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
-  const auto move = [&](Index rows) {
-    for (const int k : stage.reads) ports_[k].data += rows * pitch(k, stage.item);
-    for (const int k : stage.writes) ports_[k].data += rows * pitch(k, stage.item);
-  };
-  for (Index r = 0; r < rows_; ++r, move(1)) run_flat(stage, width_ * stage.item);
-  move(-rows_);
+  Port* ports = ports_.data();
+  Place* places = places_.data();
+  for (const int k : stage.moving) places[k].pitch = pitch(k, stage.item);
+  for (Index r = 0; r < rows_; ++r) {
+    run_flat(stage, width_ * stage.item);
+    for (const int k : stage.moving) ports[k].data += places[k].pitch;
+  }
+  for (const int k : stage.moving) ports[k].data -= rows_ * places[k].pitch;
 }
 
 // The last, partial strip of an operand in memory goes through its buffer.
 void Cursor::run_flat(const Stage& stage, Index bytes) {
   const Index whole = bytes & -backend_->strip_bytes();
   const Index rest = bytes - whole;
-  if (whole > 0) backend_->run(stage.code.data(), ports_.data(), 0, whole, kStripVectors);
+  Port* ports = ports_.data();
+  if (whole > 0) backend_->run(stage.code.data(), ports, 0, whole, kStripVectors);
   if (rest == 0) return;
-  const auto in_memory = [&](int k) { return !tiling_->routes[k].buffered && tiling_->routes[k].mode < 0; };
-  const auto park = [&](int k) { parked_[k] = std::exchange(ports_[k], {buffer(k), kStrip}); };
-  for (const int k : stage.reads) {
-    if (!in_memory(k)) continue;
-    backend_->fill_strip(buffer(k), ports_[k].data + whole, rest);
-    park(k);
-  }
-  for (const int k : stage.writes) {
-    if (in_memory(k)) park(k);
+  const std::size_t reads = stage.reads.size();
+  const auto in_scratch = [&](const std::byte* data) {
+    return static_cast<std::size_t>(data - scratch_.data()) < static_cast<std::size_t>(scratch_.size());
+  };
+  for (std::size_t i = 0; i < stage.moving.size(); ++i) {
+    const int k = stage.moving[i];
+    const Port port = parked_[i] = ports[k];
+    if (port.mode >= 0 || in_scratch(port.data)) continue;
+    if (i < reads) backend_->fill_strip(buffer(k), port.data + whole, rest);
+    ports[k] = {buffer(k), kStrip};
   }
   const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
-  backend_->run(stage.code.data(), ports_.data(), whole, bytes, ((rest - 1) >> shift) + 1);
-  for (const int k : stage.reads) {
-    if (in_memory(k)) ports_[k] = parked_[k];
-  }
-  for (const int k : stage.writes) {
-    if (!in_memory(k)) continue;
-    ports_[k] = parked_[k];
-    backend_->drain_strip(ports_[k].data + whole, buffer(k), rest);
+  backend_->run(stage.code.data(), ports, whole, bytes, ((rest - 1) >> shift) + 1);
+  for (std::size_t i = 0; i < stage.moving.size(); ++i) {
+    const int k = stage.moving[i];
+    if (i >= reads && ports[k].mode == kStrip) backend_->drain_strip(parked_[i].data + whole, buffer(k), rest);
+    ports[k] = parked_[i];
   }
 }
 
@@ -77,6 +78,15 @@ void Cursor::reduce(const Stage& stage, int reduction) const {
                                false);
   reducer.fold(turned, width_, rows_);
   std::memcpy(out, turned, rows_ * in.col);
+}
+
+void Cursor::softmax(const Stage& stage) const {
+  Block upcoming{};
+  if (tiling_->uncached) {
+    upcoming = in_memory(tiling_->loop->leader, 0);
+    upcoming.data += rows_ * upcoming.row;
+  }
+  backend_->for_floats(stage.item).softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_, scratch_.data() + tiling_->spare, upcoming});
 }
 
 void Cursor::spread(const Stage& stage) {

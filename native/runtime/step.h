@@ -8,7 +8,7 @@
 
 namespace xrt {
 
-class Execution;
+class Worker;
 
 // Data that a step refuses. Python words the message.
 struct Fault : std::exception {
@@ -32,8 +32,7 @@ class Step {
   Step& operator=(const Step&) = delete;
   virtual ~Step() = default;
 
-  // `operands` holds the shape and the accesses, evaluated.
-  virtual void run(Execution& execution, const Operands& operands) const = 0;
+  virtual void run(Worker& self) const = 0;
 
   std::vector<Reg> shape;
   std::vector<Access> accesses;               // each with a stride for each axis of the shape

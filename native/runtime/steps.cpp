@@ -8,7 +8,7 @@ namespace {
 
 // Few, long reductions are cut into parts. A part is a power of two of chunks, so joining the
 // parts pairwise gives the bits that one thread would.
-void reduce_in_parts(Execution& execution, const Tiling& tiling, Index part_length) {
+void reduce_in_parts(Worker& self, const Tiling& tiling, Index part_length) {
   const Index units = tiling.outer.size();
   const Index parts = ceil_div(tiling.length, part_length);
   const Index widest =
@@ -20,12 +20,12 @@ void reduce_in_parts(Execution& execution, const Tiling& tiling, Index part_leng
     }
     return reduction;
   };
-  std::byte* partials = execution.shared.reserve(each_reduction([](auto&&...) {}) * units * parts * widest);
+  std::byte* partials = self.execution.shared.reserve(each_reduction([](auto&&...) {}) * units * parts * widest);
   const auto partial = [&](int reduction, Index unit, Index part) {
     return partials + ((reduction * units + unit) * parts + part) * widest;
   };
-  execution.share(units * parts, tiling.nanoseconds, [&](Worker& worker, Index begin, Index end) {
-    worker.cursor.open(tiling, execution.registers.data());
+  self.share(units * parts, tiling.nanoseconds, [&](Worker& worker, Index begin, Index end) {
+    worker.cursor.open(tiling, self.registers);
     for (Index task = begin; task < end; ++task) {
       const Index unit = task % units;
       const Index part = task / units;
@@ -37,8 +37,8 @@ void reduce_in_parts(Execution& execution, const Tiling& tiling, Index part_leng
       });
     }
   });
-  Cursor& cursor = execution.worker(0).cursor;
-  cursor.open(tiling, execution.registers.data());
+  Cursor& cursor = self.cursor;
+  cursor.open(tiling, self.registers);
   for (Index unit = 0; unit < units; ++unit) {
     const Index cols = cursor.select(unit);
     each_reduction([&](const Stage& stage, int reduction) {
@@ -67,9 +67,37 @@ T updated(Update update, T old, T value) {
 
 }  // namespace
 
-void FusedStep::run(Execution& execution, const Operands& operands) const {
-  Tiling& tiling = execution.worker(0).tiling;
-  if (!tiling.plan(loop_, operands, execution.threads, false)) return;
+// A short call on adjacent elements needs no tiling, which would take longer than its arithmetic.
+bool FusedStep::run_if_plain(Worker& self) const {
+  Index count = 1;
+  for (const Reg dim : shape) count *= self.registers[dim];
+  if (count > plain_up_to_ || count == 0) return false;
+  Port* ports = self.cursor.open_plain(loop_, count);
+  for (std::size_t k = 0; k < accesses.size(); ++k) {
+    const PortSpec& spec = loop_.ports[k];
+    const bool splat = spec.may_splat && (shape.empty() || self.registers[accesses[k].strides.back()] == 0);
+    Index expected = splat ? 0 : spec.item;
+    for (std::size_t axis = shape.size(); axis-- > 0; expected *= self.registers[shape[axis]]) {
+      if (self.registers[accesses[k].strides[axis]] != expected) return false;
+    }
+    ports[k] = {self.address(accesses[k]), splat ? kScalar : kStream};
+  }
+  self.cursor.run_plain(loop_, count);
+  return true;
+}
+
+FusedStep::FusedStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop loop)
+    : Step(std::move(shape), std::move(accesses)), loop_(std::move(loop)) {
+  const auto is_plain = [](const Stage& stage) { return stage.kind == StageKind::run || stage.kind == StageKind::cast; };
+  if (loop_.stages.empty() || !std::ranges::all_of(loop_.stages, is_plain)) return;
+  plain_up_to_ = std::min(static_cast<Index>(kNanosecondsPerThread / loop_.nanoseconds), kTileBytes / loop_.widest);
+}
+
+void FusedStep::run(Worker& self) const {
+  if (run_if_plain(self)) return;
+  const Operands& operands = self.bind(*this);
+  Tiling& tiling = self.tiling;
+  if (!tiling.plan(loop_, operands, self.threads, false)) return;
   const Index units = tiling.outer.size();
   if (tiling.order != Order::tiles) {
     // Enough parts to keep the threads busy, and to notice an interrupt.
@@ -78,11 +106,11 @@ void FusedStep::run(Execution& execution, const Operands& operands) const {
     const auto chunks =
         static_cast<std::uint64_t>(tiling.length / kReduceChunk * units / std::max<Index>(wanted, 1));
     const Index part_length = kReduceChunk * static_cast<Index>(std::bit_floor(chunks | 1));
-    if (units < wanted && part_length < tiling.length) return reduce_in_parts(execution, tiling, part_length);
+    if (units < wanted && part_length < tiling.length) return reduce_in_parts(self, tiling, part_length);
   }
-  execution.share(units, tiling.nanoseconds, [&](Worker& worker, Index begin, Index end) {
-    Cursor& cursor = worker.cursor;
-    cursor.open(tiling, execution.registers.data());
+  Cursor& cursor = self.cursor;
+  cursor.open(tiling, self.registers);
+  self.share_step(units, tiling.nanoseconds, [&](Worker&, Index begin, Index end) {
     if (tiling.order == Order::tiles) return cursor.run_tiles(begin, end);
     for (Index unit = begin; unit < end; ++unit) {
       cursor.select(unit);
@@ -95,7 +123,8 @@ void FusedStep::run(Execution& execution, const Operands& operands) const {
   });
 }
 
-void AxisStep::run(Execution& execution, const Operands& operands) const {
+void AxisStep::run(Worker& self) const {
+  const Operands& operands = self.bind(*this);
   constexpr Index kColumns = 384;
   const Axis along = operands.axis(operands.rank() - 1);
   Axes outer = operands.axes(0, operands.rank() - 1);
@@ -107,7 +136,7 @@ void AxisStep::run(Execution& execution, const Operands& operands) const {
                           ? kColumns
                           : std::clamp<Index>(4096 / along.extent / 3 * 3, 3, kColumns);
   const Index blocks = ceil_div(cols.extent, block);
-  execution.share(outer.size() * blocks, 0.15 * static_cast<double>(elements),
+  self.share_step(outer.size() * blocks, 0.15 * static_cast<double>(elements),
                   [&](Worker&, Index begin, Index end) {
                     for (Index task = begin; task < end; ++task) {
                       Index indices[kMaxRank];
@@ -123,12 +152,13 @@ void AxisStep::run(Execution& execution, const Operands& operands) const {
 }
 
 // Later updates must see earlier ones, so one thread makes them all.
-void ScatterStep::run(Execution& execution, const Operands& operands) const {
+void ScatterStep::run(Worker& self) const {
+  const Operands& operands = self.bind(*this);
   const Axis updates = operands.axis(0);
   Axes inner = operands.axes(1, operands.rank());
   const Axis cols = inner.pop(operands.unit_axis());
   const Index rows = inner.size();
-  const Index length = execution.registers[length_];
+  const Index length = self.registers[length_];
   for_each_type(Numbers{}, [&]<class T>() {
     if (dtype_of<T> != dtype_) return;
     Index indices[kMaxRank]{};
@@ -147,7 +177,8 @@ void ScatterStep::run(Execution& execution, const Operands& operands) const {
   });
 }
 
-void CheckStep::run(Execution& /*execution*/, const Operands& operands) const {
+void CheckStep::run(Worker& self) const {
+  const Operands& operands = self.bind(*this);
   const Index place = *reinterpret_cast<const Index*>(operands.data(0));
   if (place != std::numeric_limits<Index>::max()) throw Fault(tag_, place, 0);
 }

@@ -8,12 +8,14 @@ namespace xrt {
 // The loop's axes, and its ports that are in memory.
 class FusedStep final : public Step {
  public:
-  FusedStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop loop)
-      : Step(std::move(shape), std::move(accesses)), loop_(std::move(loop)) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  FusedStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop loop);
+  void run(Worker& self) const override;
 
  private:
+  bool run_if_plain(Worker& self) const;
+
   Loop loop_;
+  Index plain_up_to_ = 0;
 };
 
 // Axes (..., along); operands in, out.
@@ -21,7 +23,7 @@ class AxisStep final : public Step {
  public:
   AxisStep(std::vector<Reg> shape, std::vector<Access> accesses, AxisKernel kernel)
       : Step(std::move(shape), std::move(accesses)), kernel_(kernel) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  void run(Worker& self) const override;
 
  private:
   AxisKernel kernel_;
@@ -39,7 +41,7 @@ class ScatterStep final : public Step {
         update_(update),
         length_(length),
         tag_(tag) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  void run(Worker& self) const override;
 
  private:
   DType dtype_;
@@ -53,7 +55,7 @@ class CheckStep final : public Step {
  public:
   CheckStep(std::vector<Reg> shape, std::vector<Access> accesses, int tag)
       : Step(std::move(shape), std::move(accesses)), tag_(tag) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  void run(Worker& self) const override;
 
  private:
   int tag_;
@@ -64,7 +66,7 @@ class ProductStep final : public Step {
  public:
   ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, bool packed)
       : Step(std::move(shape), std::move(accesses)), epilogue_(std::move(epilogue)), packed_(packed) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  void run(Worker& self) const override;
 
  private:
   Loop epilogue_;
@@ -82,7 +84,7 @@ class AttentionStep final : public Step {
   };
   AttentionStep(std::vector<Reg> shape, std::vector<Access> accesses, Options options)
       : Step(std::move(shape), std::move(accesses)), options_(options) {}
-  void run(Execution& execution, const Operands& operands) const override;
+  void run(Worker& self) const override;
 
  private:
   Options options_;

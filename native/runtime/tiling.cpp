@@ -5,10 +5,9 @@
 namespace xrt {
 namespace {
 
-constexpr Index kTileBytes = 8 << 10;          // several tiles fit the first-level cache
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
-constexpr Index kUncachedFrom = 8 << 20;       // a result that would only push the inputs out of the last
+constexpr double kUncachedFrom = 32 << 20;  // bytes read and written: more than a last-level cache keeps
 constexpr Index kMostFolded = 256;
 
 }  // namespace
@@ -37,7 +36,8 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, int available, boo
   } else {
     shape_reduction(kept);
   }
-  size_tiles(choose_routes(in_cache || count * length < kUncachedFrom / loop->widest));
+  uncached = !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
+  size_tiles(choose_routes());
   count_tiles(kept);
   lay_out_scratch();
   return true;
@@ -124,13 +124,12 @@ void Tiling::fold_segments(const Axes& folded) {
 }
 
 // Returns whether any stage needs a buffer as large as the tile.
-bool Tiling::choose_routes(bool in_cache) {
+bool Tiling::choose_routes() {
   const Index strip = loop->backend->strip_bytes();
   const Index bytes = segments * tile_cols * loop->widest;
   const bool whole_cols = tile_cols == cols.extent;
   row_by_row = rows.extent == 1 || !whole_cols || bytes >= 4 * strip || (bytes & (strip - 1)) == 0 ||
                (transposing_ && bytes > strip) || loop->stages.empty();
-  uncached = !in_cache;
   if (routes.size() < loop->ports.size()) routes.resize(loop->ports.size());
   bool any_buffered = false;
   for (int k = 0; k < std::ssize(loop->ports); ++k) {
@@ -156,7 +155,10 @@ bool Tiling::choose_routes(bool in_cache) {
       route.even = offsets[k * segments + s] == s * tile_cols * route.col;
     if (port.role == Role::raw) continue;
     const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
-    if (route.even && rows_follow && (route.col == port.item || (route.col == 0 && port.may_splat))) {
+    // Only a run's own stores can bypass the caches, and only if they are aligned.
+    const bool streams_itself = port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !row_by_row);
+    const bool via_buffer = uncached && port.role == Role::store && !streams_itself;
+    if (!via_buffer && route.even && rows_follow && (route.col == port.item || (route.col == 0 && port.may_splat))) {
       route.pitch = route.row;
       route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
       continue;
@@ -179,10 +181,7 @@ void Tiling::size_tiles(bool buffered) {
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
-  if (threads > 1 && order == Order::tiles && capacity > kTileBytes >> shift) {
-    const Index share = rows.extent * segments * cols.extent / (Index{4} * threads);
-    capacity = std::min(capacity, std::max(round_up(share, strip), kTileBytes >> shift));
-  }
+  if (threads > 1 && order == Order::tiles && !uncached) capacity = std::min(capacity, 2 * kTileBytes >> shift);
   const bool may_cut =
       order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
   if (transposing_) {
@@ -252,8 +251,8 @@ void Tiling::lay_out_scratch() {
     stack_bytes = lines(depth * kReduceLanes * (order == Order::by_columns ? tile_cols : 1) * loop->widest);
     for (const Stage& stage : loop->stages)
       scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
-  } else if (loop->row_axes != 0 && length < kReduceLanes) {
-    scratch_bytes += elements * loop->widest;
+  } else if (loop->row_axes != 0) {
+    scratch_bytes += kSoftmaxBytes + (length < kReduceLanes ? elements : loop->needs_whole_rows ? length : 0) * loop->widest;
   }
 }
 

@@ -8,6 +8,8 @@
 
 namespace xrt {
 
+inline constexpr Index kTileBytes = 8 << 10;  // several tiles fit the first-level cache
+
 enum class Order : std::uint8_t {
   tiles,       // tiles are independent; with reductions, each holds whole rows
   long_rows,   // each reduction takes many tiles
@@ -52,14 +54,14 @@ class Tiling {
   std::vector<Index> offsets;  // of each segment for each operand; then the picks
   Index scratch_bytes = 0;
   Index stack_bytes = 0;  // for each reduction
-  Index spare = 0;        // the place in scratch of those stacks, or of a tile turned on its side
+  Index spare = 0;        // the place in scratch of those stacks, or of what a stage needs for itself
 
  private:
   void shape_map(Axes& kept);
   void shape_reduction(Axes& kept);
   void fold_segments(const Axes& folded);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
-  bool choose_routes(bool in_cache);
+  bool choose_routes();
   void size_tiles(bool buffered);
   void count_tiles(const Axes& kept);
   void lay_out_scratch();

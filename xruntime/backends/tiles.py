@@ -78,7 +78,7 @@ class TileProgram:
         self._homes.update(targets)
         self._ports += targets.values()
         if self.is_copy:
-            stages, self._ports[0].may_splat = [], False
+            stages, self._ports[0].may_splat, self._ports[1].write_only = [], False, False
         rows = [self._assemble(stage) for stage in stages]
 
         self._ports.sort(key=lambda port: (port.role != LOAD or port.layout is not None, port.role > RAW))
@@ -176,6 +176,7 @@ class TileProgram:
 
     def _write(self, operation: Operation, stage: _Stage) -> _Port:
         port = self._home(operation)
+        port.write_only &= operation.kind == "run" and not self._through_memory(operation)
         if port.role != TEMPORARY:
             stage.writes[port] = None
         return port
