@@ -13,7 +13,7 @@ struct Block {
 
 // Moving elements of one size.
 struct Mover {
-  void (*copy)(Block to, Block from, Index rows, Index cols, bool uncached);
+  void (*copy)(Block to, Block from, Index rows, Index cols);
   // to[r][c] = the element `offsets[c]` bytes into row r of `from`.
   void (*pick)(Block to, Block from, const Index* offsets, Index rows, Index cols);
 };
@@ -79,6 +79,8 @@ struct Kernels {
   FloatKernels floats[2];
   // Runs machine code on the strips in [begin, end) bytes; each has `vectors` vectors that matter.
   void (*run)(const Instruction* code, const Port* ports, Index begin, Index end, Index vectors);
+  // Copies past the caches, but for the ragged ends.
+  void (*stream)(std::byte* to, const std::byte* from, Index bytes);
   // Copies less than a strip. `fill_strip` zeroes the rest.
   void (*fill_strip)(std::byte* strip, const std::byte* from, Index bytes);
   void (*drain_strip)(std::byte* to, const std::byte* strip, Index bytes);

@@ -32,23 +32,13 @@ void copy_rows(Block to, Block from, Index rows, Index cols) {
   });
 }
 
-// Whole lines bypass the caches; the ragged ends of a row do not.
-void stream_rows(Block to, Block from, Index rows, Index bytes) {
+void stream(std::byte* to, const std::byte* from, Index bytes) {
   constexpr Index kLine = 64;
-  if (to.row == bytes && from.row == bytes) {
-    bytes *= rows;
-    rows = 1;
-  }
-  if (bytes < 4 * kLine) return copy_rows<std::uint8_t>(to, from, rows, bytes);
-  for (Index r = 0; r < rows; ++r) {
-    auto* out = row_of<std::byte>(to, r);
-    auto* in = row_of<std::byte>(from, r);
-    const Index head = lesser(-reinterpret_cast<std::intptr_t>(out) & (kLine - 1), bytes);
-    const Index tail = head + (bytes - head) / kLine * kLine;
-    if (head > 0) copy_rows<std::uint8_t>({out, 0, 1}, {in, 0, 1}, 1, head);
-    for (Index at = head; at < tail; at += kVectorBytes) store_uncached(out + at, read<Vec<float>>(in + at));
-    if (tail < bytes) copy_rows<std::uint8_t>({out + tail, 0, 1}, {in + tail, 0, 1}, 1, bytes - tail);
-  }
+  const Index head = lesser(-reinterpret_cast<std::intptr_t>(to) & (kLine - 1), bytes);
+  const Index tail = head + (bytes - head) / kLine * kLine;
+  if (head > 0) copy_rows<std::uint8_t>({to, 0, 1}, {const_cast<std::byte*>(from), 0, 1}, 1, head);
+  for (Index at = head; at < tail; at += kVectorBytes) store_uncached(to + at, read<Vec<float>>(from + at));
+  if (tail < bytes) copy_rows<std::uint8_t>({to + tail, 0, 1}, {const_cast<std::byte*>(from) + tail, 0, 1}, 1, bytes - tail);
 }
 
 template <class T>
@@ -181,10 +171,8 @@ template <class T>
 }
 
 template <class T>
-void copy(Block to, Block from, Index rows, Index cols, bool uncached) {
+void copy(Block to, Block from, Index rows, Index cols) {
   if (rows == 0 || cols == 0) return;
-  constexpr Index kItem = sizeof(T);
-  if (uncached && to.col == kItem && from.col == kItem) return stream_rows(to, from, rows, cols * kItem);
   if (cols > 1 && copy_to_rows<T>(to, from, rows, cols)) return;
   if (rows > 1 && copy_to_rows<T>(flipped(to), flipped(from), cols, rows)) return;
   if (cols < 8 && rows > cols) {
@@ -221,6 +209,7 @@ void pick(Block to, Block from, const Index* offsets, Index rows, Index cols) {
 }  // namespace
 
 void add_movers(Kernels& kernels) {
+  kernels.stream = stream;
   for_each_type(Unsigned{},
                 [&]<class T>() { kernels.movers[std::countr_zero(sizeof(T))] = {copy<T>, pick<T>}; });
 }

@@ -81,7 +81,7 @@ void AttentionStep::run(Worker& self) const {
       };
       const Index seen = visible(rows - 1);
       // Scaling the queries is less work than scaling the scores, and overflows later.
-      mover.copy(scaled, view(kQueries, queries, depth), rows, depth.extent, false);
+      mover.copy(scaled, view(kQueries, queries, depth), rows, depth.extent);
       backend.for_floats(item).scale(scaled.data, rows * query_pitch, operands.data(kScale));
       panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent},
                       rows, depth.extent, seen, worker.left, worker.right);
@@ -90,7 +90,7 @@ void AttentionStep::run(Worker& self) const {
       if (operands.count() > kBias) {
         softmax.bias = view(kBias, queries, keys);
         if (softmax.bias.col != item)
-          mover.copy(dense_bias, std::exchange(softmax.bias, dense_bias), rows, seen, false);
+          mover.copy(dense_bias, std::exchange(softmax.bias, dense_bias), rows, seen);
       }
       if (!causal) backend.for_floats(item).softmax(softmax);
       for (Index r = 0; causal && r < rows; ++r) {
@@ -107,7 +107,7 @@ void AttentionStep::run(Worker& self) const {
       for (Index r = 0; r < rows && visible(r) == 0 && keys.extent > 0 && !options_.nan_as_zero; ++r) {
         std::memset(result.data + r * out_pitch, 0xff, out_pitch);
       }
-      mover.copy(view(kOut, queries, width), result, rows, width.extent, false);
+      mover.copy(view(kOut, queries, width), result, rows, width.extent);
     }
   });
 }

@@ -6,6 +6,7 @@ namespace xrt {
 
 void Cursor::make_room(const Loop& loop, Index scratch_bytes) {
   backend_ = loop.backend;
+  lookahead_.clear();
   scratch_.reserve(scratch_bytes);
   if (ports_.size() >= loop.ports.size()) return;
   ports_.resize(loop.ports.size());
@@ -54,7 +55,7 @@ void Cursor::run_tiles(Index begin, Index end) {
   const Tiling& plan = *tiling_;
   Index indices[kMaxRank];
   plan.outer.unravel(begin, indices);
-  for (Index tile = begin; tile < end; ++tile, plan.outer.advance(indices)) {
+  for (Index tile = begin; tile < end; ++tile) {
     const Index first_row = plan.row_axis < 0 ? 0 : indices[plan.row_axis] * plan.tile_rows;
     const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
     rows_ = std::min(plan.tile_rows, plan.rows.extent - first_row);
@@ -62,9 +63,38 @@ void Cursor::run_tiles(Index begin, Index end) {
     for (int k = 0; k < plan.operands->count(); ++k) {
       places_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
     }
+    plan.outer.advance(indices);
+    if (plan.looks_ahead) look_ahead(indices);
     run_tile();
   }
   if (plan.uncached) finish_uncached_stores();
+}
+
+void Cursor::look_ahead(const Index* indices) {
+  const Tiling& plan = *tiling_;
+  Index passes = 0;
+  lookahead_.clear();
+  for (int k = 0; k < plan.operands->count(); ++k) {
+    const PortSpec& port = plan.loop->ports[k];
+    const Route& route = plan.routes[k];
+    const std::byte* next = plan.operands->data(k) + plan.outer.offset(indices, k);
+    if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
+    if (port.role != Role::load || port.per_row || next == places_[k].tile) continue;
+    const Index cols = (route.even ? plan.segments : 1) * plan.tile_cols;
+    if (route.picks >= 0) {
+      const Index* picks = &plan.offsets[route.picks];
+      const auto [low, high] = std::minmax_element(picks, picks + plan.segments * plan.tile_cols);
+      if (*high - *low < 16 * kCacheLine) lookahead_.add(next + *low, *high - *low, route.row, plan.tile_rows);
+    } else if (route.col > 0 && route.col <= kCacheLine) {
+      for (Index s = 0; s < (route.even ? 1 : plan.segments); ++s) {
+        lookahead_.add(next + (s == 0 ? 0 : plan.offsets[k * plan.segments + s]), cols * route.col, route.row, plan.tile_rows);
+      }
+    } else if (route.row > 0 && route.row <= kCacheLine) {
+      lookahead_.add(next, plan.tile_rows * route.row, route.col, cols);
+    }
+  }
+  for (const Stage& stage : plan.loop->stages) passes += stage.kind == StageKind::run && !stage.per_row ? stage.item : 0;
+  lookahead_.pace(passes * rows_ * plan.segments * cols_);
 }
 
 Index Cursor::select(Index unit) {
@@ -120,7 +150,7 @@ void Cursor::store_result(const Stage& stage, std::byte* partial) const {
   const int port = stage.writes[0];
   stage.reducer->fold(partial, std::min(tiling_->length, kReduceLanes), cols);
   const Block result{places_[port].unit, 0, tiling_->routes[port].col};
-  backend_->mover(stage.item).copy(result, {partial, 0, stage.item}, 1, cols, false);
+  backend_->mover(stage.item).copy(result, {partial, 0, stage.item}, 1, cols);
 }
 
 void Cursor::run_tile() {
@@ -129,12 +159,15 @@ void Cursor::run_tile() {
   const int count = plan.operands->count();
   width_ = plan.segments * cols_;
   if (loop.stages.empty() && !plan.routes[1].buffered) {
-    return copy_in(0, in_memory(1, 0), plan.uncached);
+    return copy_in(0, in_memory(1, 0));
   }
   if (loop.stages.empty()) {
     const Route& from = plan.routes[0];
-    if (from.even && from.col == loop.widest && plan.routes[1].even) return copy_in(0, in_memory(1, 0), plan.uncached);
-    copy_in(0, seen(1, loop.widest), false);
+    if (from.even && from.col == loop.widest && plan.routes[1].even) {
+      if (plan.streams(1)) return stream(in_memory(1, 0), in_memory(0, 0), loop.widest);
+      return copy_in(0, in_memory(1, 0));
+    }
+    copy_in(0, seen(1, loop.widest));
     return store(1);
   }
   for (int k = 0; k < count; ++k) {
@@ -189,32 +222,52 @@ void Cursor::load(int port) {
   place.held_rows = rows_;
   place.held_cols = cols_;
   const PortSpec& spec = tiling_->loop->ports[port];
-  if (!spec.per_row) return copy_in(port, seen(port, spec.item), false);
+  if (!spec.per_row) return copy_in(port, seen(port, spec.item));
   backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {place.tile, 0, tiling_->routes[port].row}, 1,
-                                  rows_, false);
+                                  rows_);
 }
 
-void Cursor::copy_in(int port, Block to, bool uncached) const {
+void Cursor::copy_in(int port, Block to) const {
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
-  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_, uncached);
+  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_);
   if (route.picks >= 0)
     return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.picks], rows_, width_);
   for (Index s = 0; s < tiling_->segments; ++s) {
-    mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_, false);
+    mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_);
   }
 }
 
-void Cursor::store(int port) const {
+// Writes past the caches, in pieces that end on lines, with a look ahead after each.
+void Cursor::stream(Block to, Block from, Index item) {
+  constexpr Index kPiece = 2048;
+  const Index bytes = width_ * item;
+  const bool is_flat = to.row == bytes && from.row == bytes;
+  const Index rows = is_flat ? 1 : rows_;
+  const Index length = is_flat ? rows_ * bytes : bytes;
+  for (Index r = 0; r < rows; ++r, to.data += to.row, from.data += from.row) {
+    // A row's ragged ends are ordinary stores, which must wait for their lines.
+    __builtin_prefetch(to.data + 4 * to.row, 1);
+    __builtin_prefetch(to.data + 4 * to.row + length - 1, 1);
+    for (Index at = 0, stop = 0; at < length; at = stop) {
+      stop = at + kPiece - (reinterpret_cast<std::intptr_t>(to.data + at) & (kCacheLine - 1));
+      if (stop + kPiece / 2 > length) stop = length;
+      lookahead_.advance(stop - at);
+      backend_->stream(to.data + at, from.data + at, stop - at);
+    }
+  }
+}
+
+void Cursor::store(int port) {
   const PortSpec& spec = tiling_->loop->ports[port];
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(spec.item);
   const Block from = seen(port, spec.item);
-  if (spec.per_row) return mover.copy({places_[port].tile, 0, route.row}, from, 1, rows_, false);
-  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_, tiling_->uncached);
+  if (spec.per_row) return mover.copy({places_[port].tile, 0, route.row}, from, 1, rows_);
+  if (tiling_->streams(port)) return stream(in_memory(port, 0), from, spec.item);
+  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_);
   for (Index s = 0; s < tiling_->segments; ++s) {
-    mover.copy(in_memory(port, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_,
-               false);
+    mover.copy(in_memory(port, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_);
   }
 }
 

@@ -1,6 +1,7 @@
 // One thread's place in a loop, and the running of a tile.
 #pragma once
 
+#include "runtime/lookahead.h"
 #include "runtime/tiling.h"
 
 namespace xrt {
@@ -37,10 +38,12 @@ class Cursor {
 
   void make_room(const Loop& loop, Index scratch_bytes);
   void open_port(const PortSpec& spec, int port, Index place, Mode mode);
+  void look_ahead(const Index* indices);
   void run_tile();
   void load(int port);
-  void copy_in(int port, Block to, bool uncached) const;
-  void store(int port) const;
+  void copy_in(int port, Block to) const;
+  void store(int port);
+  void stream(Block to, Block from, Index item);
   void run(const Stage& stage);
   void run_flat(const Stage& stage, Index bytes);
   void cast(const Stage& stage) const;
@@ -64,6 +67,7 @@ class Cursor {
   const Backend* backend_ = nullptr;
   const Index* registers_ = nullptr;
   Buffer scratch_;
+  Lookahead lookahead_;
   std::vector<Port> ports_, parked_;
   std::vector<Place> places_;
   Index rows_ = 0, cols_ = 0, width_ = 0;

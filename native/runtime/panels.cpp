@@ -12,7 +12,7 @@ void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
     // Stale bytes in the padding could be subnormal, which is slow.
     if (pitch(count) > count * item_) std::memset(panel, 0, packed_bytes(depth, count));
     backend_.mover(item_).copy({panel, pitch(count), item_}, {b.data + first * b.col, b.row, b.col}, depth,
-                               count, false);
+                               count);
   }
 }
 
@@ -30,7 +30,7 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};
-      backend_.mover(item_).copy(compact, job.a, rows, block, false);
+      backend_.mover(item_).copy(compact, job.a, rows, block);
       job.a = compact;
     }
     for (Index first = 0; first < cols; first += width_) {

@@ -24,7 +24,13 @@ void Cursor::run_flat(const Stage& stage, Index bytes) {
   const Index whole = bytes & -backend_->strip_bytes();
   const Index rest = bytes - whole;
   Port* ports = ports_.data();
-  if (whole > 0) backend_->run(stage.code.data(), ports, 0, whole, kStripVectors);
+  const Index piece = lookahead_.is_active() && !stage.per_row ? 2048 : 0;
+  Index done = 0;
+  for (; piece > 0 && done < bytes; done += piece) {
+    lookahead_.advance(std::min(piece, bytes - done));
+    backend_->run(stage.code.data(), ports, done, std::min(done + piece, whole), kStripVectors);
+  }
+  if (done < whole) backend_->run(stage.code.data(), ports, done, whole, kStripVectors);
   if (rest == 0) return;
   const std::size_t reads = stage.reads.size();
   const auto in_scratch = [&](const std::byte* data) {
@@ -74,8 +80,7 @@ void Cursor::reduce(const Stage& stage, int reduction) const {
   }
   // Short rows fill no vector, so turn the tile and reduce its columns.
   std::byte* turned = scratch_.data() + tiling_->spare;
-  backend_->mover(in.col).copy({turned, rows_ * in.col, in.col}, {in.data, in.col, in.row}, width_, rows_,
-                               false);
+  backend_->mover(in.col).copy({turned, rows_ * in.col, in.col}, {in.data, in.col, in.row}, width_, rows_);
   reducer.fold(turned, width_, rows_);
   std::memcpy(out, turned, rows_ * in.col);
 }
@@ -96,7 +101,7 @@ void Cursor::spread(const Stage& stage) {
     ports_[port].data = values;
     return;
   }
-  backend_->mover(stage.item).copy(seen(port, stage.item), {values, stage.item, 0}, rows_, width_, false);
+  backend_->mover(stage.item).copy(seen(port, stage.item), {values, stage.item, 0}, rows_, width_);
 }
 
 void Cursor::gather(const Stage& stage) const {

@@ -8,6 +8,7 @@ namespace {
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
 constexpr double kUncachedFrom = 32 << 20;  // bytes read and written: more than a last-level cache keeps
+constexpr Index kTurnedTileBytes = 192 << 10;
 constexpr Index kMostFolded = 256;
 
 }  // namespace
@@ -37,7 +38,10 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, int available, boo
     shape_reduction(kept);
   }
   uncached = !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
-  size_tiles(choose_routes());
+  const bool buffered = choose_routes();
+  const auto is_softmax = [](const Stage& stage) { return stage.kind == StageKind::softmax; };
+  looks_ahead = buffered && !in_cache && nanoseconds > 100e3 && std::ranges::none_of(loop->stages, is_softmax);
+  size_tiles(buffered);
   count_tiles(kept);
   lay_out_scratch();
   return true;
@@ -184,8 +188,11 @@ void Tiling::size_tiles(bool buffered) {
   if (threads > 1 && order == Order::tiles && !uncached) capacity = std::min(capacity, 2 * kTileBytes >> shift);
   const bool may_cut =
       order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
+  if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
   if (transposing_) {
-    const Index fewest_rows = std::min(rows.extent, std::max<Index>(128 >> shift, 16));
+    // From memory, both sides need long runs, and the tile lives in the second-level cache.
+    if (uncached && may_cut) capacity = kTurnedTileBytes >> shift;
+    const Index fewest_rows = std::min(rows.extent, std::max<Index>((uncached && may_cut ? 512 : 128) >> shift, 16));
     if (may_cut && row_by_row)
       tile_cols = std::min(tile_cols, std::max(capacity / fewest_rows / strip, Index{1}) * strip);
     capacity = std::max(capacity, segments * tile_cols * fewest_rows);

@@ -33,6 +33,13 @@ class Tiling {
   // Returns false if there is nothing to do.
   bool plan(const Loop& loop, const Operands& operands, int threads, bool in_cache);
 
+  // Whether a store from a buffer has runs long enough to bypass the caches.
+  [[nodiscard]] bool streams(int port) const {
+    const Route& route = routes[port];
+    const Index bytes = segments * tile_cols * route.col;
+    return uncached && route.even && route.col == loop->ports[port].item && (bytes >= 4 * kCacheLine || route.row == bytes);
+  }
+
   const Loop* loop = nullptr;
   const Operands* operands = nullptr;
   Order order = Order::tiles;
@@ -44,6 +51,7 @@ class Tiling {
   Index tile_rows = 0, tile_cols = 0, segments = 1;
   bool row_by_row = false;  // otherwise stages see a tile as one run of elements
   bool uncached = false;
+  bool looks_ahead = false;
 
   Axes outer;                        // counts tiles, or else whole reductions
   int row_axis = -1, col_axis = -1;  // which of them step over rows and columns
