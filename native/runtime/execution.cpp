@@ -39,7 +39,6 @@ void Execution::run(const Program& program) {
   bases[externals] = arena.reserve(registers[program.arena_bytes]);
   bases[externals + 1] = reinterpret_cast<std::byte*>(registers.data());
   next_poll_ = {};
-  has_one_step_ = program.steps.size() == 1;
   Worker& worker = *workers_[0];
   worker.registers = registers.data();
   worker.bases = bases.data();

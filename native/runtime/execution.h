@@ -69,7 +69,6 @@ class alignas(128) Worker {
 
  private:
   friend class Execution;
-  static constexpr double kShortestTask = 400;
   static constexpr double kLongestTask = 100e3;
   static constexpr double kLongJob = 40e3;
 
@@ -110,7 +109,6 @@ class Execution {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::chrono::steady_clock::time_point next_poll_;
   const Step* step_ = nullptr;
-  bool has_one_step_ = false;
   Notice notice_{};
 };
 
@@ -129,14 +127,14 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
   const int wanted = threads_for(nanoseconds, threads);
   if (count == 0) return;
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
-  // A power of two, so that it is the same for a call of a similar size.
-  const double each = nanoseconds < kLongJob ? kShortestTask : std::min(nanoseconds / (16 * wanted), kLongestTask);
-  const double units = std::max(each / nanoseconds, 1e-6) * static_cast<double>(count);
-  const auto grain = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(units) | 1));
-  const auto drain = [&, grain, count](Worker& worker, Tasks& tasks, bool polls) {
+  const bool is_long = nanoseconds >= kLongJob;
+  const auto each_thread = is_long ? static_cast<Index>(std::clamp(nanoseconds / kLongestTask / wanted, 16.0, 1e6)) : 1;
+  const Index parts = std::min(count, each_thread * wanted);
+  const auto drain = [&, parts, count](Worker& worker, Tasks& tasks, bool polls) {
+    const auto start = [&](Index part) { return count / parts * part + (count % parts * part + parts - 1) / parts; };
     for (Index task = 0; tasks.next(task);) {
       if (polls) worker.execution.poll();
-      body(worker, task * grain, std::min(count, (task + 1) * grain));
+      body(worker, start(task), start(task + 1));
     }
   };
   if (tasks_ != nullptr) return drain(*this, *tasks_, false);
@@ -149,14 +147,8 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
                     },
                     &any_thread};
   execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), threads};
-  // Callers' arrays start at the same place whatever their size, so alternate tasks keep each part
-  // with one core. Between steps, it matters more that all of them cut their rows alike.
-  run_job({reruns ? Routine{Execution::help, &execution.notice_} : own,
-           {registers, bases},
-           static_cast<std::int32_t>(ceil_div(count, grain)),
-           execution.has_one_step_ && nanoseconds < kLongJob,
-           nanoseconds >= kLongJob},
-          own, wanted);
+  const Routine helper = reruns ? Routine{Execution::help, &execution.notice_} : own;
+  run_job({helper, {registers, bases}, static_cast<std::int32_t>(parts), is_long}, own, wanted);
 }
 
 }  // namespace xrt

@@ -84,8 +84,8 @@ class Pool {
       for (; seats_left_ > 0 && !pool_.failed_.load(std::memory_order_relaxed); --seats_left_) {
         const Index k = job_.is_long ? pool_.seats_[seat_].taken.fetch_add(1, std::memory_order_relaxed) : done_++;
         const auto start = [&](int seat) { return (Index{job_.count} * seat + threads_ - 1) / threads_; };
-        task = job_.interleaved ? k * threads_ + seat_ : start(seat_) + k;
-        if (task < (job_.interleaved ? job_.count : start(seat_ + 1))) return true;
+        task = start(seat_) + k;
+        if (task < start(seat_ + 1)) return true;
         seat_ = seat_ + 1 == threads_ ? 0 : seat_ + 1;
       }
       return false;

@@ -27,7 +27,6 @@ struct Job {
   Routine helper;
   const void* wanted_soon[2];
   std::int32_t count;
-  bool interleaved;  // a thread's share is every n-th task, not a run of them
   bool is_long;      // worth waking a worker for, and worth moving tasks to a thread that is done
 };
 

@@ -185,7 +185,7 @@ void Tiling::size_tiles(bool buffered) {
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
-  if (threads > 1 && order == Order::tiles && !uncached) capacity = std::min(capacity, 2 * kTileBytes >> shift);
+  if (threads > 1 && order == Order::tiles && !uncached) capacity = std::min(capacity, (nanoseconds < 100e3 ? kTileBytes : 8 * kTileBytes) >> shift);
   const bool may_cut =
       order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
   if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
@@ -226,6 +226,8 @@ void Tiling::count_tiles(const Axes& kept) {
   // Innermost goes the axis along which some operand stays closest, while its lines are still cached.
   outer.sort_descending([&](const Axis& axis) {
     Index nearest = std::numeric_limits<Index>::max();
+    // Threads that took columns of a transposition would write to each other's lines.
+    if (transposing_ && axis.strides == col_strides) return Index{0};
     for (int k = 0; k < count; ++k) {
       const bool fills_tile = cols.strides[k] != 0 && (rows.strides[k] != 0 || rows.extent == 1);
       if (axis.strides[k] != 0 && fills_tile) nearest = std::min(nearest, std::abs(axis.strides[k]));

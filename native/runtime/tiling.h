@@ -79,7 +79,7 @@ class Tiling {
 };
 
 // Below this, waking another thread costs more than it saves.
-inline constexpr double kNanosecondsPerThread = 1500;
+inline constexpr double kNanosecondsPerThread = 2500;
 
 inline int threads_for(double nanoseconds, int available) {
   return static_cast<int>(
