@@ -1,4 +1,4 @@
-// The four ways to reduce.
+// The ways to reduce.
 #pragma once
 
 #include <limits>
@@ -13,7 +13,7 @@ struct Combiner {
   using Limits = std::numeric_limits<T>;
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kIdentity = kHow == Combine::sum    ? T{0}
+  static constexpr T kIdentity = kHow > Combine::min ? Limits::quiet_NaN() : kHow == Combine::sum    ? T{0}
                                  : kHow == Combine::prod ? T{1}
                                  : kHow == Combine::max  ? kLowest
                                                          : kHighest;
@@ -26,7 +26,8 @@ struct Combiner {
     } else if constexpr (std::is_integral_v<T>) {
       return kHow == Combine::max ? xsimd::max(a, b) : xsimd::min(a, b);
     } else {
-      return math::where(a == a, kHow == Combine::max ? math::at_least(b, a) : math::at_most(b, a), a);
+      const Vec<T> further = kHow == Combine::max || kHow == Combine::fmax ? math::at_least(b, a) : math::at_most(b, a);
+      return math::where(kHow > Combine::min ? b == b : a == a, further, a);
     }
   }
 };

@@ -24,7 +24,7 @@ struct Mover {
 inline constexpr Index kReduceLanes = 32;
 inline constexpr Index kReduceChunk = 16 * kReduceLanes;
 
-enum class Combine : std::uint8_t { sum, prod, max, min };
+enum class Combine : std::uint8_t { sum, prod, max, min, fmax, fmin };
 
 struct Reducer {
   // Reduces each of `rows` whole rows.
@@ -54,12 +54,19 @@ struct SoftmaxRows {
   bool nan_as_zero = false;
 };
 
-// c (+)= a @ b, for up to `panel` columns. All have adjacent columns; the rows of b and c are
+enum class Start : std::uint8_t {
+  zero,    // c = sum
+  add,     // c += sum
+  resume,  // the sum goes on from c
+};
+
+// a @ b into c, for up to `panel` columns. All have adjacent columns; the rows of b and c are
 // whole vectors.
 struct PanelProduct {
   Block c, a, b;
   Index rows, depth, cols;
-  bool accumulate;
+  Start start;
+  bool a_is_cold;
   const std::byte* upcoming;  // worth fetching meanwhile
   Index upcoming_bytes;
 };
@@ -74,7 +81,7 @@ struct Kernels {
   int vector_bytes;
   int panel_bytes, product_rows;  // the tile of a matrix product that fits the registers
   Mover movers[4];                // by log2 of the item size
-  Reducer reducers[4][kDTypes];
+  Reducer reducers[6][kDTypes];
   AxisKernel along_axis[4][kDTypes];
   FloatKernels floats[2];
   // Runs machine code on the strips in [begin, end) bytes; each has `vectors` vectors that matter.

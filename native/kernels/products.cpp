@@ -18,9 +18,10 @@ template <class T, int Rows, int Vectors>
                                           Index ahead) {
   Vec<T> totals[Rows][Vectors];
   const T* a[Rows];
+  const bool resume = job.start == Start::resume;
   unroll<Rows>([&](Index r) {
     a[r] = row_of<T>(job.a, first + r);
-    unroll<Vectors>([&](Index v) { totals[r][v] = Vec<T>(0); });
+    unroll<Vectors>([&](Index v) { totals[r][v] = resume ? read<Vec<T>>(row_of<T>(job.c, first + r) + v * kLanes<T>) : Vec<T>(0); });
   });
   const std::byte* b = job.b.data;
   const Index pitch = job.b.row;
@@ -35,7 +36,7 @@ template <class T, int Rows, int Vectors>
     });
   }
   const Block c = job.c;
-  const bool accumulate = job.accumulate;
+  const bool accumulate = job.start == Start::add;
   unroll<Rows>([&](Index r) {
     unroll<Vectors>([&](Index v) {
       T* out = row_of<T>(c, first + r) + v * kLanes<T>;
@@ -61,6 +62,9 @@ void multiply(const PanelProduct& job) {
                        : tiles == 3 ? (left + 2) / 3
                        : tiles == 2 ? (left + 1) / 2
                                     : left;
+    for (Index r = first + rows; job.a_is_cold && r < lesser(first + rows + kTileRows, job.rows); ++r) {
+      for (Index k = 0; k < job.depth; k += 64 / sizeof(T)) __builtin_prefetch(row_of<T>(job.a, r) + k, 0, 2);
+    }
     unroll<kTileRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
       if (rows == kTileRows - Fewer) tile<T, kTileRows - Fewer, Vectors>(job, first, upcoming, ahead);
     });

@@ -90,12 +90,47 @@ struct Reduction {
     accumulate(reinterpret_cast<T*>(into), false, from, count, 1, 0);
   }
 
+  // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack would.
+  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, const T* in, Index chunks) {
+    for (; chunks >= 4; chunks -= 4, done += 4, in += 4 * kReduceChunk) {
+      Lanes total;
+      unroll<kVectors>([&](Index v) {
+        const Vec<T> identity(kIdentity);
+        Vec<T> sums[4] = {identity, identity, identity, identity};
+        for (Index at = v * kLanes<T>; at < kReduceChunk; at += kStep) {
+          unroll<4>([&](Index c) { sums[c] = combine(sums[c], read<Vec<T>>(in + c * kReduceChunk + at)); });
+        }
+        total.part[v] = combine(combine(sums[0], sums[1]), combine(sums[2], sums[3]));
+      });
+      if constexpr (kStep > kReduceLanes) {
+        const auto lanes = std::bit_cast<Pack<T>>(total.part[0]);
+        total.part[0] = combine(total.part[0], std::bit_cast<Vec<T>>(shuffle(lanes, lanes, [](int i) { return i ^ kReduceLanes; })));
+      }
+      T* top = stack + std::popcount(done) * kReduceLanes;
+      __builtin_memcpy(top, &total, kReduceLanes * sizeof(T));
+      for (std::uint64_t carry = done / 4; carry % 2 == 1; carry /= 2, top -= kReduceLanes) {
+        unroll<kVectors>([&](Index v) {
+          T* below = top - kReduceLanes + v * kLanes<T>;
+          const auto part = [&](const T* from) { return load_first(from, kReduceLanes, Vec<T>(kIdentity)); };
+          store_first(below, kReduceLanes, combine(part(below), part(below + kReduceLanes)));
+        });
+      }
+    }
+  }
+
   static void feed(std::byte* stack, Index position, const std::byte* in, Index pitch, Index rows,
                    Index cols) {
     const Index entry = kReduceLanes * cols;
     const Index end = position + rows;
     while (position < end) {
       auto done = static_cast<std::uint64_t>(position) / kReduceChunk;
+      if (cols == 1 && pitch == sizeof(T) && position % (4 * kReduceChunk) == 0 && end - position >= 4 * kReduceChunk) {
+        const Index count = (end - position) & -(4 * kReduceChunk);
+        feed_chunks(reinterpret_cast<T*>(stack), done, reinterpret_cast<const T*>(in), count / kReduceChunk);
+        position += count;
+        in += count * pitch;
+        continue;
+      }
       const Index within = position & (kReduceChunk - 1);
       const Index lane = position & (kReduceLanes - 1);
       const Index room = lesser(end - position, kReduceChunk - within);
@@ -146,6 +181,10 @@ void add_reducers(Kernels& kernels) {
     add<Combine::prod, T>(kernels);
     add<Combine::max, T>(kernels);
     add<Combine::min, T>(kernels);
+  });
+  for_each_type(Floats{}, [&]<class T>() {
+    add<Combine::fmax, T>(kernels);
+    add<Combine::fmin, T>(kernels);
   });
 }
 

@@ -1,5 +1,6 @@
 // The accumulator machine's own instructions, and the table of everything in this instruction set.
 #include "kernels/machine.h"
+#include "kernels/math/primitives.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
@@ -18,9 +19,10 @@ void load(XRT_HANDLER_PARAMETERS) {
 #undef XRT_APPLY
   }
   const auto* data = address<float>(port, offset);
-#define XRT_APPLY(k) vector_at(data, k)
-  XRT_NEXT(XRT_APPLY);
+#define XRT_APPLY(k) r##k = math::finished(vector_at(data, k))
+  XRT_EACH_VECTOR(XRT_APPLY);
 #undef XRT_APPLY
+  XRT_NEXT(XRT_KEEP);
 }
 
 void store(XRT_HANDLER_PARAMETERS) {
@@ -31,7 +33,7 @@ void store(XRT_HANDLER_PARAMETERS) {
     XRT_EACH_VECTOR(XRT_APPLY);
 #undef XRT_APPLY
   } else {
-#define XRT_APPLY(k) Vec<float>(r##k).store_unaligned(data + (k) * kLanes<float>)
+#define XRT_APPLY(k) math::finished(Vec<float>(r##k)).store_unaligned(data + (k) * kLanes<float>)
     XRT_EACH_VECTOR(XRT_APPLY);
 #undef XRT_APPLY
   }

@@ -31,7 +31,7 @@ void Cursor::open(const Tiling& tiling, const Index* registers) {
 
 Port* Cursor::open_plain(const Loop& loop, Index count) {
   const Index strip = loop.backend->strip_bytes();
-  const Index room = loop.stages.size() == 1 ? strip : ((count * loop.widest + strip) & -strip) + kCacheLine;
+  const Index room = ((count * loop.widest + strip) & -strip) + kCacheLine;
   const auto ports = static_cast<int>(loop.ports.size());
   make_room(loop, room * ports);
   for (int k = 0; k < ports; ++k) {

@@ -10,7 +10,7 @@ class Cursor {
  public:
   void open(const Tiling& tiling, const Index* registers);
 
-  // For a loop of runs and casts on one dense tile. The caller fills in the ports that are in memory.
+  // For a loop of runs and casts on one dense tile. The caller points or fills the ports that are in memory.
   Port* open_plain(const Loop& loop, Index count);
   void run_plain(const Loop& loop, Index count);
 

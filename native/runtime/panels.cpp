@@ -16,26 +16,56 @@ void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
   }
 }
 
+// With few rows the time goes to reading b, which is quickest along its rows. Sums resume from band
+// to band, so their bits are those of a single pass.
+void Panels::multiply_in_bands(const PanelProduct& whole, Block b, Index cols, Buffer& spare) const {
+  constexpr Index kBand = 12;
+  const Index bytes = cols * item_;
+  const Block sums = whole.start == Start::add ? Block{spare.reserve(whole.rows * bytes), bytes, item_} : whole.c;
+  PanelProduct job = whole;
+  job.cols = width_;
+  for (Index k = 0; k < whole.depth; k += kBand) {
+    job.a.data = whole.a.data + k * item_;
+    job.depth = std::min(kBand, whole.depth - k);
+    job.start = k == 0 ? Start::zero : Start::resume;
+    for (Index at = 0; at < bytes; at += backend_.panel_bytes) {
+      job.b = {b.data + k * b.row + at, b.row, item_};
+      job.c = {sums.data + at, sums.row, item_};
+      backend_.for_floats(item_).multiply(job);
+    }
+  }
+  const Reducer& sum = backend_.reducers[static_cast<int>(Combine::sum)][static_cast<int>(item_ == 4 ? DType::f32 : DType::f64)];
+  for (Index r = 0; whole.start == Start::add && r < whole.rows; ++r) {
+    sum.merge(whole.c.data + r * whole.c.row, sums.data + r * bytes, cols);
+  }
+}
+
 void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth, Index cols, Buffer& left,
                       Buffer& right) const {
   if (depth == 0) {
     for (Index r = 0; r < rows; ++r) std::memset(c.data + r * c.row, 0, cols * item_);
   }
   // Rows that lie a large power of two apart would evict each other between one panel and the next.
-  const bool pack_left = a.col != item_ || (a.row % 2048 == 0 && rows > 32 && cols > 2 * width_);
+  const bool pack_left = a.col != item_ || (a.row % 8192 == 0 && rows > 32 && cols > 2 * width_);
   const bool few_rows = rows <= Index{3} * backend_.product_rows;
   for (Index k = 0; k < depth; k += kDepthBlock) {
     const Index block = std::min(kDepthBlock, depth - k);
-    PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {}, rows, block, 0, k > 0, nullptr, 0};
+    PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {}, rows, block, 0, k > 0 ? Start::add : Start::zero, false, nullptr, 0};
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};
       backend_.mover(item_).copy(compact, job.a, rows, block);
       job.a = compact;
     }
-    for (Index first = 0; first < cols; first += width_) {
+    Index first = 0;
+    if (b.packed_depth < 0 && few_rows && b.block.col == item_ && cols >= 4 * width_) {
+      first = cols / width_ * width_;
+      multiply_in_bands(job, {b.block.data + k * b.block.row, b.block.row, item_}, first, right);
+    }
+    for (; first < cols; first += width_) {
       job.cols = std::min(width_, cols - first);
       job.c.data = c.data + first * item_;
+      job.a_is_cold = first == 0 && !pack_left && depth >= 64;
       if (b.packed_depth >= 0) {
         const auto start = [&](Index col, Index row) {
           return b.block.data + col * item_ * b.packed_depth +

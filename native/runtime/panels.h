@@ -39,6 +39,8 @@ class Panels {
                 Buffer& right) const;
 
  private:
+  void multiply_in_bands(const PanelProduct& whole, Block b, Index cols, Buffer& spare) const;
+
   const Backend& backend_;
   Index item_, width_;
 };

@@ -42,7 +42,7 @@ void ProductStep::run(Worker& self) const {
   const int threads = threads_for(each * static_cast<double>(count), self.threads);
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
-  Index block_cols = part_size(n.extent, kBlockBytes / item, panels.width());
+  Index block_cols = part_size(n.extent, (m.extent <= tile_rows ? 8 : 1) * kBlockBytes / item, panels.width());
   // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
   const bool b_stays_cached = n.extent * depth.extent * item <= kCachedBytes;
   const bool rows_outermost = m.extent >= threads * (b_stays_cached ? 2 : kRowsThatHideReads) || n.extent <= panels.width();

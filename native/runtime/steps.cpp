@@ -67,7 +67,7 @@ T updated(Update update, T old, T value) {
 
 }  // namespace
 
-// A short call on adjacent elements needs no tiling, which would take longer than its arithmetic.
+// A short call on evenly spaced elements needs no tiling, which would take longer than its arithmetic.
 bool FusedStep::run_if_plain(Worker& self) const {
   Index count = 1;
   for (const Reg dim : shape) count *= self.registers[dim];
@@ -75,12 +75,18 @@ bool FusedStep::run_if_plain(Worker& self) const {
   Port* ports = self.cursor.open_plain(loop_, count);
   for (std::size_t k = 0; k < accesses.size(); ++k) {
     const PortSpec& spec = loop_.ports[k];
-    const bool splat = spec.may_splat && (shape.empty() || self.registers[accesses[k].strides.back()] == 0);
-    Index expected = splat ? 0 : spec.item;
+    const Index step = shape.empty() ? spec.item : self.registers[accesses[k].strides.back()];
+    Index expected = step;
     for (std::size_t axis = shape.size(); axis-- > 0; expected *= self.registers[shape[axis]]) {
       if (self.registers[accesses[k].strides[axis]] != expected) return false;
     }
-    ports[k] = {self.address(accesses[k]), splat ? kScalar : kStream};
+    if (step == spec.item || (step == 0 && spec.may_splat)) {
+      ports[k] = {self.address(accesses[k]), step == 0 ? kScalar : kStream};
+    } else if (spec.role == Role::load) {
+      loop_.backend->mover(spec.item).copy({ports[k].data, 0, spec.item}, {self.address(accesses[k]), 0, step}, 1, count);
+    } else {
+      return false;
+    }
   }
   self.cursor.run_plain(loop_, count);
   return true;
@@ -105,7 +111,7 @@ void FusedStep::run(Worker& self) const {
         static_cast<Index>(std::clamp(tiling.nanoseconds / 5e6, 4.0 * (tiling.threads - 1), 4096.0));
     const auto chunks =
         static_cast<std::uint64_t>(tiling.length / kReduceChunk * units / std::max<Index>(wanted, 1));
-    const Index part_length = kReduceChunk * static_cast<Index>(std::bit_floor(chunks | 1));
+    const Index part_length = kReduceChunk * static_cast<Index>(std::bit_floor(chunks | (tiling.order == Order::long_rows ? 4 : 1)));
     if (units < wanted && part_length < tiling.length) return reduce_in_parts(self, tiling, part_length);
   }
   Cursor& cursor = self.cursor;

@@ -13,6 +13,7 @@ from xruntime.graph.value import Constant
 from xruntime.primitives.maps import PREDICATES
 
 SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
+_ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
 
 
 @dataclass(eq=False, slots=True)
@@ -73,9 +74,12 @@ class Lanes:
     def _plain(self, term: Term) -> Operation:
         """As it would be in memory."""
         operation = self._done[term]
-        if operation.is_mask:
-            return self._converted.setdefault((operation, -1), self._as_number(term, UINT8))
-        return operation
+        if not operation.is_mask:
+            return operation
+        if (operation, -1) not in self._converted:
+            wide = SIGNED[operation.dtype.itemsize]
+            self._converted[operation, -1] = self._resized(self._as_number(term, wide), 1)
+        return self._converted[operation, -1]
 
     def _lower(self, term: Term) -> Operation:
         dtype = UINT8 if term.dtype is BOOL else term.dtype
@@ -107,6 +111,9 @@ class Lanes:
                 return self._done[first]
             return self._stage("cast", dtype, per_row, self._done[first], first.dtype, per_row)
         args = [self._done[arg] for arg in term.args]
+        if first.dtype is BOOL and functor in _ON_BYTES and not any(arg.is_mask for arg in args):
+            either = self._run(_ON_BYTES[functor], UINT8, per_row, *args)
+            return self._run("minimum", UINT8, per_row, either, self._constant(np.uint8(1)))
         if first.dtype is BOOL:
             width = min([arg.dtype.itemsize for arg in args if arg.is_mask], default=1)
             masks = [self._mask(arg, width) for arg in term.args]

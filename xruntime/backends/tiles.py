@@ -18,7 +18,7 @@ from xruntime.graph.sizes import key
 LOAD, STORE, RAW, SLOT, SPREAD, TEMPORARY, CONSTANT = range(7)
 ACCUMULATE, REVERSED, MEMORY = range(3)
 STAGES = ("run", "cast", "reduce", "softmax", "spread", "gather", "iota")
-COMBINES = ("sum", "prod", "max", "min")
+COMBINES = ("sum", "prod", "max", "min", "fmax", "fmin")
 NATIVE_DTYPE = {dtype: index for index, dtype in enumerate(DTYPES[1:])}
 UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
 

@@ -115,8 +115,8 @@ class Placement:
         else:
             storage = Storage("arena", value.nbytes, value=value)
         order = list(range(value.ndim))
-        if isinstance(value, Attention) and value.ndim > 3:
-            order.insert(1, order.pop(-2))  # tokens before heads, as the next product wants them
+        if isinstance(value, Attention) and value.ndim > 2:
+            order.insert(int(value.ndim > 3), order.pop(-2))  # tokens before heads, as the next product wants them
         shape = tuple([value.shape[axis] for axis in order])
         layout = Layout(storage, shape, dense_strides(shape, value.itemsize))
         return layout.along([order.index(axis) for axis in range(value.ndim)])

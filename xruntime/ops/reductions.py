@@ -20,7 +20,7 @@ from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.reductions import AlongAxis, Reduce, refuse
 from xruntime.primitives.views import stretch, with_shape
 
-_PAIRWISE = {"sum": ufuncs.add, "prod": ufuncs.multiply, "max": ufuncs.maximum, "min": ufuncs.minimum}
+_PAIRWISE = {"sum": ufuncs.add, "prod": ufuncs.multiply, "fmax": ufuncs.fmax, "fmin": ufuncs.fmin, "max": ufuncs.maximum, "min": ufuncs.minimum}
 
 
 def reduce_over(combine: str, x: Value, axes: Sequence[int]) -> Value:
@@ -89,17 +89,13 @@ def _accumulation(name: str, combine: str, instead_of_nan: int | None = None) ->
     return define(name, rule)
 
 
-def _extreme(name: str, combine: str, *aliases: str, instead_of_nan: float | None = None) -> Op:
+def _extreme(name: str, combine: str, *aliases: str, skips_nan: bool = False) -> Op:
     def rule(
         a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Value:
         x = as_value(a)
-        if instead_of_nan is None or x.dtype.kind != "f":
-            return _reduction(combine, x, axis, keepdims, initial, where)
-        result = _reduction(combine, nan_as(instead_of_nan, x), axis, keepdims, initial, where)
-        return (
-            result if initial is not None else numeric.where(all(ufuncs.isnan(x), axis, None, keepdims), np.nan, result)
-        )
+        how = f"f{combine}" if skips_nan and x.dtype.kind == "f" else combine
+        return _reduction(how, x, axis, keepdims, initial, where)
 
     return define(name, rule, *aliases)
 
@@ -133,8 +129,8 @@ nansum = _accumulation("nansum", "sum", 0)
 nanprod = _accumulation("nanprod", "prod", 1)
 max = amax = _extreme("max", "max", "amax")
 min = amin = _extreme("min", "min", "amin")
-nanmax = _extreme("nanmax", "max", instead_of_nan=-np.inf)
-nanmin = _extreme("nanmin", "min", instead_of_nan=np.inf)
+nanmax = _extreme("nanmax", "max", skips_nan=True)
+nanmin = _extreme("nanmin", "min", skips_nan=True)
 any = _truth("any", "sum")
 all = _truth("all", "prod")
 argmax = _position_of("argmax", "argmax")

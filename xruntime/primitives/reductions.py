@@ -20,7 +20,10 @@ def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
 
 
 class Reduce(Value):
-    """ "sum", "prod", "max" or "min" over sorted axes, which stay as 1. Of nothing, it is the identity."""
+    """By sum, prod, max, min, or for floats fmax or fmin, over sorted axes, which stay as 1.
+
+    Of nothing, it is the identity.
+    """
 
     __slots__ = ("axes", "combine")
 
@@ -40,6 +43,8 @@ class Reduce(Value):
             length = value_of(product(x.shape[axis] for axis in self.axes))
             rows = np.ascontiguousarray(moved).reshape(*kept, length)
             return getattr(np, self.combine)(rows, axis=-1, dtype=x.dtype)
+        if self.combine in ("fmax", "fmin"):
+            return getattr(np, self.combine).reduce(x, self.axes, keepdims=True, initial=np.nan)
         if x.dtype == BOOL:
             return (np.any if self.combine == "max" else np.all)(x.view(UINT8) != 0, self.axes, keepdims=True)
         low, high = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
