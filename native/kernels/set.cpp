@@ -33,7 +33,7 @@ void store(XRT_HANDLER_PARAMETERS) {
     XRT_EACH_VECTOR(XRT_APPLY);
 #undef XRT_APPLY
   } else {
-#define XRT_APPLY(k) math::finished(Vec<float>(r##k)).store_unaligned(data + (k) * kLanes<float>)
+#define XRT_APPLY(k) Vec<float>(r##k).store_unaligned(data + (k) * kLanes<float>)
     XRT_EACH_VECTOR(XRT_APPLY);
 #undef XRT_APPLY
   }

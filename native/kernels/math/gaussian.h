@@ -42,7 +42,8 @@ XRT_INLINE Vec<T> gelu(Vec<T> x) {
   const Mask<T> near = a < by_precision<T>(5.5, 8.3);
   const Vec<T> root = polynomial(a, kNormalTail<T>);
   const Vec<T> square = root * root;
-  const Vec<T> ramp = at_least(x, T(-0.0));
+  // A product, so that -inf gives NaN as it does in x * (1 + erf) / 2.
+  const Vec<T> ramp = x * where(x < T(0), Vec<T>(T(0)), Vec<T>(T(1)));
   return where(near, neg_mul_add(square * square, a, ramp), ramp);
 }
 
