@@ -13,7 +13,8 @@ struct Combiner {
   using Limits = std::numeric_limits<T>;
   static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kIdentity = kHow > Combine::min ? Limits::quiet_NaN() : kHow == Combine::sum    ? T{0}
+  static constexpr T kIdentity = kHow > Combine::min     ? Limits::quiet_NaN()
+                                 : kHow == Combine::sum  ? T{0}
                                  : kHow == Combine::prod ? T{1}
                                  : kHow == Combine::max  ? kLowest
                                                          : kHighest;
@@ -26,7 +27,8 @@ struct Combiner {
     } else if constexpr (std::is_integral_v<T>) {
       return kHow == Combine::max ? xsimd::max(a, b) : xsimd::min(a, b);
     } else {
-      const Vec<T> further = kHow == Combine::max || kHow == Combine::fmax ? math::at_least(b, a) : math::at_most(b, a);
+      const Vec<T> further =
+          kHow == Combine::max || kHow == Combine::fmax ? math::at_least(b, a) : math::at_most(b, a);
       return math::where(kHow > Combine::min ? b == b : a == a, further, a);
     }
   }

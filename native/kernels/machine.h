@@ -109,7 +109,8 @@ template <class T, class F>
   Vec<T> splats[2];
   Reader<T> a(ports[code->a], offset, splats[0]);
   if constexpr (Unary<F, T>) {
-    for (Index k = 0; k < vectors; ++k) Vec<float>(untyped(F{}(a.next()))).store_unaligned(out + k * kLanes<float>);
+    for (Index k = 0; k < vectors; ++k)
+      Vec<float>(untyped(F{}(a.next()))).store_unaligned(out + k * kLanes<float>);
   } else {
     Reader<T> b(ports[code->b], offset, splats[1]);
     for (Index k = 0; k < vectors; ++k) {
@@ -145,7 +146,8 @@ void light(Registry& registry, const char* name, F /*functor*/) {
 // An op too long to unroll: it loops over the strip, in the first-level cache.
 template <class List, class F>
 void heavy(Registry& registry, const char* name, F /*functor*/) {
-  for_each_type(List{}, [&]<class T>() { add_handler<T>(registry, name, Form::memory, through_memory<T, F>); });
+  for_each_type(List{},
+                [&]<class T>() { add_handler<T>(registry, name, Form::memory, through_memory<T, F>); });
 }
 
 // One for each source file of functors.

@@ -38,7 +38,8 @@ void stream(std::byte* to, const std::byte* from, Index bytes) {
   const Index tail = head + (bytes - head) / kLine * kLine;
   if (head > 0) copy_rows<std::uint8_t>({to, 0, 1}, {const_cast<std::byte*>(from), 0, 1}, 1, head);
   for (Index at = head; at < tail; at += kVectorBytes) store_uncached(to + at, read<Vec<float>>(from + at));
-  if (tail < bytes) copy_rows<std::uint8_t>({to + tail, 0, 1}, {const_cast<std::byte*>(from) + tail, 0, 1}, 1, bytes - tail);
+  if (tail < bytes)
+    copy_rows<std::uint8_t>({to + tail, 0, 1}, {const_cast<std::byte*>(from) + tail, 0, 1}, 1, bytes - tail);
 }
 
 template <class T>

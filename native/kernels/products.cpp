@@ -21,7 +21,9 @@ template <class T, int Rows, int Vectors>
   const bool resume = job.start == Start::resume;
   unroll<Rows>([&](Index r) {
     a[r] = row_of<T>(job.a, first + r);
-    unroll<Vectors>([&](Index v) { totals[r][v] = resume ? read<Vec<T>>(row_of<T>(job.c, first + r) + v * kLanes<T>) : Vec<T>(0); });
+    unroll<Vectors>([&](Index v) {
+      totals[r][v] = resume ? read<Vec<T>>(row_of<T>(job.c, first + r) + v * kLanes<T>) : Vec<T>(0);
+    });
   });
   const std::byte* b = job.b.data;
   const Index pitch = job.b.row;

@@ -90,8 +90,10 @@ struct Reduction {
     accumulate(reinterpret_cast<T*>(into), false, from, count, 1, 0);
   }
 
-  // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack would.
-  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, const T* in, Index chunks) {
+  // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack
+  // would.
+  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, const T* in,
+                                                          Index chunks) {
     for (; chunks >= 4; chunks -= 4, done += 4, in += 4 * kReduceChunk) {
       Lanes total;
       unroll<kVectors>([&](Index v) {
@@ -104,7 +106,9 @@ struct Reduction {
       });
       if constexpr (kStep > kReduceLanes) {
         const auto lanes = std::bit_cast<Pack<T>>(total.part[0]);
-        total.part[0] = combine(total.part[0], std::bit_cast<Vec<T>>(shuffle(lanes, lanes, [](int i) { return i ^ kReduceLanes; })));
+        total.part[0] =
+            combine(total.part[0],
+                    std::bit_cast<Vec<T>>(shuffle(lanes, lanes, [](int i) { return i ^ kReduceLanes; })));
       }
       T* top = stack + std::popcount(done) * kReduceLanes;
       __builtin_memcpy(top, &total, kReduceLanes * sizeof(T));
@@ -124,7 +128,8 @@ struct Reduction {
     const Index end = position + rows;
     while (position < end) {
       auto done = static_cast<std::uint64_t>(position) / kReduceChunk;
-      if (cols == 1 && pitch == sizeof(T) && position % (4 * kReduceChunk) == 0 && end - position >= 4 * kReduceChunk) {
+      if (cols == 1 && pitch == sizeof(T) && position % (4 * kReduceChunk) == 0 &&
+          end - position >= 4 * kReduceChunk) {
         const Index count = (end - position) & -(4 * kReduceChunk);
         feed_chunks(reinterpret_cast<T*>(stack), done, reinterpret_cast<const T*>(in), count / kReduceChunk);
         position += count;

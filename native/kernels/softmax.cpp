@@ -32,7 +32,8 @@ XRT_INLINE Mask<T> first_lanes(Index count) {
   return std::bit_cast<Vec<T>>(places) < static_cast<T>(count);
 }
 
-// Copies a row's scores to whole vectors, and returns the largest. A NaN may be missed: it reaches the sum anyway.
+// Copies a row's scores to whole vectors, and returns the largest. A NaN may be missed: it reaches the sum
+// anyway.
 template <class T>
 XRT_INLINE T gather_scores(T* scores, const SoftmaxRows& job, Index row) {
   const T* in = row_of<T>(job.in, row);
@@ -41,7 +42,8 @@ XRT_INLINE T gather_scores(T* scores, const SoftmaxRows& job, Index row) {
   const auto each_score = [&](auto score_at) {
     each_vector<T>(0, job.length, [&](Index at, auto count) {
       Vec<T> score = score_at(at, count);
-      if constexpr (!std::is_class_v<decltype(count)>) score = xsimd::select(first_lanes<T>(count), score, Vec<T>(kMinusInfinity<T>));
+      if constexpr (!std::is_class_v<decltype(count)>)
+        score = xsimd::select(first_lanes<T>(count), score, Vec<T>(kMinusInfinity<T>));
       write(scores + at, score);
       score = xsimd::max(even, score);
       even = odd;
@@ -52,12 +54,14 @@ XRT_INLINE T gather_scores(T* scores, const SoftmaxRows& job, Index row) {
   if (job.bias.data == nullptr) {
     each_score(plain);
   } else {
-    each_score([&](Index at, auto count) { return plain(at, count) + get(row_of<T>(job.bias, row) + at, count); });
+    each_score(
+        [&](Index at, auto count) { return plain(at, count) + get(row_of<T>(job.bias, row) + at, count); });
   }
   return fold_lanes(xsimd::max(even, odd), [](auto a, auto b) { return xsimd::max(a, b); });
 }
 
-// Writes exp(score - top), and returns its sum. Blocks are added with compensation, so long rows do not drift.
+// Writes exp(score - top), and returns its sum. Blocks are added with compensation, so long rows do not
+// drift.
 template <class T>
 XRT_INLINE T exponentiate(T* scores, Index length, T top, const std::byte* upcoming) {
   constexpr Index kBlock = 16 * kLanes<T>;
@@ -89,7 +93,8 @@ template <class T>
     T values[kSoftmaxRows];
     for (Index r = 0; r < rows; ++r) values[r] = gather_scores(scores + r * padded, job, first + r);
     for (Index r = 0; r < rows; ++r) {
-      const std::byte* upcoming = job.upcoming.data == nullptr ? job.scratch : row_of<std::byte>(job.upcoming, first + r);
+      const std::byte* upcoming =
+          job.upcoming.data == nullptr ? job.scratch : row_of<std::byte>(job.upcoming, first + r);
       values[r] = 1 / exponentiate(scores + r * padded, job.length, values[r], upcoming);
     }
     for (Index r = 0; r < rows; ++r) {
@@ -99,8 +104,9 @@ template <class T>
         __builtin_memset(out, 0, job.length * sizeof(T));
         continue;
       }
-      each_vector<T>(0, job.length,
-                     [&](Index at, auto count) { put(out + at, count, read<Vec<T>>(scores + r * padded + at) * factor); });
+      each_vector<T>(0, job.length, [&](Index at, auto count) {
+        put(out + at, count, read<Vec<T>>(scores + r * padded + at) * factor);
+      });
     }
   }
 }

@@ -49,7 +49,8 @@ void AttentionStep::run(Worker& self) const {
         worker.values.reserve(key_bytes + (pack_values ? panels.packed_bytes(keys.extent, width.extent) : 0));
     const Index query_pitch = panels.pitch(depth.extent);
     const Index out_pitch = panels.pitch(width.extent);
-    std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch + query_pitch) + kSoftmaxBytes + score_pitch);
+    std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch + query_pitch) +
+                                                kSoftmaxBytes + score_pitch);
     const Block scores{scratch, score_pitch, item};
     const Block dense_bias{scratch + block_rows * score_pitch, score_pitch, item};
     const Block result{scratch + 2 * block_rows * score_pitch, out_pitch, item};
@@ -75,16 +76,15 @@ void AttentionStep::run(Worker& self) const {
         v = {{packed + key_bytes, 0, 0}, keys.extent, width.extent};
       }
       const auto visible = [&](Index row) {
-        return causal ? std::clamp<Index>(first + row + 1 + self.registers[options_.diagonal], 0,
-                                          keys.extent)
+        return causal ? std::clamp<Index>(first + row + 1 + self.registers[options_.diagonal], 0, keys.extent)
                       : keys.extent;
       };
       const Index seen = visible(rows - 1);
       // Scaling the queries is less work than scaling the scores, and overflows later.
       mover.copy(scaled, view(kQueries, queries, depth), rows, depth.extent);
       backend.for_floats(item).scale(scaled.data, rows * query_pitch, operands.data(kScale));
-      panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent},
-                      rows, depth.extent, seen, worker.left, worker.right);
+      panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent}, rows, depth.extent, seen,
+                      worker.left, worker.right);
 
       SoftmaxRows softmax{scores, scores, rows, seen, softmax_scratch, {}, {}, options_.nan_as_zero};
       if (operands.count() > kBias) {

@@ -26,7 +26,8 @@ void Cursor::open(const Tiling& tiling, const Index* registers) {
   registers_ = registers;
   make_room(*tiling.loop, tiling.scratch_bytes);
   const std::vector<PortSpec>& specs = tiling.loop->ports;
-  for (int k = 0; k < std::ssize(specs); ++k) open_port(specs[k], k, tiling.routes[k].buffer, tiling.routes[k].mode);
+  for (int k = 0; k < std::ssize(specs); ++k)
+    open_port(specs[k], k, tiling.routes[k].buffer, tiling.routes[k].mode);
 }
 
 Port* Cursor::open_plain(const Loop& loop, Index count) {
@@ -36,7 +37,10 @@ Port* Cursor::open_plain(const Loop& loop, Index count) {
   make_room(loop, room * ports);
   for (int k = 0; k < ports; ++k) {
     const Role role = loop.ports[k].role;
-    open_port(loop.ports[k], k, k * room, role == Role::constant ? kScalar : role == Role::temporary ? kStrip : kStream);
+    open_port(loop.ports[k], k, k * room,
+              role == Role::constant    ? kScalar
+              : role == Role::temporary ? kStrip
+                                        : kStream);
   }
   return ports_.data();
 }
@@ -84,16 +88,19 @@ void Cursor::look_ahead(const Index* indices) {
     if (route.picks >= 0) {
       const Index* picks = &plan.offsets[route.picks];
       const auto [low, high] = std::minmax_element(picks, picks + plan.segments * plan.tile_cols);
-      if (*high - *low < 16 * kCacheLine) lookahead_.add(next + *low, *high - *low, route.row, plan.tile_rows);
+      if (*high - *low < 16 * kCacheLine)
+        lookahead_.add(next + *low, *high - *low, route.row, plan.tile_rows);
     } else if (route.col > 0 && route.col <= kCacheLine) {
       for (Index s = 0; s < (route.even ? 1 : plan.segments); ++s) {
-        lookahead_.add(next + (s == 0 ? 0 : plan.offsets[k * plan.segments + s]), cols * route.col, route.row, plan.tile_rows);
+        lookahead_.add(next + (s == 0 ? 0 : plan.offsets[k * plan.segments + s]), cols * route.col, route.row,
+                       plan.tile_rows);
       }
     } else if (route.row > 0 && route.row <= kCacheLine) {
       lookahead_.add(next, plan.tile_rows * route.row, route.col, cols);
     }
   }
-  for (const Stage& stage : plan.loop->stages) passes += stage.kind == StageKind::run && !stage.per_row ? stage.item : 0;
+  for (const Stage& stage : plan.loop->stages)
+    passes += stage.kind == StageKind::run && !stage.per_row ? stage.item : 0;
   lookahead_.pace(passes * rows_ * plan.segments * cols_);
 }
 
@@ -164,8 +171,10 @@ void Cursor::run_tile() {
   if (loop.stages.empty()) {
     const Route& from = plan.routes[0];
     if (from.even && from.col == loop.widest && plan.routes[1].even) {
-      if (plan.streams(1)) return stream(in_memory(1, 0), in_memory(0, 0), loop.widest);
-      return copy_in(0, in_memory(1, 0));
+      if (!plan.streams(1)) return copy_in(0, in_memory(1, 0));
+      // Short rows are gathered first, so that they go out as whole lines.
+      if (width_ * loop.widest >= 16 * kCacheLine)
+        return stream(in_memory(1, 0), in_memory(0, 0), loop.widest);
     }
     copy_in(0, seen(1, loop.widest));
     return store(1);

@@ -128,10 +128,13 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
   if (count == 0) return;
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
   const bool is_long = nanoseconds >= kLongJob;
-  const auto each_thread = is_long ? static_cast<Index>(std::clamp(nanoseconds / kLongestTask / wanted, 16.0, 1e6)) : 1;
+  const auto each_thread =
+      is_long ? static_cast<Index>(std::clamp(nanoseconds / kLongestTask / wanted, 16.0, 1e6)) : 1;
   const Index parts = std::min(count, each_thread * wanted);
   const auto drain = [&, parts, count](Worker& worker, Tasks& tasks, bool polls) {
-    const auto start = [&](Index part) { return count / parts * part + (count % parts * part + parts - 1) / parts; };
+    const auto start = [&](Index part) {
+      return count / parts * part + (count % parts * part + parts - 1) / parts;
+    };
     for (Index task = 0; tasks.next(task);) {
       if (polls) worker.execution.poll();
       body(worker, start(task), start(task + 1));

@@ -1,4 +1,5 @@
-// Prefetches the next tile a little at a time. Without it, memory would idle through every stage but the first.
+// Prefetches the next tile a little at a time. Without it, memory would idle through every stage but the
+// first.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +29,8 @@ class Lookahead {
     for (Index due = (work * rate_ >> kRateBits) + 1; due > 0 && current_ < count_;) {
       Span& span = spans_[current_];
       const Index stop = std::min(span.lines, span.done + due);
-      for (Index line = span.done; line < stop; ++line) __builtin_prefetch(span.start + line * kCacheLine, 0, 2);
+      for (Index line = span.done; line < stop; ++line)
+        __builtin_prefetch(span.start + line * kCacheLine, 0, 2);
       due -= stop - std::exchange(span.done, stop);
       if (stop < span.lines) return;
       span.start += span.pitch;

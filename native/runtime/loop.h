@@ -36,7 +36,7 @@ struct Stage {
   int item;  // of the result
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
-  std::vector<int> moving{};  // the reads, then the writes
+  std::vector<int> moving{};      // the reads, then the writes
   int source_item = 0;            // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;
@@ -52,7 +52,7 @@ struct Loop {
   bool needs_whole_rows;      // a row's results are used within the loop
   int leader;                 // the operand whose memory order the loops follow
   int widest;
-  int traffic;  // bytes that an element takes in its largest load and in its stores
+  int traffic;         // bytes that an element takes in its largest load and in its stores
   double nanoseconds;  // for an element, roughly
 };
 

@@ -21,7 +21,8 @@ void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
 void Panels::multiply_in_bands(const PanelProduct& whole, Block b, Index cols, Buffer& spare) const {
   constexpr Index kBand = 12;
   const Index bytes = cols * item_;
-  const Block sums = whole.start == Start::add ? Block{spare.reserve(whole.rows * bytes), bytes, item_} : whole.c;
+  const Block sums =
+      whole.start == Start::add ? Block{spare.reserve(whole.rows * bytes), bytes, item_} : whole.c;
   PanelProduct job = whole;
   job.cols = width_;
   for (Index k = 0; k < whole.depth; k += kBand) {
@@ -34,7 +35,9 @@ void Panels::multiply_in_bands(const PanelProduct& whole, Block b, Index cols, B
       backend_.for_floats(item_).multiply(job);
     }
   }
-  const Reducer& sum = backend_.reducers[static_cast<int>(Combine::sum)][static_cast<int>(item_ == 4 ? DType::f32 : DType::f64)];
+  const Reducer& sum =
+      backend_
+          .reducers[static_cast<int>(Combine::sum)][static_cast<int>(item_ == 4 ? DType::f32 : DType::f64)];
   for (Index r = 0; whole.start == Start::add && r < whole.rows; ++r) {
     sum.merge(whole.c.data + r * whole.c.row, sums.data + r * bytes, cols);
   }
@@ -50,7 +53,8 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
   const bool few_rows = rows <= Index{3} * backend_.product_rows;
   for (Index k = 0; k < depth; k += kDepthBlock) {
     const Index block = std::min(kDepthBlock, depth - k);
-    PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {}, rows, block, 0, k > 0 ? Start::add : Start::zero, false, nullptr, 0};
+    PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {},    rows,    block,
+                     0, k > 0 ? Start::add : Start::zero,   false, nullptr, 0};
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};

@@ -82,7 +82,8 @@ class Pool {
 
     bool next(Index& task) override {
       for (; seats_left_ > 0 && !pool_.failed_.load(std::memory_order_relaxed); --seats_left_) {
-        const Index k = job_.is_long ? pool_.seats_[seat_].taken.fetch_add(1, std::memory_order_relaxed) : done_++;
+        const Index k =
+            job_.is_long ? pool_.seats_[seat_].taken.fetch_add(1, std::memory_order_relaxed) : done_++;
         const auto start = [&](int seat) { return (Index{job_.count} * seat + threads_ - 1) / threads_; };
         task = start(seat_) + k;
         if (task < start(seat_ + 1)) return true;
@@ -146,7 +147,8 @@ class Pool {
       if (posted) {
         __builtin_prefetch(seat.job.helper.context);
         for (const void* start : seat.job.wanted_soon) {
-          for (int line = 0; line < 5; ++line) __builtin_prefetch(static_cast<const char*>(start) + 64 * line);
+          for (int line = 0; line < 5; ++line)
+            __builtin_prefetch(static_cast<const char*>(start) + 64 * line);
         }
         work(seat.job.helper, seat.job, seat.threads, thread, thread);
         state.store(kIdle, std::memory_order_release);

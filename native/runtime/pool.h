@@ -27,7 +27,7 @@ struct Job {
   Routine helper;
   const void* wanted_soon[2];
   std::int32_t count;
-  bool is_long;      // worth waking a worker for, and worth moving tasks to a thread that is done
+  bool is_long;  // worth waking a worker for, and worth moving tasks to a thread that is done
 };
 
 // Runs every task, by `own` on the caller (thread 0) and by the job's helper on up to `threads - 1`

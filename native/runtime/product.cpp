@@ -42,10 +42,12 @@ void ProductStep::run(Worker& self) const {
   const int threads = threads_for(each * static_cast<double>(count), self.threads);
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
-  Index block_cols = part_size(n.extent, (m.extent <= tile_rows ? 8 : 1) * kBlockBytes / item, panels.width());
+  Index block_cols =
+      part_size(n.extent, (m.extent <= tile_rows ? 8 : 1) * kBlockBytes / item, panels.width());
   // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
   const bool b_stays_cached = n.extent * depth.extent * item <= kCachedBytes;
-  const bool rows_outermost = m.extent >= threads * (b_stays_cached ? 2 : kRowsThatHideReads) || n.extent <= panels.width();
+  const bool rows_outermost =
+      m.extent >= threads * (b_stays_cached ? 2 : kRowsThatHideReads) || n.extent <= panels.width();
   if (threads > 1 && count < Index{4} * threads) {
     const auto even = [&](Index total, Index block, Index step) {
       return round_up(ceil_div(total, round_up(ceil_div(total, block), threads)), step);

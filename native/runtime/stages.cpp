@@ -47,7 +47,8 @@ void Cursor::run_flat(const Stage& stage, Index bytes) {
   backend_->run(stage.code.data(), ports, whole, bytes, ((rest - 1) >> shift) + 1);
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
     const int k = stage.moving[i];
-    if (i >= reads && ports[k].mode == kStrip) backend_->drain_strip(parked_[i].data + whole, buffer(k), rest);
+    if (i >= reads && ports[k].mode == kStrip)
+      backend_->drain_strip(parked_[i].data + whole, buffer(k), rest);
     ports[k] = parked_[i];
   }
 }
@@ -91,7 +92,9 @@ void Cursor::softmax(const Stage& stage) const {
     upcoming = in_memory(tiling_->loop->leader, 0);
     upcoming.data += rows_ * upcoming.row;
   }
-  backend_->for_floats(stage.item).softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_, scratch_.data() + tiling_->spare, upcoming});
+  backend_->for_floats(stage.item)
+      .softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_,
+                scratch_.data() + tiling_->spare, upcoming});
 }
 
 void Cursor::spread(const Stage& stage) {

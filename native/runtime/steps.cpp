@@ -20,7 +20,8 @@ void reduce_in_parts(Worker& self, const Tiling& tiling, Index part_length) {
     }
     return reduction;
   };
-  std::byte* partials = self.execution.shared.reserve(each_reduction([](auto&&...) {}) * units * parts * widest);
+  std::byte* partials =
+      self.execution.shared.reserve(each_reduction([](auto&&...) {}) * units * parts * widest);
   const auto partial = [&](int reduction, Index unit, Index part) {
     return partials + ((reduction * units + unit) * parts + part) * widest;
   };
@@ -83,7 +84,8 @@ bool FusedStep::run_if_plain(Worker& self) const {
     if (step == spec.item || (step == 0 && spec.may_splat)) {
       ports[k] = {self.address(accesses[k]), step == 0 ? kScalar : kStream};
     } else if (spec.role == Role::load) {
-      loop_.backend->mover(spec.item).copy({ports[k].data, 0, spec.item}, {self.address(accesses[k]), 0, step}, 1, count);
+      loop_.backend->mover(spec.item).copy({ports[k].data, 0, spec.item},
+                                           {self.address(accesses[k]), 0, step}, 1, count);
     } else {
       return false;
     }
@@ -94,9 +96,12 @@ bool FusedStep::run_if_plain(Worker& self) const {
 
 FusedStep::FusedStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop loop)
     : Step(std::move(shape), std::move(accesses)), loop_(std::move(loop)) {
-  const auto is_plain = [](const Stage& stage) { return stage.kind == StageKind::run || stage.kind == StageKind::cast; };
+  const auto is_plain = [](const Stage& stage) {
+    return stage.kind == StageKind::run || stage.kind == StageKind::cast;
+  };
   if (loop_.stages.empty() || !std::ranges::all_of(loop_.stages, is_plain)) return;
-  plain_up_to_ = std::min(static_cast<Index>(kNanosecondsPerThread / loop_.nanoseconds), kTileBytes / loop_.widest);
+  plain_up_to_ =
+      std::min(static_cast<Index>(kNanosecondsPerThread / loop_.nanoseconds), kTileBytes / loop_.widest);
 }
 
 void FusedStep::run(Worker& self) const {
@@ -111,7 +116,9 @@ void FusedStep::run(Worker& self) const {
         static_cast<Index>(std::clamp(tiling.nanoseconds / 5e6, 4.0 * (tiling.threads - 1), 4096.0));
     const auto chunks =
         static_cast<std::uint64_t>(tiling.length / kReduceChunk * units / std::max<Index>(wanted, 1));
-    const Index part_length = kReduceChunk * static_cast<Index>(std::bit_floor(chunks | (tiling.order == Order::long_rows ? 4 : 1)));
+    const Index part_length =
+        kReduceChunk *
+        static_cast<Index>(std::bit_floor(chunks | (tiling.order == Order::long_rows ? 4 : 1)));
     if (units < wanted && part_length < tiling.length) return reduce_in_parts(self, tiling, part_length);
   }
   Cursor& cursor = self.cursor;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
-constexpr double kUncachedFrom = 32 << 20;  // bytes read and written: more than a last-level cache keeps
+constexpr double kUncachedFrom = 32 << 20;     // bytes read and written: more than a last-level cache keeps
 constexpr Index kTurnedTileBytes = 192 << 10;
 constexpr Index kMostFolded = 256;
 
@@ -37,10 +37,14 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, int available, boo
   } else {
     shape_reduction(kept);
   }
-  uncached = !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
+  uncached =
+      !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
   const bool buffered = choose_routes();
   const auto is_softmax = [](const Stage& stage) { return stage.kind == StageKind::softmax; };
-  looks_ahead = buffered && !in_cache && nanoseconds > 100e3 && std::ranges::none_of(loop->stages, is_softmax);
+  // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
+  const bool is_plain = loop->stages.size() == 1 && rows.extent == 1;
+  looks_ahead = buffered && !is_plain && !in_cache && nanoseconds > 100e3 &&
+                std::ranges::none_of(loop->stages, is_softmax);
   size_tiles(buffered);
   count_tiles(kept);
   lay_out_scratch();
@@ -160,9 +164,11 @@ bool Tiling::choose_routes() {
     if (port.role == Role::raw) continue;
     const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
     // Only a run's own stores can bypass the caches, and only if they are aligned.
-    const bool streams_itself = port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !row_by_row);
+    const bool streams_itself =
+        port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !row_by_row);
     const bool via_buffer = uncached && port.role == Role::store && !streams_itself;
-    if (!via_buffer && route.even && rows_follow && (route.col == port.item || (route.col == 0 && port.may_splat))) {
+    if (!via_buffer && route.even && rows_follow &&
+        (route.col == port.item || (route.col == 0 && port.may_splat))) {
       route.pitch = route.row;
       route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
       continue;
@@ -185,14 +191,16 @@ void Tiling::size_tiles(bool buffered) {
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
-  if (threads > 1 && order == Order::tiles && !uncached) capacity = std::min(capacity, (nanoseconds < 100e3 ? kTileBytes : 8 * kTileBytes) >> shift);
+  if (threads > 1 && order == Order::tiles && !uncached)
+    capacity = std::min(capacity, (nanoseconds < 100e3 ? kTileBytes : 8 * kTileBytes) >> shift);
   const bool may_cut =
       order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
   if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
   if (transposing_) {
     // From memory, both sides need long runs, and the tile lives in the second-level cache.
     if (uncached && may_cut) capacity = kTurnedTileBytes >> shift;
-    const Index fewest_rows = std::min(rows.extent, std::max<Index>((uncached && may_cut ? 512 : 128) >> shift, 16));
+    const Index fewest_rows =
+        std::min(rows.extent, std::max<Index>((uncached && may_cut ? 512 : 128) >> shift, 16));
     if (may_cut && row_by_row)
       tile_cols = std::min(tile_cols, std::max(capacity / fewest_rows / strip, Index{1}) * strip);
     capacity = std::max(capacity, segments * tile_cols * fewest_rows);
@@ -261,7 +269,10 @@ void Tiling::lay_out_scratch() {
     for (const Stage& stage : loop->stages)
       scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
   } else if (loop->row_axes != 0) {
-    scratch_bytes += kSoftmaxBytes + (length < kReduceLanes ? elements : loop->needs_whole_rows ? length : 0) * loop->widest;
+    scratch_bytes += kSoftmaxBytes + (length < kReduceLanes    ? elements
+                                      : loop->needs_whole_rows ? length
+                                                               : 0) *
+                                         loop->widest;
   }
 }
 

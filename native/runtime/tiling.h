@@ -37,7 +37,8 @@ class Tiling {
   [[nodiscard]] bool streams(int port) const {
     const Route& route = routes[port];
     const Index bytes = segments * tile_cols * route.col;
-    return uncached && route.even && route.col == loop->ports[port].item && (bytes >= 4 * kCacheLine || route.row == bytes);
+    return uncached && route.even && route.col == loop->ports[port].item &&
+           (bytes >= 4 * kCacheLine || route.row == bytes);
   }
 
   const Loop* loop = nullptr;
