@@ -137,7 +137,7 @@ class TileProgram:
             elif operation not in seen:
                 seen.add(operation)
                 stack.append((operation, True))
-                stack += [(arg, False) for arg in sorted(operation.args[::-1], key=lambda arg: arg.depth)]
+                stack += [(arg, False) for arg in sorted(operation.args, key=lambda arg: -arg.depth)[::-1]]
         self._unread = {operation: len(readers) for operation, readers in self._readers.items()}
         return order
 

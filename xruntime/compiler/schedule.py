@@ -94,7 +94,7 @@ def put_in_order(steps: list[Step], placement: Placement) -> list[Step]:
         elif step not in seen:
             seen.add(step)
             needs = [last_writer[storage] for storage in step.reads() if storage in last_writer]
-            needs = sorted(needs[::-1], key=lambda need: need.level) + ([step.after] if step.after else [])
+            needs = sorted(needs, key=lambda need: -need.level)[::-1] + ([step.after] if step.after else [])
             stack += [(step, True)] + [(need, False) for need in needs]
     return order
 

@@ -20,7 +20,14 @@ from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.reductions import AlongAxis, Reduce, refuse
 from xruntime.primitives.views import stretch, with_shape
 
-_PAIRWISE = {"sum": ufuncs.add, "prod": ufuncs.multiply, "fmax": ufuncs.fmax, "fmin": ufuncs.fmin, "max": ufuncs.maximum, "min": ufuncs.minimum}
+_PAIRWISE = {
+    "sum": ufuncs.add,
+    "prod": ufuncs.multiply,
+    "fmax": ufuncs.fmax,
+    "fmin": ufuncs.fmin,
+    "max": ufuncs.maximum,
+    "min": ufuncs.minimum,
+}
 
 
 def reduce_over(combine: str, x: Value, axes: Sequence[int]) -> Value:
