@@ -89,7 +89,7 @@ def test_einsum_broadcasts_and_takes_lists():
 def attention(q, k, v, mask=None, causal=False, scale=None):
     dtype = q.dtype
     q, k, v = (x.astype(np.float64) for x in (q, k, v))
-    if q.ndim > 2:
+    if q.ndim > 2 and q.shape[-3] > 1:
         k, v = (x.repeat(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
     scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
     if mask is not None:
@@ -119,6 +119,7 @@ def test_attention(options, mask, dtype):
         (0, 2, 2, 3, 3, 4),
         (1, 1, 1, 4, 2, 4),
         (1, 2, 2, 3, 0, 4),
+        (2, 1, 3, 4, 6, 8),
     ]
     check(
         lambda *xs: xrt.attention(*xs, **options),
@@ -126,6 +127,17 @@ def test_attention(options, mask, dtype):
         expected=lambda *xs: attention(*xs, **options),
         compare=assert_close,
     )
+
+
+def test_one_query_head_broadcasts_in_a_traced_shape():
+    @xrt.compile
+    def merged(q, k):
+        y = xrt.attention(q, k, k)
+        return y.reshape(y.shape[0], -1)
+
+    for heads, kv_heads in [(1, 3), (4, 2), (2, 1), (1, 1)]:
+        q, k = sample((heads, 3, 4)), sample((kv_heads, 5, 4))
+        assert_close(merged(q, k), attention(q, k, k).reshape(max(heads, kv_heads), -1))
 
 
 def test_attention_without_heads_and_with_shared_keys():

@@ -39,7 +39,7 @@ def _batched(x: Value, batch: Shape) -> Value:
 def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False, scale: Any = None) -> Value:
     """`softmax(q @ k.mT * scale + mask) @ v`, on tensors of shape (..., heads, tokens, depth).
 
-    `q` may have a multiple of the heads of `k` and `v`. A bool mask is True where a query attends.
+    `q` has one head, or a multiple of the heads of `k` and `v`. A bool mask is True where a query attends.
     With `causal`, the last query sees every key and each earlier one a key less, as decoding with a
     cache needs. `scale` defaults to `1 / sqrt(depth)`. A query that sees no key gives NaN.
     """
@@ -51,7 +51,8 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False,
     (queries, depth), keys = q.shape[-2:], k.shape[-2]
     q = with_rank(q, max(k.ndim, v.ndim))
     shared = broadcast_shapes(with_rank(k, q.ndim).shape[:-2], v.shape[:-2])
-    batch = grouped = (*broadcast_shapes(q.shape[:-3], shared[:-1]), *q.shape[-3:-2])
+    head_axis = [sizes.select(dim == 1, shared[-1], dim) for dim in q.shape[-3:-2]]
+    batch = grouped = (*broadcast_shapes(q.shape[:-3], shared[:-1]), *head_axis)
     if batch and not assume(batch[-1] == shared[-1], True):
         heads, kv_heads = batch[-1], shared[-1]
         message = f"the {heads} heads of q are not a multiple of the {kv_heads} of k and v"
