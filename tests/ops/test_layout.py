@@ -150,6 +150,22 @@ def test_squeeze_follows_the_sizes():
     check(np.squeeze, *map(sample, [(1, 3, 1), (2, 3, 1), (1, 1, 1), (0, 1, 2), (1, 3, 1)]))
 
 
+def test_a_scalar_squeezes_along_its_first_or_last_axis():
+    check_formula("x.squeeze(0), xp.squeeze(x, -1)", sample(()))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "xp.stack(x), xp.stack(x, 1), xp.stack(x, -1, dtype=float), xp.stack(x.ravel())",
+        "xp.concatenate(x), xp.concatenate(x, -1), xp.concatenate(x, None)",
+        *[f"xp.{name}(x), xp.{name}(x.max(2, initial=0))" for name in ("hstack", "vstack", "dstack", "column_stack")],
+    ],
+)
+def test_joining_the_rows_of_one_tensor(source):
+    check_formula(source, *map(sample, SHAPES))
+
+
 @pytest.mark.parametrize("source", ["x[y]", "x[:, y]", "x[y, y]", "x[y * 0, y]", "np.take_along_axis(x, y[None], 1)"])
 def test_an_index_out_of_range_raises(source):
     indices = [[0, -3, 2], [0, 3, 0], [-4, 0, 0], [0, 0, 2**40], [1, 1, 1]]

@@ -161,6 +161,11 @@ def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
     return found
 
 
+def reduced_axes(x: Value, axis: Any) -> tuple[int, ...]:
+    """As in NumPy's reductions and `squeeze`, a scalar takes the axis 0 or -1."""
+    return () if not x.ndim and type(axis) is int and axis in (0, -1) else as_axes(axis, x.ndim)
+
+
 @op
 def weaken(x: Any) -> Value:
     """A scalar that is promoted like a Python number."""

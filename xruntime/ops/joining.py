@@ -43,10 +43,26 @@ def joined(pieces: Sequence[Value], axis: int) -> Value:
     return Assemble(resized(kept[0].shape, axis, total), list(zip(kept, regions, strict=True)))
 
 
+def _each(arrays: Any, add_axes: Callable[[Any], Value]) -> Any:
+    """The tensors with further axes of 1. The rows of one tensor stay together, so that their count is not guarded."""
+    if isinstance(arrays, Value) and arrays.ndim:
+        row = stretch(as_value(0), arrays.shape[1:])
+        return with_shape(arrays, (arrays.shape[0], *add_axes(row).shape))
+    return [add_axes(x) for x in arrays]
+
+
+def _joined_rows(x: Value, axis: Any) -> Value:
+    require(x.shape[0] > 0, "it needs at least one tensor")
+    if axis is None:
+        return flat(x)
+    axis = as_axis(axis, x.ndim - 1)
+    return with_shape(moveaxis(x, 0, axis), resized(x.shape[1:], axis, x.shape[0] * x.shape[axis + 1]))
+
+
 def _concatenate(
     arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Value:
-    arrays = list(arrays)
+    arrays = [_joined_rows(arrays, axis)] if isinstance(arrays, Value) and arrays.ndim else list(arrays)
     pieces = [flat(as_value(x)) if axis is None else as_value(x) for x in arrays]
     if not pieces:
         raise ShapeError("it needs at least one tensor")
@@ -67,28 +83,34 @@ concatenate = concat = define("concatenate", _concatenate, "concat")
 
 @op
 def stack(arrays: Any, axis: Any = 0, out: None = None, **options: Any) -> Value:
-    return concatenate([expand_dims(x, as_dim(axis)) for x in arrays], axis, **options)
+    return concatenate(_each(arrays, lambda x: expand_dims(x, as_dim(axis))), axis, **options)
 
 
 @op
 def hstack(tup: Any, **options: Any) -> Value:
-    pieces = [atleast_1d(x) for x in tup]
-    return concatenate(pieces, 0 if pieces and pieces[0].ndim == 1 else 1, **options)
+    pieces = _each(tup, atleast_1d)
+    are_vectors = pieces.ndim == 2 if isinstance(pieces, Value) else all(x.ndim == 1 for x in pieces[:1])
+    return concatenate(pieces, 0 if are_vectors else 1, **options)
 
 
 @op
 def vstack(tup: Any, **options: Any) -> Value:
-    return concatenate([atleast_2d(x) for x in tup], 0, **options)
+    return concatenate(_each(tup, atleast_2d), 0, **options)
 
 
 @op
 def dstack(tup: Any) -> Value:
-    return concatenate([atleast_3d(x) for x in tup], 2)
+    return concatenate(_each(tup, atleast_3d), 2)
+
+
+def _as_columns(array: Any) -> Value:
+    x = as_value(array)
+    return with_shape(x, (x.size, 1)) if x.ndim < 2 else x
 
 
 @op
 def column_stack(tup: Any) -> Value:
-    return concatenate([with_shape(x, (x.size, 1)) if x.ndim < 2 else x for x in map(as_value, tup)], 1)
+    return concatenate(_each(tup, _as_columns), 1)
 
 
 @op

@@ -13,7 +13,18 @@ from xruntime.graph.array import Array
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Shape, Size, product, require
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_axes, as_axis, as_dim, as_dims, as_shape, as_value, only_default, plain, settled
+from xruntime.ops.arguments import (
+    as_axes,
+    as_axis,
+    as_dim,
+    as_dims,
+    as_shape,
+    as_value,
+    only_default,
+    plain,
+    reduced_axes,
+    settled,
+)
 from xruntime.primitives.views import permute, stretch, window, with_shape
 
 
@@ -104,7 +115,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Value:
 def squeeze(a: Any, axis: Any = None) -> Value:
     """Without `axis`, the rank depends on which sizes are 1, and that is guarded."""
     x = as_value(a)
-    axes = [index for index, dim in enumerate(x.shape) if dim == 1] if axis is None else as_axes(axis, x.ndim)
+    axes = [index for index, dim in enumerate(x.shape) if dim == 1] if axis is None else reduced_axes(x, axis)
     for index in axes:
         require(x.shape[index] == 1, f"axis {index} has size {x.shape[index]}, not 1")
     return without_axes(x, axes)

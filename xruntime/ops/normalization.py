@@ -7,9 +7,9 @@ from typing import Any
 from xruntime.graph.dtypes import DType
 from xruntime.graph.op import op
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_operand, as_value, float_type, working_type
+from xruntime.ops.arguments import as_operand, as_value, float_type, reduced_axes, working_type
 from xruntime.ops.numeric import where
-from xruntime.ops.reductions import finished, reduce_over, reduced_axes
+from xruntime.ops.reductions import finished, reduce_over
 from xruntime.ops.statistics import mean_over
 from xruntime.ops.ufuncs import exp, isfinite, log, rsqrt, square
 from xruntime.primitives.maps import cast

@@ -13,7 +13,7 @@ from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, require
 from xruntime.graph.value import Value
 from xruntime.ops import numeric, ufuncs
-from xruntime.ops.arguments import as_axes, as_operand, as_value, widened
+from xruntime.ops.arguments import as_operand, as_value, reduced_axes, widened
 from xruntime.ops.indexing import flat_or_along
 from xruntime.ops.layout import without_axes
 from xruntime.primitives.maps import cast, constant
@@ -35,11 +35,6 @@ def reduce_over(combine: str, x: Value, axes: Sequence[int]) -> Value:
     if x.dtype is BOOL:
         combine = {"sum": "max", "prod": "min"}.get(combine, combine)
     return cast(Reduce(combine, widened(x), sorted(axes)), x.dtype) if axes else x
-
-
-def reduced_axes(x: Value, axis: Any) -> tuple[int, ...]:
-    """As in NumPy's reductions, a scalar takes the axis 0 or -1."""
-    return () if not x.ndim and type(axis) is int and axis in (0, -1) else as_axes(axis, x.ndim)
 
 
 def finished(x: Value, axes: Sequence[int], keepdims: Any) -> Value:

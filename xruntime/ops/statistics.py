@@ -14,10 +14,20 @@ from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
 from xruntime.ops import numeric, reductions
-from xruntime.ops.arguments import as_dim, as_operand, as_value, float_type, only_default, plain, result_type, widened
+from xruntime.ops.arguments import (
+    as_dim,
+    as_operand,
+    as_value,
+    float_type,
+    only_default,
+    plain,
+    reduced_axes,
+    result_type,
+    widened,
+)
 from xruntime.ops.joining import concatenate
 from xruntime.ops.layout import moveaxis, squeeze, with_rank
-from xruntime.ops.reductions import as_mask, finished, masked, reduce_over, reduced_axes
+from xruntime.ops.reductions import as_mask, finished, masked, reduce_over
 from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
 from xruntime.primitives.maps import cast, size_value
