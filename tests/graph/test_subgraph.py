@@ -89,6 +89,18 @@ def test_a_wrong_dtype_is_found_when_the_reader_came_first(shape):
         xrt.Runtime(g)
 
 
+def test_an_array_that_is_an_operand_twice_is_held_once_unless_it_changed():
+    g, array = xrt.Subgraph(), np.zeros((2, 2), np.float32)
+    x = g.input("x", [2, 2])
+    first, second = x * array.T, x + array.T
+    assert len({node.inputs[1] for node in g.nodes}) == 1
+    array[0, 1] = -0.0
+    for tensor in (first, second, x * array.T):
+        g.mark_output(tensor)
+    ones, zeros = np.ones_like(array), np.zeros_like(array)
+    assert_same(xrt.Runtime(g)(ones), np.array([zeros, ones, array.T]))
+
+
 def test_constants_keep_the_value_that_they_had(backend):
     g, array = xrt.Subgraph(), np.arange(100, dtype=np.float32)
     x = g.input("x", [100])

@@ -265,3 +265,7 @@ def test_where_keeps_what_out_held():
     out = np.full(3, 9.0)
     assert xrt.divide(np.ones(3), np.array([2.0, 0, 4]), out=out, where=np.array([True, False, True])) is out
     assert_same(out, [0.5, 9, 0.25])
+
+
+def test_the_operator_squares_bools_as_numpy_does():
+    check_formula("x**2, x**3, x[0] ** 2, xp.power(x, 2)", sample(5, bool))

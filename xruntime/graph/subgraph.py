@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
+from xruntime.graph import registry
 from xruntime.graph.array import Array
 from xruntime.graph.definition import Definition, sort_nodes
-from xruntime.graph.dtypes import DType, as_dtype
+from xruntime.graph.dtypes import BOOL, DType, NDArray, as_dtype
 from xruntime.graph.node import Node, Slot, describe_value, map_leaves, user_line
 from xruntime.graph.op import Op, identity
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
@@ -52,6 +54,14 @@ class Tensor(Array):
     def weak(self) -> bool:  # type: ignore[override]
         return self.slot in self.graph.values and self.value.weak
 
+    def __pow__(self, exponent: Any) -> Any:
+        # ndarray's operator calls `square`, which gives bools another dtype than `power` does.
+        if type(exponent) is int and exponent == 2:
+            with contextlib.suppress(UndeterminedError):
+                if self.dtype is BOOL and self.ndim:
+                    return registry.call("square", self)
+        return Array.__pow__(self, exponent)
+
     def __repr__(self) -> str:
         known = self.graph.values.get(self.slot)
         if self.slot.kind == "input":
@@ -73,6 +83,7 @@ class Subgraph:
         self._writers: dict[Slot, Node] = {}
         self._sizes_in_use: dict[tuple[int], None] = {}
         self._fixed_ranks: set[int] = set()
+        self._copied: dict[tuple[Any, ...], Slot] = {}  # operands, by where their arrays were
 
     def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
         """An external input.
@@ -152,7 +163,7 @@ class Subgraph:
             if isinstance(leaf, Size):
                 self._use_size(leaf)
             elif isinstance(leaf, np.ndarray):
-                leaf = self.constant(leaf)
+                leaf = self._as_constant(leaf)
             if not isinstance(leaf, Array):
                 return leaf
             inputs.append(self._own(leaf))
@@ -194,6 +205,14 @@ class Subgraph:
         nodes = sort_nodes(self.nodes, self._writers) if self._declared else list(self.nodes)
         guards = list(self.sizes.guards)
         return Definition(list(self.inputs), dict(self.outputs), nodes, guards, set(self._fixed_ranks))
+
+    def _as_constant(self, array: NDArray) -> Tensor:
+        """An array that is an operand again, and has not changed since, is held once."""
+        place = array.ctypes.data, array.shape, array.strides, type(array)
+        slot = self._copied.get(place)
+        if slot is None or slot.weight is None or not slot.weight.holds(array):
+            slot = self._copied[place] = self.constant(array).slot
+        return Tensor(self, slot)
 
     def _try_rule(self, node: Node) -> Any:
         values = self.values
@@ -239,7 +258,7 @@ class Subgraph:
 
     def __getstate__(self) -> dict[str, Any]:
         # Values nest as deep as the graph. A tensor without one is worked out when it runs.
-        return {**vars(self), "values": {}}
+        return {**vars(self), "values": {}, "_copied": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

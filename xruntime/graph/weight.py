@@ -47,6 +47,11 @@ class Weight:
             array = self._array = self._restore()
         return array
 
+    def holds(self, array: NDArray) -> bool:
+        """Whether the array has the same dtype, shape and bits."""
+        bits = f"u{self.dtype.itemsize}"
+        return array.dtype == self.dtype and np.array_equal(array.view(bits), self.array.view(bits))
+
     def release(self, restore: Callable[[], NDArray]) -> None:
         """Drops the array, now that a derived form holds the same values."""
         self._restore, self._array = restore, None
