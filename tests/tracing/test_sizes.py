@@ -110,6 +110,8 @@ def unpacks_shape(x):
     lambda ids, k: np.clip(ids.astype(np.uint8), -k, 300 * k),
     lambda v: (np.maximum.reduce([v, -v]), np.exp([v[0], v[1]]), np.allclose(v, v), v == None),  # noqa: E711
     lambda x: (x.flat[1], np.ones(len(x), like=x), np.asfortranarray(x)),
+    lambda v: (v[: int(len(v) * 0.6)], v[int(0.8 * len(v)) :], v[: math.ceil(0.25 * len(v))]),
+    lambda x: (np.stack(x, 1), np.concatenate(x), np.hstack(x), np.vstack(x), np.dstack(x), np.column_stack(x)),
     matches_on_type,
     imports_inside,
     unpacks_shape,
@@ -141,7 +143,7 @@ def catches_a_shape_error(v):
     lambda x, k: x * {"w1": 2, "w2": 3}[f"w{k}"],
     lambda x, k: x * {"1": 2, "2": 3}[str(k)],
     lambda x, k: x * {1: 2, 2: 3}[k],
-    lambda v: v[: int(len(v) * 0.6)],
+    lambda v: v[: int(len(v) * 0.7)],
     lambda v: v[: math.ceil(len(v) / 3)],
     lambda v: v * np.hanning(len(v)),
     lambda v: v[np.triu_indices(len(v), 1)[0]],
@@ -157,6 +159,38 @@ def catches_a_shape_error(v):
 )
 def test_python_that_needs_a_value_gets_it(function):
     check_over_sizes(function, expected_traces=None)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.29, 1 / 3, 0.7, 0.8, -0.9, 1.1])
+def test_a_share_of_a_size_rounds_as_floats_do(share):
+    @xrt.compile
+    def cut(v):
+        return [v[: rounded(share * len(v))].shape for rounded in (lambda a: int(a), math.floor, math.ceil)]
+
+    with warnings.catch_warnings(action="ignore"):
+        for n in (7, 0, 1, 3, 10, 30, 50, 90, 100, 170):
+            agree(cut, np.ones(n))
+
+
+@cases(
+    lambda v, a: v * (1 / a),
+    lambda v, a: v * (len(v) // a),
+    lambda v, a: v * (a % len(v)),
+    lambda v, a: v * (1 / len(v)),
+)
+def test_python_numbers_do_not_divide_by_zero(function):
+    compiled = check_over_sizes(function)
+    with pytest.raises(ZeroDivisionError):
+        compiled(np.ones(0, np.float32), 0.0)
+
+
+def test_arrays_do_divide_by_zero():
+    agree(xrt.compile(lambda v, a: (v / a, v[0] / a, np.divide(1, a))), np.ones(2), 0.0)
+
+
+def test_the_builtin_sum_of_no_rows_is_its_start():
+    compiled = check_over_sizes(lambda x: sum(x))
+    agree(compiled, np.ones((0, 4)))
 
 
 def test_a_branch_on_a_size_has_one_trace_for_each_side():

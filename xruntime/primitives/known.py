@@ -23,6 +23,7 @@ MAX_ELEMENTS = 4096
 MAX_SETTLED = 64
 _EXACT = (BOOL, INT32, INT64)
 _EXACT_IN_FLOAT = 2**23  # below it, not even a quotient rounds across a whole number
+_PARTS = 24_000  # a common denominator of the fractions that people write
 
 
 def _truncate_divide(a: Dim, b: Dim) -> Dim:
@@ -80,6 +81,31 @@ class _Quotient:
     def __init__(self, top: Dim, bottom: Dim) -> None:
         self.top, self.bottom = top, bottom
 
+    def number(self, value_of: ValueOf) -> float:
+        return value_of(self.top) / value_of(self.bottom)
+
+
+class _Share(_Quotient):
+    """A size times a float, such as `0.8 * n`, that rounds to a whole number as `4 * n / 5` does."""
+
+    def __init__(self, size: Dim, factor: float) -> None:
+        super().__init__(size * round(factor * _PARTS), _PARTS)
+        self.size, self.factor = size, factor
+
+    def number(self, value_of: ValueOf) -> float:
+        return value_of(self.size) * self.factor
+
+
+def _share(size: Any, factor: Any) -> _Share | None:
+    if isinstance(size, float):
+        size, factor = factor, size
+    if not (isinstance(factor, float) and abs(factor) < 1000 and _is_exact_in_float(size)):
+        return None
+    top, bottom = factor.as_integer_ratio()
+    nearest = round(factor * _PARTS) * bottom
+    # Any further off, and a product that should be whole may not be: int(0.7 * 90) is 62.
+    return _Share(size, factor) if abs(top * _PARTS - nearest) * 2**54 <= abs(nearest) else None
+
 
 def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     """The value's elements as an object array: sizes or ints for an integer dtype, else Python floats.
@@ -88,7 +114,7 @@ def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     With `whole_floats`, a float that is a size stays that size.
     """
     items = _evaluate(root, size_of)
-    if root.dtype.kind == "f" and not (whole_floats and _Quotient not in map(type, items.flat)):
+    if root.dtype.kind == "f" and (not whole_floats or any(isinstance(item, _Quotient) for item in items.flat)):
         items = _concrete(items, root, size_of)
     return items.astype(object)
 
@@ -175,10 +201,7 @@ def _is_symbolic(array: NDArray) -> bool:
 def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
     if array.dtype != object:
         return array
-    numbers = [
-        value_of(item.top) / value_of(item.bottom) if isinstance(item, _Quotient) else value_of(item)
-        for item in array.flat
-    ]
+    numbers = [item.number(value_of) if isinstance(item, _Quotient) else value_of(item) for item in array.flat]
     return np.array(numbers, FLOAT64 if like.dtype.kind == "f" else INT64).astype(like.dtype).reshape(array.shape)
 
 
@@ -229,6 +252,8 @@ def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
         rounds = value.functor in _ROUNDED_QUOTIENT and (value.functor != "cast" or value.dtype.kind == "i")
         if rounds and isinstance(dims[0], _Quotient):
             results.append(_ROUNDED_QUOTIENT[value.functor](dims[0].top, dims[0].bottom))
+        elif value.functor == "multiply" and value.dtype is FLOAT64 and (share := _share(*dims)):
+            results.append(share)
         elif not all(map(_is_exact_in_float, dims)):
             return None
         elif value.functor == "divide" and dims[1]:

@@ -17,6 +17,7 @@ from xruntime.graph.sizes import Shape
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Value
 from xruntime.tracing.bytecode import is_ours, is_text_used
+from xruntime.tracing.integers import division
 from xruntime.tracing.places import Place
 
 if TYPE_CHECKING:
@@ -80,7 +81,8 @@ class _Flat:
 
 
 def _rounding(name: str) -> Any:
-    return lambda self: (registry.call(name, self) if self.dtype.kind == "f" else self).as_number(INT64, f"{name}()")
+    what = "round()" if name == "rint" else f"math.{name}()"
+    return lambda self: (registry.call(name, self) if self.dtype.kind == "f" else self).as_number(INT64, what)
 
 
 class Traced(Tensor):
@@ -269,6 +271,9 @@ class Traced(Tensor):
 
     __add__, __radd__, __neg__ = map(_counting, (Tensor.__add__, Tensor.__radd__, Tensor.__neg__))
     __sub__, __rsub__, __invert__ = map(_counting, (Tensor.__sub__, Tensor.__rsub__, Tensor.__invert__))
+    __truediv__, __rtruediv__ = division(Tensor.__truediv__, Tensor.__rtruediv__)
+    __floordiv__, __rfloordiv__ = division(Tensor.__floordiv__, Tensor.__rfloordiv__)
+    __mod__, __rmod__ = division(Tensor.__mod__, Tensor.__rmod__)
     __eq__, __ne__ = _comparison("equal", operator.eq), _comparison("not_equal", operator.ne)
     __lt__, __le__ = _comparison("less", operator.gt), _comparison("less_equal", operator.ge)
     __gt__, __ge__ = _comparison("greater", operator.lt), _comparison("greater_equal", operator.le)

@@ -20,6 +20,26 @@ def _comparison(inherited: Any) -> Any:
     return compare
 
 
+def division(forward: Any, reflected: Any) -> tuple[Any, Any]:
+    """Among Python's numbers a zero divisor raises, where a guard can tell: a constant, a size or an argument."""
+
+    def check(dividend: Any, divisor: Any) -> None:
+        is_python = all(type(x) in (bool, int, float) or getattr(x, "weak", False) is True for x in (dividend, divisor))
+        is_guardable = is_python and getattr(divisor, "register", 0) is not None
+        if is_guardable and not is_ours(sys._getframe(2)) and not divisor:
+            raise ZeroDivisionError("division by zero")
+
+    def divide(self: Any, other: Any) -> Any:
+        check(self, other)
+        return forward(self, other)
+
+    def divide_other(self: Any, other: Any) -> Any:
+        check(other, self)
+        return reflected(self, other)
+
+    return divide, divide_other
+
+
 class TracedSize(Size):
     __slots__ = ()
 
@@ -60,4 +80,7 @@ class TracedSize(Size):
 
     __eq__, __ne__, __lt__ = map(_comparison, (Size.__eq__, Size.__ne__, Size.__lt__))
     __le__, __gt__, __ge__ = map(_comparison, (Size.__le__, Size.__gt__, Size.__ge__))
+    __truediv__, __rtruediv__ = division(Size.__truediv__, Size.__rtruediv__)
+    __floordiv__, __rfloordiv__ = division(Size.__floordiv__, Size.__rfloordiv__)
+    __mod__, __rmod__ = division(Size.__mod__, Size.__rmod__)
     __hash__ = Size.__hash__
