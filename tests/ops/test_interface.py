@@ -66,6 +66,9 @@ def test_an_op_on_arrays_computes_at_once():
         ("x[..., ...]", IndexError, "only one"),
         ("x[1.0]", IndexError, "integer"),
         ("x[[0, 1], [0, 1, 2]]", IndexError, "broadcast"),
+        ("xrt.softmax(x, dim=0)", TypeError, r"'dim'; write softmax\(x, axis=-1\)"),
+        ("xrt.exp(x, base=2)", TypeError, "'base'; write exp"),
+        ("x * len(x)", xrt.UnsupportedError, r"write x.shape\[0\]"),
         ("xrt.gelu(x, 'fast')", ValueError, "fast"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -100,11 +101,22 @@ class Node:
                 if slot.kind == "declared" and slot.dtype is not None and slot.dtype is not value.dtype:
                     raise DTypeError(f"the result is {value.dtype}, but {slot} was declared {slot.dtype}")
         except (Error, ValueError, TypeError, IndexError, ArithmeticError) as error:
-            raise _as_ours(error)(f"{self.describe(bind)}: {error}") from None
+            raise _as_ours(error)(f"{self.describe(bind)}: {self._problem(error)}") from None
         finally:
             current_node.reset(node)
             pending_checks.reset(pending)
         return result
+
+    def _problem(self, error: Exception) -> str:
+        """If the arguments did not fit the rule, the message says which would."""
+        if type(error) is TypeError:
+            parameters = inspect.signature(self.rule).parameters.values()
+            signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+            try:
+                signature.bind(*self.args, **self.kwargs)
+            except TypeError as mismatch:
+                return f"{mismatch}; write {self.name}{signature}"
+        return str(error)
 
     def describe(self, bind: Callable[[Slot], Value], value_of: ValueOf | None = None) -> str:
         operands = ", ".join(f"{slot}: {describe_value(bind(slot), value_of)}" for slot in self.inputs)

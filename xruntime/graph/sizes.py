@@ -72,7 +72,10 @@ class SizeTable:
     def guard(self, size: Size) -> int:
         """The size's present value, which from here on is assumed."""
         if size.hint is None:
-            raise UndeterminedError(f"the size {size} has no value until the subgraph runs")
+            raise UndeterminedError(
+                f"the size {size} has no value until the subgraph runs; "
+                "write x.shape[0] for len(x), and give sizes to xruntime's ops, such as xrt.arange and xrt.zeros"
+            )
         self.guards.append((size, int(size.hint)))
         size.same_as = size.hint
         if size.op == "eq" and size.hint:
