@@ -54,3 +54,7 @@ def test_imports_run_one_way():
 def test_no_extra_is_imported():
     code = "import sys, xruntime; print(sorted({'onnx', 'typer', 'rich', 'scipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_onnx_backend_is_imported_on_first_use():
+    subprocess.run([sys.executable, "-c", "import xruntime; xruntime.onnx.backend.prepare"], check=True)
