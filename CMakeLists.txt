@@ -31,6 +31,8 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fno-
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 if(XRT_SANITIZE)
   add_compile_options(-fsanitize=${XRT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Marking the scope of each vector in unrolled kernels takes the compiler minutes.
+  add_compile_options(-fno-sanitize-address-use-after-scope)
   add_link_options(-fsanitize=${XRT_SANITIZE})
 endif()
 

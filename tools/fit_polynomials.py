@@ -64,8 +64,9 @@ FITS = [
         (11, 25), 0, (4, 6)),
     Fit("Erfc", "erfc(x) (1 + 2x) exp(x^2) = 1 + t P(t - 1/2), t = x / (x + 3)",
         erfc_target, lambda centered: centered + 0.5, (10, 22), -0.5, (0.275, 0.402)),
+    # gelu multiplies it by x, and must be as accurate as the form with erf that it replaces.
     Fit("NormalTail", "erfc(x / sqrt(2)) / 2 = P(x)^4",
-        lambda x: mp.ncdf(-x) ** 0.25, lambda x: 4 * mp.ncdf(-x) ** 0.75, (9, 24), 0, (5.5, 8.3)),
+        lambda x: mp.ncdf(-x) ** 0.25, lambda x: 4 * (1 + x) * mp.ncdf(-x) ** 0.75, (11, 26), 0, (5.5, 8.3)),
 ]
 # fmt: on
 

@@ -209,6 +209,9 @@ void Runtime::check_bound(py::handle self, std::size_t external, py::handle arra
 void Runtime::setup(py::handle self, py::handle bindings) {
   const Turn turn(*this);
   require_plan(self, "setup");
+  if (PyDict_Check(bindings.ptr()) == 0 && !py::hasattr(bindings, "keys")) {
+    throw py::type_error("setup takes a dict from each input and output, or its name, to an array");
+  }
   const Lease call(*this);
   call->resize(externals_);
   for (const auto [key, object] : py::dict(shared(bindings.ptr()))) {
