@@ -1,9 +1,14 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import xruntime as xrt
 
 pytest.register_assert_rewrite("support")
+# So that the processes which tests start import the same xruntime.
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(xrt.__file__).parents[1]), os.environ.get("PYTHONPATH", ".")])
 
 
 @pytest.fixture(params=xrt.backends())

@@ -54,9 +54,14 @@ void multiply(const PanelProduct& job) {
   }
   constexpr Index kMostAhead = kPanelVectors * kVectorBytes > 64 ? 128 : 64;
   Index tiles = (job.rows + kTileRows - 1) / kTileRows;
-  const Index ahead =
+  Index ahead =
       job.upcoming_bytes == 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.depth) + 1, kMostAhead);
   const std::byte* upcoming = ahead == 0 ? job.b.data : job.upcoming;
+  if (tiles == 1 && ahead != 0) {
+    // One tile has no time to spare for the next panel, and needs this one sooner.
+    ahead = job.b.row;
+    upcoming = job.b.data + 4096;
+  }
   for (Index first = 0; first < job.rows; --tiles, upcoming += ahead * job.depth) {
     // The last tiles share their rows evenly, since one of a row or two would wait on its loads.
     const Index left = job.rows - first;

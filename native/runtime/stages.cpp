@@ -6,6 +6,15 @@
 
 namespace xrt {
 
+namespace {
+
+template <class T>
+void look_up(T* out, const T* table, const Index* places, Index count, Index length, int tag) {
+  for (Index i = 0; i < count; ++i) out[i] = table[checked_index(places[i], length, tag)];
+}
+
+}  // namespace
+
 void Cursor::run(const Stage& stage) {
   if (stage.per_row) return run_flat(stage, rows_ * stage.item);
   if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
@@ -125,6 +134,9 @@ void Cursor::gather(const Stage& stage) const {
         };
         if (index.col == 0 && table.col == sizeof(T) && cols >= 4) {
           std::memcpy(out, source(0), cols * sizeof(T));
+        } else if (index.col == sizeof(Index) && table.col == 0 && stride == sizeof(T)) {
+          look_up(out, reinterpret_cast<const T*>(table.data + r * table.row),
+                  reinterpret_cast<const Index*>(index.data + r * index.row), cols, length, stage.tag);
         } else {
           for (Index c = 0; c < cols; ++c) out[c] = *reinterpret_cast<const T*>(source(c));
         }

@@ -19,8 +19,9 @@ struct Fault : std::exception {
 
 // A negative index counts from the end.
 inline Index checked_index(Index index, Index length, int tag) {
-  const Index place = index < 0 ? index + length : index;
-  if (place < 0 || place >= length) throw Fault(tag, index, length);
+  const Index place = index + (length & -Index{index < 0});
+  if (static_cast<std::uint64_t>(place) >= static_cast<std::uint64_t>(length))
+    throw Fault(tag, index, length);
   return place;
 }
 

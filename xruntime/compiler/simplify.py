@@ -16,8 +16,9 @@ from xruntime.graph.value import Check, Constant, SizeScalar, Value, current_nod
 from xruntime.graph.weight import Weight
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.movement import Assemble, whole
+from xruntime.primitives.products import MatMul
 from xruntime.primitives.reductions import Reduce, Softmax
-from xruntime.primitives.views import Broadcast, Region, Reshape, View, window
+from xruntime.primitives.views import Broadcast, Region, Reshape, View, permute, window
 
 _SMALL = 4096  # elements that a folded constant may have, however small its operands
 _folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()  # so that variants share them
@@ -104,7 +105,7 @@ def _held(value: Value) -> int:
 def expand(roots: list[Value]) -> list[Value]:
     """Spells out what no kernel takes as it stands."""
     order = in_order(roots)
-    if not any(isinstance(value, (Reduce, Softmax, Assemble, SizeScalar)) for value in order):
+    if not any(isinstance(value, (Reduce, Softmax, Assemble, MatMul, SizeScalar)) for value in order):
         return roots
     readers = Counter([id(operand) for value in order for operand in value.operands] + list(map(id, roots)))
 
@@ -115,6 +116,8 @@ def expand(roots: list[Value]) -> list[Value]:
                 return _reduce(value)
             if isinstance(value, Softmax):
                 return _softmax(value)
+            if isinstance(value, MatMul) and value.shape[-1] == 1:
+                return _dot_products(value)
             if isinstance(value, Assemble):
                 _flatten(value, readers)
             if isinstance(value, Map) and value.functor == "cast" and isinstance(value.operands[0], SizeScalar):
@@ -148,6 +151,13 @@ def _softmax(value: Softmax) -> Value:
         return value
     powers = elementwise("exp", elementwise("subtract", x, _reduce(Reduce("max", x, [value.axis]))))
     return elementwise("divide", powers, _reduce(Reduce("sum", powers, [value.axis])))
+
+
+def _dot_products(value: MatMul) -> Value:
+    """A product with one column would use one lane of each vector."""
+    a, b = value.operands
+    row = permute(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+    return _reduce(Reduce("sum", elementwise("multiply", a, row), [a.ndim - 1]))
 
 
 def _flatten(value: Assemble, readers: Counter[int]) -> None:
