@@ -151,7 +151,8 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
                     &any_thread};
   execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), threads};
   const Routine helper = reruns ? Routine{Execution::help, &execution.notice_} : own;
-  run_job({helper, {registers, bases}, static_cast<std::int32_t>(parts), is_long}, own, wanted);
+  run_job({helper, {registers, static_cast<const void*>(bases)}, static_cast<std::int32_t>(parts), is_long},
+          own, wanted);
 }
 
 }  // namespace xrt
