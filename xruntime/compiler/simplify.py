@@ -107,6 +107,8 @@ def expand(roots: list[Value]) -> list[Value]:
     order = in_order(roots)
     if not any(isinstance(value, (Reduce, Softmax, Assemble, MatMul, SizeScalar)) for value in order):
         return roots
+    # Before any rewrite, since these guards may show that a reduction's axis is 1.
+    dots = {id(value) for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}
     readers = Counter([id(operand) for value in order for operand in value.operands] + list(map(id, roots)))
 
     def replace(value: Value) -> Value:
@@ -116,7 +118,7 @@ def expand(roots: list[Value]) -> list[Value]:
                 return _reduce(value)
             if isinstance(value, Softmax):
                 return _softmax(value)
-            if isinstance(value, MatMul) and value.shape[-1] == 1:
+            if id(value) in dots:
                 return _dot_products(value)
             if isinstance(value, Assemble):
                 _flatten(value, readers)
@@ -153,7 +155,7 @@ def _softmax(value: Softmax) -> Value:
     return elementwise("divide", powers, _reduce(Reduce("sum", powers, [value.axis])))
 
 
-def _dot_products(value: MatMul) -> Value:
+def _dot_products(value: Value) -> Value:
     """A product with one column would use one lane of each vector."""
     a, b = value.operands
     row = permute(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
