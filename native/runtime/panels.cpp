@@ -6,7 +6,7 @@
 namespace xrt {
 
 void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
-  for (Index first = 0; first < cols; first += width_) {
+  for (Index first = 0; first < cols && depth > 0; first += width_) {
     const Index count = std::min(width_, cols - first);
     std::byte* panel = packed + first * item_ * depth;
     // Stale bytes in the padding could be subnormal, which is slow.
