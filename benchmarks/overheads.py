@@ -83,11 +83,16 @@ def definitions() -> None:
     print(f"definition to first result, seed graph: {seconds(lambda: seed_runtime()(x, x, x), 0.3) * 1e3:.2f} ms")
     for nodes in (1000, 10_000, 100_000):
         code = (
-            "import overheads, resource, time; peak = lambda: resource.getrusage(0).ru_maxrss / 1024;"
+            "import overheads, time; peak = overheads.peak_megabytes;"
             f"before, start = peak(), time.perf_counter(); overheads.chain({nodes})([1.0]*8);"
             "print(f'{time.perf_counter() - start:.2f} s, {peak() - before:.0f} MB')"
         )
         print(f"definition to first result, {nodes} nodes: {fresh(code)}")
+
+
+def peak_megabytes() -> float:
+    with open("/proc/self/status") as status:
+        return next(int(row.split()[1]) for row in status if row.startswith("VmHWM")) / 1024
 
 
 def fresh(code: str) -> str:
