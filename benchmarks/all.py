@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md, and its chart. Keep the machine otherwise idle."""
+"""The tables of docs/performance.md, and its chart. Keep the machine otherwise idle."""
 
 import json
 import os
