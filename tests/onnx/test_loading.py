@@ -220,6 +220,8 @@ def test_the_models_own_functions():
         Twice <k> (x) => (y) { t = local.Leaky<slope: float = @k>(x)  y = local.Leaky(t) }"""
     model = parse("(float[n] x) => (float[n] y) { t = local.Twice<k = 0.25>(x)  y = local.Leaky(t) }", 18, functions)
     assert xrt.Runtime(xrt.load_onnx(model))(np.float32([-4, 4])).tolist() == [0.5, -2]
+    without_k = parse("(float[n] x) => (float[n] y) { y = local.Twice(x) }", 18, functions)
+    assert xrt.Runtime(xrt.load_onnx(without_k))(np.float32([-4, 4])).tolist() == [-2, 2]
 
 
 def test_outputs_that_are_inputs_constants_or_repeated():

@@ -11,6 +11,8 @@ from xruntime.onnx.wire import Buffer, MalformedError, Message
 _KINDS_BUT_TENSOR = {4: "sequence", 5: "map", 7: "opaque", 8: "sparse tensor", 9: "optional"}
 _MAX_CALL_DEPTH = 64
 
+Attributes = dict[str, Any]  # a graph is the list of its nodes
+
 
 class Port(NamedTuple):
     """An input or an output of the graph."""
@@ -22,19 +24,13 @@ class Port(NamedTuple):
     labels: tuple[str, ...]
 
 
-class Reference(NamedTuple):
-    """In a function's body, an attribute that the caller gives."""
-
-    name: str
-
-
 class OnnxNode(NamedTuple):
     op_type: str  # with its domain in front, unless that is the standard one
     domain: str
     name: str
     inputs: list[str]  # "" for one that is left out
     outputs: list[str]
-    attributes: dict[str, Any]  # a graph is the list of its nodes
+    attributes: Attributes
 
     def __str__(self) -> str:
         return f"node {self.name!r}" if self.name else f"the node that makes {next(iter(self.outputs), '')!r}"
@@ -55,14 +51,15 @@ class Model:
             raise MalformedError("it names no opset")
         self._calls = 0
         graph = model.message(7)
-        self.nodes = list(self._read_nodes(graph.messages(1), 0))
+        self.nodes = list(self._read_nodes(graph.messages(1), {}, 0))
         stored = [StoredTensor(message, source) for message in graph.messages(5)]
         self.initializers = {tensor.name: tensor for tensor in stored}
         self.has_sparse_initializers = 15 in graph
         self.inputs = [port for port in map(_read_port, graph.messages(11)) if port.name not in self.initializers]
         self.outputs = [_read_port(message) for message in graph.messages(12)]
 
-    def _read_nodes(self, messages: list[Message], depth: int) -> Iterator[OnnxNode]:
+    def _read_nodes(self, messages: list[Message], given: Attributes, depth: int) -> Iterator[OnnxNode]:
+        """In a function's body, `given` holds the attributes of the call."""
         if depth > _MAX_CALL_DEPTH:
             raise MalformedError("its functions or graphs nest without end")
         for message in messages:
@@ -73,7 +70,7 @@ class Model:
                 message.text(3),
                 message.texts(1),
                 message.texts(2),
-                self._read_attributes(message.messages(5), depth),
+                self._read_attributes(message.messages(5), given, depth),
             )
             function = self._functions and self._functions.get((domain, op_type, message.text(8)))
             if function:
@@ -85,27 +82,24 @@ class Model:
         self._calls += 1
         scope = f"{call.name or call.op_type}#{self._calls}/"
         names = dict.fromkeys(["", *function.texts(4)], "") | dict(zip(function.texts(4), call.inputs, strict=False))
-        given = self._read_attributes(function.messages(11), depth) | call.attributes
-        for node in self._read_nodes(function.messages(7), depth):
-            attributes = {
-                name: given.get(value.name) if isinstance(value, Reference) else value
-                for name, value in node.attributes.items()
-            }
+        given = self._read_attributes(function.messages(11), {}, depth) | call.attributes
+        for node in self._read_nodes(function.messages(7), given, depth):
             yield node._replace(
                 name=scope + (node.name or node.op_type),
                 inputs=[names.get(name, scope + name) for name in node.inputs],
                 outputs=[names.get(name, scope + name) for name in node.outputs],
-                attributes={name: value for name, value in attributes.items() if value is not None},
             )
         for inner, outer in zip(function.texts(5), call.outputs, strict=False):
             yield OnnxNode("Identity", "", call.name, [names.get(inner, scope + inner)], [outer], {})
 
-    def _read_attributes(self, messages: list[Message], depth: int) -> dict[str, Any]:
-        return {message.text(1): self._read_attribute(message, depth) for message in messages}
+    def _read_attributes(self, messages: list[Message], given: Attributes, depth: int) -> Attributes:
+        """One that refers to an attribute which the call lacks is left out, and so takes its default."""
+        values = {message.text(1): self._read_attribute(message, given, depth) for message in messages}
+        return {name: value for name, value in values.items() if value is not None}
 
-    def _read_attribute(self, attribute: Message, depth: int) -> Any:
+    def _read_attribute(self, attribute: Message, given: Attributes, depth: int) -> Any:
         if 21 in attribute:
-            return Reference(attribute.text(21))
+            return given.get(attribute.text(21))
         match attribute.integer(20):
             case 1:
                 return float(attribute.floats(2)[-1]) if attribute.floats(2).size else 0.0
@@ -116,7 +110,7 @@ class Model:
             case 4:
                 return StoredTensor(attribute.message(5), self._source)
             case 5:
-                return list(self._read_nodes(attribute.message(6).messages(1), depth + 1))
+                return list(self._read_nodes(attribute.message(6).messages(1), given, depth + 1))
             case 6:
                 return attribute.floats(7)
             case 7:
