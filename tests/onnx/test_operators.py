@@ -76,3 +76,8 @@ def test_the_attention_op_decodes_in_one_step(lowerings):
         _, pk, pv = pair.check(**feed, pk=pk, pv=pv)
     assert len(lowerings) <= 2
     assert step_kinds(pair.runtime, *feed.values(), pk, pv).count("attention") == 1
+
+
+def test_float16_softmax_over_more_classes_than_float16_can_count():
+    runtime = xrt.Runtime(xrt.load_onnx(parse("(float16[n] x) => (float16[n] y) { y = Softmax(x) }")))
+    np.testing.assert_array_equal(runtime(np.zeros(2**17, np.float16)), np.full(2**17, 2**-17, np.float16), strict=True)

@@ -93,8 +93,10 @@ def _softmax(x: Value, axis: int) -> Value:
     if x.dtype is not FLOAT16:
         return ops.softmax(x, axis)
     # ONNX's definition rounds each step to float16, and its tests leave no room for other roundings.
-    powers = ops.exp(x - reduce_over("max", x, [axis]))
-    return powers / _sum(powers, (axis,))
+    powers = widened(ops.exp(x - reduce_over("max", x, [axis])))
+    total = _sum(powers, (axis,))
+    rounded = cast(total, FLOAT16)  # overflows if there are over 65,504 classes
+    return cast(powers / ops.where(ops.isinf(rounded), total, rounded), FLOAT16)
 
 
 def log_softmax(x: Value, axis: int) -> Value:
