@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import EncodeError
 from onnx import TensorProto, helper, numpy_helper
 
 import xruntime as xrt
@@ -51,6 +52,17 @@ def test_a_path_a_model_or_bytes(tmp_path):
         xrt.load_onnx(3)
     with pytest.raises(FileNotFoundError):
         xrt.load_onnx(tmp_path / "absent.onnx")
+
+
+def test_a_model_too_large_for_protobuf_asks_for_its_path():
+    class TooLarge:
+        graph = opset_import = None
+
+        def SerializeToString(self):  # noqa: N802
+            raise EncodeError("Failed to serialize proto")
+
+    with pytest.raises(xrt.GraphError, match="over 2 GB, give its path"):
+        xrt.load_onnx(TooLarge())
 
 
 def test_the_file_may_change_after_loading(tmp_path):

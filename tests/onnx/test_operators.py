@@ -81,3 +81,18 @@ def test_the_attention_op_decodes_in_one_step(lowerings):
 def test_float16_softmax_over_more_classes_than_float16_can_count():
     runtime = xrt.Runtime(xrt.load_onnx(parse("(float16[n] x) => (float16[n] y) { y = Softmax(x) }")))
     np.testing.assert_array_equal(runtime(np.zeros(2**17, np.float16)), np.full(2**17, 2**-17, np.float16), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = Tile(x, one)", "one repeat for each axis"),
+        ("y = Slice(x, one, two)", "differ in length"),
+        ("y = DepthToSpace<blocksize = 2>(x)", "rank 4"),
+        ("y = SpaceToDepth<blocksize = 2>(x)", "rank 4"),
+    ],
+)
+def test_operands_of_the_wrong_rank_or_length(body, message):
+    model = parse(f"(float[a, b] x) => (float[] y) <int64[1] one = {{1}}, int64[2] two = {{2, 2}}> {{ {body} }}")
+    with pytest.raises(xrt.ShapeError, match=message):
+        xrt.Runtime(xrt.load_onnx(model))(floats(4, 4))

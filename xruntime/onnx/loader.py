@@ -39,8 +39,17 @@ def load_onnx(path_or_model: Any) -> Subgraph:
     if isinstance(path_or_model, (bytes, bytearray, memoryview)):
         return _load_bytes(bytes(path_or_model), "the model")
     if hasattr(path_or_model, "opset_import") and hasattr(path_or_model, "graph"):
-        return _load_bytes(path_or_model.SerializeToString(), "the model")
+        return _load_bytes(_serialized(path_or_model), "the model")
     raise DTypeError(f"load_onnx takes a path, an onnx.ModelProto or bytes, not {type(path_or_model).__name__}")
+
+
+def _serialized(model: Any) -> bytes:
+    try:
+        return bytes(model.SerializeToString())
+    except MemoryError:
+        raise
+    except Exception as error:  # its class differs between protobuf's implementations
+        raise GraphError(f"protobuf cannot write the model ({error}); if it is over 2 GB, give its path") from error
 
 
 def _load_bytes(data: bytes, title: str) -> Subgraph:

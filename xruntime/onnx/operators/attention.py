@@ -73,7 +73,8 @@ def attention(
     queries, keys = q.shape[2], k.shape[2]
     factor = 1 / math.sqrt(q.shape[3] or 1) if scale is None else scale
     offset = 0 if past_key is None else past_key.shape[2]
-    spelled_out = bool(softcap) or outputs > 3 or (DTYPE_OF.get(softmax_precision) is FLOAT64 is not q.dtype)
+    wider_softmax = DTYPE_OF.get(softmax_precision) is FLOAT64 and q.dtype is not FLOAT64
+    spelled_out = bool(softcap) or outputs > 3 or wider_softmax
     unmasked = mask is None and valid_keys is None and left_window_size < 0
     if is_causal and unmasked and not spelled_out and assume(offset == keys - queries, False):
         return [_heads_as_in(query, cast(ops.attention(q, k, v, causal=True, scale=factor), query.dtype)), k, v]
@@ -87,7 +88,7 @@ def attention(
         scores = q @ wide_k.mT * factor
         capped = softcap * ops.tanh(scores / softcap) if softcap else scores
         biased = capped if bias is None else capped + bias
-        precise = cast(biased, FLOAT64) if DTYPE_OF.get(softmax_precision) is FLOAT64 else biased
+        precise = cast(biased, FLOAT64) if wider_softmax else biased
         weights = _zero_where(sees_nothing, cast(ops.softmax(precise), q.dtype))
         result, stages = weights @ wide_v, [(scores, capped, biased, weights)[qk_matmul_output_mode]]
     else:

@@ -91,7 +91,9 @@ def expand(x: Value, shape: Value) -> Value:
 
 @operator("Tile", 6)
 def tile(x: Value, repeats: Value) -> Value:
-    return ops.tile(x, as_dims(repeats))
+    counts = as_dims(repeats)
+    require(len(counts) == x.ndim, "it takes one repeat for each axis")
+    return ops.tile(x, counts)
 
 
 @operator("Concat", 4)
@@ -124,6 +126,7 @@ def slice_of(x: Value, starts: Value, ends: Value, axes: Value | None = None, st
     firsts, lasts = as_dims(starts), as_dims(ends)
     strides = (1,) * len(firsts) if steps is None else as_dims(steps)
     chosen = as_axes(range(len(firsts)) if axes is None else axes, x.ndim)
+    require(len(firsts) == len(lasts) == len(chosen) == len(strides), "starts, ends, axes and steps differ in length")
     index = [slice(None)] * x.ndim
     for axis, first, last, step in zip(chosen, firsts, lasts, strides, strict=True):
         if step < 0:  # ONNX moves a start before the axis to its first element; NumPy gives nothing
@@ -173,6 +176,7 @@ def trilu(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
 
 @operator("DepthToSpace", mode=("DCR", "CRD"))
 def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    require(x.ndim == 4, "it takes rank 4")
     (batch, channels, height, width), block = x.shape, blocksize
     depth = channels // block**2
     if mode == "DCR":
@@ -184,6 +188,7 @@ def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
 
 @operator("SpaceToDepth", mode=("DCR", "CRD"))
 def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    require(x.ndim == 4, "it takes rank 4")
     (batch, channels, height, width), block = x.shape, blocksize
     blocks = x.reshape(batch, channels, height // block, block, width // block, block)
     moved = permute(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
