@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,14 @@ def test_ways_to_give_arrays(command, inputs):
     assert_array_equal(np.load("out.npy"), np.full((2, 3), 4, np.float32), strict=True)
 
 
+def test_arrays_from_a_pipe(command):
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(Path("in.npz").read_bytes())
+        assert "float32  (2, 3)" in command(f"run m.onnx /dev/fd/{reader}")
+
+
 def test_run_keeps_values_by_their_onnx_names(command):
     command("run m.onnx in.npz --keep root -k mean -o in.npz")
     with np.load("in.npz") as saved:
@@ -147,6 +156,8 @@ def test_nothing_is_unpickled(command, save):
         ("run m.onnx -s 10000000x10000000", "memory"),
         ("run m.onnx m.onnx", "not a .npy"),
         ("run m.onnx cut.npz", "cannot be read"),
+        ("run m.onnx scrambled.npz", "scrambled.npz cannot be read"),
+        ("profile m.onnx torch.pt", "torch.pt holds no NumPy array"),
         ("run m.onnx w=x.npy", "'w' is not an input"),
         ("run m.onnx in.npz x.npy", "twice"),
         ("run m.onnx in.npz first.npy", "too many"),
@@ -160,6 +171,12 @@ def test_nothing_is_unpickled(command, save):
 )
 def test_errors_are_one_line(command, line, message):
     Path("cut.npz").write_bytes(Path("in.npz").read_bytes()[:100])
+    np.savez_compressed("scrambled", x=np.arange(999))
+    with open("scrambled.npz", "r+b") as file:
+        file.seek(60)
+        file.write(b"\xff" * 30)
+    with zipfile.ZipFile("torch.pt", "w") as archive:
+        archive.writestr("torch/version", "3")
     np.save("doubles", np.ones((2, 3)))
     err = command(line, fails=True)
     assert message in err and err.count("\n") == 1

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -67,13 +69,18 @@ def _split(argument: str, names: Sequence[str]) -> tuple[str | None, str]:
 
 
 def _read(path: str) -> dict[str, NDArray]:
-    with open(path, "rb") as file:
+    with open(path, "rb") as stream:
+        file = stream if stream.seekable() else io.BytesIO(stream.read())
         if file.read(4) not in _SIGNATURES:
             raise UsageError(f"{path} is not a .npy or a .npz file")
         file.seek(0)
         try:
             loaded = np.load(file, allow_pickle=False)
-            return {Path(path).stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            arrays = {Path(path).stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             problem = "it holds Python objects, which are never unpickled" if "allow_pickle" in str(error) else error
             raise UsageError(f"{path} cannot be read: {problem}") from None
+    arrays = {name: member for name, member in arrays.items() if isinstance(member, np.ndarray)}
+    if not arrays:  # such as PyTorch's files, which are zip archives too
+        raise UsageError(f"{path} holds no NumPy array; write it with np.save or np.savez")
+    return arrays
