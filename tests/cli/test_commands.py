@@ -125,6 +125,23 @@ def test_a_failure_leaves_the_old_file(command, monkeypatch):
     assert (Path("in.npz").read_bytes(), sorted(os.listdir())) == before
 
 
+@pytest.mark.parametrize(
+    "line", ["profile m.onnx --trace in.npz", "inspect m.onnx --graph x.npy", "inspect m.onnx --arena m.onnx"]
+)
+def test_a_report_never_replaces_an_input(command, line):
+    path = Path(line.split()[-1])
+    before = path.read_bytes()
+    assert "named like an input" in command(line, fails=True)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("start", ["profile m.onnx", "bench m.onnx --seconds 0"])
+def test_timing_says_which_inputs_the_files_did_not_give(command, start):
+    np.savez("misspelt", x=X, Z=Z)
+    assert "made-up data for 'z'" in command(f"{start} misspelt.npz")
+    assert "made-up" not in command(f"{start} in.npz")
+
+
 class MakesFolder:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)

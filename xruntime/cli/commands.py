@@ -60,6 +60,7 @@ def inspect(
     fuse: Fuse = True,
 ) -> None:
     """Show a model's inputs and its plan, or all that it needs and xruntime lacks."""
+    _check_report_paths(graph, arena)
     model = Model(path, files, keep=keep or (), backend=backend, fuse=fuse)
     arrays = model.one_call(shape)
     rows = [(str(slot.name), declaration(slot), str(x.shape)) for slot, x in zip(model.inputs, arrays, strict=True)]
@@ -122,7 +123,10 @@ def bench(
     In --shape, 8..512 stands for 8, 16, ..., 512, as in 1x8..512, and AXIS=1,3,8 lists sizes.
     """
     model = Model(path, files, backend=backend, threads=threads, fuse=fuse)
-    run_bench(model, model.cases(shape, sweep=True), seconds)
+    cases = model.cases(shape, sweep=True)
+    if files:
+        _mention_stand_ins(model)
+    run_bench(model, cases, seconds)
 
 
 @app.command()
@@ -138,13 +142,23 @@ def profile(
     fuse: Fuse = True,
 ) -> None:
     """Time each step of a model, with its GB/s and GFLOP/s."""
+    _check_report_paths(trace)
     model = Model(path, files, backend=backend, threads=threads, fuse=fuse)
     arrays = model.one_call(shape)
     timed = model.runtime.profile(*arrays, repeat=repeat)
+    if files:
+        _mention_stand_ins(model)
     show(f"input shapes {', '.join(dict.fromkeys(str(array.shape) for array in arrays))}\n{timed.table(top)}")
     if trace:
         timed.save_chrome_trace(trace)
         _wrote(trace)
+
+
+def _check_report_paths(*paths: Path | None) -> None:
+    """An option that is mistaken for a flag takes the input after it as the file to write."""
+    for path in paths:
+        if path and path.suffix.lower() in (".onnx", ".npy", ".npz"):
+            raise UsageError(f"{path} is named like an input; --graph and --arena write a .svg, and --trace a .json")
 
 
 def _mention_stand_ins(model: Model) -> None:
