@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,14 @@ def test_ways_to_give_arrays(command, inputs):
     assert_array_equal(np.load("out.npy"), np.full((2, 3), 4, np.float32), strict=True)
 
 
+def test_arrays_from_a_pipe(command):
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(Path("in.npz").read_bytes())
+        assert "float32  (2, 3)" in command(f"run m.onnx /dev/fd/{reader}")
+
+
 def test_run_keeps_values_by_their_onnx_names(command):
     command("run m.onnx in.npz --keep root -k mean -o in.npz")
     with np.load("in.npz") as saved:
@@ -114,6 +123,23 @@ def test_a_failure_leaves_the_old_file(command, monkeypatch):
     monkeypatch.setattr(np, "save", disk_full)
     assert "No space" in command("run m.onnx in.npz -o in.npz", fails=True)
     assert (Path("in.npz").read_bytes(), sorted(os.listdir())) == before
+
+
+@pytest.mark.parametrize(
+    "line", ["profile m.onnx --trace in.npz", "inspect m.onnx --graph x.npy", "inspect m.onnx --arena m.onnx"]
+)
+def test_a_report_never_replaces_an_input(command, line):
+    path = Path(line.split()[-1])
+    before = path.read_bytes()
+    assert "named like an input" in command(line, fails=True)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("start", ["profile m.onnx", "bench m.onnx --seconds 0"])
+def test_timing_says_which_inputs_the_files_did_not_give(command, start):
+    np.savez("misspelt", x=X, Z=Z)
+    assert "made-up data for 'z'" in command(f"{start} misspelt.npz")
+    assert "made-up" not in command(f"{start} in.npz")
 
 
 class MakesFolder:
@@ -147,6 +173,8 @@ def test_nothing_is_unpickled(command, save):
         ("run m.onnx -s 10000000x10000000", "memory"),
         ("run m.onnx m.onnx", "not a .npy"),
         ("run m.onnx cut.npz", "cannot be read"),
+        ("run m.onnx scrambled.npz", "scrambled.npz cannot be read"),
+        ("profile m.onnx torch.pt", "torch.pt holds no NumPy array"),
         ("run m.onnx w=x.npy", "'w' is not an input"),
         ("run m.onnx in.npz x.npy", "twice"),
         ("run m.onnx in.npz first.npy", "too many"),
@@ -160,6 +188,12 @@ def test_nothing_is_unpickled(command, save):
 )
 def test_errors_are_one_line(command, line, message):
     Path("cut.npz").write_bytes(Path("in.npz").read_bytes()[:100])
+    np.savez_compressed("scrambled", x=np.arange(999))
+    with open("scrambled.npz", "r+b") as file:
+        file.seek(60)
+        file.write(b"\xff" * 30)
+    with zipfile.ZipFile("torch.pt", "w") as archive:
+        archive.writestr("torch/version", "3")
     np.save("doubles", np.ones((2, 3)))
     err = command(line, fails=True)
     assert message in err and err.count("\n") == 1

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import EncodeError
 from onnx import TensorProto, helper, numpy_helper
 
 import xruntime as xrt
@@ -51,6 +52,17 @@ def test_a_path_a_model_or_bytes(tmp_path):
         xrt.load_onnx(3)
     with pytest.raises(FileNotFoundError):
         xrt.load_onnx(tmp_path / "absent.onnx")
+
+
+def test_a_model_too_large_for_protobuf_asks_for_its_path():
+    class TooLarge:
+        graph = opset_import = None
+
+        def SerializeToString(self):  # noqa: N802
+            raise EncodeError("Failed to serialize proto")
+
+    with pytest.raises(xrt.GraphError, match="over 2 GB, give its path"):
+        xrt.load_onnx(TooLarge())
 
 
 def test_the_file_may_change_after_loading(tmp_path):
@@ -220,6 +232,8 @@ def test_the_models_own_functions():
         Twice <k> (x) => (y) { t = local.Leaky<slope: float = @k>(x)  y = local.Leaky(t) }"""
     model = parse("(float[n] x) => (float[n] y) { t = local.Twice<k = 0.25>(x)  y = local.Leaky(t) }", 18, functions)
     assert xrt.Runtime(xrt.load_onnx(model))(np.float32([-4, 4])).tolist() == [0.5, -2]
+    without_k = parse("(float[n] x) => (float[n] y) { y = local.Twice(x) }", 18, functions)
+    assert xrt.Runtime(xrt.load_onnx(without_k))(np.float32([-4, 4])).tolist() == [-2, 2]
 
 
 def test_outputs_that_are_inputs_constants_or_repeated():
