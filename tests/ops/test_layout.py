@@ -2,7 +2,18 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_equal, build, check, check_formula, formula, runtimes, sample, whole_numbers
+from support import (
+    DTYPES,
+    assert_equal,
+    assert_same,
+    build,
+    check,
+    check_formula,
+    formula,
+    runtimes,
+    sample,
+    whole_numbers,
+)
 
 import xruntime as xrt
 
@@ -119,6 +130,19 @@ def test_setitem_combines_repeated_indices(combine, dtype):
 
     call = [whole_numbers((4, 3), dtype), np.array([1, -1, 1, 3]), whole_numbers((4, 3), dtype, 1)]
     check(lambda *xs: xrt.setitem(*xs, combine=combine), call, expected=expected)
+
+
+@pytest.mark.parametrize(
+    ("combine", "fits", "lossy"), [("multiply", 2.0, 1.5), ("add", -1.0, -0.5), ("minimum", 2, 200)]
+)
+def test_setitem_refuses_to_combine_a_value_that_a_cast_would_change(combine, fits, lossy):
+    x = np.int8([4, 5])
+    expected = x.copy()
+    getattr(np, combine).at(expected, [0, 0], fits)
+    run = xrt.Runtime(build(lambda x, y: xrt.setitem(x, [0, 0], y, combine=combine), x, np.array(fits)))
+    assert_same(run(x, np.array(fits)), expected)
+    with pytest.raises(xrt.UnsupportedError, match="int8 holds exactly"):
+        run(x, np.array(lossy))
 
 
 def test_every_slice_of_short_axes():

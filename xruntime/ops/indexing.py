@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime.errors import BoundsError, DomainError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, INT64
+from xruntime.graph.dtypes import BOOL, INT64, DType
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, keys, product, require
 from xruntime.graph.value import Constant, Value
@@ -251,6 +251,19 @@ def _scattered(selection: _Selection, value: Value, combine: str) -> Value:
     return moveaxis(with_shape(result, (*[selection.shape[axis] for axis in axes], *rest)), range(len(axes)), axes)
 
 
+def _updates(value: Any, dtype: DType, combine: str) -> Value:
+    """`ufunc.at` casts each result, not the value. Where casting the value first could differ, the call is refused."""
+    updates = as_operand(value, dtype)
+    if combine == "replace" or dtype.kind == "f":
+        return updates
+    given = as_value(value)
+    wraps_alike = combine in ("add", "multiply") and dtype is not BOOL and given.dtype.kind != "f"
+    if not (wraps_alike or np.can_cast(given.dtype, dtype)):
+        advice = f"{combine}.at needs values that {dtype} holds exactly; cast the values or the target first"
+        refuse(updates != given, UnsupportedError, advice)
+    return updates
+
+
 @op
 def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Value:
     """A copy of `x` after `x[index] = value`.
@@ -259,7 +272,7 @@ def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Valu
     """
     only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
     x = as_value(x)
-    selection, value = _Selection(x, index), as_operand(value, x.dtype)
+    selection, value = _Selection(x, index), _updates(value, x.dtype, combine)
     if not selection.arrays:
         return selection.written(_combined(selection.view, _assignable(value, selection.view.shape), combine))
     return selection.written((_masked if selection.has_mask else _scattered)(selection, value, combine))
