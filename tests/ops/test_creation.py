@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_close, check, check_formula, sample
+from support import assert_close, check, check_formula, formula, sample
 
 import xruntime as xrt
 
@@ -54,3 +54,9 @@ def test_a_range_whose_bounds_are_inputs(dtype):
 
 def test_a_length_from_floats():
     check(lambda x: xrt.arange(0, x.size, 0.3), *map(sample, SHAPES), expected=lambda x: np.arange(0, x.size, 0.3))
+
+
+def test_a_range_rounds_in_the_dtype_of_its_bounds():
+    source = "xp.arange(0, x.size, np.float32(0.01)), xp.arange(np.float32(0.1), x.size, np.float32(0.3))"
+    check(formula(source, xrt), *map(sample, SHAPES), expected=formula(source))
+    check(lambda x: xrt.arange(x[0], x[1], x[2]), np.float32([0, 0.3, 0.1]), expected=lambda x: np.arange(*x))

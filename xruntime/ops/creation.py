@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import FLOAT64, INT64, as_dtype
+from xruntime.graph.dtypes import INT64, as_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Size
 from xruntime.graph.value import Constant, Value
@@ -102,7 +102,7 @@ def _scalar(x: Any) -> Any:
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> Dim:
-    bounds = [start, stop, step]
+    bounds = [_scalar(x) for x in (start, stop, step)]
     if any(isinstance(x, Size) for x in bounds) and any(isinstance(x, float) for x in bounds):
         # Binary fractions such as 0.5 scale to integers exactly, so the length stays symbolic.
         scaled = [x if isinstance(x, Value) else x * 1024 for x in bounds]
@@ -110,10 +110,8 @@ def _range_length(start: Any, stop: Any, step: Any) -> Dim:
     if all(isinstance(x, (int, Size)) for x in bounds):
         start, stop, step = bounds
         return sizes.maximum(-((start - stop) // step), 0)
-    if all(isinstance(x, (int, float)) for x in bounds):
-        return max(math.ceil((stop - start) / step), 0)
-    start, stop, step = (as_operand(x, FLOAT64) for x in (start, stop, step))
-    return sizes.maximum(as_dim(cast(ceil((stop - start) / step), INT64)), 0)
+    steps = (stop - start) / step  # in the bounds' own dtype, whose rounding decides NumPy's length
+    return sizes.maximum(as_dim(cast(ceil(steps), INT64)) if isinstance(steps, Value) else math.ceil(steps), 0)
 
 
 @op
@@ -126,14 +124,14 @@ def arange(
         start, stop = None, start
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     dtype = result_type(np.int64(0), *bounds) if dtype is None else as_dtype(dtype)
-    start, stop, step = map(_scalar, bounds)
-    counter = Iota(_range_length(start, stop, step))
+    counter = Iota(_range_length(*bounds))
+    start, _, step = map(_scalar, bounds)
     if isinstance(start, int) and isinstance(step, int) and (start, step) == (0, 1):
         return cast(counter, dtype)
     if dtype.kind != "f" and all(isinstance(x, (int, Size)) for x in (start, step)):
         return cast(counter * step + start, dtype)
     # As in NumPy, the step is the difference of the first two elements.
-    first, second = (widened(cast(as_value(x), dtype)) for x in (start, start + step))
+    first, second = (widened(cast(as_value(x), dtype)) for x in (start, bounds[0] + bounds[2]))
     return cast(first + cast(counter, first.dtype) * (second - first), dtype)
 
 
