@@ -38,6 +38,12 @@ def test_interp():
     check_formula("np.interp(x, y, z), xp.interp(x, y, z, -9, 9)", *calls, compare=assert_close)
 
 
+def test_interp_beside_infinities():
+    x, inf = np.array([-1, 0, 1, 2, 3, 7, np.nan]), np.inf
+    tables = [([0, 2, 5], [1, inf, inf]), ([0, 2, 5], [-inf, 1, 2]), ([-inf, 0, inf], [1, 1, 3])]
+    check_formula("np.interp(x, y, z),", *[[x, *np.array(table)] for table in tables])
+
+
 def test_isin():
     calls = [[whole_numbers((3, 9)), whole_numbers(n, np.int8, 1)] for n in (3, 0, 1)]
     check_formula("np.isin(x, y), xp.isin(x, [[1], [2]], invert=True)", *calls)

@@ -65,7 +65,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     require(places.shape[0] > 0, "there are no sample points")
     after = searchsorted(places, x, "right")
     x0, x1, y0, y1 = (take(table, index, mode="clip") for table in (places, heights) for index in (after - 1, after))
-    inside = where(x == x0, y0, (y1 - y0) / (x1 - x0) * (x - x0) + y0)
+    slope = (y1 - y0) / (x1 - x0)
+    inside = slope * (x - x0) + y0
+    # Beside an infinity that is NaN. NumPy then tries from the other end, and then a flat segment's height.
+    inside = where(isnan(inside), slope * (x - x1) + y1, inside)
+    inside = where((x == x0) | isnan(inside) & (y0 == y1) & ~isnan(x), y0, inside)
     below, above = y0 if left is None else left, y1 if right is None else right
     return where(x < places[0], below, where(x > places[-1], above, inside))
 
