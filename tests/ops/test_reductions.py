@@ -92,6 +92,8 @@ def test_integers_over_their_whole_range(dtype):
         "np.maximum.accumulate(x, 2), np.logical_or.accumulate(x > 2, 1)",
         "np.logaddexp.accumulate(x.astype(int), 1), np.bitwise_xor.accumulate(x.astype(int)), np.fmin.accumulate(x)",
         "xp.unwrap(x), np.unwrap(x, 3, 1, period=4), np.unwrap(x.astype(int), period=3), np.linalg.trace(x)",
+        "np.unwrap(x.astype(np.int8) * 30, period=8.0), np.logaddexp.reduce(x.astype(np.int16), 1, where=x > 0)",
+        "np.var(x, mean=np.float64(1)), np.std(x, mean=1.0), np.nanvar(x, mean=np.float64(1))",
         "xp.vander(x.ravel()[:5]), np.vander(x.ravel(), 3, True)",
         "np.multiply.outer(x, [1, 2]), np.subtract.outer(x[:, 0], x[:, 1]), xp.less.outer(x, 0)",
     ],

@@ -92,7 +92,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Value:
     x = as_operand(p, result_type(p, period))
     index, half = as_axis(axis, x.ndim), period / 2 if x.dtype.kind == "f" else period // 2
-    steps = diff(x, axis=index)
+    steps = cast(diff(p, axis=index), x.dtype)
     wrapped = (steps + half) % period - half
     # A step of exactly half the period keeps its direction.
     wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)

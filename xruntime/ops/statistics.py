@@ -81,6 +81,8 @@ def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
     ) -> Value:
         if correction is not None and not _is_zero(ddof):
             raise ShapeError("give ddof or correction, but not both")
+        if dtype is None and mean is not None and not skips_nan:
+            dtype = result_type(float_type(a).type(0), mean)
         x, dtype, where = _sample(a, dtype, where, skips_nan)
         if dtype.kind != "f":
             raise UnsupportedError(f"dtype={dtype} is not supported; compute in a float and cast the result")

@@ -60,6 +60,12 @@ def _parity(x: Value, axis: Any, keepdims: bool) -> Value:
     return reductions.count_nonzero(x, axis, keepdims=keepdims) % 2 == 1
 
 
+def _log_of_sum(x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -> Value:
+    """Unlike `logsumexp`, it takes small integers to small floats."""
+    x = asarray(x, ufuncs.logaddexp(x, x).dtype)
+    return _with_initial(ufuncs.logaddexp, logsumexp, -float("inf"))(x, axis, keepdims, initial, where)
+
+
 def _accumulate(running: Callable[..., Value]) -> Callable[..., Any]:
     def rule(array: Any, axis: Any = 0, dtype: Any = None, out: None = None) -> Value:
         x = as_value(array)
@@ -98,7 +104,7 @@ def _register() -> None:
         "logical_and": _with_initial(ufuncs.logical_and, reductions.all, 1),
         "logical_or": _with_initial(ufuncs.logical_or, reductions.any, 0),
         "logical_xor": _with_initial(ufuncs.logical_xor, _parity, 0),
-        "logaddexp": _with_initial(ufuncs.logaddexp, logsumexp, -float("inf")),
+        "logaddexp": _log_of_sum,
     }
     for name, reduction in others.items():
         define(f"{name}.reduce", _reduce(reduction))
