@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import check_formula, sample
 
 import xruntime as xrt
 from xruntime.graph import sizes
@@ -83,3 +84,9 @@ def test_a_builder_size_has_no_value():
 def test_sizes_are_checked_64_bit_integers(dims):
     with pytest.raises(xrt.ShapeError, match="64 bits"):
         dims[0] * 2**61
+
+
+def test_arithmetic_on_a_comparison_gives_an_integer():
+    forms = ["t + 0", "t * 1", "t // 1", "+t", "t ** 1", "round(t)", "t + 1 - 1"]
+    results = [f"x[{form}], xp.array({form})".replace("t", "(x.shape[0] > 2)") for form in forms]
+    check_formula(", ".join(results), *map(sample, [(4, 3), (2, 3), (3, 1)]))

@@ -150,8 +150,8 @@ class Size:
     def __neg__(self) -> Any:
         return _multiply(resolve(self), -1)
 
-    def __pos__(self) -> Size:
-        return self
+    def __pos__(self) -> Any:
+        return self + 0 if self.is_truth else self
 
     def __abs__(self) -> Any:
         return maximum(self, -self)
@@ -166,7 +166,7 @@ class Size:
         return other // self, other % self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return self if not digits or digits > 0 else round(int(self), digits)
+        return +self if not digits or digits > 0 else round(int(self), digits)
 
     __floor__ = __ceil__ = __trunc__ = __pos__
     __add__, __radd__ = _both_ways("add", lambda a, b: _add(a, b, 1))
@@ -246,7 +246,8 @@ def _sum(constant: int, terms: Iterable[tuple[int, Size]]) -> Dim:
     for factor, term in terms:
         merged[term.key] = (factor + merged.get(term.key, (0, term))[0], term)
     kept = [merged[name] for name in sorted(merged) if merged[name][0]]
-    if not constant and len(kept) == 1 and kept[0][0] == 1:
+    # A lone truth stays inside its sum, since arithmetic on a bool gives an int.
+    if not constant and len(kept) == 1 and kept[0][0] == 1 and not kept[0][1].is_truth:
         return resolve(kept[0][1])
     natural = constant >= 0 and all(factor > 0 and term.natural for factor, term in kept)
     return _make("sum", constant, *[part for pair in kept for part in pair], natural=natural)
@@ -280,7 +281,7 @@ def _multiply(a: Dim, b: Dim) -> Dim:
     if not isinstance(a, Size):
         a, b = b, a
     if not isinstance(b, Size) and b in (0, 1):
-        return a if b else 0
+        return +a if b else 0
     (first, left), (second, right) = _factors(a), _factors(b)
     return _product(first * second, left + right)
 
