@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import sys
 
 import numpy as np
@@ -229,3 +230,9 @@ def test_a_runtime_needs_an_output():
     g.input("x", [3])
     with pytest.raises(xrt.GraphError, match="no output"):
         xrt.Runtime(g)
+
+
+def test_an_unpickled_subgraph_can_be_extended():
+    g = pickle.loads(pickle.dumps(xrt.Subgraph()))
+    g.mark_output(g.input("x", ["rows", "columns"]).ravel())
+    assert xrt.Runtime(g)(np.ones((2, 3), np.float32)).shape == (6,)

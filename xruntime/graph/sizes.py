@@ -50,6 +50,9 @@ class SizeTable:
         # Oldest first, so that pickle meets no size before its arguments.
         return {"_sizes": self._sizes, "guards": self.guards, "lowering": self.lowering, "graph": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, size_type=Size, products={})
+
     def leaf(self, op: str, external: int, position: int, hint: int | None = None) -> Dim:
         return self._intern(op, (external, position), hint, natural=op == "dim")
 
