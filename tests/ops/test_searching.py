@@ -26,6 +26,11 @@ def test_searchsorted():
     check_formula(source, *[[table, wanted] for table in tables])
 
 
+def test_array_methods():
+    source = "x.searchsorted(y, 'right'), (y > 0).choose([y, 7]), y.conjugate(), y.imag"
+    check_formula(source, [np.sort(whole_numbers(5)), whole_numbers(9, seed=1)])
+
+
 def test_digitize():
     bins = [[-1, 0, 2], [2, 0, 0, -1], [1], [0, 2, 1]]
     check_formula("np.digitize(x, y), np.digitize(x, y, True)", *[[whole_numbers((5, 9)), np.array(b)] for b in bins])

@@ -67,6 +67,10 @@ class Array:
     def real(self) -> Any:
         return self
 
+    @property
+    def imag(self) -> Any:
+        return registry.call("imag", self)
+
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
         return registry.call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
@@ -99,6 +103,7 @@ class Array:
     astype, clip, round, copy, conj = map(_method, ("astype", "clip", "round", "copy", "conjugate"))
     ravel, squeeze, swapaxes, repeat, take = map(_method, ("ravel", "squeeze", "swapaxes", "repeat", "take"))
     dot, diagonal, trace, view = map(_method, ("dot", "diagonal", "trace", "view"))
+    conjugate, choose, searchsorted = map(_method, ("conjugate", "choose", "searchsorted"))
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")
