@@ -10,7 +10,7 @@ from xruntime.errors import BoundsError, DomainError, DTypeError, ShapeError, Un
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import BOOL, INT64, DType
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, keys, product, require
+from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, product, require
 from xruntime.graph.value import Constant, Value
 from xruntime.ops.arguments import as_axis, as_dim, as_operand, as_shape, as_value, only_default, settled, widened
 from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
@@ -111,7 +111,8 @@ class _Selection:
         for item in items if ellipses else [*items, ...]:
             for part in [slice(None)] * skipped if item is Ellipsis else [item]:
                 self._add(part)
-        self.view = with_shape(window(x, self.region, self.extent), self.shape)
+        chosen = window(x, self.region, self.extent)
+        self.view, self.covers_all = with_shape(chosen, self.shape), chosen is x
         # NumPy puts the arrays' axes where the arrays stand if they stand together, and else first.
         places = [place for place, item in enumerate(items) if isinstance(item, (int, Size, Value))]
         self.place = min(self.arrays) if self.arrays and places[-1] - places[0] < len(places) else 0
@@ -169,7 +170,7 @@ class _Selection:
     def written(self, view: Value) -> Value:
         """`x` with other values in the view."""
         piece = with_shape(view, self.extent)
-        if keys(self.extent) == keys(self.x.shape) and all(keys(axis) == (0, 1) for axis in self.region):
+        if self.covers_all:
             return piece
         return Assemble(self.x.shape, [(self.x, whole(self.x.shape)), (piece, tuple(self.region))])
 

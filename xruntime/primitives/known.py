@@ -122,7 +122,7 @@ def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
 def from_items(items: NDArray, dtype: DType) -> Value:
     """The value whose elements are these sizes. `items_of` gives them back at no cost."""
     dims = [sizes.resolve(item) for item in items.flat]
-    if Size not in map(type, dims):
+    if not any(isinstance(dim, Size) for dim in dims):
         return constant(np.array(dims, INT64).reshape(items.shape).astype(dtype))
     if len(dims) == 1:
         vector = size_value(dims[0])
