@@ -26,6 +26,11 @@ def test_searchsorted():
     check_formula(source, *[[table, wanted] for table in tables])
 
 
+def test_array_methods():
+    source = "x.searchsorted(y, 'right'), (y > 0).choose([y, 7]), y.conjugate(), y.imag"
+    check_formula(source, [np.sort(whole_numbers(5)), whole_numbers(9, seed=1)])
+
+
 def test_digitize():
     bins = [[-1, 0, 2], [2, 0, 0, -1], [1], [0, 2, 1]]
     check_formula("np.digitize(x, y), np.digitize(x, y, True)", *[[whole_numbers((5, 9)), np.array(b)] for b in bins])
@@ -36,6 +41,12 @@ def test_interp():
     calls = [[x, np.arange(n) - n // 2, sample(n, seed=1)] for n in LENGTHS]
     calls.append([np.array([np.nan]), *calls[0][1:]])
     check_formula("np.interp(x, y, z), xp.interp(x, y, z, -9, 9)", *calls, compare=assert_close)
+
+
+def test_interp_beside_infinities():
+    x, inf = np.array([-1, 0, 1, 2, 3, 7, np.nan]), np.inf
+    tables = [([0, 2, 5], [1, inf, inf]), ([0, 2, 5], [-inf, 1, 2]), ([-inf, 0, inf], [1, 1, 3])]
+    check_formula("np.interp(x, y, z),", *[[x, *np.array(table)] for table in tables])
 
 
 def test_isin():
