@@ -5,7 +5,7 @@
 #include <concepts>
 
 #include "kernels/machine_code.h"
-#include "kernels/simd.h"
+#include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
 
@@ -53,7 +53,7 @@ class Reader {
  public:
   XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
     if (port.mode == kScalar) {
-      splat = Vec<T>(*data_);
+      splat = Vec<T>(read<T>(port.data));
       data_ = reinterpret_cast<const T*>(&splat);
       step_ = 0;
     }
@@ -67,36 +67,6 @@ class Reader {
  private:
   const T* data_;
   Index step_ = kLanes<T>;
-};
-
-template <class T, class F>
-[[gnu::flatten]] void unary_in_registers(XRT_HANDLER_PARAMETERS) {
-#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k)))
-  XRT_NEXT(XRT_APPLY);
-#undef XRT_APPLY
-}
-
-template <class T, class F>
-[[gnu::flatten]] void binary_in_registers(XRT_HANDLER_PARAMETERS) {
-  const Port& port = ports[code->a];
-  if (port.mode == kScalar) {
-    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data));
-#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k), scalar))
-    return XRT_NEXT(XRT_APPLY);
-#undef XRT_APPLY
-  }
-  const T* data = address<T>(port, offset);
-#define XRT_APPLY(k) untyped(F{}(typed<T>(r##k), vector_at(data, k)))
-  XRT_NEXT(XRT_APPLY);
-#undef XRT_APPLY
-}
-
-template <class F>
-struct Reversed {
-  template <class V>
-  XRT_INLINE auto operator()(V a, V b) const {
-    return F{}(b, a);
-  }
 };
 
 template <class F, class T>
@@ -126,32 +96,37 @@ void through_memory(XRT_HANDLER_PARAMETERS) {
 }
 
 template <class T>
-void add_handler(Registry& registry, const char* name, Form form, Step step) {
-  registry.add_op(name, dtype_of<T>, form, reinterpret_cast<Handler>(step));
-}
-
-// An op of a few machine instructions: it is unrolled over the strip, in registers.
-template <class List, class F>
-void light(Registry& registry, const char* name, F /*functor*/) {
-  for_each_type(List{}, [&]<class T>() {
-    if constexpr (Unary<F, T>) {
-      add_handler<T>(registry, name, Form::accumulate, unary_in_registers<T, F>);
-    } else {
-      add_handler<T>(registry, name, Form::accumulate, binary_in_registers<T, F>);
-      add_handler<T>(registry, name, Form::reversed, binary_in_registers<T, Reversed<F>>);
-    }
-  });
+void add_handler(Registry& registry, const char* name, Variety variety, Step step) {
+  registry.add_op(name, dtype_of<T>, variety, reinterpret_cast<Handler>(step));
 }
 
 // An op too long to unroll: it loops over the strip, in the first-level cache.
 template <class List, class F>
 void heavy(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{},
-                [&]<class T>() { add_handler<T>(registry, name, Form::memory, through_memory<T, F>); });
+                [&]<class T>() { add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>); });
 }
 
+// Lets an op on unsigned integers serve the signed ones too.
+class EitherSign final : public Registry {
+ public:
+  explicit EitherSign(Registry& target) : target_(target) {}
+
+  void add_op(const char* name, DType dtype, Variety variety, Handler handler) override {
+    target_.add_op(name, dtype, variety, handler);
+    for_each_type(Signed{}, [&]<class T>() {
+      if (dtype == dtype_of<std::make_unsigned_t<T>>) target_.add_op(name, dtype_of<T>, variety, handler);
+    });
+  }
+  void add_cast(DType from, DType to, Cast cast) override { target_.add_cast(from, to, cast); }
+
+ private:
+  Registry& target_;
+};
+
 // One for each source file of functors.
-void add_arithmetic(Registry& registry);
+void add_light_ops(Registry& registry);
+void add_heavy_ops(Registry& registry);
 void add_functions(Registry& registry);
 void add_casts(Registry& registry);
 

@@ -2,6 +2,7 @@
 // kStripVectors vectors that stays in registers from op to op.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,23 +15,23 @@ using Handler = void (*)();  // its true type names the vector registers of one 
 
 inline constexpr int kStripVectors = 8;
 
-// An operand's address is `data + (offset & mode)`. Offsets are whole strips, so their low bits
-// are free to tell the modes apart.
-enum Mode : std::int8_t {
+// An operand's address is `data + (offset & mode)`.
+enum Mode : Index {
   kStream = -1,    // moves along with the strip
-  kUncached = -2,  // a stream whose aligned stores bypass the caches
+  kUncached = INT64_MAX,  // a stream whose aligned stores bypass the caches
   kStrip = 0,      // one strip, reused
   kScalar = 1,     // one element for all lanes
 };
 
 struct Port {
   std::byte* data;
-  std::intptr_t mode;
+  Mode mode;
 };
 
 struct Instruction {
   Handler handler;
   std::int32_t a, b, out;  // ports
+  std::uint64_t bits;      // of port a, if it is a constant
 };
 
 // Where an op finds its operands and leaves its result.
@@ -40,13 +41,22 @@ enum class Form : std::uint8_t {
   memory,      // out = f(a[, b]), and the accumulator is lost
 };
 
+// Where `a` is; or for a load or a store, where the strip goes. A bank is a second strip of registers.
+enum class Place : std::uint8_t { port, constant, first_bank, second_bank };
+
+struct Variety {
+  Form form;
+  Place place = Place::port;
+  auto operator<=>(const Variety&) const = default;
+};
+
 // Converts `count` adjacent elements; touches no byte beyond them.
 using Cast = void (*)(void* out, const void* in, Index count);
 
 // Receives each kernel of an instruction set once, when that set is first used.
 class Registry {
  public:
-  virtual void add_op(const char* name, DType dtype, Form form, Handler handler) = 0;
+  virtual void add_op(const char* name, DType dtype, Variety variety, Handler handler) = 0;
   virtual void add_cast(DType from, DType to, Cast cast) = 0;
 
  protected:

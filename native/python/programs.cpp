@@ -44,12 +44,14 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
   loop.stages = converted(std::move(stages), [&](int kind, bool per_row, int item, auto reads, auto writes,
                                                  auto code, auto details) {
     Stage stage{static_cast<StageKind>(kind), per_row, item, std::move(reads), std::move(writes), {}};
-    stage.code = converted(std::move(code), [](std::intptr_t handler, int a, int b, int out) {
-      return Instruction{std::bit_cast<Handler>(handler), a, b, out};
+    stage.code = converted(std::move(code), [&](std::intptr_t handler, int a, int b, int out) {
+      return Instruction{std::bit_cast<Handler>(handler), a, b, out, loop.ports.at(a).bits};
     });
     stage.moving = stage.reads;
     stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
-    if (stage.kind == StageKind::cast) {
+    if (stage.kind == StageKind::run) {
+ stage.is_heavy = details.at(0) != 0;
+ } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
       stage.cast = backend.cast(static_cast<DType>(details.at(0)), static_cast<DType>(details.at(1)));
     } else if (stage.kind == StageKind::reduce) {
@@ -114,9 +116,9 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("vector_bytes", [](const Backend& backend) { return backend.vector_bytes; })
       .def_property_readonly("panel_bytes", [](const Backend& backend) { return backend.panel_bytes; })
       .def("handler",
-           [](const Backend& backend, const std::string& name, int dtype, int form) {
-             const auto found =
-                 backend.handlers().find({name, static_cast<DType>(dtype), static_cast<Form>(form)});
+           [](const Backend& backend, const std::string& name, int dtype, int form, int place) {
+             const Variety variety{static_cast<Form>(form), static_cast<Place>(place)};
+ const auto found = backend.handlers().find({name, static_cast<DType>(dtype), variety});
              return found == backend.handlers().end() ? 0 : std::bit_cast<std::intptr_t>(found->second);
            })
       .def("pack", pack);

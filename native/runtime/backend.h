@@ -13,7 +13,7 @@ namespace xrt {
 
 class Backend final : public Kernels, private Registry {
  public:
-  using Signature = std::tuple<std::string, DType, Form>;
+  using Signature = std::tuple<std::string, DType, Variety>;
 
   static std::vector<std::string> names();  // best first
   static const Backend& named(const std::string& name);
@@ -30,8 +30,8 @@ class Backend final : public Kernels, private Registry {
 
  private:
   explicit Backend(void (*describe)(Kernels&, Registry&)) : Kernels{} { describe(*this, *this); }
-  void add_op(const char* name, DType dtype, Form form, Handler handler) override {
-    handlers_[{name, dtype, form}] = handler;
+  void add_op(const char* name, DType dtype, Variety variety, Handler handler) override {
+    handlers_[{name, dtype, variety}] = handler;
   }
   void add_cast(DType from, DType to, Cast cast) override {
     casts_[static_cast<int>(from)][static_cast<int>(to)] = cast;

@@ -11,13 +11,13 @@ void Cursor::make_room(const Loop& loop, Index scratch_bytes) {
   if (ports_.size() >= loop.ports.size()) return;
   ports_.resize(loop.ports.size());
   parked_.resize(loop.ports.size());
-  places_.resize(loop.ports.size());
+  spots_.resize(loop.ports.size());
 }
 
 void Cursor::open_port(const PortSpec& spec, int port, Index place, Mode mode) {
   auto* bits = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&spec.bits));
-  places_[port].buffer = scratch_.data() + place;
-  places_[port].held = nullptr;
+  spots_[port].buffer = scratch_.data() + place;
+  spots_[port].held = nullptr;
   ports_[port] = {spec.role == Role::constant ? bits : buffer(port), mode};
 }
 
@@ -65,7 +65,7 @@ void Cursor::run_tiles(Index begin, Index end) {
     rows_ = std::min(plan.tile_rows, plan.rows.extent - first_row);
     cols_ = std::min(plan.tile_cols, plan.cols.extent - first_col);
     for (int k = 0; k < plan.operands->count(); ++k) {
-      places_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
+      spots_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
     }
     plan.outer.advance(indices);
     if (plan.looks_ahead) look_ahead(indices);
@@ -83,7 +83,7 @@ void Cursor::look_ahead(const Index* indices) {
     const Route& route = plan.routes[k];
     const std::byte* next = plan.operands->data(k) + plan.outer.offset(indices, k);
     if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
-    if (port.role != Role::load || port.per_row || next == places_[k].tile) continue;
+    if (port.role != Role::load || port.per_row || next == spots_[k].tile) continue;
     const Index cols = (route.even ? plan.segments : 1) * plan.tile_cols;
     if (route.picks >= 0) {
       const Index* picks = &plan.offsets[route.picks];
@@ -109,7 +109,7 @@ Index Cursor::select(Index unit) {
   Index indices[kMaxRank];
   plan.outer.unravel(unit, indices);
   for (int k = 0; k < plan.operands->count(); ++k) {
-    places_[k].unit = plan.operands->data(k) + plan.outer.offset(indices, k);
+    spots_[k].unit = plan.operands->data(k) + plan.outer.offset(indices, k);
   }
   if (plan.order == Order::long_rows) return 1;
   const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
@@ -129,7 +129,7 @@ void Cursor::accumulate(Index begin, Index end) {
     const bool whole_rows = by_columns || cols_ == row_length;
     rows_ = whole_rows ? std::min({plan.tile_rows, plan.rows.extent - row, (end - at) / row_length}) : 1;
     for (int k = 0; k < plan.operands->count(); ++k) {
-      places_[k].tile = places_[k].unit + plan.reduced.offset(indices, k) + row * plan.rows.strides[k] +
+      spots_[k].tile = spots_[k].unit + plan.reduced.offset(indices, k) + row * plan.rows.strides[k] +
                         col * plan.cols.strides[k];
     }
     position_ = at - begin;
@@ -156,7 +156,7 @@ void Cursor::store_result(const Stage& stage, std::byte* partial) const {
   const Index cols = tiling_->order == Order::by_columns ? cols_ : 1;
   const int port = stage.writes[0];
   stage.reducer->fold(partial, std::min(tiling_->length, kReduceLanes), cols);
-  const Block result{places_[port].unit, 0, tiling_->routes[port].col};
+  const Block result{spots_[port].unit, 0, tiling_->routes[port].col};
   backend_->mover(stage.item).copy(result, {partial, 0, stage.item}, 1, cols);
 }
 
@@ -181,7 +181,7 @@ void Cursor::run_tile() {
   }
   for (int k = 0; k < count; ++k) {
     if (!plan.routes[k].buffered) {
-      ports_[k].data = places_[k].tile;
+      ports_[k].data = spots_[k].tile;
     } else if (loop.ports[k].role == Role::load) {
       load(k);
     }
@@ -220,19 +220,19 @@ void Cursor::run_tile() {
 Block Cursor::in_memory(int port, Index segment) const {
   const Route& route = tiling_->routes[port];
   const Index offset = segment == 0 ? 0 : tiling_->offsets[port * tiling_->segments + segment];
-  return {places_[port].tile + offset, route.row, route.col};
+  return {spots_[port].tile + offset, route.row, route.col};
 }
 
 // A broadcast operand is the same in tile after tile, and is laid out only once.
 void Cursor::load(int port) {
-  Place& place = places_[port];
-  if (place.held == place.tile && place.held_cols == cols_ && place.held_rows >= rows_) return;
-  place.held = place.tile;
-  place.held_rows = rows_;
-  place.held_cols = cols_;
+  Spot& spot = spots_[port];
+  if (spot.held == spot.tile && spot.held_cols == cols_ && spot.held_rows >= rows_) return;
+  spot.held = spot.tile;
+  spot.held_rows = rows_;
+  spot.held_cols = cols_;
   const PortSpec& spec = tiling_->loop->ports[port];
   if (!spec.per_row) return copy_in(port, seen(port, spec.item));
-  backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {place.tile, 0, tiling_->routes[port].row}, 1,
+  backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {spot.tile, 0, tiling_->routes[port].row}, 1,
                                   rows_);
 }
 
@@ -272,7 +272,7 @@ void Cursor::store(int port) {
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(spec.item);
   const Block from = seen(port, spec.item);
-  if (spec.per_row) return mover.copy({places_[port].tile, 0, route.row}, from, 1, rows_);
+  if (spec.per_row) return mover.copy({spots_[port].tile, 0, route.row}, from, 1, rows_);
   if (tiling_->streams(port)) return stream(in_memory(port, 0), from, spec.item);
   if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_);
   for (Index s = 0; s < tiling_->segments; ++s) {

@@ -27,7 +27,7 @@ class Cursor {
   void store_result(const Stage& stage, std::byte* partial) const;
 
  private:
-  struct Place {
+  struct Spot {
     std::byte* unit;  // the start of the selected reduction
     std::byte* tile;
     std::byte* buffer;
@@ -46,6 +46,8 @@ class Cursor {
   void stream(Block to, Block from, Index item);
   void run(const Stage& stage);
   void run_flat(const Stage& stage, Index bytes);
+  [[nodiscard]] bool works_in_place(const Stage& stage) const;
+  void run_partial(const Stage& stage, Index whole, Index rest);
   void cast(const Stage& stage) const;
   void reduce(const Stage& stage, int reduction) const;
   void softmax(const Stage& stage) const;
@@ -53,7 +55,7 @@ class Cursor {
   void gather(const Stage& stage) const;
   void iota(const Stage& stage) const;
 
-  [[nodiscard]] std::byte* buffer(int port) const { return places_[port].buffer; }
+  [[nodiscard]] std::byte* buffer(int port) const { return spots_[port].buffer; }
   [[nodiscard]] Index pitch(int port, Index item) const {
     const Index pitch = tiling_->routes[port].pitch;
     return pitch == Route::kPacked && tiling_->routes[port].buffered ? width_ * item : pitch;
@@ -69,7 +71,7 @@ class Cursor {
   Buffer scratch_;
   Lookahead lookahead_;
   std::vector<Port> ports_, parked_;
-  std::vector<Place> places_;
+  std::vector<Spot> spots_;
   Index rows_ = 0, cols_ = 0, width_ = 0;
   Index position_ = 0;  // of the tile within its partial result
 };

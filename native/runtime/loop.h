@@ -37,6 +37,7 @@ struct Stage {
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
   std::vector<int> moving{};      // the reads, then the writes
+  bool is_heavy = false;  // run: it has an op that loops over the strip
   int source_item = 0;            // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;

@@ -19,16 +19,15 @@ void Cursor::run(const Stage& stage) {
   if (stage.per_row) return run_flat(stage, rows_ * stage.item);
   if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
   Port* ports = ports_.data();
-  Place* places = places_.data();
-  for (const int k : stage.moving) places[k].pitch = pitch(k, stage.item);
+  Spot* spots = spots_.data();
+  for (const int k : stage.moving) spots[k].pitch = pitch(k, stage.item);
   for (Index r = 0; r < rows_; ++r) {
     run_flat(stage, width_ * stage.item);
-    for (const int k : stage.moving) ports[k].data += places[k].pitch;
+    for (const int k : stage.moving) ports[k].data += spots[k].pitch;
   }
-  for (const int k : stage.moving) ports[k].data -= rows_ * places[k].pitch;
+  for (const int k : stage.moving) ports[k].data -= rows_ * spots[k].pitch;
 }
 
-// The last, partial strip of an operand in memory goes through its buffer.
 void Cursor::run_flat(const Stage& stage, Index bytes) {
   const Index whole = bytes & -backend_->strip_bytes();
   const Index rest = bytes - whole;
@@ -41,6 +40,25 @@ void Cursor::run_flat(const Stage& stage, Index bytes) {
   }
   if (done < whole) backend_->run(stage.code.data(), ports, done, whole, kStripVectors);
   if (rest == 0) return;
+  const Index strip = backend_->strip_bytes();
+  if (whole > 0 && (!stage.is_heavy || 4 * rest > 3 * strip) && !works_in_place(stage)) {
+    return backend_->run(stage.code.data(), ports, bytes - strip, bytes, kStripVectors);
+  }
+  run_partial(stage, whole, rest);
+}
+
+bool Cursor::works_in_place(const Stage& stage) const {
+  for (const int written : stage.writes) {
+    for (const int read : stage.reads) {
+      if (ports_[read].data == ports_[written].data) return true;
+    }
+  }
+  return false;
+}
+
+// A last strip that cannot overlap the one before goes through the buffers of the operands in memory.
+void Cursor::run_partial(const Stage& stage, Index whole, Index rest) {
+  Port* ports = ports_.data();
   const std::size_t reads = stage.reads.size();
   const auto in_scratch = [&](const std::byte* data) {
     return static_cast<std::size_t>(data - scratch_.data()) < static_cast<std::size_t>(scratch_.size());
@@ -48,12 +66,12 @@ void Cursor::run_flat(const Stage& stage, Index bytes) {
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
     const int k = stage.moving[i];
     const Port port = parked_[i] = ports[k];
-    if (port.mode >= 0 || in_scratch(port.data)) continue;
+    if (port.mode == kScalar || in_scratch(port.data)) continue;
     if (i < reads) backend_->fill_strip(buffer(k), port.data + whole, rest);
     ports[k] = {buffer(k), kStrip};
   }
   const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
-  backend_->run(stage.code.data(), ports, whole, bytes, ((rest - 1) >> shift) + 1);
+  backend_->run(stage.code.data(), ports, whole, whole + rest, ((rest - 1) >> shift) + 1);
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
     const int k = stage.moving[i];
     if (i >= reads && ports[k].mode == kStrip)

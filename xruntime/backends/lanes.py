@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from xruntime.compiler.fusion import Loop, Term
-from xruntime.graph.dtypes import BOOL, INT8, INT16, INT32, INT64, UINT8, DType
+from xruntime.graph.dtypes import BOOL, DTYPES, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, DType
 from xruntime.graph.value import Constant
 from xruntime.primitives.maps import PREDICATES
 
 SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
+UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
+NATIVE_DTYPE = {dtype: index for index, dtype in enumerate(DTYPES[1:])}  # as in native/kernels/dtype.h
 _ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
 
 

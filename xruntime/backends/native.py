@@ -8,9 +8,10 @@ from typing import Any
 
 from xruntime import _native
 from xruntime.backends import packing
+from xruntime.backends.lanes import NATIVE_DTYPE, UNSIGNED
 from xruntime.backends.plan import Fault, Plan, finish_plan, start_registers
 from xruntime.backends.summary import Summaries
-from xruntime.backends.tiles import NATIVE_DTYPE, UNSIGNED, TileProgram
+from xruntime.backends.tiles import TileProgram
 from xruntime.compiler.fusion import Step, Term
 from xruntime.compiler.layout import Layout, Storage
 from xruntime.compiler.pipeline import schedule

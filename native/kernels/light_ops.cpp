@@ -1,0 +1,89 @@
+// The ops of a few machine instructions, which run in registers and give NumPy's bits.
+#include "kernels/in_registers.h"
+#include "kernels/math/floating.h"
+#include "kernels/math/integer.h"
+
+namespace xrt::XRT_ISA {
+namespace {
+
+using math::at_least;
+using math::at_most;
+using math::to_pack;
+using math::truth;
+using math::where;
+
+using UnsignedAndFloats = decltype(join(Unsigned{}, Floats{}));
+
+template <class List, class F>
+void wide_shift(Registry& registry, const char* name, F functor) {
+  for_each_type(List{}, [&]<class T>() {
+    if constexpr (sizeof(T) >= math::kNarrowestLaneShift) light<Types<T>>(registry, name, functor);
+  });
+}
+
+void add_number_ops(Registry& registry, Registry& either_sign) {
+  light<UnsignedAndFloats>(either_sign, "add", [](auto a, auto b) { return a + b; });
+  light<UnsignedAndFloats>(either_sign, "subtract", [](auto a, auto b) { return a - b; });
+  light<UnsignedAndFloats>(either_sign, "multiply", [](auto a, auto b) { return math::multiply(a, b); });
+  light<UnsignedAndFloats>(either_sign, "square", [](auto x) { return math::multiply(x, x); });
+  light<UnsignedAndFloats>(either_sign, "negative", [](auto x) { return math::negate(x); });
+  light<UnsignedAndFloats>(either_sign, "equal",
+                           [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
+  light<UnsignedAndFloats>(either_sign, "not_equal",
+                           [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
+  light<Numbers>(registry, "less", [](auto a, auto b) { return truth(to_pack(a) < to_pack(b)); });
+  light<Numbers>(registry, "less_equal", [](auto a, auto b) { return truth(to_pack(a) <= to_pack(b)); });
+}
+
+void add_integer_ops(Registry& registry, Registry& either_sign) {
+  light<Integers>(registry, "absolute", [](auto x) { return math::unsigned_magnitude(x); });
+  light<Integers>(registry, "sign", [](auto x) { return math::integer_sign(x); });
+  light<Integers>(registry, "minimum", [](auto a, auto b) { return math::smaller(a, b); });
+  light<Integers>(registry, "maximum", [](auto a, auto b) { return math::larger(a, b); });
+
+  light<Unsigned>(either_sign, "bitwise_and", [](auto a, auto b) { return a & b; });
+  light<Unsigned>(either_sign, "bitwise_or", [](auto a, auto b) { return a | b; });
+  light<Unsigned>(either_sign, "bitwise_xor", [](auto a, auto b) { return a ^ b; });
+  light<Unsigned>(either_sign, "invert", [](auto x) { return ~x; });
+  light<Integers>(registry, "bitwise_count",
+                  [](auto x) { return math::count_ones(math::unsigned_magnitude(x)); });
+  wide_shift<Unsigned>(either_sign, "left_shift", [](auto a, auto b) { return math::left_shift(a, b); });
+  wide_shift<Integers>(registry, "right_shift", [](auto a, auto b) { return math::right_shift(a, b); });
+}
+
+void add_float_ops(Registry& registry) {
+  light<Floats>(registry, "divide", [](auto a, auto b) { return a / b; });
+  light<Floats>(registry, "sqrt", [](auto x) { return xsimd::sqrt(x); });
+  light<Floats>(registry, "absolute", [](auto x) { return math::magnitude(x); });
+  light<Floats>(registry, "sign", [](auto x) { return math::sign(x); });
+  light<Floats>(registry, "copysign", [](auto a, auto b) { return math::copysign(a, b); });
+
+  light<Floats>(registry, "minimum",
+                [](auto a, auto b) { return where(a == a, at_most(b, a), a); });
+  light<Floats>(registry, "maximum",
+                [](auto a, auto b) { return where(a == a, at_least(b, a), a); });
+  light<Floats>(registry, "fmin", [](auto a, auto b) { return where(b == b, at_most(b, a), a); });
+  light<Floats>(registry, "fmax", [](auto a, auto b) { return where(b == b, at_least(b, a), a); });
+
+  light<Floats>(registry, "floor", [](auto x) { return math::round_down(x); });
+  light<Floats>(registry, "ceil", [](auto x) { return math::round_up(x); });
+  light<Floats>(registry, "trunc", [](auto x) { return math::round_to_zero(x); });
+  light<Floats>(registry, "rint", [](auto x) { return xsimd::nearbyint(x); });
+
+  light<Floats>(registry, "isnan", [](auto x) { return x != x; });
+  light<Floats>(registry, "isinf", [](auto x) { return math::isinf(x); });
+  light<Floats>(registry, "isfinite", [](auto x) { return math::isfinite(x); });
+  light<Floats>(registry, "signbit", [](auto x) { return math::has_sign_bit(x); });
+}
+
+}  // namespace
+
+void add_light_ops(Registry& registry) {
+  add_moves(registry);
+  EitherSign either_sign(registry);
+  add_number_ops(registry, either_sign);
+  add_integer_ops(registry, either_sign);
+  add_float_ops(registry);
+}
+
+}  // namespace xrt::XRT_ISA
