@@ -265,3 +265,8 @@ def test_scipys_elementwise_functions_and_constants():
     check_over_sizes(lambda x: (special.softmax(x, axis=1), special.softmax(x), special.logsumexp(x, axis=0)))
     with pytest.raises(xrt.UnsupportedError, match="random"):
         xrt.compile(lambda x: x + stats.norm.rvs())(sample(3))
+
+
+def test_a_returned_deque_keeps_its_bound():
+    window = xrt.compile(lambda x: collections.deque([x, x + 1], maxlen=2))(np.ones(2))
+    assert window.maxlen == 2

@@ -270,3 +270,17 @@ def test_new_dtypes_and_ranks_never_warn():
         for rank in range(4):
             for flag in (True, False):
                 compiled(sample((2,) * rank, dtype), flag)
+
+
+def falls_back_to_the_first(v, k):
+    try:
+        return v[k].reshape(1) * v.reshape(2, -1)
+    except (IndexError, ValueError):
+        return v[0]
+
+
+def test_an_except_clause_still_runs_after_a_trace_that_did_not_need_it():
+    compiled = xrt.compile(falls_back_to_the_first)
+    for n, k in [(4, 1), (4, 9), (6, 2), (3, 1), (8, 3)] * 2:
+        agree(compiled, sample(n), k)
+    assert traces(compiled) == 3

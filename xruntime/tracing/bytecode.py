@@ -160,8 +160,17 @@ def names_loaded(code: CodeType, *opnames: str) -> set[str]:
     return {i.argval for part in parts for i in part.instructions if i.opname in opnames}
 
 
+def _neighbours(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
+    return (pair for part in nested_code(code) for pair in pairwise(listing(part).instructions))
+
+
+def has_except(code: CodeType) -> bool:
+    """Whether it has an `except` clause, with a type or bare."""
+    pairs = {(first.opname, second.opname) for first, second in _neighbours(code)}
+    return ("PUSH_EXC_INFO", "POP_TOP") in pairs or any(second == "CHECK_EXC_MATCH" for _, second in pairs)
+
+
 def identity_tests(code: CodeType) -> set[Any]:
     """What stands to the right of each `is`: None, True, False, or `Use.VALUE` for anything else."""
-    pairs = (pair for part in nested_code(code) for pair in pairwise(listing(part).instructions))
-    operands = [operand for operand, test in pairs if test.opname == "IS_OP"]
+    operands = [operand for operand, test in _neighbours(code) if test.opname == "IS_OP"]
     return {operand.argval if operand.opname == "LOAD_CONST" else Use.VALUE for operand in operands}

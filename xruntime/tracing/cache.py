@@ -32,7 +32,10 @@ class RecordingCache:
     def find(self, call: Call) -> tuple[Recording, Replay, list[NDArray]] | None:
         for recording in self.recordings:
             inputs = recording.inputs(call)
-            if inputs is not None and (replay := recording.replay(inputs)).meets_guards():
+            if inputs is None:
+                continue
+            replay = recording.replay(inputs)
+            if replay.meets_guards() and not recording.would_catch(inputs):
                 self.add(recording)
                 return recording, replay, inputs
         return None

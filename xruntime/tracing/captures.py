@@ -119,6 +119,7 @@ class Captures:
 
     def note_code(self, code: CodeType) -> None:
         self.pins.names |= names_in(code)
+        self.trace.catches_errors |= bytecode.has_except(code)
         tested = bytecode.identity_tests(code)
         self.compares_identity |= Use.VALUE in tested
         self.trace.needs_real_bools |= not tested.isdisjoint((True, False))
@@ -163,6 +164,17 @@ class Captures:
             if any(a is not b for a, b in zip(before, after, strict=True)):
                 return dict(zip(thing, after, strict=True)) if kind is dict else rebuilt(thing, after)
         return thing
+
+    def is_array_from(self, thing: Any, op: str, source: int, key: Any) -> bool:
+        """Whether it is the array that the function read there, as at the end of `self.total += x`."""
+        register = self.probes.find(op, source, key)
+        is_array = type(thing) is Traced and not thing.scalar
+        return is_array and register is not None and self._stand_ins.get(register) is thing
+
+    def export_assigned(self, thing: Any) -> Any:
+        """`export`, for a variable or a member. An array from outside may be another one in the next call."""
+        self.single_use |= _holds_outside_array(thing)
+        return self.export(thing)
 
     def _pin_class_of(self, thing: Any) -> None:
         """An enum or a named tuple is handed over with its real methods."""
@@ -337,6 +349,12 @@ class Captures:
 
 def rebuilt(like: Any, items: list[Any]) -> Any:
     return items if isinstance(like, list) else tuple.__new__(type(like), items)
+
+
+def _holds_outside_array(thing: Any) -> bool:
+    if issubclass(type(thing), (tuple, list, dict)):  # `isinstance` would let a proxy pass
+        return any(map(_holds_outside_array, thing.values() if isinstance(thing, dict) else thing))
+    return type(thing) is Traced and thing.place.outside and not thing.scalar
 
 
 def _is_users(thing: Any) -> bool:

@@ -86,6 +86,10 @@ def is_frozen(array: Any) -> bool:
     )
 
 
+def slot_names(kind: type) -> list[str]:
+    return [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if not name.startswith("__")]
+
+
 def is_bound_builtin(thing: Any) -> bool:
     """Such as `items.append`, as opposed to `len` or `dict.fromkeys`."""
     is_builtin = isinstance(thing, (BuiltinFunctionType, type([].__len__)))

@@ -21,6 +21,7 @@ from xruntime.tracing.kinds import (
     is_library_scope,
     is_random,
     module_of,
+    slot_names,
 )
 
 if TYPE_CHECKING:
@@ -136,8 +137,7 @@ class Pins:
         elif is_library(module_of(kind)) and (callable(thing) or hasattr(kind, "__get__")):
             pass
         elif hasattr(thing, "__dict__") or (hasattr(kind, "__slots__") and not is_library(module_of(kind))):
-            slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
-            self._pin_attributes(thing, register, "__dict__", *slots)
+            self._pin_attributes(thing, register, "__dict__", *slot_names(kind))
         else:
             try:
                 probes.add("equal", probes.add("call", register, pickle.dumps), pickle.dumps(thing))

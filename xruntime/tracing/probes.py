@@ -10,6 +10,11 @@ Probe = tuple[str, int, Any]
 ARGS, KWARGS = 0, 1  # the registers that a call fills; probe i writes register i + 2
 
 
+def _name(op: str, source: int, payload: Any) -> tuple[Any, ...]:
+    by_value = type(payload) in (str, int) or op in ("keys", "item")
+    return op, source, by_value, payload if by_value else id(payload)
+
+
 class Probes:
     """Builds the program. Each probe appears once, and `add` gives the register that it writes."""
 
@@ -20,14 +25,16 @@ class Probes:
         self._registers: dict[tuple[Any, ...], int] = {}
 
     def add(self, op: str, source: int, payload: Any = None) -> int:
-        by_value = type(payload) in (str, int) or op == "keys"
-        name = (op, source, by_value, payload if by_value else id(payload))
+        name = _name(op, source, payload)
         register = self._registers.get(name)
         if register is None:
             register = self._registers[name] = len(self.program) + 2
             self.program.append((op, source, payload))
             self.lines.append(self.line())
         return register
+
+    def find(self, op: str, source: int, payload: Any) -> int | None:
+        return self._registers.get(_name(op, source, payload))
 
     def line(self) -> str:
         return self.blamed_line or user_line()

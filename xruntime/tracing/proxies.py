@@ -10,7 +10,6 @@ from collections.abc import Callable
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from xruntime.tracing.arrays import Traced
 from xruntime.tracing.bytecode import Use, current_use, is_loading, is_result_discarded, is_text_used
 from xruntime.tracing.kinds import RANDOM_ADVICE, has_fixed_attributes, is_library, is_random, module_of
 from xruntime.tracing.scopes import is_counter
@@ -93,7 +92,9 @@ class Tracker:
         if isinstance(member, property) and isinstance(member.fset, FunctionType):
             self.captures.scopes.copy(member.fset)(self.proxy, value)
             return
-        setter(self.real, name, self.captures.export(value))
+        if self._holds_already("attr", name, value):
+            return
+        setter(self.real, name, self.captures.export_assigned(value))
         self._store(name, value)
 
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -221,24 +222,29 @@ class Tracker:
         others = [tracker.snapshot() if (tracker := container_tracker(other)) else other for other in args]
         return getattr(self.snapshot(), name)(*others, **kwargs)
 
-    def _holds_already(self, key: Any, value: Any) -> bool:
-        if not isinstance(value, Traced) or value.register is None or value.scalar:
-            return False
-        return self.probes.program[value.register - 2] == ("item", self.register, key)
+    def _holds_already(self, op: str, key: Any, value: Any) -> bool:
+        is_assigned = (id(self.real), key) in self.captures.stored
+        return not is_assigned and self.captures.is_array_from(value, op, self.register, key)
+
+    def _set_item(self, method: Any, key: Any, value: Any) -> None:
+        is_mapping = isinstance(self.real, _MAPPINGS)
+        if not is_mapping and -len(self.real) <= key < 0:
+            key += len(self.real)
+        if self._holds_already("item", key, value):
+            return
+        self.captures.single_use |= self.argument
+        if is_mapping and key not in self.real:
+            self.captures.reshaped.add(id(self.real))
+        method(self.real, key, self.captures.export_assigned(value))
+        self._store(key, value)
 
     def _mutate(self, name: str, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if name == "setdefault" and self._contains(key := self.captures.key(args[0])):
             return self._item(key)
-        if name == "__setitem__" and self._holds_already(*args):  # the end of `d[key] += x`
+        if name == "__setitem__" and not isinstance(args[0], slice):
+            self._set_item(method, self.captures.key(args[0]), args[1])
             return None
         self.captures.single_use |= self.argument  # each caller's container has to change
-        if name == "__setitem__" and not isinstance(args[0], slice):
-            key = self.captures.key(args[0])
-            is_new = isinstance(self.real, _MAPPINGS) and key not in self.real
-            self._side_effect(method, (key, args[1]), {})
-            self._store(key if isinstance(self.real, _MAPPINGS) or key >= 0 else key + len(self.real), args[1])
-            self.captures.reshaped.update([id(self.real)] if is_new else [])
-            return None
         self.captures.reshaped.add(id(self.real))
         result = self._side_effect(method, args, kwargs)
         if result is None or result is self.proxy or is_result_discarded():

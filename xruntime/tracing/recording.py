@@ -38,6 +38,7 @@ class Recording:
     result: str | Builder
     probe_lines: list[str]  # the user's line that needed each probe
     guard_lines: list[str]  # and each of the definition's guards
+    catches_errors: bool = False
 
     def inputs(self, call: Call) -> list[NDArray] | None:
         """The definition's inputs in a call, or None if the probes, a dtype or a rank turn it away."""
@@ -54,6 +55,15 @@ class Recording:
 
     def replay(self, inputs: list[NDArray]) -> Replay:
         return Replay(self.definition, [array.shape for array in inputs], inputs.__getitem__)
+
+    def would_catch(self, inputs: list[NDArray]) -> bool:
+        """Whether an op fails on these inputs, in code that may handle the failure."""
+        try:
+            if self.catches_errors:
+                self.replay(inputs).run()
+        except (Error, ArithmeticError):
+            return True
+        return False
 
     def _sources(self) -> list[int]:
         return [source for op, source, _ in self.probes if op == "input"]
@@ -90,11 +100,23 @@ def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
     if captures.compares_identity:
         _guard_aliases(captures)
     definition = replace(trace.freeze(), variables=trace.variables.slots)
-    recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines)
-    reusable = not captures.single_use and recording.inputs(call) is not None
+    recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines, trace.catches_errors)
+    reusable = not captures.single_use and recording.inputs(call) is not None and not _was_rebound(captures, call)
     outcome = Outcome(recording, trace.examples, captures.found, reusable)
     captures.release()
     return outcome
+
+
+def _was_rebound(captures: Captures, call: Call) -> bool:
+    """Whether the function left another array or object where it had read one."""
+    # Two looks tell that from an attribute which is made afresh for every reader.
+    first, second = (_native.probe(captures.probes.program, call.args, call.kwargs) for _ in range(2))
+    if first is None or second is None:
+        return True
+    return any(
+        first[register] is second[register] and first[register] is not thing
+        for register, thing in captures.found.items()
+    )
 
 
 def _run(captures: Captures, function: Any, call: Call) -> str | Builder:

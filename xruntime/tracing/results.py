@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -17,7 +18,7 @@ from xruntime.graph.weight import plain_array
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.captures import Captures, rebuilt
 from xruntime.tracing.integers import TracedSize
-from xruntime.tracing.kinds import guard_if_immutable, is_library, module_of
+from xruntime.tracing.kinds import guard_if_immutable, is_library, module_of, slot_names
 from xruntime.tracing.masks import Masked
 from xruntime.tracing.places import ReadOnlyError
 from xruntime.tracing.probes import Probes
@@ -99,7 +100,8 @@ def _builder(captures: Captures, thing: Any) -> Builder:
         return lambda outputs, registers: original
     if kind in (set, collections.deque):
         members = _builder(captures, list(thing))
-        return lambda outputs, registers: kind(members(outputs, registers))
+        make = set if kind is set else functools.partial(kind, maxlen=thing.maxlen)
+        return lambda outputs, registers: make(members(outputs, registers))
     return _object_builder(captures, thing)
 
 
@@ -129,8 +131,7 @@ def _object_builder(captures: Captures, thing: Any) -> Builder:
         members, blank = {captures.key(key): value for key, value in thing.items()}, copy.copy(thing)
         blank.clear()
     else:
-        slots = [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if name[:2] != "__"]
-        members = {name: getattr(thing, name) for name in slots if hasattr(thing, name)}
+        members = {name: getattr(thing, name) for name in slot_names(kind) if hasattr(thing, name)}
         members, blank = members | getattr(thing, "__dict__", {}), None
     builders = {key: _builder(captures, value) for key, value in members.items()}
 

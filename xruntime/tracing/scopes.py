@@ -56,9 +56,11 @@ class Scope(dict[str, Any]):
         return self._captures.module(builtins.__import__(name, self._real, None, members, level))
 
     def write_back(self) -> None:
+        captures = self._captures
         for name, value in self.items():
-            if name not in self._own:
-                self._real[name] = self._captures.export(value)
+            if name in self._own or captures.is_array_from(value, "item", captures.probes.root(self._real), name):
+                continue
+            self._real[name] = captures.export_assigned(value)
 
 
 class _Builtins(dict[str, Any]):
@@ -137,7 +139,7 @@ class Scopes:
     def write_back(self) -> None:
         for real, copy in self._cells.values():
             if (value := contents(copy)) is not self._initial[id(copy)] and value is not _EMPTY:
-                real.cell_contents = self._captures.export(value)
+                real.cell_contents = self._captures.export_assigned(value)
         for scope in self._scopes.values():
             scope.write_back()
 

@@ -64,6 +64,7 @@ class Trace(Subgraph):
         self.refusal: Exception | None = None  # kept, since the function may catch it and go on
         self.closed = False
         self.needs_real_bools = False  # the code has an `is True` or `is False`, which no stand-in can answer
+        self.catches_errors = False  # the code has an `except`, so a call that fails has to fail inside it
         self.variables = Variables()
         self._constants: dict[int, tuple[NDArray, Traced]] = {}
 
