@@ -112,6 +112,13 @@ def unpacks_shape(x):
     lambda x: (x.flat[1], np.ones(len(x), like=x), np.asfortranarray(x)),
     lambda v: (v[: int(len(v) * 0.6)], v[int(0.8 * len(v)) :], v[: math.ceil(0.25 * len(v))]),
     lambda x: (np.stack(x, 1), np.concatenate(x), np.hstack(x), np.vstack(x), np.dstack(x), np.column_stack(x)),
+    lambda v, k, a: (divmod(a, k), divmod(3.0, a), divmod(k, a), divmod(len(v), k), divmod(v, a)),
+    lambda k, a: ((a > 0) * (a > 1), abs(a > 1), +(a > 1), (k > 1) * 1, (k > 1) + 0, a.imag),
+    lambda v, k: [v * n for n in (k + np.int64(3), k * np.int32(2), k // np.int64(2), k ** np.int64(2))],
+    lambda x: x.reshape(len(x) * np.int64(2), 2),
+    lambda v: (v[0][...], v[0].imag),
+    lambda x, ids: x[np.ix_(ids * 0, [True, False, True, False])],
+    lambda ids, k: (max(ids.astype(np.uint8)[1], 300 * k), max(-k, ids.astype(np.uint8)[1])),
     matches_on_type,
     imports_inside,
     unpacks_shape,
@@ -145,6 +152,7 @@ def catches_a_shape_error(v):
     lambda x, k: x * {1: 2, 2: 3}[k],
     lambda v: v[: int(len(v) * 0.7)],
     lambda v: v[: math.ceil(len(v) / 3)],
+    lambda k: (pow(k, 2, 3), k.real, k.bit_length()),
     lambda v: v * np.hanning(len(v)),
     lambda v: v[np.triu_indices(len(v), 1)[0]],
     lambda v: sum(v * i for i in np.arange(len(v))),
@@ -177,11 +185,35 @@ def test_a_share_of_a_size_rounds_as_floats_do(share):
     lambda v, a: v * (len(v) // a),
     lambda v, a: v * (a % len(v)),
     lambda v, a: v * (1 / len(v)),
+    lambda v, a: v * (1 / (a * 2)),
+    lambda v, a: v * (len(v) % (a + a)),
+    lambda v, a: v * (1 / math.sqrt(len(v))),
+    lambda v, a: divmod(len(v), a),
 )
 def test_python_numbers_do_not_divide_by_zero(function):
     compiled = check_over_sizes(function)
     with pytest.raises(ZeroDivisionError):
         compiled(np.ones(0, np.float32), 0.0)
+
+
+def test_a_division_by_zero_can_be_caught():
+    @xrt.compile
+    def scale(v, a):
+        try:
+            return v * (1 / (1 - a))
+        except ZeroDivisionError:
+            return v
+
+    for a in (0.5, 1.0, 2.0, 1.0):
+        agree(scale, sample(3), a)
+
+
+@cases(lambda a: int(a), lambda a: round(a), lambda a: math.floor(a * 2), lambda a: np.int32(a))
+def test_nan_and_infinity_are_no_ints(function):
+    compiled = check_over_sizes(function)
+    for a, error in [(math.nan, ValueError), (math.inf, OverflowError)]:
+        with pytest.raises(error):
+            compiled(a)
 
 
 def test_arrays_do_divide_by_zero():

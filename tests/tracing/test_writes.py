@@ -1,5 +1,8 @@
 """Assignment and `out=` have NumPy's meaning, views included."""
 
+import contextlib
+import functools
+
 import numpy as np
 import pytest
 from support import assert_equal, sample
@@ -150,6 +153,47 @@ def masks_on_rows(x):
     z[np.arange(len(z)) % 2 == 0] -= 1
     z.flat[::3] = 0
     return z
+
+
+@case
+def a_selection_is_updated_in_place(v, ids):
+    z, chosen = v.copy(), v > 0
+    part = alias = z[chosen]
+    part += 1
+    z[chosen] = alias
+    signed = ids - 2
+    signed[signed >= 0] = 3 ** signed[signed >= 0]
+    return z, signed
+
+
+@case
+def an_index_array_of_rank_0_makes_a_copy(x):
+    z = x.copy()
+    row = z[np.array(0)]
+    row += 1
+    z[np.array(1)] += 2
+    return z, row
+
+
+@case
+def conversions_that_make_views(v, ids):
+    z, places = v.copy(), ids.copy()
+    np.float32(z)[0] = 5
+    np.ix_(places, places)[1][0, 0] = 9
+    return z, places
+
+
+@case
+def flat_takes_values_of_any_shape(x, y):
+    whole, repeated, filled = x.copy(), x.copy(), x.copy()
+    whole.flat[:] = y.T
+    repeated.flat[1:] = [1, 2, 3]
+    np.put(repeated, [0], [7, 8])
+    filled.flat = 3
+    np.put_along_axis(filled, np.array([2]), 1, None)
+    large = whole.ravel() > 0
+    whole.flat[large] = whole.flat[large] * 2
+    return whole, repeated, filled
 
 
 @case
@@ -311,3 +355,44 @@ def test_in_place_ops_check_dtypes_and_shapes():
     for shapes in [(1, 3), (3, (1, 3))]:
         with pytest.raises(ValueError, match="shape"):
             compiled(*map(np.ones, shapes))
+
+
+@pytest.mark.parametrize("index", [0, slice(None), [0], np.array([True, False])], ids=repr)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+@pytest.mark.parametrize("is_argument", [True, False])
+def test_a_float_that_no_integer_holds_is_not_assigned(index, dtype, is_argument):
+    def assign(x, a):
+        x[index] = a
+
+    compiled = xrt.compile(assign)
+    for value, error in [(2.5, None), (-0.5, None), (np.nan, ValueError), (2.0**64, OverflowError), (3.0, None)]:
+        x, expected = np.ones(2, dtype), np.ones(2, dtype)
+        call = functools.partial(compiled, a=value) if is_argument else xrt.compile(functools.partial(assign, a=value))
+        for function, array in [(call, x), (functools.partial(assign, a=value), expected)]:
+            with pytest.raises(error) if error else contextlib.nullcontext():
+                function(array)
+        assert_equal(x, expected)
+
+
+def test_other_scalars_that_do_not_fit_are_not_assigned():
+    @xrt.compile
+    def assign(x, v, k):
+        x[0], x[1:] = v[0], [k]
+
+    agree(assign, np.ones(2, np.int8), np.array([-128.5]), 127)
+    for first, k, error in [(np.nan, 1, ValueError), (128.0, 1, OverflowError), (1.0, 128, OverflowError)]:
+        with pytest.raises(error):
+            assign(np.ones(2, np.int8), np.array([first]), k)
+
+
+@cases(
+    lambda x, v: np.sum(x[:1], 1, out=x[:, 0]),
+    lambda x, v: np.putmask(x, x[0] > 0, 1),
+    lambda x, v: np.copyto(x[:, 0], v, casting="no"),
+    lambda x, v: x.fill(x[0]),
+    lambda x, v: x.imag.fill(1),
+)
+def test_writes_that_numpy_rejects(function):
+    for candidate in (function, xrt.compile(function)):
+        with pytest.raises((ValueError, TypeError)):
+            candidate(sample((3, 4), np.float64), sample(3, np.float32))

@@ -13,11 +13,12 @@ import numpy as np
 from xruntime.graph import registry
 from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from xruntime.graph.node import Slot, describe_value
-from xruntime.graph.sizes import Shape
+from xruntime.graph.sizes import Shape, product
 from xruntime.graph.subgraph import Tensor
-from xruntime.graph.value import Value
+from xruntime.graph.value import Input, Value, in_order
 from xruntime.tracing.bytecode import is_ours, is_text_used
-from xruntime.tracing.integers import division
+from xruntime.tracing.failures import check_division, check_integer, is_python_number
+from xruntime.tracing.masks import Masked
 from xruntime.tracing.places import Place
 
 if TYPE_CHECKING:
@@ -61,6 +62,30 @@ def _counting(inherited: Any) -> Any:
     return operate
 
 
+def _division(forward: Any, reflected: Any) -> tuple[Any, Any]:
+    def side(inherited: Any, order: int) -> Any:
+        def divide(self: Traced, other: Any) -> Any:
+            if not is_ours(sys._getframe(1)):
+                check_division(*(self, other)[::order])
+            return inherited(self, other)
+
+        return divide
+
+    return side(forward, 1), side(reflected, -1)
+
+
+def _divmod(dividend: Any, divisor: Any) -> Any:
+    if is_python_number(dividend) and is_python_number(divisor):
+        return dividend // divisor, dividend % divisor
+    return registry.call("divmod", dividend, divisor)
+
+
+def _cycled(values: Any, shape: Shape) -> Any:
+    """As many of the values as fill a shape, starting again if they run out."""
+    count = product(shape)
+    return (values if values.size == count else values[registry.call("arange", count) % values.size]).reshape(shape)
+
+
 class _Flat:
     def __init__(self, array: Traced) -> None:
         self._array = array
@@ -70,6 +95,9 @@ class _Flat:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         flat = self._array.flatten()
+        has_several = not isinstance(value, Masked) and registry.call("ndim", value)
+        if has_several and isinstance(chosen := flat[index], Traced):
+            value = _cycled(registry.call("ravel", value), chosen.shape)
         flat[index] = value
         self._array[...] = flat.reshape(self._array.shape)
 
@@ -136,6 +164,18 @@ class Traced(Tensor):
     def flat(self) -> _Flat:
         return _Flat(self)
 
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        _Flat(self)[:] = values
+
+    @property
+    def imag(self) -> Any:
+        if self.scalar:
+            return self.plain_type(0)
+        zeros = registry.call("zeros_like", self)
+        zeros.place.read_only = True
+        return zeros
+
     @property
     def is_static(self) -> bool:
         """Whether it follows from constants, sizes and scalar arguments alone."""
@@ -154,6 +194,8 @@ class Traced(Tensor):
             return _NUMBER_TYPES[dtype.kind](self.concrete())
         if dtype is INT64 and self.dtype.kind in "bi":
             return self.graph.size_in(self.slot) + 0
+        if dtype is INT64 and any(isinstance(value, Input) for value in in_order([self.value])):
+            check_integer(self, INT64)
         return registry.call("weaken", registry.call("astype", self, dtype))
 
     def _require_static(self, what: str, advice: str) -> None:
@@ -215,8 +257,6 @@ class Traced(Tensor):
             raise AttributeError(f"{name!r} is not an attribute of an array")
         if self.scalar and name in ("is_integer", "bit_length", "hex", "as_integer_ratio"):
             return getattr(self.concrete(f"{name}()", "use NumPy's functions"), name)
-        if name == "imag":
-            return registry.call("zeros_like", self)
         if name in ("argsort", "nonzero", "searchsorted", "choose", "put"):
             return functools.partial(self.graph.call, getattr(np, name), self)
         if name == "sort":
@@ -250,6 +290,8 @@ class Traced(Tensor):
         return self.graph.call(np.ndarray.astype, self, dtype, *args, **kwargs)
 
     def fill(self, value: Any) -> None:
+        if registry.call("ndim", value):
+            raise ValueError("fill takes one value, not a sequence")
         self[...] = value
 
     def item(self, *index: Any) -> Any:
@@ -271,9 +313,13 @@ class Traced(Tensor):
 
     __add__, __radd__, __neg__ = map(_counting, (Tensor.__add__, Tensor.__radd__, Tensor.__neg__))
     __sub__, __rsub__, __invert__ = map(_counting, (Tensor.__sub__, Tensor.__rsub__, Tensor.__invert__))
-    __truediv__, __rtruediv__ = division(Tensor.__truediv__, Tensor.__rtruediv__)
-    __floordiv__, __rfloordiv__ = division(Tensor.__floordiv__, Tensor.__rfloordiv__)
-    __mod__, __rmod__ = division(Tensor.__mod__, Tensor.__rmod__)
+    __mul__, __rmul__, __pos__, __abs__ = map(
+        _counting, (Tensor.__mul__, Tensor.__rmul__, Tensor.__pos__, Tensor.__abs__)
+    )
+    __divmod__, __rdivmod__ = _division(_divmod, lambda self, other: _divmod(other, self))
+    __truediv__, __rtruediv__ = _division(Tensor.__truediv__, Tensor.__rtruediv__)
+    __floordiv__, __rfloordiv__ = _division(Tensor.__floordiv__, Tensor.__rfloordiv__)
+    __mod__, __rmod__ = _division(Tensor.__mod__, Tensor.__rmod__)
     __eq__, __ne__ = _comparison("equal", operator.eq), _comparison("not_equal", operator.ne)
     __lt__, __le__ = _comparison("less", operator.gt), _comparison("less_equal", operator.ge)
     __gt__, __ge__ = _comparison("greater", operator.lt), _comparison("greater_equal", operator.le)

@@ -31,10 +31,11 @@ from xruntime.tracing.kinds import (
     module_of,
 )
 from xruntime.tracing.libraries import LibraryFunction
+from xruntime.tracing.numpy_calls import leaves_of
 from xruntime.tracing.pins import Pins, names_in
 from xruntime.tracing.proxies import Super, Tracker, tracker_of
 from xruntime.tracing.scopes import Scopes, contents
-from xruntime.tracing.trace import Trace, leaves_of
+from xruntime.tracing.trace import Trace
 
 
 class Captures:
@@ -52,7 +53,7 @@ class Captures:
         self.has_twins = False  # an object has two
         self._first_found: dict[int, int] = {}  # an object's first register, by its id
         self._stand_ins: dict[int, Any] = {}
-        self._modules: dict[int, Any] = {}
+        self._by_identity: dict[int, Any] = {}  # the stand-ins for modules and for libraries' functions
         self._originals: dict[int, tuple[Any, Any]] = {}
         trace.numpy = lambda: self.module(np)
 
@@ -83,10 +84,10 @@ class Captures:
         return stand_in
 
     def module(self, module: ModuleType) -> Any:
-        if id(module) not in self._modules:
+        if id(module) not in self._by_identity:
             register = 0 if has_fixed_attributes(module) else self.probes.root(module)
-            self._modules[id(module)] = Tracker(self, module, register, module.__name__, argument=False).proxy
-        return self._modules[id(module)]
+            self._by_identity[id(module)] = Tracker(self, module, register, module.__name__, argument=False).proxy
+        return self._by_identity[id(module)]
 
     def builtin(self, thing: Any, use: Use) -> Any:
         """The stand-in for something of a library's, which needs no guard."""
@@ -108,9 +109,9 @@ class Captures:
             return thing
         if thing in (np.asarray, np.asanyarray, np.array):
             call = functools.partial(self._convert, thing)
-        if id(thing) not in self._modules:
-            self._modules[id(thing)] = LibraryFunction(self.trace, thing, call)
-        return self._modules[id(thing)]
+        if id(thing) not in self._by_identity:
+            self._by_identity[id(thing)] = LibraryFunction(self.trace, thing, call)
+        return self._by_identity[id(thing)]
 
     def release(self) -> None:
         """Frees the call's arrays now, and not when the cycles among the stand-ins are collected."""

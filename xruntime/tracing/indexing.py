@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from xruntime.errors import BoundsError
-from xruntime.graph.dtypes import BOOL
+from xruntime.graph.dtypes import BOOL, INT64, DType
 from xruntime.graph.node import user_line
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import keys, require
+from xruntime.graph.sizes import Size, keys, require
 from xruntime.graph.value import Input, SizeScalar, in_order
+from xruntime.ops.arguments import fits
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.bytecode import Use, current_use
+from xruntime.tracing.failures import check_integer
 from xruntime.tracing.masks import Masked
 from xruntime.tracing.places import index_items, is_basic
 
@@ -20,7 +24,13 @@ def select(array: Traced, index: Any) -> Any:
     mask = _leading_mask(index)
     if mask is not None and (not mask.is_static or (current_use() is Use.UPDATE and not _is_constant(mask))):
         return Masked(array.graph, _under_mask(array, index).place.read(), mask.place.read())
-    return OPS["getitem"](array, _with_known_masks(index, at_any_cost=True))
+    result = OPS["getitem"](array, _with_known_masks(index, at_any_cost=True))
+    items = index_items(index)
+    if any(item is ... for item in items):
+        result.scalar = False
+    # An index array of rank 0 makes a copy, where a scalar makes a view.
+    is_copy = result.place.link and any(isinstance(item, Traced) and not item.scalar for item in items)
+    return result.copy("K") if is_copy else result
 
 
 def assign(array: Traced, index: Any, value: Any) -> None:
@@ -36,10 +46,30 @@ def assign(array: Traced, index: Any, value: Any) -> None:
         array = _under_mask(array, index)
         if value.whole.ndim != array.ndim:
             raise value.refusal()
-        chosen = mask[(..., *[None] * (array.ndim - mask.ndim))]
-        index, value = ..., OPS["where"](chosen, value.whole.astype(array.dtype), array)
+        index, value = ..., OPS["where"](value.spread_mask(), value.whole.astype(array.dtype), array)
+    if array.dtype.kind in "iu":
+        _check_scalars(value, array.dtype, all(map(is_basic, index_items(index))))
     index = _with_known_masks(index, at_any_cost=OPS["ndim"](value) > 0)
     array.place.write(trace.snapshot(OPS["setitem"](array, index, value)))
+
+
+def _check_scalars(value: Any, dtype: DType, has_basic_index: bool) -> None:
+    """NumPy casts an array into an integer array, but raises for most scalars that do not fit."""
+    checks_numpy_scalars = has_basic_index and dtype.kind == "i"
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            _check_scalars(item, dtype, has_basic_index)
+    elif isinstance(value, Size):
+        if dtype is not INT64 and not fits(value, dtype):
+            raise OverflowError(f"{user_line()}: Python integer {value.hint} out of bounds for {dtype}")
+    elif isinstance(value, Traced):
+        if value.scalar and (value.number or checks_numpy_scalars) and not np.can_cast(value.dtype, dtype):
+            check_integer(value, dtype)
+    elif isinstance(value, np.generic):
+        if checks_numpy_scalars:
+            np.array(int(value), dtype)
+    elif isinstance(value, float):
+        np.array(int(value), dtype)
 
 
 def _is_mask(item: Any) -> bool:

@@ -6,9 +6,12 @@ import operator
 import sys
 from typing import Any
 
+import numpy as np
+
 from xruntime.graph import registry
 from xruntime.graph.sizes import Size, resolve, select
 from xruntime.tracing.bytecode import is_ours, is_text_used
+from xruntime.tracing.failures import check_division
 
 
 def _comparison(inherited: Any) -> Any:
@@ -20,24 +23,23 @@ def _comparison(inherited: Any) -> Any:
     return compare
 
 
-def division(forward: Any, reflected: Any) -> tuple[Any, Any]:
-    """Among Python's numbers a zero divisor raises, where a guard can tell: a constant, a size or an argument."""
+def _arithmetic(name: str, forward: Any, reflected: Any, *, divides: bool = False) -> tuple[Any, Any]:
+    """A bool counts as an int, and one of NumPy's integers gives its dtype to the result."""
 
-    def check(dividend: Any, divisor: Any) -> None:
-        is_python = all(type(x) in (bool, int, float) or getattr(x, "weak", False) is True for x in (dividend, divisor))
-        is_guardable = is_python and getattr(divisor, "register", 0) is not None
-        if is_guardable and not is_ours(sys._getframe(2)) and not divisor:
-            raise ZeroDivisionError("division by zero")
+    def side(inherited: Any, order: int) -> Any:
+        def operate(self: TracedSize, other: Any) -> Any:
+            if is_ours(sys._getframe(1)):
+                return inherited(self, other)
+            if isinstance(other, np.integer):
+                return registry.call(name, *(self, other)[::order])
+            if divides:
+                check_division(*(self, other)[::order])
+            number = self.as_int()
+            return inherited(number if isinstance(number, Size) else self, other)
 
-    def divide(self: Any, other: Any) -> Any:
-        check(self, other)
-        return forward(self, other)
+        return operate
 
-    def divide_other(self: Any, other: Any) -> Any:
-        check(other, self)
-        return reflected(self, other)
-
-    return divide, divide_other
+    return side(forward, 1), side(reflected, -1)
 
 
 class TracedSize(Size):
@@ -65,6 +67,13 @@ class TracedSize(Size):
         is_guarded = not self.table.graph.closed and is_text_used(caller)
         return self.plain_type(int(self) if is_guarded else self.hint)
 
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        if modulus is not None:
+            return pow(int(self), int(exponent), int(modulus))
+        if isinstance(exponent, np.integer):
+            return registry.call("power", self, exponent)
+        return Size.__pow__(self, exponent)
+
     def __rpow__(self, base: Any) -> Any:
         exponent = resolve(self)
         if type(base) is int and isinstance(exponent, Size) and 0 <= exponent < 63 // max(base.bit_length(), 1):
@@ -75,12 +84,19 @@ class TracedSize(Size):
         is_low_bits = type(other) is int and other > 0 and not other & (other + 1) and not self.is_truth
         return self % (other + 1) if is_low_bits else Size.__and__(self, other)
 
-    def bit_length(self) -> int:
-        return operator.index(self).bit_length()
+    def __getattr__(self, name: str) -> Any:
+        """The rest of an int's methods, such as `bit_length`, get its value."""
+        if name.startswith("_") or not hasattr(int, name) or is_ours(sys._getframe(1)):
+            raise AttributeError(f"'int' object has no attribute {name!r}")
+        return getattr(operator.index(self), name)
 
     __eq__, __ne__, __lt__ = map(_comparison, (Size.__eq__, Size.__ne__, Size.__lt__))
     __le__, __gt__, __ge__ = map(_comparison, (Size.__le__, Size.__gt__, Size.__ge__))
-    __truediv__, __rtruediv__ = division(Size.__truediv__, Size.__rtruediv__)
-    __floordiv__, __rfloordiv__ = division(Size.__floordiv__, Size.__rfloordiv__)
-    __mod__, __rmod__ = division(Size.__mod__, Size.__rmod__)
+    __add__, __radd__ = _arithmetic("add", Size.__add__, Size.__radd__)
+    __sub__, __rsub__ = _arithmetic("subtract", Size.__sub__, Size.__rsub__)
+    __mul__, __rmul__ = _arithmetic("multiply", Size.__mul__, Size.__rmul__)
+    __truediv__, __rtruediv__ = _arithmetic("divide", Size.__truediv__, Size.__rtruediv__, divides=True)
+    __floordiv__, __rfloordiv__ = _arithmetic("floor_divide", Size.__floordiv__, Size.__rfloordiv__, divides=True)
+    __divmod__, __rdivmod__ = _arithmetic("divmod", Size.__divmod__, Size.__rdivmod__, divides=True)
+    __mod__, __rmod__ = _arithmetic("remainder", Size.__mod__, Size.__rmod__, divides=True)
     __hash__ = Size.__hash__

@@ -14,6 +14,7 @@ from xruntime.graph import registry, sizes
 from xruntime.graph.array import Array
 from xruntime.graph.dtypes import FLOAT64, INT64
 from xruntime.graph.sizes import Size
+from xruntime.ops.arguments import fits
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.integers import TracedSize
 from xruntime.tracing.kinds import RANDOM_ADVICE, is_random, module_of
@@ -53,12 +54,21 @@ def _float(thing: Any = 0.0) -> Any:
     return thing.as_number(FLOAT64, "float()") if isinstance(thing, Traced) else float(thing)
 
 
+def _is_beyond(number: Any, scalar: Any) -> bool:
+    """Whether it is a Python int that the dtype of one of NumPy's integers cannot hold."""
+    is_mixed = plain_type(number) is int and issubclass(plain_type(scalar), np.integer)
+    return is_mixed and scalar.dtype != INT64 and not fits(number, scalar.dtype)
+
+
 def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         if all(type(x) in (int, TracedSize) for x in (best, other)):
             return on_sizes(best, other)
         if not any(isinstance(x, (Size, Traced)) for x in (best, other)) or np.ndim(best) or np.ndim(other):
             return builtin(best, other)
+        for number, scalar in ((best, other), (other, best)):
+            if _is_beyond(number, scalar):  # `where` would wrap it
+                return number if beats(number, 0) else scalar
         chosen = registry.call("where", beats(other, best), other, best)[()]
         return registry.call("weaken", chosen) if {plain_type(best), plain_type(other)} <= {int, float} else chosen
 

@@ -20,7 +20,11 @@ _ELEMENTWISE = {"where", "clip", "astype", "round", "nan_to_num", "copy"}
 
 
 def _in_place(name: str) -> Any:
-    return lambda self, other: registry.call(name, self, other).astype(self.dtype, casting="same_kind")
+    def update(self: Masked, other: Any) -> Masked:
+        self.whole = registry.call(name, self, other).astype(self.dtype, casting="same_kind").whole
+        return self
+
+    return update
 
 
 class Masked(Array):
@@ -31,6 +35,10 @@ class Masked(Array):
     def __init__(self, trace: Trace, whole: Tensor, mask: Tensor, where: str | None = None) -> None:
         self.graph, self.whole, self.mask = trace, whole, mask
         self.dtype, self.weak, self.where = whole.dtype, False, where or user_line()
+
+    def spread_mask(self) -> Any:
+        """The mask, with axes of size 1 for those of `whole` that it lacks."""
+        return self.mask[(..., *[None] * (self.whole.ndim - self.mask.ndim))]
 
     def refusal(self) -> Exception:
         return self.graph.refuse(
@@ -45,6 +53,8 @@ class Masked(Array):
     __bool__ = __float__ = __int__ = __index__ = __array__ = __setitem__ = item = tolist = _refuse
     __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "subtract", "multiply", "divide"))
     __ifloordiv__, __imod__, __ipow__ = map(_in_place, ("floor_divide", "remainder", "power"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))
 
 
 def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Any], out: Any) -> Masked:
@@ -60,5 +70,8 @@ def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands
     has_sequence = any(isinstance(operand, (list, tuple)) for operand in (*args, *kwargs.values()))
     if not elementwise or has_sequence or out is not None or not all(map(fits, operands)):
         raise first.refusal()
+    if op.name == "power" and isinstance(exponent := args[-1], Masked) and exponent.dtype.kind == "i":
+        # A negative exponent raises, but only where the mask holds.
+        args = (*args[:-1], registry.call("where", exponent.spread_mask(), exponent.whole, 0))
     args, kwargs = map_leaves(lambda leaf: leaf.whole if isinstance(leaf, Masked) else leaf, (args, kwargs))
     return Masked(first.graph, first.graph.snapshot(op(*args, **kwargs)), first.mask, first.where)

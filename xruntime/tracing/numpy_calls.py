@@ -16,6 +16,7 @@ from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size, broadcast_shapes, hint, minimum
 from xruntime.ops.arguments import check_cast
 from xruntime.tracing.arrays import Traced
+from xruntime.tracing.failures import check_integer, is_python_number
 from xruntime.tracing.masks import Masked
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 _FILLS = {"zeros", "ones", "empty", "full"}  # cheaper as ops than as constants
 _READ_TYPES = {"result_type", "isscalar", "iscomplexobj", "isrealobj", "can_cast", "finfo", "iinfo", "iterable"}
 _SEE_MEMORY = {"shares_memory", "may_share_memory"}
+
+
+def leaves_of(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    map_leaves(leaves.append, tree)
+    return leaves
 
 
 def numpy_name(function: Any) -> str:
@@ -37,21 +44,23 @@ def numpy_name(function: Any) -> str:
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    check_cast(result_type(dst, src), dst.dtype, casting)
+    check_cast(result_type(dst, src) if is_python_number(src) else result_type(src), dst.dtype, casting)
     dst[...] = src if where is True else OPS["where"](where, OPS["asarray"](src, dst.dtype), dst)
 
 
 def _putmask(a: Any, mask: Any, values: Any) -> None:
     if OPS["ndim"](values) and OPS["shape"](values) != a.shape:
         raise UnsupportedError("np.putmask needs one value, or one for each element; write np.where(mask, values, a)")
-    _copyto(a, values, "unsafe", mask)
+    _copyto(a, values, "unsafe", OPS["reshape"](mask, a.shape))
 
 
 def _put(a: Any, ind: Any, v: Any) -> None:
     a.flat[ind] = v
 
 
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if wrap:
+        raise UnsupportedError("np.fill_diagonal takes no wrap= here; write a.flat[:: a.shape[1] + 1] = val")
     if a.ndim == 2 and not OPS["ndim"](val):
         _copyto(a, val, "unsafe", OPS["eye"](*a.shape, dtype=bool))
     else:
@@ -59,6 +68,9 @@ def _fill_diagonal(a: Any, val: Any) -> None:
 
 
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        arr.flat[indices] = values
+        return
     index = list(_indices(arr.shape, sparse=True))
     index[axis] = indices
     arr[tuple(index)] = values
@@ -72,6 +84,17 @@ def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
 def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     grids = OPS["meshgrid"](*[OPS["arange"](dim, dtype=dtype) for dim in dimensions], indexing="ij", sparse=sparse)
     return grids if sparse else OPS["stack"](grids)
+
+
+def _open_mesh(*lines: Any) -> tuple[Any, ...]:
+    """`np.ix_`, for which a mask stands for the places where it holds."""
+    grids = []
+    for axis, line in enumerate(map(OPS["asarray"], lines)):
+        if line.ndim != 1:
+            raise ValueError("Cross index must be 1 dimensional")
+        places = np.flatnonzero(line) if line.dtype.kind == "b" else line
+        grids.append(places[(*[None] * axis, slice(None), *[None] * (len(lines) - axis - 1))])
+    return tuple(grids)
 
 
 def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
@@ -103,7 +126,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*_indices(shape, dtype), **kwargs),
     "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
     "diag_indices_from": lambda arr: (OPS["arange"](arr.shape[0]),) * arr.ndim,
-    "ix_": lambda *args: OPS["meshgrid"](*args, indexing="ij", sparse=True),
+    "ix_": _open_mesh,
     "broadcast_shapes": lambda *args: broadcast_shapes(*[s if isinstance(s, tuple) else (s,) for s in args]),
 }
 
@@ -125,9 +148,7 @@ def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[
         return function(*map(_of_same_type, args), **kwargs)
     if name in _SEE_MEMORY:
         raise trace.refuse(f"np.{name} cannot be answered, since compiled code decides where arrays live")
-    leaves: list[Any] = []
-    map_leaves(leaves.append, (args, kwargs))
-    symbolic: list[Any] = [leaf for leaf in leaves if isinstance(leaf, (Array, Size))]
+    symbolic: list[Any] = [leaf for leaf in leaves_of((args, kwargs)) if isinstance(leaf, (Array, Size))]
     if not symbolic and name not in _FILLS:
         return _computed_now(trace, function, args, kwargs)
     earlier = trace.refusal
@@ -149,7 +170,9 @@ def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
         kwargs = {**kwargs, "out": out[0]}
     kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "like"}
     if isinstance(function, type) and issubclass(function, np.generic) and len(args) == 1:
-        array = OPS["array"](args[0], function)
+        if isinstance(args[0], Traced) and args[0].plain_type is float and issubclass(function, np.integer):
+            check_integer(args[0], np.dtype(function))
+        array = OPS["asarray"](args[0], function)
         return array if array.ndim else array[()]
     return _SPECIAL[name](*args, **kwargs) if name in _SPECIAL else registry.call(name, *args, **kwargs)
 

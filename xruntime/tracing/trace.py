@@ -21,7 +21,7 @@ from xruntime.tracing import indexing, places
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.integers import TracedSize
 from xruntime.tracing.masks import Masked, apply_masked
-from xruntime.tracing.numpy_calls import call_numpy
+from xruntime.tracing.numpy_calls import call_numpy, leaves_of
 from xruntime.tracing.places import Link, Place
 from xruntime.tracing.probes import Probes
 from xruntime.tracing.variables import Variables
@@ -40,12 +40,6 @@ class _Guards(list[tuple[Size, int]]):
     def append(self, guard: tuple[Size, int]) -> None:
         super().append(guard)
         self.lines.append(user_line())
-
-
-def leaves_of(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    map_leaves(leaves.append, tree)
-    return leaves
 
 
 class Trace(Subgraph):
@@ -251,7 +245,7 @@ class Trace(Subgraph):
                 check_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind"))
                 result = OPS["astype"](result, target.dtype)
             if keys(result.shape) != keys(target.shape):
-                if not broadcasts and result.ndim != target.ndim:
+                if not broadcasts and result.shape != target.shape:
                     raise ShapeError(
                         f"{user_line()}: {op.name} gives shape {result.shape}, but out= has {target.shape}"
                     )
