@@ -243,7 +243,9 @@ def test_closure_variables_and_the_environment(monkeypatch):
 
 def test_only_an_array_that_cannot_change_is_a_constant():
     def inputs(array):
-        return len(xrt.compile(lambda x: x + array)._example((X,), {})[1])
+        compiled = xrt.compile(lambda x: x + array)
+        compiled(X)
+        return len(compiled._cache.recordings[0].definition.inputs)
 
     base, buffer = np.ones(4), bytearray(32)
     view, wrapped = base[:], np.frombuffer(buffer)

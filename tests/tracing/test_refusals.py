@@ -152,3 +152,7 @@ def test_the_functions_own_errors_pass_through():
         compiled(sample(1))
     with pytest.raises(TypeError, match="missing"):
         compiled()
+
+
+def test_a_mask_is_not_taken_for_indices():
+    assert_refused(lambda x: x[np.ix_(x[:, 0] > 0, [0, 1])], "not supported")

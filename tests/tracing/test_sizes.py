@@ -3,6 +3,7 @@
 import math
 import operator
 import warnings
+from collections.abc import Iterable
 from math import sqrt
 
 import numpy as np
@@ -116,6 +117,8 @@ def unpacks_shape(x):
     lambda k, a: ((a > 0) * (a > 1), abs(a > 1), +(a > 1), (k > 1) * 1, (k > 1) + 0, a.imag),
     lambda v, k: [v * n for n in (k + np.int64(3), k * np.int32(2), k // np.int64(2), k ** np.int64(2))],
     lambda x: x.reshape(len(x) * np.int64(2), 2),
+    lambda v, k, a: [isinstance(x, Iterable) for x in (v, v[0], k, a)],
+    lambda v, k: v * max(k, True),
     lambda v: (v[0][...], v[0].imag),
     lambda x, ids: x[np.ix_(ids * 0, [True, False, True, False])],
     lambda ids, k: (max(ids.astype(np.uint8)[1], 300 * k), max(-k, ids.astype(np.uint8)[1])),
@@ -316,3 +319,15 @@ def test_an_except_clause_still_runs_after_a_trace_that_did_not_need_it():
     for n, k in [(4, 1), (4, 9), (6, 2), (3, 1), (8, 3)] * 2:
         agree(compiled, sample(n), k)
     assert traces(compiled) == 3
+
+
+def uses_a_comparison_before_and_after_a_branch(v):
+    is_long = len(v) > 4
+    before = (v > 0) & is_long
+    z = v * 2 if is_long else v + 1
+    z[(v > 0) & is_long] = 0
+    return is_long, True & is_long, is_long | False, before, z
+
+
+def test_a_comparison_that_a_branch_has_decided_is_still_a_bool():
+    check_over_sizes(uses_a_comparison_before_and_after_a_branch, expected_traces=2)

@@ -179,6 +179,8 @@ def an_index_array_of_rank_0_makes_a_copy(x):
 def conversions_that_make_views(v, ids):
     z, places = v.copy(), ids.copy()
     np.float32(z)[0] = 5
+    z.astype(np.float32, casting="safe", copy=False)[1] = 6
+    np.asarray(z, order="C")[1] += 1
     np.ix_(places, places)[1][0, 0] = 9
     return z, places
 
@@ -340,6 +342,16 @@ def test_a_reshape_that_strides_turn_into_a_copy_is_never_taken_for_a_view():
     agree(poke, sample((3, 4)))
     with pytest.raises(xrt.UnsupportedError, match="view or a copy"):
         poke(sample((3, 4)).T)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_conversion_to_another_order_is_never_taken_for_a_view(order):
+    @xrt.compile
+    def poke(x):
+        np.asarray(x.T if order == "C" else x, order=order)[0] = 8
+
+    with pytest.raises(xrt.UnsupportedError, match="view or a copy"):
+        poke(sample((3, 4)))
 
 
 def test_in_place_ops_check_dtypes_and_shapes():

@@ -284,10 +284,10 @@ class Traced(Tensor):
         result.scalar = self.scalar
         return result
 
-    def astype(self, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
-        if not copy and not args and not kwargs and self.dtype == dtype:
-            return self
-        return self.graph.call(np.ndarray.astype, self, dtype, *args, **kwargs)
+    def astype(self, dtype: Any, order: str = "K", *args: Any, copy: bool = True, **kwargs: Any) -> Any:
+        if not copy and self.dtype == dtype:
+            return self if order == "K" or self.scalar else registry.call("asarray", self, order=order)
+        return self.graph.call(np.ndarray.astype, self, dtype, order, *args, **kwargs)
 
     def fill(self, value: Any) -> None:
         if registry.call("ndim", value):

@@ -11,7 +11,7 @@ from typing import Any, overload
 
 from xruntime.engine import Engine
 from xruntime.errors import UnsupportedError
-from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
 from xruntime.tracing.cache import RecordingCache
@@ -45,11 +45,6 @@ class Compiled(Engine):
         finally:
             inputs.clear()  # the variant keeps the replay, which reads from this list
             ambient_graph.reset(token)
-
-    def _example(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Definition, list[NDArray]]:
-        """The trace that serves a call, and its input arrays."""
-        recording, _, inputs = self._recording_for(Call(args, kwargs))
-        return recording.definition, inputs
 
     def _recording_for(self, call: Call) -> tuple[Recording, Replay, list[NDArray]]:
         if found := self._cache.find(call):

@@ -81,8 +81,15 @@ class TracedSize(Size):
         return Size.__rpow__(self, base)
 
     def __and__(self, other: Any) -> Any:
+        if self.is_truth and type(other) is bool:
+            return self if other else False
         is_low_bits = type(other) is int and other > 0 and not other & (other + 1) and not self.is_truth
         return self % (other + 1) if is_low_bits else Size.__and__(self, other)
+
+    def __or__(self, other: Any) -> Any:
+        if self.is_truth and type(other) is bool:
+            return True if other else self
+        return super().__or__(other)
 
     def __getattr__(self, name: str) -> Any:
         """The rest of an int's methods, such as `bit_length`, get its value."""
@@ -99,4 +106,5 @@ class TracedSize(Size):
     __floordiv__, __rfloordiv__ = _arithmetic("floor_divide", Size.__floordiv__, Size.__rfloordiv__, divides=True)
     __divmod__, __rdivmod__ = _arithmetic("divmod", Size.__divmod__, Size.__rdivmod__, divides=True)
     __mod__, __rmod__ = _arithmetic("remainder", Size.__mod__, Size.__rmod__, divides=True)
+    __rand__, __ror__ = __and__, __or__
     __hash__ = Size.__hash__

@@ -30,6 +30,13 @@ def plain_type(thing: Any) -> type:
     return np.ndarray if isinstance(thing, Array) else thing.__class__
 
 
+def _isinstance(thing: Any, kinds: Any) -> bool:
+    """An abstract class such as `Iterable` would look at the stand-in's own class too."""
+    if isinstance(thing, (TracedSize, Traced)):
+        thing = thing.plain_type(0)
+    return isinstance(thing, kinds)
+
+
 def _hasattr(thing: Any, name: str) -> bool:
     return hasattr(plain_type(thing) if isinstance(thing, (Size, Array)) else thing, name)
 
@@ -70,7 +77,9 @@ def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callabl
             if _is_beyond(number, scalar):  # `where` would wrap it
                 return number if beats(number, 0) else scalar
         chosen = registry.call("where", beats(other, best), other, best)[()]
-        return registry.call("weaken", chosen) if {plain_type(best), plain_type(other)} <= {int, float} else chosen
+        return (
+            registry.call("weaken", chosen) if {plain_type(best), plain_type(other)} <= {bool, int, float} else chosen
+        )
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
@@ -128,6 +137,7 @@ _OF_TWO = ("pow", "atan2", "hypot", "copysign", "fmod")
 
 # By id, since what is looked up may be unhashable.
 _SYMBOLIC: dict[int, Callable[..., Any]] = {
+    id(isinstance): _isinstance,
     id(hasattr): _hasattr,
     id(getattr): _getattr,
     id(len): _len,

@@ -146,6 +146,12 @@ def _is_c_order(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return not any(isinstance(option, str) and option in ("F", "A") for option in (*args, *kwargs.values()))
 
 
+def copies_if_strided(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether the operand's strides decide between a view and a copy."""
+    has_order = any(isinstance(option, str) and option in ("C", "F") for option in (*args, *kwargs.values()))
+    return name in _COPY_IF_STRIDED or (name in CONVERSIONS and has_order)
+
+
 def index_items(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
@@ -197,7 +203,7 @@ def makes_view(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result:
 
 def view_of(link: Link, tensor: Tensor) -> Place:
     name, parent = link.op.name, link.parent
-    if name in _COPY_IF_STRIDED:
+    if copies_if_strided(name, *link.arguments):
         link.certain = parent.layout == CONTIGUOUS or (name == "reshape" and parent.tensor.ndim < 2)
         link.certain &= _is_c_order(*link.arguments)
     kept = name in _UNIT_AXES or name in _COPY_IF_STRIDED

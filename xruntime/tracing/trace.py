@@ -38,7 +38,9 @@ class _Guards(list[tuple[Size, int]]):
         self.lines: list[str] = []
 
     def append(self, guard: tuple[Size, int]) -> None:
-        super().append(guard)
+        size, expected = guard
+        # A replay puts the expected value in the size's place, where a 1 would turn a mask into indices.
+        super().append((size, bool(expected) if size.is_truth else expected))
         self.lines.append(user_line())
 
 
@@ -221,7 +223,8 @@ class Trace(Subgraph):
         args, kwargs = arguments
         parent: Any = operands[0][0] if operands else None
         if parent is not None and not parent.scalar and places.makes_view(op.name, args, kwargs, tensor):
-            if op.name in places.CONVERSIONS and tensor.ndim == parent.ndim and op.name != "ascontiguousarray":
+            is_conversion = op.name in places.CONVERSIONS and tensor.ndim == parent.ndim
+            if is_conversion and not places.copies_if_strided(op.name, args, kwargs):
                 return parent
             if op.name != "getitem" or args[0] is operands[0][1]:
                 link = Link(parent.place, op, operands[0][1], arguments, position, certain=True)
