@@ -31,10 +31,11 @@ from xruntime.tracing.kinds import (
     module_of,
 )
 from xruntime.tracing.libraries import LibraryFunction
+from xruntime.tracing.numpy_calls import leaves_of
 from xruntime.tracing.pins import Pins, names_in
 from xruntime.tracing.proxies import Super, Tracker, tracker_of
 from xruntime.tracing.scopes import Scopes, contents
-from xruntime.tracing.trace import Trace, leaves_of
+from xruntime.tracing.trace import Trace
 
 
 class Captures:
@@ -52,7 +53,7 @@ class Captures:
         self.has_twins = False  # an object has two
         self._first_found: dict[int, int] = {}  # an object's first register, by its id
         self._stand_ins: dict[int, Any] = {}
-        self._modules: dict[int, Any] = {}
+        self._by_identity: dict[int, Any] = {}  # the stand-ins for modules and for libraries' functions
         self._originals: dict[int, tuple[Any, Any]] = {}
         trace.numpy = lambda: self.module(np)
 
@@ -83,10 +84,10 @@ class Captures:
         return stand_in
 
     def module(self, module: ModuleType) -> Any:
-        if id(module) not in self._modules:
+        if id(module) not in self._by_identity:
             register = 0 if has_fixed_attributes(module) else self.probes.root(module)
-            self._modules[id(module)] = Tracker(self, module, register, module.__name__, argument=False).proxy
-        return self._modules[id(module)]
+            self._by_identity[id(module)] = Tracker(self, module, register, module.__name__, argument=False).proxy
+        return self._by_identity[id(module)]
 
     def builtin(self, thing: Any, use: Use) -> Any:
         """The stand-in for something of a library's, which needs no guard."""
@@ -108,9 +109,9 @@ class Captures:
             return thing
         if thing in (np.asarray, np.asanyarray, np.array):
             call = functools.partial(self._convert, thing)
-        if id(thing) not in self._modules:
-            self._modules[id(thing)] = LibraryFunction(self.trace, thing, call)
-        return self._modules[id(thing)]
+        if id(thing) not in self._by_identity:
+            self._by_identity[id(thing)] = LibraryFunction(self.trace, thing, call)
+        return self._by_identity[id(thing)]
 
     def release(self) -> None:
         """Frees the call's arrays now, and not when the cycles among the stand-ins are collected."""
@@ -119,6 +120,7 @@ class Captures:
 
     def note_code(self, code: CodeType) -> None:
         self.pins.names |= names_in(code)
+        self.trace.catches_errors |= bytecode.has_except(code)
         tested = bytecode.identity_tests(code)
         self.compares_identity |= Use.VALUE in tested
         self.trace.needs_real_bools |= not tested.isdisjoint((True, False))
@@ -163,6 +165,17 @@ class Captures:
             if any(a is not b for a, b in zip(before, after, strict=True)):
                 return dict(zip(thing, after, strict=True)) if kind is dict else rebuilt(thing, after)
         return thing
+
+    def is_array_from(self, thing: Any, op: str, source: int, key: Any) -> bool:
+        """Whether it is the array that the function read there, as at the end of `self.total += x`."""
+        register = self.probes.find(op, source, key)
+        is_array = type(thing) is Traced and not thing.scalar
+        return is_array and register is not None and self._stand_ins.get(register) is thing
+
+    def export_assigned(self, thing: Any) -> Any:
+        """`export`, for a variable or a member. An array from outside may be another one in the next call."""
+        self.single_use |= _holds_outside_array(thing)
+        return self.export(thing)
 
     def _pin_class_of(self, thing: Any) -> None:
         """An enum or a named tuple is handed over with its real methods."""
@@ -337,6 +350,12 @@ class Captures:
 
 def rebuilt(like: Any, items: list[Any]) -> Any:
     return items if isinstance(like, list) else tuple.__new__(type(like), items)
+
+
+def _holds_outside_array(thing: Any) -> bool:
+    if issubclass(type(thing), (tuple, list, dict)):  # `isinstance` would let a proxy pass
+        return any(map(_holds_outside_array, thing.values() if isinstance(thing, dict) else thing))
+    return type(thing) is Traced and thing.place.outside and not thing.scalar
 
 
 def _is_users(thing: Any) -> bool:

@@ -21,7 +21,7 @@ from xruntime.tracing import indexing, places
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.integers import TracedSize
 from xruntime.tracing.masks import Masked, apply_masked
-from xruntime.tracing.numpy_calls import call_numpy
+from xruntime.tracing.numpy_calls import call_numpy, leaves_of
 from xruntime.tracing.places import Link, Place
 from xruntime.tracing.probes import Probes
 from xruntime.tracing.variables import Variables
@@ -38,14 +38,10 @@ class _Guards(list[tuple[Size, int]]):
         self.lines: list[str] = []
 
     def append(self, guard: tuple[Size, int]) -> None:
-        super().append(guard)
+        size, expected = guard
+        # A replay puts the expected value in the size's place, where a 1 would turn a mask into indices.
+        super().append((size, bool(expected) if size.is_truth else expected))
         self.lines.append(user_line())
-
-
-def leaves_of(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    map_leaves(leaves.append, tree)
-    return leaves
 
 
 class Trace(Subgraph):
@@ -64,6 +60,7 @@ class Trace(Subgraph):
         self.refusal: Exception | None = None  # kept, since the function may catch it and go on
         self.closed = False
         self.needs_real_bools = False  # the code has an `is True` or `is False`, which no stand-in can answer
+        self.catches_errors = False  # the code has an `except`, so a call that fails has to fail inside it
         self.variables = Variables()
         self._constants: dict[int, tuple[NDArray, Traced]] = {}
 
@@ -226,7 +223,8 @@ class Trace(Subgraph):
         args, kwargs = arguments
         parent: Any = operands[0][0] if operands else None
         if parent is not None and not parent.scalar and places.makes_view(op.name, args, kwargs, tensor):
-            if op.name in places.CONVERSIONS and tensor.ndim == parent.ndim and op.name != "ascontiguousarray":
+            is_conversion = op.name in places.CONVERSIONS and tensor.ndim == parent.ndim
+            if is_conversion and not places.copies_if_strided(op.name, args, kwargs):
                 return parent
             if op.name != "getitem" or args[0] is operands[0][1]:
                 link = Link(parent.place, op, operands[0][1], arguments, position, certain=True)
@@ -250,7 +248,7 @@ class Trace(Subgraph):
                 check_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind"))
                 result = OPS["astype"](result, target.dtype)
             if keys(result.shape) != keys(target.shape):
-                if not broadcasts and result.ndim != target.ndim:
+                if not broadcasts and result.shape != target.shape:
                     raise ShapeError(
                         f"{user_line()}: {op.name} gives shape {result.shape}, but out= has {target.shape}"
                     )
