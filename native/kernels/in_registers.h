@@ -14,7 +14,8 @@ register Register bank0_0 asm("zmm16"), bank0_1 asm("zmm17"), bank0_2 asm("zmm18
 register Register bank1_0 asm("zmm24"), bank1_1 asm("zmm25"), bank1_2 asm("zmm26"), bank1_3 asm("zmm27"),
     bank1_4 asm("zmm28"), bank1_5 asm("zmm29"), bank1_6 asm("zmm30"), bank1_7 asm("zmm31");
 #define XRT_BANK(k) (kPlace == Place::first_bank ? bank0_##k : bank1_##k)
-#define XRT_SET_BANK(k, value) (kPlace == Place::first_bank ? (void)(bank0_##k = (value)) : (void)(bank1_##k = (value)))
+#define XRT_SET_BANK(k, value) \
+  (kPlace == Place::first_bank ? (void)(bank0_##k = (value)) : (void)(bank1_##k = (value)))
 #else
 #define XRT_BANK(k) r##k
 #define XRT_SET_BANK(k, value) (void)(value)
@@ -69,20 +70,20 @@ class ShiftingReader {
 };
 
 // Runs XRT_USE(k, vector) on each vector of port a, and goes on to the next instruction.
-#define XRT_READ_PORT(may_shift)                                   \
-  const Port& port = ports[code->a];                               \
-  if (port.mode == kScalar) [[unlikely]] {                         \
-    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data));   \
-    XRT_EACH_VECTOR(XRT_USE_SCALAR);                               \
-    return XRT_NEXT(XRT_KEEP);                                     \
-  }                                                                \
-  const T* data = address<T>(port, offset);                        \
-  if ((may_shift) && ShiftingReader<T>::suits(data)) {             \
-    ShiftingReader<T> reader(data);                                \
-    XRT_EACH_VECTOR(XRT_USE_SHIFTED);                              \
-    return XRT_NEXT(XRT_KEEP);                                     \
-  }                                                                \
-  XRT_EACH_VECTOR(XRT_USE_MEMORY);                                 \
+#define XRT_READ_PORT(may_shift)                                 \
+  const Port& port = ports[code->a];                             \
+  if (port.mode == kScalar) [[unlikely]] {                       \
+    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data)); \
+    XRT_EACH_VECTOR(XRT_USE_SCALAR);                             \
+    return XRT_NEXT(XRT_KEEP);                                   \
+  }                                                              \
+  const T* data = address<T>(port, offset);                      \
+  if ((may_shift) && ShiftingReader<T>::suits(data)) {           \
+    ShiftingReader<T> reader(data);                              \
+    XRT_EACH_VECTOR(XRT_USE_SHIFTED);                            \
+    return XRT_NEXT(XRT_KEEP);                                   \
+  }                                                              \
+  XRT_EACH_VECTOR(XRT_USE_MEMORY);                               \
   return XRT_NEXT(XRT_KEEP)
 #define XRT_USE_SCALAR(k) XRT_USE(k, scalar)
 #define XRT_USE_SHIFTED(k) XRT_USE(k, reader[k])

@@ -41,17 +41,26 @@ struct Reducer {
 using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
 enum class AxisFunction : std::uint8_t { argmax, argmin, cumsum, cumprod };
 
-// Short rows are taken kSoftmaxRows at a time, if they fit in kSoftmaxBytes.
-inline constexpr Index kSoftmaxRows = 8;
-inline constexpr Index kSoftmaxBytes = 8 << 10;
+// Short rows are taken several at a time, as many as fit in this.
+inline constexpr Index kRowGroupBytes = 12 << 10;
 
-struct SoftmaxRows {
-  Block out, in;  // columns are adjacent; the two may be the same
+[[gnu::always_inline]] constexpr Index row_scratch_bytes(Index row_bytes) {
+  return 2 * (kRowGroupBytes + row_bytes);
+}
+
+// out = f(in * scale + addend) * gain + bias. Columns are adjacent, and a block without data is left out.
+struct RowJob {
+  Block out, in;  // may be the same
   Index rows, length;
-  std::byte* scratch;  // kSoftmaxBytes more than a row
-  Block upcoming{};    // worth fetching meanwhile
-  Block bias{};        // added to `in`
-  bool nan_as_zero = false;
+  std::byte* scratch;       // of `row_scratch_bytes`
+  std::uint64_t scale = 0;  // bits, as `epsilon` is
+  Block addend{};
+  bool fetches_ahead = false;
+  bool uncached = false;     // whole lines of `out` go past the caches
+  bool nan_as_zero = false;  // softmax
+  bool centred = false;      // this and the rest: normalize
+  std::uint64_t epsilon = 0;
+  Block gain{}, bias{};  // no bias without a gain
 };
 
 enum class Start : std::uint8_t {
@@ -72,7 +81,8 @@ struct PanelProduct {
 };
 
 struct FloatKernels {
-  void (*softmax)(const SoftmaxRows& rows);
+  void (*softmax)(const RowJob& job);
+  void (*normalize)(const RowJob& job);
   void (*scale)(std::byte* data, Index bytes, const std::byte* factor);  // whole vectors
   void (*multiply)(const PanelProduct& product);
 };

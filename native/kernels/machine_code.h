@@ -17,10 +17,10 @@ inline constexpr int kStripVectors = 8;
 
 // An operand's address is `data + (offset & mode)`.
 enum Mode : Index {
-  kStream = -1,    // moves along with the strip
+  kStream = -1,           // moves along with the strip
   kUncached = INT64_MAX,  // a stream whose aligned stores bypass the caches
-  kStrip = 0,      // one strip, reused
-  kScalar = 1,     // one element for all lanes
+  kStrip = 0,             // one strip, reused
+  kScalar = 1,            // one element for all lanes
 };
 
 struct Port {

@@ -131,11 +131,11 @@ void transpose(Block to, Block from, Index rows, Index cols) {
   constexpr int kSide = 16 / sizeof(T);
   with_lanes<T, kLanes<T>, kSide>(cols, [&]<int Lanes>() {
     cover(cols, Lanes, [&](Index c) {
-      cover(rows, kSide, [&](Index r) __attribute__((always_inline)) {
+      cover(rows, kSide, [&](Index r) XRT_FLAT {
         const std::byte* in = from.data + r * from.row + c * from.col;
         Pack<T, Lanes> lines[kSide];
         unroll<kSide>([&](Index i) { lines[i] = read_parts<T, Lanes>(in + i * from.col, kSide * from.col); });
-        unroll<std::countr_zero(unsigned{kSide})>([&](int /*round*/) __attribute__((always_inline)) {
+        unroll<std::countr_zero(unsigned{kSide})>([&](int /*round*/) XRT_FLAT {
           Pack<T, Lanes> zipped[kSide];
           unroll<kSide / 2>([&](Index i) {
             zipped[2 * i] = shuffle(lines[i], lines[i + kSide / 2], kZip<kSide, Lanes, 0>);

@@ -39,7 +39,7 @@ void describe(Kernels& kernels, Registry& registry) {
   add_movers(kernels);
   add_reducers(kernels);
   add_axis_kernels(kernels);
-  add_softmax(kernels);
+  add_row_kernels(kernels);
   add_products(kernels);
   kernels.vector_bytes = kVectorBytes;
   kernels.run = run;

@@ -8,6 +8,7 @@
 #include <xsimd/xsimd.hpp>
 
 #define XRT_INLINE [[gnu::always_inline]] inline
+#define XRT_FLAT __attribute__((always_inline))  // the same, for a lambda
 
 #ifdef __aarch64__
 namespace xsimd::kernel {

@@ -12,7 +12,7 @@ namespace xrt::XRT_ISA {
 void add_movers(Kernels& kernels);
 void add_reducers(Kernels& kernels);
 void add_axis_kernels(Kernels& kernels);
-void add_softmax(Kernels& kernels);
+void add_row_kernels(Kernels& kernels);
 void add_products(Kernels& kernels);
 
 XRT_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
@@ -36,15 +36,14 @@ XRT_INLINE T* row_of(const Block& block, Index row) {
 // Calls `body(std::integral_constant<int, 0>)` and so on, unrolled.
 template <int Count, class Body>
 XRT_INLINE void unroll(Body body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
-    (body(std::integral_constant<int, I>{}), ...);
-  }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>)
+      XRT_FLAT { (body(std::integral_constant<int, I>{}), ...); }(std::make_integer_sequence<int, Count>{});
 }
 
 // Lane i of the result is lane `Source{}(i)` of a followed by b.
 template <class V, class Source>
 XRT_INLINE V shuffle(V a, V b, Source /*source*/) {
-  return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) XRT_FLAT {
     return __builtin_shufflevector(a, b, Source{}(I)...);
   }(std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
@@ -112,6 +111,24 @@ XRT_INLINE T fold_lanes(Vec<T> value, F combine) {
   } else {
     const auto upper = shuffle(lanes, lanes, [](int i) { return i ^ kHalf; });
     return fold_lanes<T, F, kHalf / 2>(combine(value, std::bit_cast<Vec<T>>(upper)), combine);
+  }
+}
+
+// Lane r is `fold_lanes(each[r])`, for a fraction of the work.
+template <class T, class F, int kHalf = kLanes<T> / 2>
+XRT_INLINE Vec<T> fold_each(const Vec<T>* each, F combine) {
+  if constexpr (kHalf == 0) {
+    return each[0];
+  } else {
+    Vec<T> joined[kHalf];
+    unroll<kHalf>([&](Index r) {
+      const auto a = std::bit_cast<Pack<T>>(each[r]);
+      const auto b = std::bit_cast<Pack<T>>(each[r + kHalf]);
+      const auto own = shuffle(a, b, [](int i) { return (i & kHalf) == 0 ? i : kLanes<T> + i; });
+      const auto other = shuffle(a, b, [](int i) { return ((i & kHalf) == 0 ? 0 : kLanes<T>)+(i ^ kHalf); });
+      joined[r] = combine(std::bit_cast<Vec<T>>(own), std::bit_cast<Vec<T>>(other));
+    });
+    return fold_each<T, F, kHalf / 2>(joined, combine);
   }
 }
 

@@ -14,7 +14,7 @@ using AccessRow = std::tuple<int, std::intptr_t, Reg, std::vector<Reg>>;
 using PortRow = std::tuple<int, int, bool, bool, bool, std::uint64_t>;
 using InstructionRow = std::tuple<std::intptr_t, int, int, int>;
 using StageRow = std::tuple<int, bool, int, std::vector<int>, std::vector<int>, std::vector<InstructionRow>,
-                            std::vector<int>>;
+                            std::vector<std::uint64_t>>;
 using SizeRow = std::tuple<int, Reg, Reg, Reg, Reg>;
 using Shape = std::vector<Reg>;
 using Accesses = std::vector<AccessRow>;
@@ -29,7 +29,7 @@ auto converted(std::vector<Row> rows, Convert convert) {
 
 Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<StageRow> stages,
                std::uint32_t row_axes, bool needs_whole_rows, int leader, double nanoseconds) {
-  Loop loop{&backend, {}, {}, row_axes, needs_whole_rows, leader, 1, 0, nanoseconds};
+  Loop loop{&backend, {}, {}, row_axes, false, false, needs_whole_rows, leader, 1, 0, nanoseconds};
   loop.ports = converted(
       std::move(ports), [&](int role, int item, bool per_row, bool may_splat, bool write_only, auto bits) {
         if (static_cast<Role>(role) != Role::raw) loop.widest = std::max(loop.widest, item);
@@ -50,12 +50,21 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
     stage.moving = stage.reads;
     stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
     if (stage.kind == StageKind::run) {
- stage.is_heavy = details.at(0) != 0;
- } else if (stage.kind == StageKind::cast) {
+      stage.is_heavy = details.at(0) != 0;
+      loop.has_runs |= !per_row;
+    } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
       stage.cast = backend.cast(static_cast<DType>(details.at(0)), static_cast<DType>(details.at(1)));
     } else if (stage.kind == StageKind::reduce) {
       stage.reducer = &backend.reducers[details.at(0)][details.at(1)];
+    } else if (stage.kind == StageKind::softmax || stage.kind == StageKind::normalize) {
+      loop.has_row_kernel = true;
+      std::tie(stage.row_job.scale, stage.row_job.epsilon) = std::tie(details.at(0), details.at(1));
+      stage.row_job.centred = details.at(2) != 0;
+      std::size_t detail = 3;
+      std::size_t read = 1;
+      for (int* port : {&stage.addend, &stage.gain, &stage.bias})
+        *port = details.at(detail++) != 0 ? stage.reads.at(read++) : -1;
     } else if (stage.kind == StageKind::gather) {
       std::tie(stage.length, stage.stride, stage.tag) = std::tie(details.at(0), details.at(1), details.at(2));
     }
@@ -118,7 +127,7 @@ void bind_programs(py::module_& module) {
       .def("handler",
            [](const Backend& backend, const std::string& name, int dtype, int form, int place) {
              const Variety variety{static_cast<Form>(form), static_cast<Place>(place)};
- const auto found = backend.handlers().find({name, static_cast<DType>(dtype), variety});
+             const auto found = backend.handlers().find({name, static_cast<DType>(dtype), variety});
              return found == backend.handlers().end() ? 0 : std::bit_cast<std::intptr_t>(found->second);
            })
       .def("pack", pack);

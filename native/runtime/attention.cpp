@@ -50,7 +50,7 @@ void AttentionStep::run(Worker& self) const {
     const Index query_pitch = panels.pitch(depth.extent);
     const Index out_pitch = panels.pitch(width.extent);
     std::byte* scratch = worker.product.reserve(block_rows * (2 * score_pitch + out_pitch + query_pitch) +
-                                                kSoftmaxBytes + score_pitch);
+                                                row_scratch_bytes(score_pitch));
     const Block scores{scratch, score_pitch, item};
     const Block dense_bias{scratch + block_rows * score_pitch, score_pitch, item};
     const Block result{scratch + 2 * block_rows * score_pitch, out_pitch, item};
@@ -86,17 +86,19 @@ void AttentionStep::run(Worker& self) const {
       panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent}, rows, depth.extent, seen,
                       worker.left, worker.right);
 
-      SoftmaxRows softmax{scores, scores, rows, seen, softmax_scratch, {}, {}, options_.nan_as_zero};
+      RowJob softmax{scores, scores, rows, seen, softmax_scratch};
+      softmax.scale = item == 4 ? std::bit_cast<std::uint32_t>(1.0F) : std::bit_cast<std::uint64_t>(1.0);
+      softmax.nan_as_zero = options_.nan_as_zero;
       if (operands.count() > kBias) {
-        softmax.bias = view(kBias, queries, keys);
-        if (softmax.bias.col != item)
-          mover.copy(dense_bias, std::exchange(softmax.bias, dense_bias), rows, seen);
+        softmax.addend = view(kBias, queries, keys);
+        if (softmax.addend.col != item)
+          mover.copy(dense_bias, std::exchange(softmax.addend, dense_bias), rows, seen);
       }
       if (!causal) backend.for_floats(item).softmax(softmax);
       for (Index r = 0; causal && r < rows; ++r) {
-        SoftmaxRows one = softmax;
+        RowJob one = softmax;
         one.in.data = one.out.data += r * score_pitch;
-        if (one.bias.data != nullptr) one.bias.data += r * one.bias.row;
+        if (one.addend.data != nullptr) one.addend.data += r * one.addend.row;
         one.rows = 1;
         one.length = visible(r);
         backend.for_floats(item).softmax(one);

@@ -130,7 +130,7 @@ void Cursor::accumulate(Index begin, Index end) {
     rows_ = whole_rows ? std::min({plan.tile_rows, plan.rows.extent - row, (end - at) / row_length}) : 1;
     for (int k = 0; k < plan.operands->count(); ++k) {
       spots_[k].tile = spots_[k].unit + plan.reduced.offset(indices, k) + row * plan.rows.strides[k] +
-                        col * plan.cols.strides[k];
+                       col * plan.cols.strides[k];
     }
     position_ = at - begin;
     run_tile();
@@ -199,7 +199,8 @@ void Cursor::run_tile() {
         reduce(stage, reduction++);
         break;
       case StageKind::softmax:
-        softmax(stage);
+      case StageKind::normalize:
+        along_rows(stage);
         break;
       case StageKind::spread:
         spread(stage);

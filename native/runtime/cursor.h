@@ -50,7 +50,7 @@ class Cursor {
   void run_partial(const Stage& stage, Index whole, Index rest);
   void cast(const Stage& stage) const;
   void reduce(const Stage& stage, int reduction) const;
-  void softmax(const Stage& stage) const;
+  void along_rows(const Stage& stage) const;
   void spread(const Stage& stage);
   void gather(const Stage& stage) const;
   void iota(const Stage& stage) const;

@@ -69,8 +69,6 @@ class alignas(128) Worker {
 
  private:
   friend class Execution;
-  static constexpr double kLongestTask = 100e3;
-  static constexpr double kLongJob = 40e3;
 
   template <class Body>
   void divide(Index count, double nanoseconds, bool reruns, Body body);
@@ -128,9 +126,7 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
   if (count == 0) return;
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
   const bool is_long = nanoseconds >= kLongJob;
-  const auto each_thread =
-      is_long ? static_cast<Index>(std::clamp(nanoseconds / kLongestTask / wanted, 16.0, 1e6)) : 1;
-  const Index parts = std::min(count, each_thread * wanted);
+  const Index parts = std::min(count, tasks_per_thread(nanoseconds, wanted) * wanted);
   const auto drain = [&, parts, count](Worker& worker, Tasks& tasks, bool polls) {
     const auto start = [&](Index part) {
       return count / parts * part + (count % parts * part + parts - 1) / parts;

@@ -28,7 +28,7 @@ struct PortSpec {
   std::uint64_t bits;
 };
 
-enum class StageKind : std::uint8_t { run, cast, reduce, softmax, spread, gather, iota };
+enum class StageKind : std::uint8_t { run, cast, reduce, softmax, normalize, spread, gather, iota };
 
 struct Stage {
   StageKind kind;
@@ -37,12 +37,14 @@ struct Stage {
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
   std::vector<int> moving{};      // the reads, then the writes
-  bool is_heavy = false;  // run: it has an op that loops over the strip
+  bool is_heavy = false;          // run: it has an op that loops over the strip
   int source_item = 0;            // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;
   Reg length = 0, stride = 0;  // gather: of the table's indexed axis
   int tag = 0;
+  RowJob row_job{};                       // softmax and normalize: its numbers
+  int addend = -1, gain = -1, bias = -1;  // and the ports that it has
 };
 
 struct Loop {
@@ -50,8 +52,10 @@ struct Loop {
   std::vector<PortSpec> ports;
   std::vector<Stage> stages;  // with none, port 0 is copied to port 1
   std::uint32_t row_axes;     // a bit for each axis that is reduced or normalised
-  bool needs_whole_rows;      // a row's results are used within the loop
-  int leader;                 // the operand whose memory order the loops follow
+  bool has_runs;
+  bool has_row_kernel;
+  bool needs_whole_rows;  // a row's results are used within the loop
+  int leader;             // the operand whose memory order the loops follow
   int widest;
   int traffic;         // bytes that an element takes in its largest load and in its stores
   double nanoseconds;  // for an element, roughly

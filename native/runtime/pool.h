@@ -1,11 +1,31 @@
 // The one thread pool of the process.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/machine_code.h"
 
 namespace xrt {
 
 inline constexpr int kMostThreads = 256;
+
+// Below this, waking another thread costs more than it saves.
+inline constexpr double kNanosecondsPerThread = 2500;
+inline constexpr double kLongJob = 40e3;
+inline constexpr double kShortestTask = 15e3;
+inline constexpr double kLongestTask = 100e3;
+
+inline int threads_for(double nanoseconds, int available) {
+  return static_cast<int>(
+      std::clamp(nanoseconds / kNanosecondsPerThread, 1.0, static_cast<double>(available)));
+}
+
+inline Index tasks_per_thread(double nanoseconds, int threads) {
+  if (nanoseconds < kLongJob) return 1;
+  const double share = nanoseconds / threads;
+  return static_cast<Index>(
+      std::clamp(share / kLongestTask, std::clamp(share / kShortestTask, 1.0, 16.0), 1e6));
+}
 
 // Hands one thread its tasks.
 class Tasks {

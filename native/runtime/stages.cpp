@@ -113,15 +113,21 @@ void Cursor::reduce(const Stage& stage, int reduction) const {
   std::memcpy(out, turned, rows_ * in.col);
 }
 
-void Cursor::softmax(const Stage& stage) const {
-  Block upcoming{};
-  if (tiling_->uncached) {
-    upcoming = in_memory(tiling_->loop->leader, 0);
-    upcoming.data += rows_ * upcoming.row;
-  }
-  backend_->for_floats(stage.item)
-      .softmax({seen(stage.writes[0], stage.item), seen(stage.reads[0], stage.item), rows_, width_,
-                scratch_.data() + tiling_->spare, upcoming});
+void Cursor::along_rows(const Stage& stage) const {
+  const auto block = [&](int port) { return port < 0 ? Block{} : seen(port, stage.item); };
+  RowJob job = stage.row_job;
+  job.out = block(stage.writes[0]);
+  job.in = block(stage.reads[0]);
+  job.addend = block(stage.addend);
+  job.gain = block(stage.gain);
+  job.bias = block(stage.bias);
+  job.rows = rows_;
+  job.length = width_;
+  job.scratch = scratch_.data() + tiling_->spare;
+  job.fetches_ahead = tiling_->uncached && !tiling_->looks_ahead;
+  job.uncached = ports_[stage.writes[0]].mode == kUncached;
+  const FloatKernels& kernels = backend_->for_floats(stage.item);
+  (stage.kind == StageKind::softmax ? kernels.softmax : kernels.normalize)(job);
 }
 
 void Cursor::spread(const Stage& stage) {

@@ -40,12 +40,12 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, int available, boo
   uncached =
       !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
   const bool buffered = choose_routes();
-  const auto is_softmax = [](const Stage& stage) { return stage.kind == StageKind::softmax; };
   // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
   const bool is_plain = loop->stages.size() == 1 && rows.extent == 1;
-  looks_ahead = buffered && !is_plain && !in_cache && nanoseconds > 100e3 &&
-                std::ranges::none_of(loop->stages, is_softmax);
+  looks_ahead =
+      buffered && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
   size_tiles(buffered);
+  if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
   count_tiles(kept);
   lay_out_scratch();
   return true;
@@ -137,7 +137,8 @@ bool Tiling::choose_routes() {
   const Index bytes = segments * tile_cols * loop->widest;
   const bool whole_cols = tile_cols == cols.extent;
   row_by_row = rows.extent == 1 || !whole_cols || bytes >= 4 * strip || (bytes & (strip - 1)) == 0 ||
-               (transposing_ && bytes > strip) || loop->stages.empty();
+               (transposing_ && bytes > strip) || loop->stages.empty() ||
+               (loop->has_row_kernel && !loop->has_runs);
   if (routes.size() < loop->ports.size()) routes.resize(loop->ports.size());
   bool any_buffered = false;
   for (int k = 0; k < std::ssize(loop->ports); ++k) {
@@ -193,8 +194,7 @@ void Tiling::size_tiles(bool buffered) {
   Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
   if (threads > 1 && order == Order::tiles && !uncached)
     capacity = std::min(capacity, (nanoseconds < 100e3 ? kTileBytes : 8 * kTileBytes) >> shift);
-  const bool may_cut =
-      order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
+  const bool may_cut = may_cut_columns();
   if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
   if (transposing_) {
     // From memory, both sides need long runs, and the tile lives in the second-level cache.
@@ -212,6 +212,19 @@ void Tiling::size_tiles(bool buffered) {
   // Whole strips, whole squares of a transposition and whole rounds of a reduction's lanes.
   if (tile_rows < rows.extent && tile_rows > 32)
     tile_rows -= tile_rows % (tile_rows > strip ? std::max<Index>(strip, 32) : 32);
+}
+
+// With no buffer to fill, the fewer tiles the better: one for each task.
+void Tiling::even_out_tiles() {
+  if (order != Order::tiles || transposing_ || nanoseconds >= kLongestTask) return;
+  const Index tasks = threads * tasks_per_thread(nanoseconds, threads);
+  if (rows.extent >= 8 * tasks) {
+    tile_rows = ceil_div(rows.extent, tasks);
+    tile_cols = cols.extent;
+  } else if (rows.extent == 1 && may_cut_columns()) {
+    tile_cols = std::min(cols.extent,
+                         round_up(ceil_div(cols.extent, tasks), loop->backend->strip_bytes() / loop->widest));
+  }
 }
 
 void Tiling::count_tiles(const Axes& kept) {
@@ -269,10 +282,9 @@ void Tiling::lay_out_scratch() {
     for (const Stage& stage : loop->stages)
       scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
   } else if (loop->row_axes != 0) {
-    scratch_bytes += kSoftmaxBytes + (length < kReduceLanes    ? elements
-                                      : loop->needs_whole_rows ? length
-                                                               : 0) *
-                                         loop->widest;
+    const Index turned = length < kReduceLanes ? elements * loop->widest : 0;
+    scratch_bytes +=
+        std::max(turned, loop->has_row_kernel ? row_scratch_bytes(length * loop->widest) : 0) + margin;
   }
 }
 

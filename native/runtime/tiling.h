@@ -5,6 +5,7 @@
 #include "runtime/axes.h"
 #include "runtime/loop.h"
 #include "runtime/memory.h"
+#include "runtime/pool.h"
 
 namespace xrt {
 
@@ -72,19 +73,15 @@ class Tiling {
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
   void size_tiles(bool buffered);
+  [[nodiscard]] bool may_cut_columns() const {
+    return order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
+  }
+  void even_out_tiles();
   void count_tiles(const Axes& kept);
   void lay_out_scratch();
 
   bool transposing_ = false;
   std::vector<Index> tile_strides_;
 };
-
-// Below this, waking another thread costs more than it saves.
-inline constexpr double kNanosecondsPerThread = 2500;
-
-inline int threads_for(double nanoseconds, int available) {
-  return static_cast<int>(
-      std::clamp(nanoseconds / kNanosecondsPerThread, 1.0, static_cast<double>(available)));
-}
 
 }  // namespace xrt

@@ -9,11 +9,12 @@ from xruntime import _native
 from xruntime.backends.accumulator import RunAssembler, heavy_handler
 from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
+from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
 from xruntime.compiler.fusion import Loop, Term
 from xruntime.graph.sizes import key
 
 # These follow the enums of native/runtime/loop.h and native/kernels.
-STAGES = ("run", "cast", "reduce", "softmax", "spread", "gather", "iota")
+STAGES = ("run", "cast", "reduce", "softmax", "normalize", "spread", "gather", "iota")
 COMBINES = ("sum", "prod", "max", "min", "fmax", "fmin")
 
 _LONGEST_RUN = 128  # bounds the stack in builds whose handlers do not jump to each other
@@ -36,6 +37,9 @@ class TileProgram:
                 result = Operation("run", result.dtype, term.per_row, (result,), "copy")
             targets[result] = Port(STORE, result.dtype.itemsize, term.per_row, write_only=True, layout=layout)
         order = _deepest_first(list(targets))
+        if loop.needs_whole_rows:
+            absorb_neighbours(order, list(targets))
+            order = _deepest_first(list(targets))
         self._ports = Ports(order)
         ports = self._ports.all
         stages = self._group(order)
@@ -104,15 +108,19 @@ class TileProgram:
 
     def _assemble_other(self, operation: Operation, stage: Stage) -> list[int]:
         kind, item, term = operation.kind, operation.dtype.itemsize, operation.detail
-        self._spend(operation, {"softmax": _HEAVY, "gather": _HEAVY * 2}.get(kind, _MOVE))
-        self.flops += {"softmax": 5, "reduce": 1}.get(kind, 0)
+        self._spend(operation, {"softmax": _HEAVY, "normalize": 3 * _MOVE, "gather": _HEAVY * 2}.get(kind, _MOVE))
+        self.flops += {"softmax": 5, "normalize": 6, "reduce": 1}.get(kind, 0)
         for arg in operation.args:
             self._ports.read(arg, stage)
             # A spread may be read straight from its source, whose slot must then not be reused.
             self._ports.unread[arg] -= kind != "spread"
         if kind == "spread":
-            self._ports.homes[operation] = self._ports.add(Port(SPREAD, item, may_splat=self._ports.only_runs_read(operation)))
-        self._ports.write(operation, stage)
+            self._ports.homes[operation] = self._ports.add(
+                Port(SPREAD, item, may_splat=self._ports.only_runs_read(operation))
+            )
+        self._ports.write(operation, stage, from_registers=kind in ROW_KERNELS)
+        if kind in ROW_KERNELS:
+            return list(operation.detail.details())
         if kind in ("gather", "iota"):
             stage.reads = {self._ports.add(Port(RAW, item, layout=layout)): None for layout in term.layouts}
             return self._gather_details(term) if kind == "gather" else []

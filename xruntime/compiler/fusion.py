@@ -13,7 +13,7 @@ from xruntime.graph.sizes import Shape, key, keys
 from xruntime.graph.value import Constant, Value
 from xruntime.primitives.maps import Iota, Map
 from xruntime.primitives.movement import Assemble, Gather, Scatter
-from xruntime.primitives.reductions import Reduce, Softmax
+from xruntime.primitives.reductions import AlongRows, Reduce, Softmax
 from xruntime.primitives.views import Slice, Transpose, View
 
 Path = tuple[Value, ...]  # views between a value and the loop that reads it, the nearest to the value first
@@ -23,7 +23,7 @@ Path = tuple[Value, ...]  # views between a value and the loop that reads it, th
 class Term:
     """One value within a loop."""
 
-    kind: str  # "load", "constant", "map", "gather", "iota", "reduce", "softmax", "spread" or "same"
+    kind: str  # "load", "constant", "map", "gather", "iota", "reduce", "softmax", "normalize", "spread" or "same"
     dtype: DType
     value: Value
     args: tuple[Term, ...] = ()
@@ -75,9 +75,9 @@ class _LoopBuilder:
         self.loop.stores.append((term, target.stretched(self.shape).along(self.axes)))
 
     def add(self, value: Value) -> None:
-        if isinstance(value, (Reduce, Softmax)):
+        if isinstance(value, (Reduce, AlongRows)):
             reduces = isinstance(value, Reduce)
-            kind = "reduce" if reduces else "softmax"
+            kind = "reduce" if reduces else "softmax" if isinstance(value, Softmax) else "normalize"
             term = Term(kind, value.dtype, value, (self.expand(value.operands[0]),), per_row=reduces)
             self.loop.terms.append(term)
             self.loop.row_axes = tuple(self.axes.index(axis) for axis in _row_axes(value))
@@ -144,7 +144,7 @@ def _name(value: Value, path: Path) -> tuple[int, ...]:
 
 
 def _row_axes(value: Value) -> tuple[int, ...]:
-    axes = value.axes if isinstance(value, Reduce) else (value.axis,) if isinstance(value, Softmax) else ()
+    axes = value.axes if isinstance(value, (Reduce, AlongRows)) else ()
     return tuple([axis for axis in axes if key(value.operands[0].shape[axis]) != 1])
 
 
@@ -195,7 +195,7 @@ def build_steps(placement: Placement, fuse: bool) -> list[Step]:
         if id(value) not in levels or not placement.is_stored(value):
             continue
         level = levels[id(value)]
-        if not isinstance(value, (*FUSIBLE, Reduce, Softmax)):
+        if not isinstance(value, (*FUSIBLE, Reduce, AlongRows)):
             steps += _own_steps(value, level, placement)
             continue
         name: Hashable = (level, keys(_domain(value))) if fuse else id(value)

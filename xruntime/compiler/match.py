@@ -6,6 +6,7 @@ from collections import Counter
 
 from xruntime.compiler.patterns.activations import GELUS, MAX_DEPTH, find_gelu, find_silu
 from xruntime.compiler.patterns.attention import find_attention
+from xruntime.compiler.patterns.normalization import find_normalization
 from xruntime.compiler.patterns.reading import Found
 from xruntime.compiler.patterns.softmax import find_softmax
 from xruntime.compiler.simplify import rewrite
@@ -14,11 +15,11 @@ from xruntime.primitives.maps import Map
 from xruntime.primitives.products import MatMul
 from xruntime.primitives.reductions import Softmax
 
-_TELLTALES = frozenset(["exp", "sigmoid", *GELUS])
+_TELLTALES = frozenset(["exp", "sigmoid", "sqrt", *GELUS])
 
 
 def match(roots: list[Value]) -> list[Value]:
-    """The roots with softmax, GELU, SiLU and attention recognised. Operands are rewritten in place."""
+    """The roots with softmax, norms, GELU, SiLU and attention recognised. Operands are rewritten in place."""
     order = in_order(roots)
     if not any(isinstance(v, Softmax) or (isinstance(v, Map) and v.functor in _TELLTALES) for v in order):
         return roots
@@ -55,7 +56,7 @@ def _find(value: Map | MatMul, gates: dict[int, tuple[Map, int]]) -> Found | Non
             return found
         if distance < MAX_DEPTH:
             gates[id(value)] = (gate, distance + 1)
-    return find_softmax(value) if value.functor == "divide" else find_silu(value)
+    return (find_softmax(value) if value.functor == "divide" else find_silu(value)) or find_normalization(value)
 
 
 class _Reads:

@@ -10,7 +10,7 @@ from xruntime.graph.value import Constant, Input, SizeScalar, Value, in_order
 from xruntime.primitives.maps import Iota, Map
 from xruntime.primitives.movement import Assemble, Gather, Scatter
 from xruntime.primitives.products import Attention
-from xruntime.primitives.reductions import Reduce, Softmax
+from xruntime.primitives.reductions import AlongRows, Reduce
 from xruntime.primitives.views import Broadcast, Reshape, Transpose, View
 
 GIVEN = (Input, Constant, SizeScalar)
@@ -33,7 +33,7 @@ def base_of(value: Value) -> Value:
 
 def fused_operands(value: Value) -> tuple[Value, ...]:
     """The operands that a loop computes on its way; a step finds all others in memory."""
-    if isinstance(value, (Map, View, Reduce, Softmax, Assemble)):
+    if isinstance(value, (Map, View, Reduce, AlongRows, Assemble)):
         return value.operands
     return value.operands[:1] if isinstance(value, Scatter) else ()
 
@@ -84,7 +84,7 @@ class Placement:
         levels = {}
         for value in self.order:
             name = id(value)
-            aligned = in_step if isinstance(value, (Map, Reduce, Softmax)) else anyhow
+            aligned = in_step if isinstance(value, (Map, Reduce, AlongRows)) else anyhow
             level = max([aligned[id(operand)] for operand in value.operands], default=0)
             if isinstance(value, GIVEN):
                 in_step[name] = anyhow[name] = 0

@@ -10,8 +10,7 @@ from xruntime.compiler.placement import Placement
 from xruntime.graph import sizes
 from xruntime.graph.sizes import key, keys
 from xruntime.primitives.products import MatMul
-
-LONGEST_FUSED_ROW = 1 << 16  # a longer row leaves the cache anyway, and its passes are better shared among threads
+from xruntime.primitives.reductions import LONGEST_FUSED_ROW
 
 
 def attach_epilogues(steps: list[Step], placement: Placement, fuse: bool) -> list[Step]:

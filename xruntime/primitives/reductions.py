@@ -14,6 +14,8 @@ from xruntime.graph.value import Check, Value, ValueOf
 from xruntime.primitives.maps import Iota, constant, elementwise
 from xruntime.primitives.views import with_shape
 
+LONGEST_FUSED_ROW = 1 << 16  # a longer row leaves the cache anyway, and its passes are better shared among threads
+
 
 def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
@@ -69,17 +71,45 @@ class AlongAxis(Value):
         return getattr(np, self.function)(operands[0], self.axis, **options)
 
 
-class Softmax(Value):
+class AlongRows(Value):
+    """Each result depends on its whole row, which runs along `axes`."""
+
+    __slots__ = ("axes",)
+
+    def __init__(self, x: Value, axes: Sequence[int]) -> None:
+        super().__init__(x.shape, x.dtype, x)
+        self.axes = tuple(axes)
+
+    def attributes(self) -> Hashable:
+        return self.axes
+
+
+class Normalize(AlongRows):
+    """x / sqrt(mean(x * x) + epsilon) along the last axes. If `centred`, x first loses its mean."""
+
+    __slots__ = ("centred", "epsilon")
+
+    def __init__(self, x: Value, axes: Sequence[int], epsilon: float, centred: bool) -> None:
+        super().__init__(x, axes)
+        self.epsilon, self.centred = epsilon, centred
+
+    def attributes(self) -> Hashable:
+        return self.axes, self.epsilon, self.centred
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        x = np.ascontiguousarray(operands[0])
+        x = x - x.mean(self.axes, keepdims=True) if self.centred else x
+        return x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon)
+
+
+class Softmax(AlongRows):
     """exp(x - max) / sum along an axis. A row that is all -inf, or holds NaN or +inf, is NaN."""
 
     __slots__ = ("axis",)
 
     def __init__(self, x: Value, axis: int) -> None:
-        super().__init__(x.shape, x.dtype, x)
+        super().__init__(x, [axis])
         self.axis = axis
-
-    def attributes(self) -> Hashable:
-        return self.axis
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return softmax_reference(operands[0], self.axis)
