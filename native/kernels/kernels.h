@@ -69,6 +69,13 @@ enum class Start : std::uint8_t {
   resume,  // the sum goes on from c
 };
 
+// The commonest ends of a product, done from its registers: out = max(sum + addend, floor). Columns are
+// adjacent, and what is null is left out.
+struct Finish {
+  Block out, addend;
+  const std::byte* floor;
+};
+
 // a @ b into c, for up to `panel` columns. All have adjacent columns; the rows of b and c are
 // whole vectors.
 struct PanelProduct {
@@ -78,6 +85,7 @@ struct PanelProduct {
   bool a_is_cold;
   const std::byte* upcoming;  // worth fetching meanwhile
   Index upcoming_bytes;
+  Finish finish;  // with an `out`, c is not written
 };
 
 struct FloatKernels {

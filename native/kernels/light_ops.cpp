@@ -58,8 +58,8 @@ void add_float_ops(Registry& registry) {
   light<Floats>(registry, "sign", [](auto x) { return math::sign(x); });
   light<Floats>(registry, "copysign", [](auto a, auto b) { return math::copysign(a, b); });
 
-  light<Floats>(registry, "minimum", [](auto a, auto b) { return where(a == a, at_most(b, a), a); });
-  light<Floats>(registry, "maximum", [](auto a, auto b) { return where(a == a, at_least(b, a), a); });
+  light<Floats>(registry, "minimum", [](auto a, auto b) { return math::minimum(a, b); });
+  light<Floats>(registry, "maximum", [](auto a, auto b) { return math::maximum(a, b); });
   light<Floats>(registry, "fmin", [](auto a, auto b) { return where(b == b, at_most(b, a), a); });
   light<Floats>(registry, "fmax", [](auto a, auto b) { return where(b == b, at_least(b, a), a); });
 

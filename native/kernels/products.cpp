@@ -1,5 +1,6 @@
 // The inner loop of matrix products. Each result adds its terms in order, so its bits do not depend
 // on the tile that it falls in.
+#include "kernels/math/floating.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
@@ -11,6 +12,7 @@ constexpr int kPanelVectors = 4;  // 32 registers
 constexpr int kPanelVectors = 2;
 #endif
 constexpr int kTileRows = 6;
+constexpr int kNarrowTileRows = 10;  // of one vector: fewer sums would wait on each other
 
 // Fetches `ahead` bytes from `upcoming` on for each step of depth.
 template <class T, int Rows, int Vectors>
@@ -28,8 +30,10 @@ template <class T, int Rows, int Vectors>
   const std::byte* b = job.b.data;
   const Index pitch = job.b.row;
   for (Index k = 0, depth = job.depth; k < depth; ++k, b += pitch, upcoming += ahead) {
+    if (ahead != 0) {
     __builtin_prefetch(upcoming, 0, 2);
     if constexpr (Vectors * kVectorBytes > 64) __builtin_prefetch(upcoming + 64, 0, 2);
+    }
     Vec<T> line[Vectors];
     unroll<Vectors>([&](Index v) { line[v] = read<Vec<T>>(b + v * kVectorBytes); });
     unroll<Rows>([&](Index r) {
@@ -37,13 +41,33 @@ template <class T, int Rows, int Vectors>
       unroll<Vectors>([&](Index v) { totals[r][v] = xsimd::fma(factor, line[v], totals[r][v]); });
     });
   }
-  const Block c = job.c;
-  const bool accumulate = job.start == Start::add;
-  unroll<Rows>([&](Index r) {
-    unroll<Vectors>([&](Index v) {
-      T* out = row_of<T>(c, first + r) + v * kLanes<T>;
-      write(out, accumulate ? read<Vec<T>>(out) + totals[r][v] : totals[r][v]);
+  const auto each = [&](auto body) XRT_FLAT {
+    unroll<Rows>([&](Index r) XRT_FLAT {
+      unroll<Vectors>([&](Index v) XRT_FLAT { body(totals[r][v], first + r, v * kLanes<T>); });
     });
+  };
+  const Block c = job.c;
+  if (job.start == Start::add) {
+    each([&](Vec<T>& total, Index r, Index at) XRT_FLAT { total = read<Vec<T>>(row_of<T>(c, r) + at) + total; });
+  }
+  const Block out = job.finish.out;
+  if (out.data == nullptr) {
+    return each([&](Vec<T>& total, Index r, Index at) XRT_FLAT { write(row_of<T>(c, r) + at, total); });
+  }
+  constexpr Index kLast = (Vectors - 1) * kLanes<T>;
+  const Index rest = job.cols - kLast;
+  if (const Block addend = job.finish.addend; addend.data != nullptr) {
+    each([&](Vec<T>& total, Index r, Index at) XRT_FLAT {
+      const T* from = row_of<T>(addend, r) + at;
+      total += at == kLast ? load_first(from, rest, Vec<T>(0)) : read<Vec<T>>(from);
+    });
+  }
+  if (job.finish.floor != nullptr) {
+    const Vec<T> floor(read<T>(job.finish.floor));
+    each([&](Vec<T>& total, Index /*r*/, Index /*at*/) XRT_FLAT { total = math::maximum(total, floor); });
+  }
+  each([&](Vec<T>& total, Index r, Index at) XRT_FLAT {
+    at == kLast ? store_first(row_of<T>(out, r) + at, rest, total) : write(row_of<T>(out, r) + at, total);
   });
 }
 
@@ -53,10 +77,11 @@ void multiply(const PanelProduct& job) {
     if (job.cols <= (Vectors - 1) * kLanes<T>) return multiply<T, Vectors - 1>(job);
   }
   constexpr Index kMostAhead = kPanelVectors * kVectorBytes > 64 ? 128 : 64;
-  Index tiles = (job.rows + kTileRows - 1) / kTileRows;
+  constexpr int kRows = Vectors == 1 ? kNarrowTileRows : kTileRows;
+  Index tiles = (job.rows + kRows - 1) / kRows;
   Index ahead =
       job.upcoming_bytes == 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.depth) + 1, kMostAhead);
-  const std::byte* upcoming = ahead == 0 ? job.b.data : job.upcoming;
+  const std::byte* upcoming = job.upcoming;
   if (tiles == 1 && ahead != 0) {
     // One tile has no time to spare for the next panel, and needs this one sooner.
     ahead = job.b.row;
@@ -65,15 +90,15 @@ void multiply(const PanelProduct& job) {
   for (Index first = 0; first < job.rows; --tiles, upcoming += ahead * job.depth) {
     // The last tiles share their rows evenly, since one of a row or two would wait on its loads.
     const Index left = job.rows - first;
-    const Index rows = tiles > 3    ? kTileRows
+    const Index rows = tiles > 3 ? kRows
                        : tiles == 3 ? (left + 2) / 3
                        : tiles == 2 ? (left + 1) / 2
                                     : left;
-    for (Index r = first + rows; job.a_is_cold && r < lesser(first + rows + kTileRows, job.rows); ++r) {
+    for (Index r = first + rows; job.a_is_cold && r < lesser(first + rows + kRows, job.rows); ++r) {
       for (Index k = 0; k < job.depth; k += 64 / sizeof(T)) __builtin_prefetch(row_of<T>(job.a, r) + k, 0, 2);
     }
-    unroll<kTileRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
-      if (rows == kTileRows - Fewer) tile<T, kTileRows - Fewer, Vectors>(job, first, upcoming, ahead);
+    unroll<kRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
+      if (rows == kRows - Fewer) tile<T, kRows - Fewer, Vectors>(job, first, upcoming, ahead);
     });
     first += rows;
   }

@@ -135,7 +135,8 @@ void bind_programs(py::module_& module) {
   py::classh<Step>(module, "Step")
       .def_readwrite("in_arena", &Step::in_arena)
       .def_static("fused", make_step<FusedStep, Loop>)
-      .def_static("product", make_step<ProductStep, Loop, bool>)
+      .def_static("product", [](Shape shape, Accesses accesses, Loop epilogue, std::array<int, 3> shortcut, Index weight_bytes) {
+ return make_step<ProductStep>(std::move(shape), std::move(accesses), std::move(epilogue), ProductStep::Shortcut{shortcut[0], shortcut[1], shortcut[2]}, weight_bytes); })
       .def_static("check", [](Accesses accesses,
                               int tag) { return make_step<CheckStep>({}, std::move(accesses), tag); })
       .def_static("along_axis",

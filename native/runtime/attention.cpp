@@ -104,12 +104,16 @@ void AttentionStep::run(Worker& self) const {
         backend.for_floats(item).softmax(one);
         std::memset(one.out.data + one.length * item, 0, (seen - one.length) * item);
       }
-      panels.multiply(result, scores, v, rows, seen, width.extent, worker.left, worker.right);
+      const Block out = view(kOut, queries, width);
+      const bool is_direct = visible(0) > 0 && out.col == item && !panels.goes_in_bands(v, rows, width.extent);
+      panels.multiply(result, scores, v, rows, seen, width.extent, worker.left, worker.right,
+                      {is_direct ? out : Block{}, {}, nullptr});
+      if (is_direct) continue;
       // A query that sees no key has a softmax of NaN, which is all ones in either float.
       for (Index r = 0; r < rows && visible(r) == 0 && keys.extent > 0 && !options_.nan_as_zero; ++r) {
         std::memset(result.data + r * out_pitch, 0xff, out_pitch);
       }
-      mover.copy(view(kOut, queries, width), result, rows, width.extent);
+      mover.copy(out, result, rows, width.extent);
     }
   });
 }

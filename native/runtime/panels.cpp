@@ -44,17 +44,16 @@ void Panels::multiply_in_bands(const PanelProduct& whole, Block b, Index cols, B
 }
 
 void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth, Index cols, Buffer& left,
-                      Buffer& right) const {
+                      Buffer& right, const Finish& finish) const {
   if (depth == 0) {
     for (Index r = 0; r < rows; ++r) std::memset(c.data + r * c.row, 0, cols * item_);
   }
   // Rows that lie a large power of two apart would evict each other between one panel and the next.
   const bool pack_left = a.col != item_ || (a.row % 8192 == 0 && rows > 32 && cols > 2 * width_);
-  const bool few_rows = rows <= Index{3} * backend_.product_rows;
   for (Index k = 0; k < depth; k += kDepthBlock) {
     const Index block = std::min(kDepthBlock, depth - k);
     PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {},    rows,    block,
-                     0, k > 0 ? Start::add : Start::zero,   false, nullptr, 0};
+                     0, k > 0 ? Start::add : Start::zero,   false, nullptr, 0, {}};
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};
@@ -62,14 +61,19 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
       job.a = compact;
     }
     Index first = 0;
-    if (b.packed_depth < 0 && few_rows && b.block.col == item_ && cols >= 4 * width_) {
+    if (finish.out.data == nullptr && goes_in_bands(b, rows, cols)) {
       first = cols / width_ * width_;
       multiply_in_bands(job, {b.block.data + k * b.block.row, b.block.row, item_}, first, right);
     }
     for (; first < cols; first += width_) {
       job.cols = std::min(width_, cols - first);
       job.c.data = c.data + first * item_;
-      job.a_is_cold = first == 0 && !pack_left && depth >= 64;
+      if (finish.out.data != nullptr && k + block == depth) {
+        job.finish = finish;
+        job.finish.out.data += first * item_;
+        if (finish.addend.data != nullptr) job.finish.addend.data += first * item_;
+      }
+      job.a_is_cold = cold_.left && first == 0 && !pack_left && depth >= 64;
       if (b.packed_depth >= 0) {
         const auto start = [&](Index col, Index row) {
           return b.block.data + col * item_ * b.packed_depth +
@@ -78,12 +82,12 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
         const bool last = first + width_ >= cols;
         const bool wraps = last && k + block < depth;
         job.b = {start(first, k), pitch(std::min(width_, b.packed_cols - first)), item_};
-        const bool more = wraps || first + width_ < b.packed_cols;
+        const bool more = cold_.right && (wraps || first + width_ < b.packed_cols);
         job.upcoming = !more ? nullptr : wraps ? start(0, k + block) : start(first + width_, last ? 0 : k);
         job.upcoming_bytes = more ? block * backend_.panel_bytes : 0;
       } else {
         job.b = {b.block.data + k * b.block.row + first * b.block.col, b.block.row, b.block.col};
-        if (!few_rows || job.b.col != item_ || pitch(job.cols) > job.cols * item_) {
+        if (!are_few(rows) || job.b.col != item_ || pitch(job.cols) > job.cols * item_) {
           std::byte* panel = right.reserve(packed_bytes(block, width_));
           pack(panel, job.b, block, job.cols);
           job.b = {panel, pitch(job.cols), item_};

@@ -11,8 +11,13 @@ class Panels {
   // Depth is cut at multiples of this, whatever the other sizes, so that they cannot change a result's bits.
   static constexpr Index kDepthBlock = 384;
 
-  Panels(const Backend& backend, Index item)
-      : backend_(backend), item_(item), width_(backend.panel_bytes / item) {}
+  // Which operands are too large to be in the second-level cache. Fetching others ahead only takes time.
+  struct Cold {
+    bool left, right;
+  };
+
+  Panels(const Backend& backend, Index item, Cold cold = {})
+      : backend_(backend), cold_(cold), item_(item), width_(backend.panel_bytes / item) {}
 
   [[nodiscard]] Index width() const { return width_; }
   // A row of `cols` elements, padded to whole vectors.
@@ -34,14 +39,21 @@ class Panels {
     Index packed_cols = 0;
   };
 
-  // c = a @ b. The rows of c have room for whole vectors.
+  // Then a product is best left without a `finish`.
+  [[nodiscard]] bool goes_in_bands(const Right& b, Index rows, Index cols) const {
+    return b.packed_depth < 0 && are_few(rows) && b.block.col == item_ && cols >= 4 * width_;
+  }
+
+  // c = a @ b. The rows of c have room for whole vectors. With a `finish`, which needs a depth, c is only scratch.
   void multiply(Block c, Block a, const Right& b, Index rows, Index depth, Index cols, Buffer& left,
-                Buffer& right) const;
+                Buffer& right, const Finish& finish = {}) const;
 
  private:
+  [[nodiscard]] bool are_few(Index rows) const { return rows <= Index{3} * backend_.product_rows; }
   void multiply_in_bands(const PanelProduct& whole, Block b, Index cols, Buffer& spare) const;
 
   const Backend& backend_;
+  Cold cold_;
   Index item_, width_;
 };
 

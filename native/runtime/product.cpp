@@ -32,7 +32,8 @@ void ProductStep::run(Worker& self) const {
   const Index count = batches.size();
   if (count == 0 || m.extent == 0 || n.extent == 0) return;
 
-  const Panels panels(*epilogue_.backend, item);
+  const Panels panels(*epilogue_.backend, item,
+   {m.extent * depth.extent * item > kCachedBytes, std::max(weight_bytes_, n.extent * depth.extent * item) > 3 * kCachedBytes});
   const double results = static_cast<double>(m.extent) * static_cast<double>(n.extent);
   // With few rows, the time goes to reading b.
   const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
@@ -61,6 +62,10 @@ void ProductStep::run(Worker& self) const {
   const Index row_blocks = ceil_div(m.extent, block_rows);
   const Index col_blocks = ceil_div(n.extent, block_cols);
 
+  const auto is_dense = [&](int k) { return k < 0 || n.strides[k] == item; };
+  const bool may_finish = shortcut_.out >= 0 && depth.extent > 0 && is_dense(shortcut_.out) && is_dense(shortcut_.addend);
+  const auto* floor = shortcut_.floor < 0 ? nullptr : reinterpret_cast<const std::byte*>(&epilogue_.ports[shortcut_.floor].bits);
+
   const auto run_block = [&](Worker& worker, Index task, const std::byte* packed) {
     Index indices[kMaxRank];
     batches.unravel(task / (row_blocks * col_blocks), indices);
@@ -81,8 +86,14 @@ void ProductStep::run(Worker& self) const {
                depth.extent,
                n.extent - first_col};
     }
+    Finish finish{};
+    if (may_finish && !panels.goes_in_bands(right, rows, cols)) {
+      const auto view = [&](int k) { return k < 0 ? Block{} : Block{corner(k), m.strides[k], item}; };
+      finish = {view(shortcut_.out), view(shortcut_.addend), floor};
+    }
     panels.multiply(product, {corner(a), m.strides[a], depth.strides[a]}, right, rows, depth.extent, cols,
-                    worker.left, worker.right);
+                    worker.left, worker.right, finish);
+    if (finish.out.data != nullptr) return;
 
     Operands& block = worker.block;
     block.resize(2, a);
@@ -99,10 +110,11 @@ void ProductStep::run(Worker& self) const {
   };
 
   // A b that several blocks of rows read is packed once for them all.
-  const bool pack_first = !packed_ && row_blocks > 1 && (count == 1 || each > 200e3);
+  const bool is_packed = weight_bytes_ > 0;
+  const bool pack_first = !is_packed && row_blocks > 1 && (count == 1 || each > 200e3);
   const Index together = pack_first ? 1 : count;
   for (Index batch = 0; batch < count; batch += together) {
-    std::byte* packed = packed_ ? operands.data(b) : nullptr;
+    std::byte* packed = is_packed ? operands.data(b) : nullptr;
     if (pack_first) {
       Index indices[kMaxRank];
       batches.unravel(batch, indices);

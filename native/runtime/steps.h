@@ -64,13 +64,18 @@ class CheckStep final : public Step {
 // Axes (..., m, n, depth); operands: the epilogue's, of which the first is the product itself; then a, b.
 class ProductStep final : public Step {
  public:
-  ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, bool packed)
-      : Step(std::move(shape), std::move(accesses)), epilogue_(std::move(epilogue)), packed_(packed) {}
+  // The epilogue's ports, if it is no more than a Finish; -1 for any that it lacks.
+  struct Shortcut {
+    int out, addend, floor;
+  };
+  ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, Shortcut shortcut, Index weight_bytes)
+      : Step(std::move(shape), std::move(accesses)), epilogue_(std::move(epilogue)), shortcut_(shortcut), weight_bytes_(weight_bytes) {}
   void run(Worker& self) const override;
 
  private:
   Loop epilogue_;
-  bool packed_;  // b is one matrix, in panels
+  Shortcut shortcut_;
+  Index weight_bytes_;  // of all the program's matrices in panels, if b is one of them; else 0
 };
 
 // Axes (..., queries, keys, depth, value depth); operands q, k, v, out, scale and perhaps a bias.

@@ -44,6 +44,7 @@ class _Lowering:
         self.summaries = Summaries(self.schedule.placement.reasons)
         self.costs: dict[Any, tuple[Shape, float]] = {}
         self.read_as_is = {storage.weight for step in self.schedule.steps for storage in _unpacked_reads(step)}
+        self.weight_bytes = sum(_packed_bytes(step) for step in self.schedule.steps)
 
         steps = [self._lower(step) for step in self.schedule.steps]
         conditions = {index: storage.conditions for index, storage in self.schedule.placement.externals.items()}
@@ -112,7 +113,8 @@ class _Lowering:
         else:
             accesses.append(self._access(b, (*b.strides[:-2], 0, b.strides[-1], b.strides[-2])))
         self._note(step, "matmul", shape, 0.015, 2)
-        return _native.Step.product(self.registers.each(shape), accesses, tiles.native, is_packed)
+        weight_bytes = self.weight_bytes if is_packed else 0
+        return _native.Step.product(self.registers.each(shape), accesses, tiles.native, tiles.shortcut, weight_bytes)
 
     def _attention(self, step: Step, value: Attention) -> _native.Step:
         assert step.target is not None
@@ -189,9 +191,15 @@ class _Lowering:
         self.summaries.add(step, kind, shape, flops)
 
 
+def _packed_bytes(step: Step) -> int:
+    if not isinstance(step.value, MatMul) or not packing.is_packable(step.operands[1]):
+        return 0
+    return int(sizes.product(step.operands[1].shape[-2:])) * step.value.itemsize
+
+
 def _unpacked_reads(step: Step) -> list[Storage]:
     reads = list(step.reads())
-    if isinstance(step.value, MatMul) and packing.is_packable(step.operands[1]):
+    if _packed_bytes(step):
         del reads[1]
     return reads
 

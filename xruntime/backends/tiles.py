@@ -47,12 +47,14 @@ class TileProgram:
         ports += targets.values()
         if self.is_copy:
             stages, ports[0].may_splat, ports[1].write_only = [], False, False
+        finish = self._finish(*targets) if len(targets) == 1 else (None, None, None)
         rows = [self._assemble(stage) for stage in stages]
 
         ports.sort(key=lambda port: (port.role != LOAD or port.layout is not None, port.role > RAW))
         for index, port in enumerate(ports):
             port.index = index
         in_memory = [port for port in ports if port.role <= RAW]
+        self.shortcut = [port.index if port else -1 for port in finish]
         self.layouts = [port.layout for port in in_memory]
         self.nanoseconds += sum(_MOVE * port.item for port in in_memory if not port.per_row)
         self.native = _native.Loop(
@@ -89,6 +91,18 @@ class TileProgram:
                 run.operations.append(operation)
             self._ports.stage_of[operation] = stage
         return stages
+
+    def _finish(self, result: Operation) -> tuple[Port | None, Port | None, Port | None]:
+        """The ports of out = maximum(product + addend, floor), if that, or less, is all that the loop does."""
+        homes, addend, floor = self._ports.homes, None, None
+        rest = result.args[0] if result.detail == "copy" else result
+        if rest.detail == "maximum" and rest.args[1].kind == "constant":
+            rest, floor = rest.args[0], homes[rest.args[1]]
+        if rest.detail == "add" and rest.dtype == result.dtype and {arg.kind for arg in rest.args} == {"load", "product"}:
+            load, rest = sorted(rest.args, key=lambda arg: arg.kind)
+            addend = homes[load]
+        is_all = rest.kind == "product" and rest.dtype == result.dtype
+        return (homes[result], addend, floor) if is_all else (None, None, None)
 
     def _given(self, operation: Operation) -> Port:
         item = operation.dtype.itemsize

@@ -72,4 +72,14 @@ XRT_INLINE Vec<T> floor_divide(Vec<T> a, Vec<T> b) {
   return where(b == T(0), flip_sign(a, b) * kInfinity<T>, math::copysign(whole, a ^ b));
 }
 
+// Both keep NaN.
+template <class T>
+XRT_INLINE Vec<T> maximum(Vec<T> a, Vec<T> b) {
+  return where(a == a, at_least(b, a), a);
+}
+template <class T>
+XRT_INLINE Vec<T> minimum(Vec<T> a, Vec<T> b) {
+  return where(a == a, at_most(b, a), a);
+}
+
 }  // namespace xrt::XRT_ISA::math
