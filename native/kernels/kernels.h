@@ -102,10 +102,13 @@ struct Kernels {
   Reducer reducers[6][kDTypes];
   AxisKernel along_axis[4][kDTypes];
   FloatKernels floats[2];
-  // Runs machine code on the strips in [begin, end) bytes; each has `vectors` vectors that matter.
+  // Runs machine code on strips that cover [begin, end) bytes. The last ends at `end`, and so may overlap
+  // what comes before it. Each has `vectors` vectors that matter.
   void (*run)(const Instruction* code, const Port* ports, Index begin, Index end, Index vectors);
   // Copies past the caches, but for the ragged ends.
   void (*stream)(std::byte* to, const std::byte* from, Index bytes);
+  // Puts end to end, in each row, the `pieces` of `bytes` that lie at `offsets` in that row of `from`.
+  void (*join)(Block to, Block from, const Index* offsets, Index rows, Index pieces, Index bytes);
   // Copies less than a strip. `fill_strip` zeroes the rest.
   void (*fill_strip)(std::byte* strip, const std::byte* from, Index bytes);
   void (*drain_strip)(std::byte* to, const std::byte* strip, Index bytes);

@@ -191,26 +191,40 @@ void copy(Block to, Block from, Index rows, Index cols) {
   }
 }
 
+// Several elements are put together for each store, since stores would be the limit.
 template <class T>
-void pick(Block to, Block from, const Index* offsets, Index rows, Index cols) {
-  const auto some = [&]<int Rows>(Index first) {
-    for (Index c = 0; c < cols; ++c) {
-      const std::byte* in = row_of<std::byte>(from, first) + offsets[c];
-      T* out = row_of<T>(to, first) + c;
-      unroll<Rows>([&](Index r) {
-        write(reinterpret_cast<std::byte*>(out) + r * to.row, read<T>(in + r * from.row));
-      });
+[[gnu::flatten]] void pick(Block to, Block from, const Index* offsets, Index rows, Index cols) {
+  constexpr int kMost = sizeof(T) < 8 ? 4 : 2;
+  with_lanes<T, kMost>(cols, [&]<int Lanes>() {
+    cover(cols, Lanes, [&](Index c) {
+      Index places[Lanes];
+      unroll<Lanes>([&](Index i) { places[i] = offsets[c + i]; });
+      for (Index r = 0; r < rows; ++r) {
+        Pack<T, Lanes> picked{};
+        unroll<Lanes>([&](Index i) { picked[i] = read<T>(row_of<std::byte>(from, r) + places[i]); });
+        write(row_of<T>(to, r) + c, picked);
+      }
+    });
+  });
+}
+
+[[gnu::flatten]] void join(Block to, Block from, const Index* offsets, Index rows, Index pieces, Index bytes) {
+  with_lanes<std::uint8_t>(bytes, [&]<int Lanes>() {
+    for (Index r = 0; r < rows; ++r) {
+      auto* out = row_of<std::byte>(to, r);
+      for (Index s = 0; s < pieces; ++s, out += bytes) {
+        const std::byte* in = row_of<std::byte>(from, r) + offsets[s];
+        cover(bytes, Lanes, [&](Index at) { write(out + at, read<Pack<std::uint8_t, Lanes>>(in + at)); });
+      }
     }
-  };
-  Index r = 0;
-  for (; r + 4 <= rows; r += 4) some.template operator()<4>(r);
-  for (; r < rows; ++r) some.template operator()<1>(r);
+  });
 }
 
 }  // namespace
 
 void add_movers(Kernels& kernels) {
   kernels.stream = stream;
+  kernels.join = join;
   for_each_type(Unsigned{},
                 [&]<class T>() { kernels.movers[std::countr_zero(sizeof(T))] = {copy<T>, pick<T>}; });
 }

@@ -7,9 +7,11 @@ namespace {
 
 void run(const Instruction* code, const Port* ports, Index begin, Index end, Index vectors) {
   const auto first = reinterpret_cast<Step>(code->handler);
-  for (Index offset = begin; offset < end; offset += Index{kStripVectors} * kVectorBytes) {
+  const Index last = end - Index{kStripVectors} * kVectorBytes;
+  for (Index offset = begin; offset < last; offset += Index{kStripVectors} * kVectorBytes) {
     first(code, ports, offset, vectors, XRT_EACH_VECTOR(XRT_LOST));
   }
+  first(code, ports, last, vectors, XRT_EACH_VECTOR(XRT_LOST));
 }
 
 using Byte = std::uint8_t;

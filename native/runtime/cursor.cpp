@@ -12,6 +12,7 @@ void Cursor::make_room(const Loop& loop, Index scratch_bytes) {
   ports_.resize(loop.ports.size());
   parked_.resize(loop.ports.size());
   spots_.resize(loop.ports.size());
+  strides_.resize(loop.ports.size());
 }
 
 void Cursor::open_port(const PortSpec& spec, int port, Index place, Mode mode) {
@@ -165,20 +166,7 @@ void Cursor::run_tile() {
   const Loop& loop = *plan.loop;
   const int count = plan.operands->count();
   width_ = plan.segments * cols_;
-  if (loop.stages.empty() && !plan.routes[1].buffered) {
-    return copy_in(0, in_memory(1, 0));
-  }
-  if (loop.stages.empty()) {
-    const Route& from = plan.routes[0];
-    if (from.even && from.col == loop.widest && plan.routes[1].even) {
-      if (!plan.streams(1)) return copy_in(0, in_memory(1, 0));
-      // Short rows are gathered first, so that they go out as whole lines.
-      if (width_ * loop.widest >= 16 * kCacheLine)
-        return stream(in_memory(1, 0), in_memory(0, 0), loop.widest);
-    }
-    copy_in(0, seen(1, loop.widest));
-    return store(1);
-  }
+  if (loop.stages.empty()) return copy_tile();
   for (int k = 0; k < count; ++k) {
     if (!plan.routes[k].buffered) {
       ports_[k].data = spots_[k].tile;
@@ -218,6 +206,20 @@ void Cursor::run_tile() {
   }
 }
 
+void Cursor::copy_tile() {
+  const Tiling& plan = *tiling_;
+  const Index item = plan.loop->widest;
+  const Route& from = plan.routes[0];
+  if (!plan.routes[1].buffered) return copy_in(0, in_memory(1, 0));
+  if (from.even && from.col == item && plan.routes[1].even) {
+    if (!plan.streams(1)) return copy_in(0, in_memory(1, 0));
+    // Short rows are gathered first, so that they go out as whole lines.
+    if (width_ * item >= 16 * kCacheLine) return stream(in_memory(1, 0), in_memory(0, 0), item);
+  }
+  copy_in(0, seen(1, item));
+  store(1);
+}
+
 Block Cursor::in_memory(int port, Index segment) const {
   const Route& route = tiling_->routes[port];
   const Index offset = segment == 0 ? 0 : tiling_->offsets[port * tiling_->segments + segment];
@@ -243,6 +245,9 @@ void Cursor::copy_in(int port, Block to) const {
   if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_);
   if (route.picks >= 0)
     return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.picks], rows_, width_);
+  if (const Index segments = tiling_->segments; route.col == to.col) {
+    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[port * segments], rows_, segments, cols_ * to.col);
+  }
   for (Index s = 0; s < tiling_->segments; ++s) {
     mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_);
   }

@@ -31,9 +31,13 @@ class Cursor {
     std::byte* unit;  // the start of the selected reduction
     std::byte* tile;
     std::byte* buffer;
-    Index pitch;            // while a run goes row by row
     const std::byte* held;  // what its buffer was last filled from
     Index held_rows, held_cols;
+  };
+
+  struct Stride {  // of a port, while a run goes row by row
+    std::byte** data;
+    Index bytes;
   };
 
   void make_room(const Loop& loop, Index scratch_bytes);
@@ -42,10 +46,13 @@ class Cursor {
   void run_tile();
   void load(int port);
   void copy_in(int port, Block to) const;
+  void copy_tile();
   void store(int port);
   void stream(Block to, Block from, Index item);
   void run(const Stage& stage);
   void run_flat(const Stage& stage, Index bytes);
+  [[nodiscard]] Index direct_bytes(const Stage& stage, Index bytes) const;
+  void run_span(const Stage& stage, Index direct, Index bytes);
   [[nodiscard]] bool works_in_place(const Stage& stage) const;
   void run_partial(const Stage& stage, Index whole, Index rest);
   void cast(const Stage& stage) const;
@@ -72,6 +79,7 @@ class Cursor {
   Lookahead lookahead_;
   std::vector<Port> ports_, parked_;
   std::vector<Spot> spots_;
+  std::vector<Stride> strides_;
   Index rows_ = 0, cols_ = 0, width_ = 0;
   Index position_ = 0;  // of the tile within its partial result
 };

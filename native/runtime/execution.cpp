@@ -42,11 +42,12 @@ void Execution::run(const Program& program) {
   Worker& worker = *workers_[0];
   worker.registers = registers.data();
   worker.bases = bases.data();
-  worker.threads = threads;
+  was_shared_ = false;
   for (const auto& step : program.steps) {
     const ArenaFence fence(*this, *step);
     const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
     step_ = step.get();
+    worker.crew = {threads, std::exchange(was_shared_, false) ? kNanosecondsPerWarmThread : kNanosecondsPerThread};
     step->run(worker);
     if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
     if (interrupt != nullptr) poll();
@@ -58,7 +59,7 @@ void Execution::help(const void* context, int thread, Tasks& tasks) {
   Worker& worker = *notice.workers[thread];
   worker.registers = notice.registers;
   worker.bases = notice.bases;
-  worker.threads = notice.threads;
+  worker.crew = notice.crew;
   worker.tasks_ = &tasks;
   notice.step->run(worker);
 }

@@ -61,7 +61,7 @@ class alignas(128) Worker {
   Execution& execution;
   const Index* registers = nullptr;
   std::byte* const* bases = nullptr;
-  int threads = 1;
+  Crew crew;
   Cursor cursor;
   Tiling tiling;
   Operands block;
@@ -98,7 +98,7 @@ class Execution {
     const Index* registers;
     std::byte* const* bases;
     const std::unique_ptr<Worker>* workers;
-    int threads;
+    Crew crew;
   };
 
   static void help(const void* notice, int thread, Tasks& tasks);
@@ -107,6 +107,7 @@ class Execution {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::chrono::steady_clock::time_point next_poll_;
   const Step* step_ = nullptr;
+  bool was_shared_ = false;
   Notice notice_{};
 };
 
@@ -122,7 +123,7 @@ void Worker::share_step(Index count, double nanoseconds, Body body) {
 
 template <class Body>
 void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
-  const int wanted = threads_for(nanoseconds, threads);
+  const int wanted = crew.threads_for(nanoseconds);
   if (count == 0) return;
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
   const bool is_long = nanoseconds >= kLongJob;
@@ -145,10 +146,11 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
                       (*static_cast<decltype(any_thread)*>(context))(thread, tasks);
                     },
                     &any_thread};
-  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), threads};
+  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), crew};
   const Routine helper = reruns ? Routine{Execution::help, &execution.notice_} : own;
   run_job({helper, {registers, static_cast<const void*>(bases)}, static_cast<std::int32_t>(parts), is_long},
           own, wanted);
+  execution.was_shared_ = wanted > 1;
 }
 
 }  // namespace xrt

@@ -15,10 +15,18 @@ inline constexpr double kLongJob = 40e3;
 inline constexpr double kShortestTask = 15e3;
 inline constexpr double kLongestTask = 100e3;
 
-inline int threads_for(double nanoseconds, int available) {
-  return static_cast<int>(
-      std::clamp(nanoseconds / kNanosecondsPerThread, 1.0, static_cast<double>(available)));
-}
+// Less will do after a shared step, which leaves the workers awake and holding their part of its results.
+inline constexpr double kNanosecondsPerWarmThread = 700;
+
+// The threads that a step may use.
+struct Crew {
+  int threads = 1;
+  double least_share = kNanosecondsPerThread;
+
+  [[nodiscard]] int threads_for(double nanoseconds) const {
+    return nanoseconds < 2 * least_share ? 1 : static_cast<int>(std::min<double>(nanoseconds / least_share, threads));
+  }
+};
 
 inline Index tasks_per_thread(double nanoseconds, int threads) {
   if (nanoseconds < kLongJob) return 1;

@@ -38,9 +38,9 @@ void ProductStep::run(Worker& self) const {
   // With few rows, the time goes to reading b.
   const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
   const double each =
-      panels.nanoseconds(rows_cost * static_cast<double>(n.extent) * static_cast<double>(depth.extent)) +
+      panels.nanoseconds(rows_cost * static_cast<double>(panels.pitch(n.extent) / item) * static_cast<double>(depth.extent)) +
       results * epilogue_.nanoseconds + 50;
-  const int threads = threads_for(each * static_cast<double>(count), self.threads);
+  const int threads = self.crew.threads_for(each * static_cast<double>(count));
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
   Index block_cols =
@@ -104,7 +104,7 @@ void ProductStep::run(Worker& self) const {
       block.stride(0, k) = k == 0 ? product.row : m.strides[k];
       block.stride(1, k) = k == 0 ? product.col : n.strides[k];
     }
-    worker.tiling.plan(epilogue_, block, 1, true);
+    worker.tiling.plan(epilogue_, block, {}, true);
     worker.cursor.open(worker.tiling, self.registers);
     worker.cursor.run_tiles(0, worker.tiling.outer.size());
   };

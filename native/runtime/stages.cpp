@@ -18,33 +18,42 @@ void look_up(T* out, const T* table, const Index* places, Index count, Index len
 void Cursor::run(const Stage& stage) {
   if (stage.per_row) return run_flat(stage, rows_ * stage.item);
   if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
-  Port* ports = ports_.data();
-  Spot* spots = spots_.data();
-  for (const int k : stage.moving) spots[k].pitch = pitch(k, stage.item);
-  for (Index r = 0; r < rows_; ++r) {
-    run_flat(stage, width_ * stage.item);
-    for (const int k : stage.moving) ports[k].data += spots[k].pitch;
+  Stride* const strides = strides_.data();
+  Stride* end = strides;
+  for (const int k : stage.moving) {
+    if (const Index bytes = pitch(k, stage.item); bytes != 0) *end++ = {&ports_[k].data, bytes};
   }
-  for (const int k : stage.moving) ports[k].data -= rows_ * spots[k].pitch;
+  const Index bytes = width_ * stage.item;
+  const Index direct = direct_bytes(stage, bytes);
+  for (Index r = rows_; r > 0; --r) {
+    run_span(stage, direct, bytes);
+    for (const Stride* stride = strides; stride < end; ++stride) *stride->data += stride->bytes;
+  }
+  for (const Stride* stride = strides; stride < end; ++stride) *stride->data -= rows_ * stride->bytes;
 }
 
-void Cursor::run_flat(const Stage& stage, Index bytes) {
-  const Index whole = bytes & -backend_->strip_bytes();
-  const Index rest = bytes - whole;
-  Port* ports = ports_.data();
-  const Index piece = lookahead_.is_active() && !stage.per_row ? 2048 : 0;
-  Index done = 0;
-  for (; piece > 0 && done < bytes; done += piece) {
-    lookahead_.advance(std::min(piece, bytes - done));
-    backend_->run(stage.code.data(), ports, done, std::min(done + piece, whole), kStripVectors);
-  }
-  if (done < whole) backend_->run(stage.code.data(), ports, done, whole, kStripVectors);
-  if (rest == 0) return;
+void Cursor::run_flat(const Stage& stage, Index bytes) { run_span(stage, direct_bytes(stage, bytes), bytes); }
+
+// How much can run where it lies. A last strip may overlap the one before, unless that is slow or wrong.
+Index Cursor::direct_bytes(const Stage& stage, Index bytes) const {
   const Index strip = backend_->strip_bytes();
-  if (whole > 0 && (!stage.is_heavy || 4 * rest > 3 * strip) && !works_in_place(stage)) {
-    return backend_->run(stage.code.data(), ports, bytes - strip, bytes, kStripVectors);
+  const Index whole = bytes & -strip;
+  if (whole == 0 || whole == bytes || (stage.is_heavy && 4 * (bytes - whole) <= 3 * strip)) return whole;
+  return works_in_place(stage) ? whole : bytes;
+}
+
+[[gnu::always_inline]] inline void Cursor::run_span(const Stage& stage, Index direct, Index bytes) {
+  constexpr Index kPiece = 2048;
+  Index done = 0;
+  if (lookahead_.is_active() && !stage.per_row) {
+    for (; done + kPiece < direct; done += kPiece) {
+      lookahead_.advance(kPiece);
+      backend_->run(stage.code.data(), ports_.data(), done, done + kPiece, kStripVectors);
+    }
+    lookahead_.advance(bytes - done);
   }
-  run_partial(stage, whole, rest);
+  if (done < direct) backend_->run(stage.code.data(), ports_.data(), done, direct, kStripVectors);
+  if (direct < bytes) run_partial(stage, direct, bytes - direct);
 }
 
 bool Cursor::works_in_place(const Stage& stage) const {
@@ -71,7 +80,7 @@ void Cursor::run_partial(const Stage& stage, Index whole, Index rest) {
     ports[k] = {buffer(k), kStrip};
   }
   const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
-  backend_->run(stage.code.data(), ports, whole, whole + rest, ((rest - 1) >> shift) + 1);
+  backend_->run(stage.code.data(), ports, whole, whole + backend_->strip_bytes(), ((rest - 1) >> shift) + 1);
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
     const int k = stage.moving[i];
     if (i >= reads && ports[k].mode == kStrip)

@@ -108,7 +108,7 @@ void FusedStep::run(Worker& self) const {
   if (run_if_plain(self)) return;
   const Operands& operands = self.bind(*this);
   Tiling& tiling = self.tiling;
-  if (!tiling.plan(loop_, operands, self.threads, false)) return;
+  if (!tiling.plan(loop_, operands, self.crew, false)) return;
   const Index units = tiling.outer.size();
   if (tiling.order != Order::tiles) {
     // Enough parts to keep the threads busy, and to notice an interrupt.

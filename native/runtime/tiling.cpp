@@ -13,7 +13,7 @@ constexpr Index kMostFolded = 256;
 
 }  // namespace
 
-bool Tiling::plan(const Loop& planned, const Operands& bound, int available, bool in_cache) {
+bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in_cache) {
   loop = &planned;
   operands = &bound;
   Axes kept(bound.count());
@@ -24,7 +24,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, int available, boo
   const Index count = kept.size();
   if (count == 0) return false;
   nanoseconds = static_cast<double>(count) * static_cast<double>(length) * loop->nanoseconds;
-  threads = threads_for(nanoseconds, available);
+  threads = crew.threads_for(nanoseconds);
   if (kept.rank() > 1) {
     kept.follow(loop->leader);
     kept.merge();
@@ -117,16 +117,35 @@ void Tiling::shape_reduction(Axes& kept) {
   rows = transposing_ ? kept.take(across) : kept.pop(unit);
 }
 
+// Returns where they start.
+Index Tiling::more_offsets(Index count) {
+  if (std::ssize(offsets) < offsets_used_ + count) offsets.resize(offsets_used_ + count);
+  return std::exchange(offsets_used_, offsets_used_ + count);
+}
+
+void Tiling::list_elements(int port) {
+  const Index count = segments;
+  const Index width = tile_cols;
+  const Index stride = routes[port].col;
+  routes[port].picks = more_offsets(count * width);
+  Index* picks = offsets.data() + routes[port].picks;
+  const Index* starts = offsets.data() + port * count;
+  for (Index c = 0; c < width; ++c) {
+    for (Index s = 0; s < count; ++s) picks[s * width + c] = starts[s] + c * stride;
+  }
+}
+
 void Tiling::fold_segments(const Axes& folded) {
   segments = folded.size();
-  offsets.resize(segments * operands->count());
+  offsets_used_ = 0;
+  more_offsets(segments * operands->count());
   for (int k = 0; k < operands->count(); ++k) {
     Index* table = offsets.data() + k * segments;
     table[0] = 0;
     Index done = 1;
     for (int i = folded.rank() - 1; i >= 0; done *= folded[i--].extent) {
-      for (Index s = done; s < done * folded[i].extent; ++s)
-        table[s] = table[s - done] + folded[i].strides[k];
+      const Index stride = folded[i].strides[k];
+      for (Index s = done, end = done * folded[i].extent; s < end; ++s) table[s] = table[s - done] + stride;
     }
   }
 }
@@ -176,12 +195,7 @@ bool Tiling::choose_routes() {
     }
     route.buffered = any_buffered = true;
     if (!route.even && port.role == Role::load && tile_cols * port.item < 32) {
-      route.picks = std::ssize(offsets);
-      offsets.resize(route.picks + segments * tile_cols);
-      Index* pick = offsets.data() + route.picks;
-      for (Index s = 0; s < segments; ++s) {
-        for (Index c = 0; c < tile_cols; ++c) *pick++ = offsets[k * segments + s] + c * route.col;
-      }
+            list_elements(k);
     }
   }
   return any_buffered;
@@ -191,10 +205,14 @@ void Tiling::size_tiles(bool buffered) {
   const int shift = std::countr_zero(static_cast<unsigned>(loop->widest));
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
-  Index capacity = (!buffered ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
+  // Runs of adjacent elements are copied in one pass, which no cache has to hold.
+  const bool joins = copies && routes[0].col == loop->widest && routes[0].picks < 0 && segments > 1;
+  Index capacity = (!buffered || joins ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
   if (threads > 1 && order == Order::tiles && !uncached)
-    capacity = std::min(capacity, (nanoseconds < 100e3 ? kTileBytes : 8 * kTileBytes) >> shift);
+    capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);
   const bool may_cut = may_cut_columns();
+  // Gathering takes one operand at a time, and the processor needs a long run of each to fetch ahead.
+  if (uncached && buffered && !looks_ahead && rows.extent == 1 && order == Order::tiles && !loop->stages.empty()) capacity = 4 * kTileBytes >> shift;
   if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
   if (transposing_) {
     // From memory, both sides need long runs, and the tile lives in the second-level cache.

@@ -32,7 +32,7 @@ struct Route {
 class Tiling {
  public:
   // Returns false if there is nothing to do.
-  bool plan(const Loop& loop, const Operands& operands, int threads, bool in_cache);
+  bool plan(const Loop& loop, const Operands& operands, Crew crew, bool in_cache);
 
   // Whether a store from a buffer has runs long enough to bypass the caches.
   [[nodiscard]] bool streams(int port) const {
@@ -69,6 +69,8 @@ class Tiling {
  private:
   void shape_map(Axes& kept);
   void shape_reduction(Axes& kept);
+  Index more_offsets(Index count);
+  void list_elements(int port);
   void fold_segments(const Axes& folded);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
@@ -81,6 +83,7 @@ class Tiling {
   void lay_out_scratch();
 
   bool transposing_ = false;
+  Index offsets_used_ = 0;
   std::vector<Index> tile_strides_;
 };
 
