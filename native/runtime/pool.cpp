@@ -17,14 +17,24 @@ namespace xrt {
 namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(300);
+constexpr int kPatience = 128;  // pauses, before the caller looks whether a worker has begun at all
 
-enum State : int { kIdle, kAsleep, kPosted, kWorking };
+using Ticket = std::uint32_t;  // numbers a seat's jobs
 
-struct alignas(128) Seat {
-  std::atomic<int> state{kIdle};
+// Each group has a line of its own, which as a rule only one thread writes.
+struct Seat {
+  alignas(128) std::atomic<Ticket> posted{0};
   int threads = 0;
   Job job{};
+  alignas(128) std::atomic<Ticket> claimed{0};  // by the worker, or by a caller that is tired of waiting
+  alignas(128) std::atomic<Ticket> finished{0};
+  alignas(128) std::atomic<bool> asleep{false};
   alignas(128) std::atomic<Index> taken{0};  // of its share, in a long job
+
+  bool claim(Ticket ticket) {
+    Ticket before = ticket - 1;
+    return claimed.load(std::memory_order_relaxed) == before && claimed.compare_exchange_strong(before, ticket);
+  }
 };
 
 std::atomic<int> most_threads{kMostThreads};
@@ -48,22 +58,32 @@ bool spin_until(Done done, std::chrono::steady_clock::duration patience) {
   }
 }
 
+template <class Visit>
+void each_shared_line(const Job& job, Visit visit) {
+  visit(job.helper.context);
+  for (const void* start : job.wanted_soon) {
+    for (int line = 0; line < 5; ++line) visit(static_cast<const char*>(start) + 64 * line);
+  }
+}
+
 class Pool {
  public:
   bool try_run(const Job& job, Routine own, int threads) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
     threads = hire(threads);
     for (int t = 0; job.is_long && t < threads; ++t) seats_[t].taken.store(0, std::memory_order_relaxed);
-    for (int t = 1; t < threads; ++t) post(seats_[t], job, threads);
+    for (int t = 1; t < threads; ++t) calls_[t] = post(t, job, threads);
     work(own, job, threads, 0, 0);
+    each_shared_line(job, fetch_to_write);  // or the next call would wait to write them
+    int patience = job.is_long ? 0 : kPatience;
     for (int t = 1; t < threads; ++t) {
-      // A worker that has not started yet is told not to.
-      std::atomic<int>& state = seats_[t].state;
-      int found = state.load(std::memory_order_acquire);
-      if (found == kAsleep && seats_[t].threads == 0) work(own, job, threads, t, 0);
-      if (found == kPosted && state.compare_exchange_strong(found, kIdle)) work(own, job, threads, t, 0);
-      while (!spin_until([&] { return state.load(std::memory_order_acquire) != kWorking; }, kSpinTime)) {
-        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      const auto is_done = [&] { return seats_[t].finished.load(std::memory_order_acquire) == tickets_[t]; };
+      for (; calls_[t] == Call::spinning && patience > 0 && !is_done(); --patience) spin_pause();
+      if (calls_[t] != Call::left_asleep && is_done()) continue;
+      if (calls_[t] == Call::left_asleep || seats_[t].claim(tickets_[t])) {
+        work(own, job, threads, t, 0);
+      } else {
+        while (!spin_until(is_done, kSpinTime)) std::this_thread::sleep_for(std::chrono::microseconds(20));
       }
     }
     const std::exception_ptr error = failed_ ? std::exchange(error_, nullptr) : nullptr;
@@ -74,6 +94,8 @@ class Pool {
   }
 
  private:
+  enum class Call : std::uint8_t { left_asleep, woken, spinning };
+
   // One share, and in a long job then what is left of the others.
   class Share final : public Tasks {
    public:
@@ -109,17 +131,23 @@ class Pool {
   }
 
   // Waking a worker takes longer than a short job, so it pays only when such jobs come in a stream.
-  void post(Seat& seat, const Job& job, int threads) {
+  Call post(int thread, const Job& job, int threads) {
+    Seat& seat = seats_[thread];
+    if (!job.is_long && seat.asleep.load(std::memory_order_relaxed)) {
+      const auto now = std::chrono::steady_clock::now();
+      if (now - std::exchange(last_alone_, now) > kSpinTime) return Call::left_asleep;
+    }
     seat.job = job;
     seat.threads = threads;
-    if (!job.is_long && seat.state.load(std::memory_order_relaxed) == kAsleep) {
-      const auto now = std::chrono::steady_clock::now();
-      if (now - std::exchange(last_alone_, now) > kSpinTime) {
-        seat.threads = 0;
-        return;
-      }
+    // A fence would wait for the line. Without one a worker may doze off unseen, which a short job can afford.
+    if (job.is_long) {
+      seat.posted.store(++tickets_[thread]);
+    } else {
+      seat.posted.store(++tickets_[thread], std::memory_order_release);
     }
-    if (seat.state.exchange(kPosted) == kAsleep) seat.state.notify_one();
+    if (!seat.asleep.load() || !seat.asleep.exchange(false)) return Call::spinning;
+    seat.posted.notify_one();
+    return Call::woken;
   }
 
   void work(Routine routine, const Job& job, int threads, int seat, int thread) {
@@ -138,29 +166,25 @@ class Pool {
     pthread_sigmask(SIG_BLOCK, &asynchronous, nullptr);
     const DefaultFloatMode mode;
     Seat& seat = seats_[thread];
-    std::atomic<int>& state = seat.state;
-    for (;;) {
-      const bool posted =
-          spin_until([&] { return state.load(std::memory_order_relaxed) == kPosted; }, kSpinTime);
-      int expected = posted ? kPosted : kIdle;
-      if (!state.compare_exchange_strong(expected, posted ? kWorking : kAsleep)) continue;
-      if (posted) {
-        __builtin_prefetch(seat.job.helper.context);
-        for (const void* start : seat.job.wanted_soon) {
-          for (int line = 0; line < 5; ++line)
-            __builtin_prefetch(static_cast<const char*>(start) + 64 * line);
-        }
-        work(seat.job.helper, seat.job, seat.threads, thread, thread);
-        state.store(kIdle, std::memory_order_release);
-      } else {
-        state.wait(kAsleep);
+    for (Ticket seen = 0;;) {
+      if (!spin_until([&] { return seat.posted.load(std::memory_order_relaxed) != seen; }, kSpinTime)) {
+        seat.asleep = true;
+        seat.posted.wait(seen);
+        seat.asleep = false;
       }
+      seen = seat.posted.load(std::memory_order_acquire);
+      if (!seat.claim(seen)) continue;
+      each_shared_line(seat.job, [](const void* line) { __builtin_prefetch(line); });
+      work(seat.job.helper, seat.job, seat.threads, thread, thread);
+      seat.finished.store(seen, std::memory_order_release);
     }
   }
 
   Seat seats_[kMostThreads];
   alignas(128) std::atomic<bool> taken_{false};
   int hired_ = 1;
+  Ticket tickets_[kMostThreads]{};
+  Call calls_[kMostThreads]{};
   std::chrono::steady_clock::time_point last_alone_;
   alignas(128) std::atomic<bool> failed_{false};
   std::exception_ptr error_;
