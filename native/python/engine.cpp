@@ -10,8 +10,8 @@ constexpr std::size_t kMostVariants = 64;
 int live_engines = 0;
 
 // The array for a probed object, or nothing if it is not of the kind that was traced.
-py::object as_input(const py::object& object, const py::object& dtype, bool weak) {
-  PyObject* source = object.ptr();
+py::object as_input(PyObject* source, const py::object& dtype, bool weak) {
+  const py::handle object(source);
   if (weak) {
     const bool is_float = as_dtype(dtype)->kind == 'f';
     if (is_float ? !PyFloat_CheckExact(source) : !PyLong_CheckExact(source)) return {};
@@ -25,7 +25,7 @@ py::object as_input(const py::object& object, const py::object& dtype, bool weak
   }
   py::object array;
   if (PyArray_CheckExact(source)) {
-    array = object;
+    array = shared(source);
   } else if (PyArray_IsScalar(source, Generic)) {
     array = owned(PyArray_FromScalar(source, nullptr));
   } else if (py::hasattr(object, "__dlpack__")) {
@@ -77,8 +77,8 @@ Engine::Held Engine::prepare(py::handle self, Call& call, PyObject* args, PyObje
   const auto accepts = [&](const Variant& variant) {
     if (!variant.probes.run(args, kwargs, call.objects)) return false;
     call.resize(variant.dtypes.size());
-    for (const auto [source, input] : variant.probes.bindings()) {
-      call.arrays[input] = as_input(call.objects[source], variant.dtypes[input], variant.weak[input]);
+    for (const auto& [source, input] : variant.probes.bindings()) {
+      call.arrays[input] = as_input(source.in(call.objects), variant.dtypes[input], variant.weak[input]);
       if (!call.arrays[input]) return false;
     }
     for (std::size_t i = variant.program->inputs; i < variant.dtypes.size(); ++i) call.arrays[i] = {};

@@ -37,33 +37,48 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 }  // namespace
 
 Probes::Probes(const py::list& probes) {
-  constexpr std::array<std::string_view, 14> kNames{"root", "item",   "attr",   "cell", "gather",
+  constexpr std::array<std::string_view, 15> kNames{"root", "", "item",   "attr",   "cell", "gather",
                                                     "call", "is",     "equal",  "type", "len",
                                                     "keys", "absent", "frozen", "input"};
+  std::vector<std::tuple<Op, std::size_t, PyObject*>> rows;
+  // Checks of an identity or a type become part of the probe that fetches the object.
+  std::vector<PyObject*> identities(probes.size() + 2), types(probes.size() + 2);
   for (const py::handle row : probes) {
-    const auto [name, register_index, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
+    const auto [name, source, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
     const auto* const found = std::ranges::find(kNames, name);
     if (found == kNames.end()) throw py::value_error("unknown probe " + name);
     const auto op = static_cast<Op>(found - kNames.begin());
-    const int source = homes_.at(register_index);
-    const int out = op <= Op::call ? static_cast<int>(homes_.size()) : source;
-    const bool numbered =
-        PyLong_CheckExact(payload.ptr()) && payload >= py::int_(0) && payload < py::int_(1 << 30);
-    const Py_ssize_t number = numbered ? payload.cast<Py_ssize_t>() : -1;
-    homes_.push_back(out);
+    if (op == Op::is) identities.at(source) = payload.ptr();
+    if (op == Op::type) types.at(source) = payload.ptr();
+    rows.emplace_back(op, source, payload.ptr());
+  }
+  for (const auto& [op, from, payload] : rows) {
+    const Source source = homes_.at(from);
+    const py::handle given(payload);
+    const bool numbered = PyLong_CheckExact(payload) && given >= py::int_(0) && given < py::int_(1 << 30);
+    const Py_ssize_t number = numbered ? given.cast<Py_ssize_t>() : -1;
+    Source home = op == Op::root ? Source{payload, 0} : source;
     if (op == Op::input) {
       bindings_.push_back({source, static_cast<int>(number)});
-    } else {
-      probes_.push_back({op, source, out, payload.ptr(), number});
+    } else if (op > Op::call) {
+      const bool is_fetched = from >= 2 && std::get<0>(rows[from - 2]) > Op::root && std::get<0>(rows[from - 2]) <= Op::call;
+      const bool is_done = is_fetched && ((op == Op::is && identities[from] == payload) || (op == Op::type && types[from] == payload));
+      if (!is_done) probes_.push_back({op, source, {}, nullptr, payload, number});
+    } else if (op != Op::root) {
+      PyObject* identity = identities[homes_.size()];
+      home = {identity, identity == nullptr ? registers_++ : 0};
+      const bool is_code = op == Op::attr && source.fixed != nullptr && PyFunction_Check(source.fixed) && given.equal(py::str("__code__"));
+      probes_.push_back({is_code ? Op::code : op, source, home, types[homes_.size()], payload, number});
     }
+    homes_.push_back(home);
   }
 }
 
 PyObject* Probes::fetch(const Probe& probe, const std::vector<py::object>& registers) const {
-  PyObject* object = registers[probe.source].ptr();
+  PyObject* object = probe.source.in(registers);
   switch (probe.op) {
-    case Op::root:
-      return Py_NewRef(probe.payload);
+    case Op::code:
+      return Py_NewRef(PyFunction_GET_CODE(object));
     case Op::item:
       if (PyTuple_CheckExact(object) && probe.number >= 0 && probe.number < PyTuple_GET_SIZE(object)) {
         return Py_NewRef(PyTuple_GET_ITEM(object, probe.number));
@@ -77,7 +92,7 @@ PyObject* Probes::fetch(const Probe& probe, const std::vector<py::object>& regis
     case Op::gather: {  // a list of what the payload's registers hold
       py::list gathered;
       for (const py::handle index : py::handle(probe.payload))
-        gathered.append(registers.at(homes_.at(index.cast<std::size_t>())));
+        gathered.append(py::handle(homes_.at(index.cast<std::size_t>()).in(registers)));
       return gathered.release().ptr();
     }
     default:
@@ -107,14 +122,17 @@ bool Probes::holds(const Probe& probe, PyObject* object) {
 
 bool Probes::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& registers) const {
   static PyObject* const no_keywords = PyDict_New();
-  if (registers.size() < homes_.size()) registers.resize(homes_.size());
+  if (std::ssize(registers) < registers_) registers.resize(registers_);
   registers[0] = shared(args);
   registers[1] = shared(kwargs == nullptr ? no_keywords : kwargs);
   for (const Probe& probe : probes_) {
     if (probe.op > Op::call) {
-      if (holds(probe, registers[probe.source].ptr())) continue;
+      if (holds(probe, probe.source.in(registers))) continue;
     } else if (PyObject* result = fetch(probe, registers)) {
-      registers[probe.out] = owned(result);
+      py::object found = owned(result);
+      if (probe.type != nullptr && reinterpret_cast<PyObject*>(Py_TYPE(result)) != probe.type) return false;
+      if (probe.out.fixed != nullptr && probe.out.fixed != result) return false;
+      if (probe.out.fixed == nullptr) registers[probe.out.index] = std::move(found);
       continue;
     }
     if (PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0)
@@ -127,7 +145,7 @@ bool Probes::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& regi
 
 py::tuple Probes::as_tuple(const std::vector<py::object>& registers) const {
   py::tuple all(homes_.size());
-  for (std::size_t i = 0; i < homes_.size(); ++i) all[i] = registers[homes_[i]];
+  for (std::size_t i = 0; i < homes_.size(); ++i) all[i] = py::handle(homes_[i].in(registers));
   return all;
 }
 

@@ -2,7 +2,6 @@
 // arguments and captures, and checks that all else is as it was when the function was traced.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "python/arrays.h"
@@ -11,22 +10,32 @@ namespace xrt {
 
 class Probes {
  public:
+  // An object that is the same in every call, or else a register.
+  struct Source {
+    PyObject* fixed;
+    int index;
+    [[nodiscard]] PyObject* in(const std::vector<py::object>& registers) const {
+      return fixed != nullptr ? fixed : registers[index].ptr();
+    }
+  };
   struct Binding {
-    int source, input;
+    Source source;
+    int input;
   };
 
   Probes() = default;
   // The list must outlive this object, unchanged.
   explicit Probes(const py::list& probes);
 
-  // Register 0 is `args`, register 1 is `kwargs`, and probe i writes register i + 2.
   bool run(PyObject* args, PyObject* kwargs, std::vector<py::object>& registers) const;
+  // After a run: `args`, `kwargs`, and then what each probe found or checked.
   [[nodiscard]] py::tuple as_tuple(const std::vector<py::object>& registers) const;
   [[nodiscard]] const std::vector<Binding>& bindings() const { return bindings_; }
 
  private:
   enum class Op : std::uint8_t {
     root,
+    code,
     item,
     attr,
     cell,
@@ -43,8 +52,8 @@ class Probes {
   };
   struct Probe {
     Op op;
-    int source;  // the register that holds the object, past any checks on it
-    int out;
+    Source source, out;  // a fetch into a fixed object checks that it found that one
+    PyObject* type;      // that a fetch must find, or null
     PyObject* payload;
     Py_ssize_t number;  // the payload, if it is a small int; else -1
   };
@@ -54,7 +63,8 @@ class Probes {
 
   std::vector<Probe> probes_;
   std::vector<Binding> bindings_;
-  std::vector<int> homes_{0, 1};
+  std::vector<Source> homes_{{nullptr, 0}, {nullptr, 1}};
+  int registers_ = 2;
 };
 
 }  // namespace xrt

@@ -86,14 +86,14 @@ void Cursor::look_ahead(const Index* indices) {
     if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
     if (port.role != Role::load || port.per_row || next == spots_[k].tile) continue;
     const Index cols = (route.even ? plan.segments : 1) * plan.tile_cols;
-    if (route.picks >= 0) {
-      const Index* picks = &plan.offsets[route.picks];
+    if (route.picks) {
+      const Index* picks = &plan.offsets[route.offsets];
       const auto [low, high] = std::minmax_element(picks, picks + plan.segments * plan.tile_cols);
       if (*high - *low < 16 * kCacheLine)
         lookahead_.add(next + *low, *high - *low, route.row, plan.tile_rows);
     } else if (route.col > 0 && route.col <= kCacheLine) {
       for (Index s = 0; s < (route.even ? 1 : plan.segments); ++s) {
-        lookahead_.add(next + (s == 0 ? 0 : plan.offsets[k * plan.segments + s]), cols * route.col, route.row,
+        lookahead_.add(next + (s == 0 ? 0 : plan.offsets[route.offsets + s]), cols * route.col, route.row,
                        plan.tile_rows);
       }
     } else if (route.row > 0 && route.row <= kCacheLine) {
@@ -222,7 +222,7 @@ void Cursor::copy_tile() {
 
 Block Cursor::in_memory(int port, Index segment) const {
   const Route& route = tiling_->routes[port];
-  const Index offset = segment == 0 ? 0 : tiling_->offsets[port * tiling_->segments + segment];
+  const Index offset = segment == 0 ? 0 : tiling_->offsets[route.offsets + segment];
   return {spots_[port].tile + offset, route.row, route.col};
 }
 
@@ -243,10 +243,10 @@ void Cursor::copy_in(int port, Block to) const {
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
   if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_);
-  if (route.picks >= 0)
-    return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.picks], rows_, width_);
-  if (const Index segments = tiling_->segments; route.col == to.col) {
-    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[port * segments], rows_, segments, cols_ * to.col);
+  if (route.picks)
+    return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, width_);
+  if (route.col == to.col) {
+    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, tiling_->segments, cols_ * to.col);
   }
   for (Index s = 0; s < tiling_->segments; ++s) {
     mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_);

@@ -30,13 +30,15 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
     kept.merge();
   }
   order = Order::tiles;
-  segments = 1;
+  folded_.reset(bound.count());
+  offsets_used_ = 0;
   transposing_ = false;
   if (loop->row_axes == 0 && !loop->needs_whole_rows) {
     shape_map(kept);
   } else {
     shape_reduction(kept);
   }
+  segments = folded_.size();
   uncached =
       !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
   const bool buffered = choose_routes();
@@ -75,11 +77,7 @@ void Tiling::shape_map(Axes& kept) {
   for (Index width = cols.extent; first > 1 && width * kept[first - 1].extent <= kMostFolded; --first) {
     width *= kept[first - 1].extent;
   }
-  if (first < kept.rank()) {
-    Axes folded(operands->count());
-    while (first < kept.rank()) folded.push(kept.take(first));
-    fold_segments(folded);
-  }
+  while (first < kept.rank()) folded_.push(kept.take(first));
   rows = kept.pop(operands->unit_axis());
 }
 
@@ -111,43 +109,36 @@ void Tiling::shape_reduction(Axes& kept) {
   }
   cols = length == 0 ? Axis{0, unit.strides} : reduced.pop(unit);
   tile_cols = cols.extent;
-  if (length > 0 && reduced.rank() > 0) fold_segments(reduced);
+  for (int i = 0; length > 0 && i < reduced.rank(); ++i) folded_.push(reduced[i]);
   const int across = crossing_axis(kept);
   transposing_ = across >= 0 && length <= kTileBytes;
   rows = transposing_ ? kept.take(across) : kept.pop(unit);
 }
 
-// Returns where they start.
-Index Tiling::more_offsets(Index count) {
-  if (std::ssize(offsets) < offsets_used_ + count) offsets.resize(offsets_used_ + count);
-  return std::exchange(offsets_used_, offsets_used_ + count);
-}
-
-void Tiling::list_elements(int port) {
-  const Index count = segments;
-  const Index width = tile_cols;
-  const Index stride = routes[port].col;
-  routes[port].picks = more_offsets(count * width);
-  Index* picks = offsets.data() + routes[port].picks;
-  const Index* starts = offsets.data() + port * count;
-  for (Index c = 0; c < width; ++c) {
-    for (Index s = 0; s < count; ++s) picks[s * width + c] = starts[s] + c * stride;
+bool Tiling::is_even(int port) const {
+  Index expected = tile_cols * routes[port].col;
+  for (int i = folded_.rank() - 1; i >= 0; expected *= folded_[i--].extent) {
+    if (folded_[i].strides[port] != expected) return false;
   }
+  return true;
 }
 
-void Tiling::fold_segments(const Axes& folded) {
-  segments = folded.size();
-  offsets_used_ = 0;
-  more_offsets(segments * operands->count());
-  for (int k = 0; k < operands->count(); ++k) {
-    Index* table = offsets.data() + k * segments;
-    table[0] = 0;
-    Index done = 1;
-    for (int i = folded.rank() - 1; i >= 0; done *= folded[i--].extent) {
-      const Index stride = folded[i].strides[k];
-      for (Index s = done, end = done * folded[i].extent; s < end; ++s) table[s] = table[s - done] + stride;
+// Where each of `count` elements of each segment lies. Returns the list's place among the offsets.
+Index Tiling::list_offsets(int port, Index count) {
+  const Index start = std::exchange(offsets_used_, offsets_used_ + segments * count);
+  if (std::ssize(offsets) < offsets_used_) offsets.resize(offsets_used_);
+  Index* table = offsets.data() + start;
+  table[0] = 0;
+  Index done = 1;
+  const auto repeat = [&](Index extent, Index stride) {
+    for (Index copy = 1; copy < extent; ++copy) {
+      for (Index i = 0; i < done; ++i) table[copy * done + i] = table[i] + copy * stride;
     }
-  }
+    done *= extent;
+  };
+  repeat(count, routes[port].col);
+  for (int i = folded_.rank() - 1; i >= 0; --i) repeat(folded_[i].extent, folded_[i].strides[port]);
+  return start;
 }
 
 // Returns whether any stage needs a buffer as large as the tile.
@@ -163,7 +154,7 @@ bool Tiling::choose_routes() {
   for (int k = 0; k < std::ssize(loop->ports); ++k) {
     const PortSpec& port = loop->ports[k];
     Route& route = routes[k];
-    route = {0, 0, Route::kPacked, 0, -1, kStream, false, true};
+    route = {0, 0, Route::kPacked, 0, 0, kStream, false, true, false};
     if (port.role > Role::raw) {
       const bool splat =
           port.role == Role::constant || (port.role == Role::spread && row_by_row && port.may_splat);
@@ -179,8 +170,9 @@ bool Tiling::choose_routes() {
       route.buffered = order == Order::tiles && route.row != port.item;
       continue;
     }
-    for (Index s = 1; s < segments && route.even; ++s)
-      route.even = offsets[k * segments + s] == s * tile_cols * route.col;
+    route.even = is_even(k);
+    route.picks = !route.even && port.role == Role::load && tile_cols * port.item < 32;
+    if (!route.even || (port.role == Role::raw && segments > 1)) route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
     if (port.role == Role::raw) continue;
     const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
     // Only a run's own stores can bypass the caches, and only if they are aligned.
@@ -194,9 +186,6 @@ bool Tiling::choose_routes() {
       continue;
     }
     route.buffered = any_buffered = true;
-    if (!route.even && port.role == Role::load && tile_cols * port.item < 32) {
-            list_elements(k);
-    }
   }
   return any_buffered;
 }
@@ -206,7 +195,7 @@ void Tiling::size_tiles(bool buffered) {
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   // Runs of adjacent elements are copied in one pass, which no cache has to hold.
-  const bool joins = copies && routes[0].col == loop->widest && routes[0].picks < 0 && segments > 1;
+  const bool joins = copies && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
   Index capacity = (!buffered || joins ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
   if (threads > 1 && order == Order::tiles && !uncached)
     capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);

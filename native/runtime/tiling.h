@@ -23,10 +23,11 @@ struct Route {
   Index row, col;  // the operand's strides within a tile
   Index pitch;     // between the rows that stages see
   Index buffer;    // its place in scratch
-  Index picks;     // its place among the element offsets, or -1
+  Index offsets;  // where its list starts, if it is raw or not even
   Mode mode;
   bool buffered;  // copied to or from its buffer
   bool even;      // one stride takes it through all segments
+  bool picks;  // its list has every element, and not just the start of each segment
 };
 
 class Tiling {
@@ -61,7 +62,7 @@ class Tiling {
   Index length = 0;                  // of a reduction
 
   std::vector<Route> routes;
-  std::vector<Index> offsets;  // of each segment for each operand; then the picks
+  std::vector<Index> offsets;  // the routes' lists
   Index scratch_bytes = 0;
   Index stack_bytes = 0;  // for each reduction
   Index spare = 0;        // the place in scratch of those stacks, or of what a stage needs for itself
@@ -69,9 +70,8 @@ class Tiling {
  private:
   void shape_map(Axes& kept);
   void shape_reduction(Axes& kept);
-  Index more_offsets(Index count);
-  void list_elements(int port);
-  void fold_segments(const Axes& folded);
+  [[nodiscard]] bool is_even(int port) const;
+  Index list_offsets(int port, Index count);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
   void size_tiles(bool buffered);
@@ -82,6 +82,7 @@ class Tiling {
   void count_tiles(const Axes& kept);
   void lay_out_scratch();
 
+  Axes folded_;  // into segments
   bool transposing_ = false;
   Index offsets_used_ = 0;
   std::vector<Index> tile_strides_;
