@@ -2,6 +2,8 @@
 
 import itertools
 import sys
+import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -20,20 +22,28 @@ def in_numpy(formula: Formula, arrays: list[np.ndarray]) -> list[np.ndarray]:
     return [x if x.flags.owndata and not any(x is a for a in arrays) else x.copy() for x in results]
 
 
+def cases(count: int, elements: int) -> Iterator[tuple[int, Formula, list[np.ndarray]]]:
+    for seed in range(count):
+        formula = Formula(seed)
+        arrays = max(itertools.islice(formula.stream(elements), 3), key=lambda call: min(x.size for x in call))
+        yield seed, formula, [np.array(x, x.dtype.newbyteorder("="), order="C") for x in arrays]
+
+
 def main() -> None:
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 300
     for elements in (1000, 1_000_000):
-        leads = {}
-        for seed in range(count):
-            formula = Formula(seed)
-            arrays = max(itertools.islice(formula.stream(elements), 3), key=lambda call: min(x.size for x in call))
-            arrays = [np.array(x, x.dtype.newbyteorder("="), order="C") for x in arrays]
+        # NumPy goes through them all first, since OpenBLAS's threads spin for a while after each product.
+        theirs, leads = {}, {}
+        for seed, formula, arrays in cases(count, elements):
             if formula.expected(arrays) is not None:
                 with quietly():
-                    theirs = seconds(partial(in_numpy, formula, arrays), 0.005)
+                    theirs[seed] = seconds(partial(in_numpy, formula, arrays), 0.005)
+        time.sleep(0.5)
+        for seed, formula, arrays in cases(count, elements):
+            if seed in theirs:
                 ours = seconds(partial(xrt.Runtime(formula.subgraph()), *arrays), 0.005)
                 lines = "; ".join(formula.lines)[:100]
-                leads[f"seed {seed}, {ours * 1e6:.1f} us, {[x.shape for x in arrays]}: {lines}"] = theirs / ours
+                leads[f"seed {seed}, {ours * 1e6:.1f} us, {[x.shape for x in arrays]}: {lines}"] = theirs[seed] / ours
         summarise(f"Random graphs of up to {elements} elements", leads)
 
 

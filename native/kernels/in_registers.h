@@ -125,6 +125,7 @@ struct Reversed {
 template <class List, class F>
 void light(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{}, [&]<class T>() {
+    add_sweep<T, F>(registry, name);
     if constexpr (Unary<F, T>) {
       add_handler<T>(registry, name, {Form::accumulate}, unary<T, F>);
     } else {

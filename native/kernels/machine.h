@@ -100,11 +100,17 @@ void add_handler(Registry& registry, const char* name, Variety variety, Step ste
   registry.add_op(name, dtype_of<T>, variety, reinterpret_cast<Handler>(step));
 }
 
+template <class T, class F>
+void add_sweep(Registry& registry, const char* name) {
+  registry.add_op(name, dtype_of<T>, {Form::alone}, reinterpret_cast<Handler>(Sweep{memory_loop<T, F>}));
+}
+
 // An op too long to unroll: it loops over the strip, in the first-level cache.
 template <class List, class F>
 void heavy(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{},
-                [&]<class T>() { add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>); });
+                [&]<class T>() { add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>);
+ add_sweep<T, F>(registry, name); });
 }
 
 // Lets an op on unsigned integers serve the signed ones too.

@@ -39,6 +39,7 @@ enum class Form : std::uint8_t {
   accumulate,  // accumulator = f(accumulator[, a[, b]])
   reversed,    // accumulator = f(a, accumulator)
   memory,      // out = f(a[, b]), and the accumulator is lost
+  alone,       // the same for any number of vectors, as a Sweep and not an instruction of a chain
 };
 
 // Where `a` is; or for a load or a store, where the strip goes. A bank is a second strip of registers.
@@ -49,6 +50,9 @@ struct Variety {
   Place place = Place::port;
   auto operator<=>(const Variety&) const = default;
 };
+
+// One op gains nothing from the accumulator, and a plain loop streams better.
+using Sweep = void (*)(const Instruction* op, const Port* ports, Index offset, Index vectors);
 
 // Converts `count` adjacent elements; touches no byte beyond them.
 using Cast = void (*)(void* out, const void* in, Index count);

@@ -51,6 +51,10 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
     stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
     if (stage.kind == StageKind::run) {
       stage.is_heavy = details.at(0) != 0;
+ if (details.at(1) != 0) {
+ stage.sweep = stage.code.back();
+ stage.code.pop_back();
+ }
       loop.has_runs |= !per_row;
     } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));

@@ -52,6 +52,10 @@ class Cursor {
   void run(const Stage& stage);
   void run_flat(const Stage& stage, Index bytes);
   [[nodiscard]] Index direct_bytes(const Stage& stage, Index bytes) const;
+  [[nodiscard]] bool sweeps(const Stage& stage) const {
+    return stage.sweep.handler != nullptr && ports_[stage.sweep.out].mode != kUncached;
+  }
+  void run_direct(const Stage& stage, Index begin, Index end);
   void run_span(const Stage& stage, Index direct, Index bytes);
   [[nodiscard]] bool works_in_place(const Stage& stage) const;
   void run_partial(const Stage& stage, Index whole, Index rest);

@@ -38,8 +38,18 @@ void Cursor::run_flat(const Stage& stage, Index bytes) { run_span(stage, direct_
 Index Cursor::direct_bytes(const Stage& stage, Index bytes) const {
   const Index strip = backend_->strip_bytes();
   const Index whole = bytes & -strip;
+  if (sweeps(stage) && bytes >= backend_->vector_bytes && !works_in_place(stage)) return bytes;
   if (whole == 0 || whole == bytes || (stage.is_heavy && 4 * (bytes - whole) <= 3 * strip)) return whole;
   return works_in_place(stage) ? whole : bytes;
+}
+
+[[gnu::always_inline]] inline void Cursor::run_direct(const Stage& stage, Index begin, Index end) {
+  const Port* ports = ports_.data();
+  if (!sweeps(stage)) return backend_->run(stage.code.data(), ports, begin, end, kStripVectors);
+  const auto sweep = reinterpret_cast<Sweep>(stage.sweep.handler);
+  const Index vector = backend_->vector_bytes;
+  sweep(&stage.sweep, ports, begin, (end - begin) >> std::countr_zero(static_cast<unsigned>(vector)));
+  if ((end & (vector - 1)) != 0) sweep(&stage.sweep, ports, end - vector, 1);
 }
 
 [[gnu::always_inline]] inline void Cursor::run_span(const Stage& stage, Index direct, Index bytes) {
@@ -48,11 +58,11 @@ Index Cursor::direct_bytes(const Stage& stage, Index bytes) const {
   if (lookahead_.is_active() && !stage.per_row) {
     for (; done + kPiece < direct; done += kPiece) {
       lookahead_.advance(kPiece);
-      backend_->run(stage.code.data(), ports_.data(), done, done + kPiece, kStripVectors);
+      run_direct(stage, done, done + kPiece);
     }
     lookahead_.advance(bytes - done);
   }
-  if (done < direct) backend_->run(stage.code.data(), ports_.data(), done, direct, kStripVectors);
+  if (done < direct) run_direct(stage, done, direct);
   if (direct < bytes) run_partial(stage, direct, bytes - direct);
 }
 

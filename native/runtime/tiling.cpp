@@ -112,7 +112,16 @@ void Tiling::shape_reduction(Axes& kept) {
   for (int i = 0; length > 0 && i < reduced.rank(); ++i) folded_.push(reduced[i]);
   const int across = crossing_axis(kept);
   transposing_ = across >= 0 && length <= kTileBytes;
-  rows = transposing_ ? kept.take(across) : kept.pop(unit);
+  if (transposing_) {
+    rows = kept.take(across);
+    return;
+  }
+  // A tile of a few short rows would be all overhead, so an outer axis may give the rows instead.
+  int best = kept.rank() - 1;
+  for (int i = best - 1; i >= 0 && kept[best].extent * length < kMostFolded / 2; --i) {
+    if (kept[i].extent > 4 * kept[best].extent) best = i;
+  }
+  rows = best < 0 ? unit : kept.take(best);
 }
 
 bool Tiling::is_even(int port) const {

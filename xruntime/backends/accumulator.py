@@ -10,7 +10,7 @@ from xruntime.backends.ports import CONSTANT, TEMPORARY, Port, Ports, Stage
 from xruntime.graph.dtypes import DType
 
 # These follow native/kernels/machine_code.h and in_registers.h.
-ACCUMULATE, REVERSED, MEMORY = range(3)
+ACCUMULATE, REVERSED, MEMORY, ALONE = range(4)
 PORT, IMMEDIATE, FIRST_BANK, SECOND_BANK = range(4)
 _LOADS = ("load0", "load1", "load2", "load3")
 _MOVES = (*_LOADS, "store", "recall", "where", "stop")
@@ -44,7 +44,11 @@ class RunAssembler:
         # For each value, the places ahead where it is wanted in registers, before any heavy op loses them.
         self._uses: dict[Operation, list[int]] = {}
 
-    def assemble(self) -> None:
+    def assemble(self) -> bool:
+        """Returns whether the code ends with a sweep: the run's only op, as a plain loop."""
+        only, *others = self._stage.operations
+        sweep = 0 if others else _handler(self._backend, only.detail, only.dtype, ALONE)
+        operands = [self._ports.homes[arg] for arg in only.args]
         light: list[Operation] = []
         for operation in self._stage.operations:
             if handler := heavy_handler(self._backend, operation):
@@ -57,6 +61,9 @@ class RunAssembler:
                 light.append(operation)
         self._in_registers(light)
         self._emit(self._move("stop"))
+        if sweep:
+            self._emit(sweep, operands[0], operands[-1], self._ports.homes[only])
+        return bool(sweep)
 
     def _in_registers(self, operations: list[Operation]) -> None:
         self._held, self._banks, self._uses = None, dict.fromkeys(self._banks), {}

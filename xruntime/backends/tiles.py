@@ -147,13 +147,13 @@ class TileProgram:
             self.nanoseconds += cost * operation.dtype.itemsize * 64 / self._backend.vector_bytes
 
     def _assemble_run(self, stage: Stage) -> list[int]:
-        RunAssembler(self._backend, self._ports, stage).assemble()
+        has_sweep = RunAssembler(self._backend, self._ports, stage).assemble()
         heavy = {operation for operation in stage.operations if heavy_handler(self._backend, operation)}
         for operation in stage.operations:
             self.flops += operation.dtype.kind == "f" and not operation.per_row
             light = _DIVIDE if operation.detail in ("divide", "sqrt") else _LIGHT
             self._spend(operation, _HEAVY if operation in heavy else light)
-        return [len(heavy)]
+        return [len(heavy), has_sweep]
 
     @staticmethod
     def _row(stage: Stage, details: list[int]) -> tuple[Any, ...]:
