@@ -5,14 +5,17 @@
 
 namespace xrt {
 
-void Panels::pack(std::byte* packed, Block b, Index depth, Index cols) const {
-  for (Index first = 0; first < cols && depth > 0; first += width_) {
+void Panels::pack(std::byte* packed, Block b, Index depth, Index cols, Index begin, Index end) const {
+  const Index blocks = ceil_div(depth, kDepthBlock);
+  for (Index part = begin; part < end; ++part) {
+    const Index first = (blocks == 1 ? part : part / blocks) * width_;
+    const Index k = (blocks == 1 ? 0 : part % blocks) * kDepthBlock;
     const Index count = std::min(width_, cols - first);
-    std::byte* panel = packed + first * item_ * depth;
+    const Index rows = std::min(kDepthBlock, depth - k);
+    std::byte* start = packed + first * item_ * depth + k * pitch(count);
     // Stale bytes in the padding could be subnormal, which is slow.
-    if (pitch(count) > count * item_) std::memset(panel, 0, packed_bytes(depth, count));
-    backend_.mover(item_).copy({panel, pitch(count), item_}, {b.data + first * b.col, b.row, b.col}, depth,
-                               count);
+    if (pitch(count) > count * item_) std::memset(start, 0, packed_bytes(rows, count));
+    backend_.mover(item_).copy({start, pitch(count), item_}, {b.data + k * b.row + first * b.col, b.row, b.col}, rows, count);
   }
 }
 

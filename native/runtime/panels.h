@@ -30,7 +30,10 @@ class Panels {
   }
 
   // Packed, a matrix is one panel after another, each with all its rows. Only the last may be narrow.
-  void pack(std::byte* packed, Block b, Index depth, Index cols) const;
+  void pack(std::byte* packed, Block b, Index depth, Index cols) const { pack(packed, b, depth, cols, 0, parts(depth, cols)); }
+  // The same for a range of its `parts`.
+  void pack(std::byte* packed, Block b, Index depth, Index cols, Index begin, Index end) const;
+  [[nodiscard]] Index parts(Index depth, Index cols) const { return ceil_div(depth, kDepthBlock) * ceil_div(cols, width_); }
 
   // A right operand, with at least `cols` columns from `block.data` on.
   struct Right {

@@ -121,11 +121,8 @@ void ProductStep::run(Worker& self) const {
       std::byte* source = operands.data(b) + batches.offset(indices, b);
       packed = self.execution.shared.reserve(panels.packed_bytes(depth.extent, n.extent));
       const double cost = 0.05 * static_cast<double>(panels.packed_bytes(depth.extent, n.extent));
-      self.share(ceil_div(n.extent, panels.width()), cost, [&](Worker&, Index begin, Index end) {
-        const Index first = begin * panels.width();
-        panels.pack(packed + first * item * depth.extent,
-                    {source + first * n.strides[b], depth.strides[b], n.strides[b]}, depth.extent,
-                    std::min(end * panels.width(), n.extent) - first);
+      self.share(panels.parts(depth.extent, n.extent), cost, [&](Worker&, Index begin, Index end) {
+        panels.pack(packed, {source, depth.strides[b], n.strides[b]}, depth.extent, n.extent, begin, end);
       });
     }
     const Index blocks = row_blocks * col_blocks;
