@@ -90,7 +90,9 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
         job.upcoming_bytes = more ? block * backend_.panel_bytes : 0;
       } else {
         job.b = {b.block.data + k * b.block.row + first * b.block.col, b.block.row, b.block.col};
-        if (!are_few(rows) || job.b.col != item_ || pitch(job.cols) > job.cols * item_) {
+        // A last vector may pass the end of its row, if later rows of b lie there.
+        const Index excess = pitch(job.cols) - job.cols * item_;
+        if (!are_few(rows) || job.b.col != item_ || (excess > 0 && excess > (depth - k - block) * job.b.row)) {
           std::byte* panel = right.reserve(packed_bytes(block, width_));
           pack(panel, job.b, block, job.cols);
           job.b = {panel, pitch(job.cols), item_};
