@@ -17,9 +17,11 @@ from random_graphs import Formula, NumPy, quietly
 
 
 def in_numpy(formula: Formula, arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """A result that is a view is copied, since ours are arrays of their own."""
-    results = map(np.asarray, formula(NumPy(), *arrays))
-    return [x if x.flags.owndata and not any(x is a for a in arrays) else x.copy() for x in results]
+    """A result that is a view, an input or another result is copied, since ours are arrays of their own."""
+    seen = list(arrays)
+    for x in map(np.asarray, formula(NumPy(), *arrays)):
+        seen.append(x if x.flags.owndata and not any(x is other for other in seen) else x.copy())
+    return seen[len(arrays) :]
 
 
 def cases(count: int, elements: int) -> Iterator[tuple[int, Formula, list[np.ndarray]]]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from xruntime import _native
@@ -17,6 +19,18 @@ from xruntime.nan_check import run_with_nan_checks
 
 Probe = tuple[str, int, Any]
 Variant = _native.Variant
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Options(Insight):
@@ -64,13 +78,13 @@ class Options(Insight):
     def _variant(
         self, replay: Replay, probes: Sequence[Probe] = (), result: str | Callable[..., Any] = "tuple"
     ) -> Variant:
-        checking = self._nan_check
-        if checking:
-            run_with_nan_checks(replay)
-        else:
-            replay.run()
-        outputs = [replay.bind(slot) for slot in replay.definition.outputs.values()]
-        plan = make_plan(self._backend, replay, outputs, fuse=bool(self._asked["fuse"]))
+        with _collector_paused():
+            if self._nan_check:
+                run_with_nan_checks(replay)
+            else:
+                replay.run()
+            outputs = [replay.bind(slot) for slot in replay.definition.outputs.values()]
+            plan = make_plan(self._backend, replay, outputs, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
         return Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
 

@@ -146,7 +146,7 @@ class Runtime(Options, _native.Runtime):
             size == pin for size, pin in zip(sizes, slot.shape, strict=False) if isinstance(pin, int)
         )
         if slot.pinned and not fits:
-            raise ShapeError(f"input {slot} has shape {sizes}, but was declared {list(slot.shape)} at {slot.where}")
+            raise ShapeError(f"input {slot} has shape {sizes}, but was declared {slot.labelled_shape} at {slot.where}")
         if value is None:
             return sizes, None
         array = np.array(self._accept(index, value, slot.dtype), slot.dtype)
@@ -178,7 +178,7 @@ class Runtime(Options, _native.Runtime):
 
     def _refuse_unshaped(self, index: int) -> NoReturn:
         slot = self._definition.inputs[index]
-        raise StateError(f"input {slot}, declared {list(slot.shape)}, has no shape yet: call reshape_input")
+        raise StateError(f"input {slot}, declared {slot.labelled_shape}, has no shape yet: call reshape_input")
 
     def _refuse_value(self, index: int) -> NoReturn:
         slot = self._definition.inputs[index]

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
+constexpr double kCachedUpTo = 1 << 20;  // bytes read and written by one thread
 constexpr double kUncachedFrom = 32 << 20;     // bytes read and written: more than a last-level cache keeps
 constexpr Index kTurnedTileBytes = 192 << 10;
 constexpr Index kMostFolded = 256;
@@ -39,8 +40,8 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
     shape_reduction(kept);
   }
   segments = folded_.size();
-  uncached =
-      !in_cache && static_cast<double>(count) * static_cast<double>(length) * loop->traffic > kUncachedFrom;
+  traffic_ = static_cast<double>(count) * static_cast<double>(length) * loop->traffic;
+  uncached = !in_cache && traffic_ > kUncachedFrom;
   const bool buffered = choose_routes();
   // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
   const bool is_plain = loop->stages.size() == 1 && rows.extent == 1;
@@ -260,8 +261,10 @@ void Tiling::count_tiles(const Axes& kept) {
   }
   if (cut_rows) outer.push({ceil_div(rows.extent, tile_rows), row_strides});
   if (cut_cols) outer.push({ceil_div(cols.extent, tile_cols), col_strides});
+  // If the operands stay in cache anyway, the output's order leaves each thread one stretch of it.
+  const bool is_cached = threads > 1 && !transposing_ && order == Order::tiles && traffic_ < kCachedUpTo * threads;
   // Innermost goes the axis along which some operand stays closest, while its lines are still cached.
-  outer.sort_descending([&](const Axis& axis) {
+  if (!is_cached) outer.sort_descending([&](const Axis& axis) {
     Index nearest = std::numeric_limits<Index>::max();
     // Threads that took columns of a transposition would write to each other's lines.
     if (transposing_ && axis.strides == col_strides) return Index{0};

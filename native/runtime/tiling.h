@@ -84,6 +84,7 @@ class Tiling {
 
   Axes folded_;  // into segments
   bool transposing_ = false;
+  double traffic_ = 0;  // bytes
   Index offsets_used_ = 0;
   std::vector<Index> tile_strides_;
 };

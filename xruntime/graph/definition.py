@@ -117,7 +117,7 @@ class Replay:
         hints = (None,) * len(slot.shape) if actual is None else actual
         shape = tuple(self.table.leaf("dim", index, axis, size) for axis, size in enumerate(hints))
         check_rank(len(shape))
-        found = f"input {slot} has shape {actual}, but was declared {list(slot.shape)} at {slot.where}"
+        found = f"input {slot} has shape {actual}, but was declared {slot.labelled_shape} at {slot.where}"
         if len(shape) != len(slot.shape):
             if slot.pinned:
                 raise ShapeError(found)
