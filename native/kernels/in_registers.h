@@ -40,33 +40,35 @@ class ShiftingReader {
   XRT_INLINE static bool suits(const T* data) {
     return !is_aligned(data) && (sizeof(T) >= 4 || reinterpret_cast<std::uintptr_t>(data) % 4 == 0);
   }
-  XRT_INLINE explicit ShiftingReader(const T* data) : data_(data) {
-    static constexpr int kCounting[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
-                                        16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30};
+  XRT_INLINE explicit ShiftingReader(const T* data) {
     const auto shift = reinterpret_cast<std::uintptr_t>(data) % kVectorBytes;
     lines_ = reinterpret_cast<const std::byte*>(data) - shift;
-    picks_ = read<__m512i>(kCounting + shift / 4);
+    const Pack<int> picks = Pack<int>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + static_cast<int>(shift / 4);
+    picks_ = std::bit_cast<__m512i>(picks);
+    inside_ = static_cast<__mmask16>(0xffff << shift / 4);
+    high_ = _mm512_maskz_load_ps(inside_, lines_);
   }
-  // In order. The first and the last vector are read as they lie, since their lines pass the strip's ends.
-  XRT_INLINE Vec<T> operator[](int k) {
-    if (k == 0 || k == kStripVectors - 1) return vector_at(data_, k);
-    const Register low = k == 1 ? read<Register>(lines_ + kVectorBytes) : high_;
-    high_ = math::finished(read<Vec<float>>(lines_ + (k + 1) * kVectorBytes));
+  // In order. The first and the last line pass the strip's ends.
+  XRT_INLINE Vec<T> operator[](Index k) {
+    const std::byte* next = lines_ + (k + 1) * kVectorBytes;
+    const Register low = high_;
+    high_ = math::finished(k == kStripVectors - 1 ? Vec<float>(_mm512_maskz_load_ps(_knot_mask16(inside_), next)) : read<Vec<float>>(next));
     return typed<T>(_mm512_permutex2var_ps(low, picks_, high_));
   }
 
  private:
   const std::byte* lines_;
   __m512i picks_;
-  Register high_{};
+  __mmask16 inside_;
+  Register high_;
 #else
   XRT_INLINE static bool suits(const T* /*data*/) { return false; }
   XRT_INLINE explicit ShiftingReader(const T* data) : data_(data) {}
   XRT_INLINE Vec<T> operator[](int k) const { return vector_at(data_, k); }
 
  private:
-#endif
   const T* data_;
+#endif
 };
 
 // Runs XRT_USE(k, vector) on each vector of port a, and goes on to the next instruction.
@@ -78,7 +80,7 @@ class ShiftingReader {
     return XRT_NEXT(XRT_KEEP);                                   \
   }                                                              \
   const T* data = address<T>(port, offset);                      \
-  if ((may_shift) && ShiftingReader<T>::suits(data)) {           \
+  if ((may_shift) && ShiftingReader<T>::suits(data)) [[likely]] {           \
     ShiftingReader<T> reader(data);                              \
     XRT_EACH_VECTOR(XRT_USE_SHIFTED);                            \
     return XRT_NEXT(XRT_KEEP);                                   \
@@ -149,7 +151,7 @@ template <class T, Place kPlace, int kCopy>
     XRT_READ_PORT(true);
 #undef XRT_USE
   } else {
-#define XRT_USE(k, operand) XRT_SET_BANK(k, untyped(math::finished(operand)))
+#define XRT_USE(k, operand) XRT_SET_BANK(k, untyped(operand))
     XRT_READ_PORT(true);
 #undef XRT_USE
   }

@@ -60,6 +60,9 @@ void add_float_ops(Registry& registry) {
 
   light<Floats>(registry, "minimum", [](auto a, auto b) { return math::minimum(a, b); });
   light<Floats>(registry, "maximum", [](auto a, auto b) { return math::maximum(a, b); });
+  // The same in one step, where b is neither NaN nor zero.
+  light<Floats>(registry, "at_most", [](auto a, auto b) { return at_most(a, b); });
+  light<Floats>(registry, "at_least", [](auto a, auto b) { return at_least(a, b); });
   light<Floats>(registry, "fmin", [](auto a, auto b) { return where(b == b, at_most(b, a), a); });
   light<Floats>(registry, "fmax", [](auto a, auto b) { return where(b == b, at_least(b, a), a); });
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from xruntime.compiler.fusion import Loop, Term
 from xruntime.graph.dtypes import BOOL, DTYPES, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, DType
-from xruntime.graph.value import Constant
+from xruntime.graph.value import Constant, Value
 from xruntime.primitives.maps import PREDICATES
 
 SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
 UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
 NATIVE_DTYPE = {dtype: index for index, dtype in enumerate(DTYPES[1:])}  # as in native/kernels/dtype.h
 _ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
+_BY_LIMIT = {"minimum": "at_most", "maximum": "at_least"}
 
 
 @dataclass(eq=False, slots=True)
@@ -122,4 +123,10 @@ class Lanes:
             return self._run(functor, SIGNED[width], per_row, *masks, is_mask=True)
         if functor == "multiply" and args[0] is args[1]:
             functor, args = "square", args[:1]
+        if functor in _BY_LIMIT and dtype.kind == "f" and _is_plain_limit(term.args[1].value):
+            functor = _BY_LIMIT[functor]
         return self._run(functor, first.dtype, per_row, *args, is_mask=functor in PREDICATES)
+
+
+def _is_plain_limit(value: Value) -> bool:
+    return isinstance(value, Constant) and value.size == 1 and abs(value.array.item()) > 0

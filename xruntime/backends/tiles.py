@@ -96,9 +96,13 @@ class TileProgram:
         """The ports of out = maximum(product + addend, floor), if that, or less, is all that the loop does."""
         homes, addend, floor = self._ports.homes, None, None
         rest = result.args[0] if result.detail == "copy" else result
-        if rest.detail == "maximum" and rest.args[1].kind == "constant":
+        if rest.detail in ("maximum", "at_least") and rest.args[1].kind == "constant":
             rest, floor = rest.args[0], homes[rest.args[1]]
-        if rest.detail == "add" and rest.dtype == result.dtype and {arg.kind for arg in rest.args} == {"load", "product"}:
+        if (
+            rest.detail == "add"
+            and rest.dtype == result.dtype
+            and {arg.kind for arg in rest.args} == {"load", "product"}
+        ):
             load, rest = sorted(rest.args, key=lambda arg: arg.kind)
             addend = homes[load]
         is_all = rest.kind == "product" and rest.dtype == result.dtype
