@@ -43,7 +43,8 @@ class ShiftingReader {
   XRT_INLINE explicit ShiftingReader(const T* data) {
     const auto shift = reinterpret_cast<std::uintptr_t>(data) % kVectorBytes;
     lines_ = reinterpret_cast<const std::byte*>(data) - shift;
-    const Pack<int> picks = Pack<int>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + static_cast<int>(shift / 4);
+    const Pack<int> picks =
+        Pack<int>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + static_cast<int>(shift / 4);
     picks_ = std::bit_cast<__m512i>(picks);
     inside_ = static_cast<__mmask16>(0xffff << shift / 4);
     high_ = _mm512_maskz_load_ps(inside_, lines_);
@@ -52,7 +53,9 @@ class ShiftingReader {
   XRT_INLINE Vec<T> operator[](Index k) {
     const std::byte* next = lines_ + (k + 1) * kVectorBytes;
     const Register low = high_;
-    high_ = math::finished(k == kStripVectors - 1 ? Vec<float>(_mm512_maskz_load_ps(_knot_mask16(inside_), next)) : read<Vec<float>>(next));
+    high_ =
+        math::finished(k == kStripVectors - 1 ? Vec<float>(_mm512_maskz_load_ps(_knot_mask16(inside_), next))
+                                              : read<Vec<float>>(next));
     return typed<T>(_mm512_permutex2var_ps(low, picks_, high_));
   }
 
@@ -72,20 +75,20 @@ class ShiftingReader {
 };
 
 // Runs XRT_USE(k, vector) on each vector of port a, and goes on to the next instruction.
-#define XRT_READ_PORT(may_shift)                                 \
-  const Port& port = ports[code->a];                             \
-  if (port.mode == kScalar) [[unlikely]] {                       \
-    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data)); \
-    XRT_EACH_VECTOR(XRT_USE_SCALAR);                             \
-    return XRT_NEXT(XRT_KEEP);                                   \
-  }                                                              \
-  const T* data = address<T>(port, offset);                      \
-  if ((may_shift) && ShiftingReader<T>::suits(data)) [[likely]] {           \
-    ShiftingReader<T> reader(data);                              \
-    XRT_EACH_VECTOR(XRT_USE_SHIFTED);                            \
-    return XRT_NEXT(XRT_KEEP);                                   \
-  }                                                              \
-  XRT_EACH_VECTOR(XRT_USE_MEMORY);                               \
+#define XRT_READ_PORT(may_shift)                                  \
+  const Port& port = ports[code->a];                              \
+  if (port.mode == kScalar) [[unlikely]] {                        \
+    const Vec<T> scalar(*reinterpret_cast<const T*>(port.data));  \
+    XRT_EACH_VECTOR(XRT_USE_SCALAR);                              \
+    return XRT_NEXT(XRT_KEEP);                                    \
+  }                                                               \
+  const T* data = address<T>(port, offset);                       \
+  if ((may_shift) && ShiftingReader<T>::suits(data)) [[likely]] { \
+    ShiftingReader<T> reader(data);                               \
+    XRT_EACH_VECTOR(XRT_USE_SHIFTED);                             \
+    return XRT_NEXT(XRT_KEEP);                                    \
+  }                                                               \
+  XRT_EACH_VECTOR(XRT_USE_MEMORY);                                \
   return XRT_NEXT(XRT_KEEP)
 #define XRT_USE_SCALAR(k) XRT_USE(k, scalar)
 #define XRT_USE_SHIFTED(k) XRT_USE(k, reader[k])

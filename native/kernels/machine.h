@@ -108,9 +108,10 @@ void add_sweep(Registry& registry, const char* name) {
 // An op too long to unroll: it loops over the strip, in the first-level cache.
 template <class List, class F>
 void heavy(Registry& registry, const char* name, F /*functor*/) {
-  for_each_type(List{},
-                [&]<class T>() { add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>);
- add_sweep<T, F>(registry, name); });
+  for_each_type(List{}, [&]<class T>() {
+    add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>);
+    add_sweep<T, F>(registry, name);
+  });
 }
 
 // Lets an op on unsigned integers serve the signed ones too.

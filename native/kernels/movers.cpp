@@ -208,7 +208,8 @@ template <class T>
   });
 }
 
-[[gnu::flatten]] void join(Block to, Block from, const Index* offsets, Index rows, Index pieces, Index bytes) {
+[[gnu::flatten]] void join(Block to, Block from, const Index* offsets, Index rows, Index pieces,
+                           Index bytes) {
   with_lanes<std::uint8_t>(bytes, [&]<int Lanes>() {
     for (Index r = 0; r < rows; ++r) {
       auto* out = row_of<std::byte>(to, r);

@@ -31,8 +31,8 @@ template <class T, int Rows, int Vectors>
   const Index pitch = job.b.row;
   for (Index k = 0, depth = job.depth; k < depth; ++k, b += pitch, upcoming += ahead) {
     if (ahead != 0) {
-    __builtin_prefetch(upcoming, 0, 2);
-    if constexpr (Vectors * kVectorBytes > 64) __builtin_prefetch(upcoming + 64, 0, 2);
+      __builtin_prefetch(upcoming, 0, 2);
+      if constexpr (Vectors * kVectorBytes > 64) __builtin_prefetch(upcoming + 64, 0, 2);
     }
     Vec<T> line[Vectors];
     unroll<Vectors>([&](Index v) { line[v] = read<Vec<T>>(b + v * kVectorBytes); });
@@ -48,7 +48,8 @@ template <class T, int Rows, int Vectors>
   };
   const Block c = job.c;
   if (job.start == Start::add) {
-    each([&](Vec<T>& total, Index r, Index at) XRT_FLAT { total = read<Vec<T>>(row_of<T>(c, r) + at) + total; });
+    each([&](Vec<T>& total, Index r, Index at)
+             XRT_FLAT { total = read<Vec<T>>(row_of<T>(c, r) + at) + total; });
   }
   const Block out = job.finish.out;
   if (out.data == nullptr) {
@@ -90,10 +91,7 @@ void multiply(const PanelProduct& job) {
   for (Index first = 0; first < job.rows; --tiles, upcoming += ahead * job.depth) {
     // The last tiles share their rows evenly, since one of a row or two would wait on its loads.
     const Index left = job.rows - first;
-    const Index rows = tiles > 3 ? kRows
-                       : tiles == 3 ? (left + 2) / 3
-                       : tiles == 2 ? (left + 1) / 2
-                                    : left;
+    const Index rows = tiles > 3 ? kRows : tiles == 3 ? (left + 2) / 3 : tiles == 2 ? (left + 1) / 2 : left;
     for (Index r = first + rows; job.a_is_cold && r < lesser(first + rows + kRows, job.rows); ++r) {
       for (Index k = 0; k < job.depth; k += 64 / sizeof(T)) __builtin_prefetch(row_of<T>(job.a, r) + k, 0, 2);
     }

@@ -1,5 +1,7 @@
 // Softmax and normalisation along rows. Each pass runs over a group of rows, so that short ones overlap in
 // the pipeline, and one vector then holds a total for each.
+#include <array>
+
 #include "kernels/combiners.h"
 #include "kernels/math/exponential.h"
 #include "kernels/math/floating.h"
@@ -11,13 +13,13 @@ constexpr std::false_type kWhole{};
 constexpr std::true_type kLast{};
 
 // The vectors of a row. Their `kind` tells the last, which may be partial, from the others.
-template <class T, bool kOneVector>
+// kVectors is their count, if that is known; else 0.
+template <class T, int kVectors>
 class Span {
  public:
   static constexpr Index kStep = kLanes<T>;
 
-  XRT_INLINE explicit Span(Index length)
-      : last_(kOneVector ? 0 : (length - 1) & -kStep), rest_(length - last_) {
+  XRT_INLINE explicit Span(Index length) : last_((length - 1) & -kStep), rest_(length - last_) {
     Pack<T> places;
     unroll<kStep>([&](int i) { places[i] = static_cast<T>(i); });
     lanes_ = std::bit_cast<Vec<T>>(places) < static_cast<T>(rest_);
@@ -38,16 +40,16 @@ class Span {
   // `add(total, at, kind)` takes in one vector. Two chains hide its latency.
   template <class F, class Add>
   XRT_INLINE Vec<T> chain(Index begin, Index end, Vec<T> identity, F combine, const Add& add) const {
-    if constexpr (kOneVector) return add(identity, 0, kLast);
+    if constexpr (kVectors == 1) return add(identity, 0, kLast);
     Vec<T> even = identity;
     Vec<T> odd = identity;
-    const Index whole = lesser(end, last_);
+    const Index whole = lesser(end, last());
     for (; begin + kStep < whole; begin += 2 * kStep) {
       even = add(even, begin, kWhole);
       odd = add(odd, begin + kStep, kWhole);
     }
     if (begin < whole) even = add(even, begin, kWhole);
-    if (end > last_) odd = add(odd, last_, kLast);
+    if (end > last()) odd = add(odd, last(), kLast);
     return combine(even, odd);
   }
 
@@ -71,7 +73,7 @@ class Span {
   // Writes each `value(at, kind)`.
   template <class Value>
   XRT_INLINE void fill(T* out, bool uncached, const Value& value) const {
-    if (!kOneVector && uncached && is_aligned(out)) {
+    if (kVectors == 0 && uncached && is_aligned(out)) {
       const Index whole = rest_ == kStep ? pitch() : last_;
       for (Index at = 0; at < whole; at += kStep)
         store_uncached(out + at, math::as<float>(value(at, kWhole)));
@@ -83,7 +85,7 @@ class Span {
   }
 
  private:
-  [[nodiscard]] XRT_INLINE Index last() const { return kOneVector ? 0 : last_; }
+  [[nodiscard]] XRT_INLINE Index last() const { return kVectors > 0 ? (kVectors - 1) * kStep : last_; }
 
   Index last_, rest_;  // where the last vector starts, and how full it is
   Mask<T> lanes_;
@@ -104,9 +106,9 @@ struct Partials {
 };
 
 // Calls `body(input)`, where `input(at, kind)` gives a vector of the row and leaves it in `kept`.
-template <class T, bool kOneVector, class Body>
-XRT_INLINE Vec<T> gather(const RowJob& job, const Span<T, kOneVector>& span, Index row, T* kept,
-                         Vec<T> padding, const Body& body) {
+template <class T, int kVectors, class Body>
+XRT_INLINE Vec<T> gather(const RowJob& job, const Span<T, kVectors>& span, Index row, T* kept, Vec<T> padding,
+                         const Body& body) {
   const T* in = row_of<T>(job.in, row);
   const T* addend = row_of<T>(job.addend, row);
   const Vec<T> scale(read<T>(&job.scale));
@@ -122,13 +124,14 @@ XRT_INLINE Vec<T> gather(const RowJob& job, const Span<T, kOneVector>& span, Ind
   return addend == nullptr ? through(std::false_type{}) : through(std::true_type{});
 }
 
-// A row of the next group's inputs. If the job does not ask for them, what it fetches is in cache already.
+// A row of the inputs that a later group will read, if the job asks to fetch them.
 template <class T>
 struct Upcoming {
-  XRT_INLINE Upcoming(const RowJob& job, Index row, const T* cached)
-      : in(job.fetches_ahead ? row_of<T>(job.in, row) : cached),
-        addend(job.fetches_ahead && job.addend.row != 0 ? row_of<T>(job.addend, row) : cached) {}
+  XRT_INLINE Upcoming(const RowJob& job, Index row)
+      : in(job.fetches_ahead ? row_of<T>(job.in, row) : nullptr),
+        addend(job.addend.row != 0 ? row_of<T>(job.addend, row) : in) {}
   XRT_INLINE void fetch(Index at) const {
+    if (in == nullptr) return;
     __builtin_prefetch(in + at, 0, 2);
     __builtin_prefetch(addend + at, 0, 2);
   }
@@ -136,9 +139,9 @@ struct Upcoming {
 };
 
 // While one group is exponentiated, the last is written and the next is read, which need other units.
-template <class T, bool kOneVector>
+template <class T, int kVectors>
 [[gnu::flatten, gnu::noinline]] void softmax_rows(const RowJob& job) {
-  Span<T, kOneVector> span(job.length);
+  Span<T, kVectors> span(job.length);
   const Vec<T> lowest(Combiner<Combine::max, T>::kIdentity);
   // A NaN may be missed: it reaches the sum anyway.
   const auto larger = [](Vec<T> a, Vec<T> b) XRT_FLAT { return xsimd::max(a, b); };
@@ -176,9 +179,9 @@ template <class T, bool kOneVector>
       if (r < current) {
         const Vec<T> top(tops[r]);
         T* scores = even + r * span.pitch();
-        Upcoming<T> upcoming(job, first + 2 * group + r, scores);
+        Upcoming<T> upcoming(job, first + 2 * group + r);
         sums.each[r] = span.sum([&](Vec<T> total, Index at, auto /*kind*/) XRT_FLAT {
-          if constexpr (!kOneVector) upcoming.fetch(at);
+          if constexpr (kVectors == 0) upcoming.fetch(at);
           const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(scores + at) - top);
           write(scores + at, power);
           return total + power;
@@ -192,7 +195,9 @@ template <class T, bool kOneVector>
 
 template <class T>
 void softmax(const RowJob& job) {
-  if (job.length > 0) (job.length <= kLanes<T> ? softmax_rows<T, true> : softmax_rows<T, false>)(job);
+  static constexpr std::array kByVectors{softmax_rows<T, 1>, softmax_rows<T, 2>, softmax_rows<T, 3>,
+                                         softmax_rows<T, 4>, softmax_rows<T, 0>};
+  if (job.length > 0) kByVectors[lesser((job.length - 1) / kLanes<T>, std::ssize(kByVectors) - 1)](job);
 }
 
 // 1 / sqrt(x) with one rounding, so that a product by it is as good as a division by the root.
@@ -206,7 +211,7 @@ XRT_INLINE Vec<T> inverse_root(Vec<T> x) {
 
 template <class T>
 [[gnu::flatten]] void normalize(const RowJob& job) {
-  Span<T, false> span(job.length);
+  Span<T, 0> span(job.length);
   const Vec<T> zero(0);
   constexpr Combiner<Combine::sum, T> kAdd;
   const auto add_square = [](Vec<T> total, Vec<T> x) XRT_FLAT { return math::mul_add(x, x, total); };
@@ -244,7 +249,7 @@ template <class T>
       const T* values = scratch + r * span.pitch();
       const T* gain = row_of<T>(job.gain, first + r);
       const T* bias = row_of<T>(job.bias, first + r);
-      Upcoming<T> upcoming(job, first + group + r, values);
+      Upcoming<T> upcoming(job, first + group + r);
       const auto finish = [&](auto has_gain, auto has_bias) XRT_FLAT {
         span.fill(row_of<T>(job.out, first + r), job.uncached, [&](Index at, auto kind) XRT_FLAT {
           upcoming.fetch(at);

@@ -37,9 +37,9 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 }  // namespace
 
 Probes::Probes(const py::list& probes) {
-  constexpr std::array<std::string_view, 15> kNames{"root", "", "item",   "attr",   "cell", "gather",
-                                                    "call", "is",     "equal",  "type", "len",
-                                                    "keys", "absent", "frozen", "input"};
+  constexpr std::array<std::string_view, 15> kNames{"root",   "",     "item",   "attr",   "cell",
+                                                    "gather", "call", "is",     "equal",  "type",
+                                                    "len",    "keys", "absent", "frozen", "input"};
   std::vector<std::tuple<Op, std::size_t, PyObject*>> rows;
   // Checks of an identity or a type become part of the probe that fetches the object.
   std::vector<PyObject*> identities(probes.size() + 2), types(probes.size() + 2);
@@ -61,13 +61,16 @@ Probes::Probes(const py::list& probes) {
     if (op == Op::input) {
       bindings_.push_back({source, static_cast<int>(number)});
     } else if (op > Op::call) {
-      const bool is_fetched = from >= 2 && std::get<0>(rows[from - 2]) > Op::root && std::get<0>(rows[from - 2]) <= Op::call;
-      const bool is_done = is_fetched && ((op == Op::is && identities[from] == payload) || (op == Op::type && types[from] == payload));
+      const bool is_fetched =
+          from >= 2 && std::get<0>(rows[from - 2]) > Op::root && std::get<0>(rows[from - 2]) <= Op::call;
+      const bool is_done = is_fetched && ((op == Op::is && identities[from] == payload) ||
+                                          (op == Op::type && types[from] == payload));
       if (!is_done) probes_.push_back({op, source, {}, nullptr, payload, number});
     } else if (op != Op::root) {
       PyObject* identity = identities[homes_.size()];
       home = {identity, identity == nullptr ? registers_++ : 0};
-      const bool is_code = op == Op::attr && source.fixed != nullptr && PyFunction_Check(source.fixed) && given.equal(py::str("__code__"));
+      const bool is_code = op == Op::attr && source.fixed != nullptr && PyFunction_Check(source.fixed) &&
+                           given.equal(py::str("__code__"));
       probes_.push_back({is_code ? Op::code : op, source, home, types[homes_.size()], payload, number});
     }
     homes_.push_back(home);

@@ -51,10 +51,10 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
     stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
     if (stage.kind == StageKind::run) {
       stage.is_heavy = details.at(0) != 0;
- if (details.at(1) != 0) {
- stage.sweep = stage.code.back();
- stage.code.pop_back();
- }
+      if (details.at(1) != 0) {
+        stage.sweep = stage.code.back();
+        stage.code.pop_back();
+      }
       loop.has_runs |= !per_row;
     } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
@@ -139,8 +139,13 @@ void bind_programs(py::module_& module) {
   py::classh<Step>(module, "Step")
       .def_readwrite("in_arena", &Step::in_arena)
       .def_static("fused", make_step<FusedStep, Loop>)
-      .def_static("product", [](Shape shape, Accesses accesses, Loop epilogue, std::array<int, 3> shortcut, Index weight_bytes) {
- return make_step<ProductStep>(std::move(shape), std::move(accesses), std::move(epilogue), ProductStep::Shortcut{shortcut[0], shortcut[1], shortcut[2]}, weight_bytes); })
+      .def_static(
+          "product",
+          [](Shape shape, Accesses accesses, Loop epilogue, std::array<int, 3> shortcut, Index weight_bytes) {
+            return make_step<ProductStep>(std::move(shape), std::move(accesses), std::move(epilogue),
+                                          ProductStep::Shortcut{shortcut[0], shortcut[1], shortcut[2]},
+                                          weight_bytes);
+          })
       .def_static("check", [](Accesses accesses,
                               int tag) { return make_step<CheckStep>({}, std::move(accesses), tag); })
       .def_static("along_axis",

@@ -105,7 +105,8 @@ void AttentionStep::run(Worker& self) const {
         std::memset(one.out.data + one.length * item, 0, (seen - one.length) * item);
       }
       const Block out = view(kOut, queries, width);
-      const bool is_direct = visible(0) > 0 && out.col == item && !panels.goes_in_bands(v, rows, width.extent);
+      const bool is_direct =
+          visible(0) > 0 && out.col == item && !panels.goes_in_bands(v, rows, width.extent);
       panels.multiply(result, scores, v, rows, seen, width.extent, worker.left, worker.right,
                       {is_direct ? out : Block{}, {}, nullptr});
       if (is_direct) continue;

@@ -243,10 +243,10 @@ void Cursor::copy_in(int port, Block to) const {
   const Route& route = tiling_->routes[port];
   const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
   if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_);
-  if (route.picks)
-    return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, width_);
+  if (route.picks) return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, width_);
   if (route.col == to.col) {
-    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, tiling_->segments, cols_ * to.col);
+    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, tiling_->segments,
+                          cols_ * to.col);
   }
   for (Index s = 0; s < tiling_->segments; ++s) {
     mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_);

@@ -47,7 +47,8 @@ void Execution::run(const Program& program) {
     const ArenaFence fence(*this, *step);
     const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
     step_ = step.get();
-    worker.crew = {threads, std::exchange(was_shared_, false) ? kNanosecondsPerWarmThread : kNanosecondsPerThread};
+    worker.crew = {threads,
+                   std::exchange(was_shared_, false) ? kNanosecondsPerWarmThread : kNanosecondsPerThread};
     step->run(worker);
     if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
     if (interrupt != nullptr) poll();

@@ -36,7 +36,7 @@ struct Stage {
   int item;  // of the result
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
-  Instruction sweep{};  // run: if it has one op, that as a Sweep
+  Instruction sweep{};            // run: if it has one op, that as a Sweep
   std::vector<int> moving{};      // the reads, then the writes
   bool is_heavy = false;          // run: it has an op that loops over the strip
   int source_item = 0;            // cast

@@ -15,7 +15,8 @@ void Panels::pack(std::byte* packed, Block b, Index depth, Index cols, Index beg
     std::byte* start = packed + first * item_ * depth + k * pitch(count);
     // Stale bytes in the padding could be subnormal, which is slow.
     if (pitch(count) > count * item_) std::memset(start, 0, packed_bytes(rows, count));
-    backend_.mover(item_).copy({start, pitch(count), item_}, {b.data + k * b.row + first * b.col, b.row, b.col}, rows, count);
+    backend_.mover(item_).copy({start, pitch(count), item_},
+                               {b.data + k * b.row + first * b.col, b.row, b.col}, rows, count);
   }
 }
 
@@ -56,7 +57,8 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
   for (Index k = 0; k < depth; k += kDepthBlock) {
     const Index block = std::min(kDepthBlock, depth - k);
     PanelProduct job{c, {a.data + k * a.col, a.row, a.col}, {},    rows,    block,
-                     0, k > 0 ? Start::add : Start::zero,   false, nullptr, 0, {}};
+                     0, k > 0 ? Start::add : Start::zero,   false, nullptr, 0,
+                     {}};
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};
@@ -92,7 +94,8 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
         job.b = {b.block.data + k * b.block.row + first * b.block.col, b.block.row, b.block.col};
         // A last vector may pass the end of its row, if later rows of b lie there.
         const Index excess = pitch(job.cols) - job.cols * item_;
-        if (!are_few(rows) || job.b.col != item_ || (excess > 0 && excess > (depth - k - block) * job.b.row)) {
+        if (!are_few(rows) || job.b.col != item_ ||
+            (excess > 0 && excess > (depth - k - block) * job.b.row)) {
           std::byte* panel = right.reserve(packed_bytes(block, width_));
           pack(panel, job.b, block, job.cols);
           job.b = {panel, pitch(job.cols), item_};

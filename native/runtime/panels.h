@@ -30,10 +30,14 @@ class Panels {
   }
 
   // Packed, a matrix is one panel after another, each with all its rows. Only the last may be narrow.
-  void pack(std::byte* packed, Block b, Index depth, Index cols) const { pack(packed, b, depth, cols, 0, parts(depth, cols)); }
+  void pack(std::byte* packed, Block b, Index depth, Index cols) const {
+    pack(packed, b, depth, cols, 0, parts(depth, cols));
+  }
   // The same for a range of its `parts`.
   void pack(std::byte* packed, Block b, Index depth, Index cols, Index begin, Index end) const;
-  [[nodiscard]] Index parts(Index depth, Index cols) const { return ceil_div(depth, kDepthBlock) * ceil_div(cols, width_); }
+  [[nodiscard]] Index parts(Index depth, Index cols) const {
+    return ceil_div(depth, kDepthBlock) * ceil_div(cols, width_);
+  }
 
   // A right operand, with at least `cols` columns from `block.data` on.
   struct Right {
@@ -47,7 +51,8 @@ class Panels {
     return b.packed_depth < 0 && are_few(rows) && b.block.col == item_ && cols >= 4 * width_;
   }
 
-  // c = a @ b. The rows of c have room for whole vectors. With a `finish`, which needs a depth, c is only scratch.
+  // c = a @ b. The rows of c have room for whole vectors. With a `finish`, which needs a depth, c is only
+  // scratch.
   void multiply(Block c, Block a, const Right& b, Index rows, Index depth, Index cols, Buffer& left,
                 Buffer& right, const Finish& finish = {}) const;
 

@@ -33,7 +33,8 @@ struct Seat {
 
   bool claim(Ticket ticket) {
     Ticket before = ticket - 1;
-    return claimed.load(std::memory_order_relaxed) == before && claimed.compare_exchange_strong(before, ticket);
+    return claimed.load(std::memory_order_relaxed) == before &&
+           claimed.compare_exchange_strong(before, ticket);
   }
 };
 
@@ -139,7 +140,8 @@ class Pool {
     }
     seat.job = job;
     seat.threads = threads;
-    // A fence would wait for the line. Without one a worker may doze off unseen, which a short job can afford.
+    // A fence would wait for the line. Without one a worker may doze off unseen, which a short job can
+    // afford.
     if (job.is_long) {
       seat.posted.store(++tickets_[thread]);
     } else {

@@ -24,7 +24,9 @@ struct Crew {
   double least_share = kNanosecondsPerThread;
 
   [[nodiscard]] int threads_for(double nanoseconds) const {
-    return nanoseconds < 2 * least_share ? 1 : static_cast<int>(std::min<double>(nanoseconds / least_share, threads));
+    return nanoseconds < 2 * least_share
+               ? 1
+               : static_cast<int>(std::min<double>(nanoseconds / least_share, threads));
   }
 };
 

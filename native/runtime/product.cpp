@@ -33,13 +33,14 @@ void ProductStep::run(Worker& self) const {
   if (count == 0 || m.extent == 0 || n.extent == 0) return;
 
   const Panels panels(*epilogue_.backend, item,
-   {m.extent * depth.extent * item > kCachedBytes, std::max(weight_bytes_, n.extent * depth.extent * item) > 3 * kCachedBytes});
+                      {m.extent * depth.extent * item > kCachedBytes,
+                       std::max(weight_bytes_, n.extent * depth.extent * item) > 3 * kCachedBytes});
   const double results = static_cast<double>(m.extent) * static_cast<double>(n.extent);
   // With few rows, the time goes to reading b.
   const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
-  const double each =
-      panels.nanoseconds(rows_cost * static_cast<double>(panels.pitch(n.extent) / item) * static_cast<double>(depth.extent)) +
-      results * epilogue_.nanoseconds + 50;
+  const double each = panels.nanoseconds(rows_cost * static_cast<double>(panels.pitch(n.extent) / item) *
+                                         static_cast<double>(depth.extent)) +
+                      results * epilogue_.nanoseconds + 50;
   const int threads = self.crew.threads_for(each * static_cast<double>(count));
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
@@ -63,8 +64,11 @@ void ProductStep::run(Worker& self) const {
   const Index col_blocks = ceil_div(n.extent, block_cols);
 
   const auto is_dense = [&](int k) { return k < 0 || n.strides[k] == item; };
-  const bool may_finish = shortcut_.out >= 0 && depth.extent > 0 && is_dense(shortcut_.out) && is_dense(shortcut_.addend);
-  const auto* floor = shortcut_.floor < 0 ? nullptr : reinterpret_cast<const std::byte*>(&epilogue_.ports[shortcut_.floor].bits);
+  const bool may_finish =
+      shortcut_.out >= 0 && depth.extent > 0 && is_dense(shortcut_.out) && is_dense(shortcut_.addend);
+  const auto* floor = shortcut_.floor < 0
+                          ? nullptr
+                          : reinterpret_cast<const std::byte*>(&epilogue_.ports[shortcut_.floor].bits);
 
   const auto run_block = [&](Worker& worker, Index task, const std::byte* packed) {
     Index indices[kMaxRank];

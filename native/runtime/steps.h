@@ -68,8 +68,12 @@ class ProductStep final : public Step {
   struct Shortcut {
     int out, addend, floor;
   };
-  ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, Shortcut shortcut, Index weight_bytes)
-      : Step(std::move(shape), std::move(accesses)), epilogue_(std::move(epilogue)), shortcut_(shortcut), weight_bytes_(weight_bytes) {}
+  ProductStep(std::vector<Reg> shape, std::vector<Access> accesses, Loop epilogue, Shortcut shortcut,
+              Index weight_bytes)
+      : Step(std::move(shape), std::move(accesses)),
+        epilogue_(std::move(epilogue)),
+        shortcut_(shortcut),
+        weight_bytes_(weight_bytes) {}
   void run(Worker& self) const override;
 
  private:

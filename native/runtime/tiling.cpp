@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
-constexpr double kCachedUpTo = 1 << 20;  // bytes read and written by one thread
+constexpr double kCachedUpTo = 1 << 20;        // bytes read and written by one thread
 constexpr double kUncachedFrom = 32 << 20;     // bytes read and written: more than a last-level cache keeps
 constexpr Index kTurnedTileBytes = 192 << 10;
 constexpr Index kMostFolded = 256;
@@ -182,7 +182,8 @@ bool Tiling::choose_routes() {
     }
     route.even = is_even(k);
     route.picks = !route.even && port.role == Role::load && tile_cols * port.item < 32;
-    if (!route.even || (port.role == Role::raw && segments > 1)) route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
+    if (!route.even || (port.role == Role::raw && segments > 1))
+      route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
     if (port.role == Role::raw) continue;
     const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
     // Only a run's own stores can bypass the caches, and only if they are aligned.
@@ -211,7 +212,9 @@ void Tiling::size_tiles(bool buffered) {
     capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);
   const bool may_cut = may_cut_columns();
   // Gathering takes one operand at a time, and the processor needs a long run of each to fetch ahead.
-  if (uncached && buffered && !looks_ahead && rows.extent == 1 && order == Order::tiles && !loop->stages.empty()) capacity = 4 * kTileBytes >> shift;
+  if (uncached && buffered && !looks_ahead && rows.extent == 1 && order == Order::tiles &&
+      !loop->stages.empty())
+    capacity = 4 * kTileBytes >> shift;
   if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
   if (transposing_) {
     // From memory, both sides need long runs, and the tile lives in the second-level cache.
@@ -262,18 +265,20 @@ void Tiling::count_tiles(const Axes& kept) {
   if (cut_rows) outer.push({ceil_div(rows.extent, tile_rows), row_strides});
   if (cut_cols) outer.push({ceil_div(cols.extent, tile_cols), col_strides});
   // If the operands stay in cache anyway, the output's order leaves each thread one stretch of it.
-  const bool is_cached = threads > 1 && !transposing_ && order == Order::tiles && traffic_ < kCachedUpTo * threads;
+  const bool is_cached =
+      threads > 1 && !transposing_ && order == Order::tiles && traffic_ < kCachedUpTo * threads;
   // Innermost goes the axis along which some operand stays closest, while its lines are still cached.
-  if (!is_cached) outer.sort_descending([&](const Axis& axis) {
-    Index nearest = std::numeric_limits<Index>::max();
-    // Threads that took columns of a transposition would write to each other's lines.
-    if (transposing_ && axis.strides == col_strides) return Index{0};
-    for (int k = 0; k < count; ++k) {
-      const bool fills_tile = cols.strides[k] != 0 && (rows.strides[k] != 0 || rows.extent == 1);
-      if (axis.strides[k] != 0 && fills_tile) nearest = std::min(nearest, std::abs(axis.strides[k]));
-    }
-    return nearest;
-  });
+  if (!is_cached)
+    outer.sort_descending([&](const Axis& axis) {
+      Index nearest = std::numeric_limits<Index>::max();
+      // Threads that took columns of a transposition would write to each other's lines.
+      if (transposing_ && axis.strides == col_strides) return Index{0};
+      for (int k = 0; k < count; ++k) {
+        const bool fills_tile = cols.strides[k] != 0 && (rows.strides[k] != 0 || rows.extent == 1);
+        if (axis.strides[k] != 0 && fills_tile) nearest = std::min(nearest, std::abs(axis.strides[k]));
+      }
+      return nearest;
+    });
   for (int i = 0; i < outer.rank(); ++i) {
     if (outer[i].strides == row_strides) row_axis = i;
     if (outer[i].strides == col_strides) col_axis = i;

@@ -23,11 +23,11 @@ struct Route {
   Index row, col;  // the operand's strides within a tile
   Index pitch;     // between the rows that stages see
   Index buffer;    // its place in scratch
-  Index offsets;  // where its list starts, if it is raw or not even
+  Index offsets;   // where its list starts, if it is raw or not even
   Mode mode;
   bool buffered;  // copied to or from its buffer
   bool even;      // one stride takes it through all segments
-  bool picks;  // its list has every element, and not just the start of each segment
+  bool picks;     // its list has every element, and not just the start of each segment
 };
 
 class Tiling {
