@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 
 HERE = Path(__file__).parent
 SIZES = ("small", "medium", "large")
-SUITES = {"The race": "workloads", "The second suite": "unseen"}
+SUITES = {"The race": "workloads", "The second suite": "second", "The held-out suite": "held_out"}
 SCRIPTS = ("race/encoder.py", "decoder.py", "programs.py", "overheads.py", "sweep.py", "random_formulas.py")
 
 
@@ -35,7 +35,7 @@ def leads(results: dict[str, dict[str, float]]) -> dict[str, list[float]]:
 
 def draw(suites: dict[str, dict[str, list[float]]], path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "xruntime"})
-    figure, panels = plt.subplots(1, len(suites), figsize=(10, 4.8), layout="constrained", sharex=True)
+    figure, panels = plt.subplots(1, len(suites), figsize=(12, 4.8), layout="constrained", sharex=True)
     for panel, (title, rows) in zip(panels, suites.items(), strict=True):
         for index, (size, marker) in enumerate(zip(SIZES, "osD", strict=True)):
             panel.scatter([row[index] for row in rows.values()], list(rows), marker=marker, label=size, zorder=2)

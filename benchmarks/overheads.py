@@ -3,10 +3,13 @@
 import itertools
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import onnx
 from timing import seconds
 
 import xruntime as xrt
@@ -20,6 +23,13 @@ def seed_runtime() -> xrt.Runtime:
     g = xrt.Subgraph()
     g.mark_output(seed(*(g.input(name, ["n"]) for name in "abc")), "y")
     return xrt.Runtime(g)
+
+
+def seed_model() -> onnx.ModelProto:
+    return onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        seed (float[n] a, float[n] b, float[n] c) => (float[n] y) { p = Add(a, b)  q = Add(a, c)  y = Mul(p, q) }
+    """)
 
 
 def chain(nodes: int, **options) -> xrt.Runtime:
@@ -47,12 +57,35 @@ def calls() -> None:
             "NumPy": partial(seed, a, b, c),
             "rt(a, b, c)": partial(rt, a, b, c),
             "compiled function": partial(xrt.compile(seed), a, b, c),
+            "ONNX model": partial(xrt.Runtime(xrt.load_onnx(seed_model())), a, b, c),
             "rt(a, b, c, out=y)": partial(rt, a, b, c, out=y),
             "reshape, setup and invoke": partial(stepwise, rt, {"a": a, "b": b, "c": c, "y": y}),
             "invoke": rt.invoke,
         }
         for name, call in ways.items():
             print(f"{count} elements, {name}: {seconds(call, 0.3) * 1e9:,.0f} ns")
+
+
+def command_line() -> None:
+    """`xruntime run`, beside programs that do more and more of what it must."""
+    steps = {
+        "starting Python with NumPy": "import numpy as np",
+        "and reading and writing the arrays": "x = dict(np.load('in.npz')); np.save('out.npy', x['a'])",
+        "and importing xruntime, loading, planning and running": (
+            "import xruntime as xrt; xrt.Runtime(xrt.load_onnx('seed.onnx'))(**x)"
+        ),
+        "and importing Typer and Rich": "import typer, rich.console, rich.table",
+    }
+    programs = itertools.accumulate(steps.values(), "{}; {}".format)
+    commands = {name: ["-c", program] for name, program in zip(steps, programs, strict=True)}
+    commands["xruntime run"] = ["-m", "xruntime", "run", "seed.onnx", "in.npz", "-o", "out.npy"]
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(seed_model(), Path(folder, "seed.onnx"))
+        for count in (400, 4_000_000):
+            np.savez(Path(folder, "in.npz"), **{name: np.ones(count, np.float32) for name in "abc"})
+            for name, arguments in commands.items():
+                run = partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+                print(f"{count} elements, {name}: {seconds(run, 1) * 1e3:.0f} ms")
 
 
 def unseen_sizes() -> None:
@@ -106,5 +139,5 @@ def imports() -> None:
 
 
 if __name__ == "__main__":
-    for part in (calls, unseen_sizes, reshapes, definitions, imports):
+    for part in (calls, command_line, unseen_sizes, reshapes, definitions, imports):
         part()

@@ -12,7 +12,7 @@ import numpy as np
 from xruntime.errors import Error
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum
-from xruntime.graph.value import Check, Constant, SizeScalar, Value, current_node, in_order, interpret, size_of
+from xruntime.graph.value import Check, Constant, Input, SizeScalar, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.movement import Assemble, whole
@@ -105,7 +105,7 @@ def _held(value: Value) -> int:
 def expand(roots: list[Value]) -> list[Value]:
     """Spells out what no kernel takes as it stands."""
     order = in_order(roots)
-    if not any(isinstance(value, (Reduce, Softmax, Assemble, MatMul, SizeScalar)) for value in order):
+    if all(isinstance(value, (Map, View, Input, Constant)) for value in order):
         return roots
     # Before any rewrite, since these guards may show that a reduction's axis is 1.
     dots = {id(value) for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}

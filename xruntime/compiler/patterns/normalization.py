@@ -13,7 +13,7 @@ _SHORTEST_ROW = 16  # shorter ones are better packed end to end, as a spelled-ou
 
 def find_normalization(top: Value) -> Found | None:
     if operands := operands_of(top, "divide"):
-        return _over_root(*operands, [])
+        return _over_root(operands[0], operands[1], [])
     for x, factor in either_order(top, "multiply"):
         inverse = unstretched(factor)
         if (operands := operands_of(inverse, "divide")) and number_of(operands[0]) == 1:
