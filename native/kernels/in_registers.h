@@ -148,7 +148,8 @@ void light(Registry& registry, const char* name, F /*functor*/) {
 
 // The processor prefetches for each load instruction that keeps to one stream, so this has several copies.
 template <class T, Place kPlace, int kCopy>
-[[gnu::flatten, gnu::no_icf]] void load(XRT_HANDLER_PARAMETERS) {
+[[gnu::flatten]] void load(XRT_HANDLER_PARAMETERS) {
+  asm volatile("" ::"i"(kCopy));  // or the compiler would merge them
   if constexpr (kPlace == Place::port) {
 #define XRT_USE XRT_UPDATE
     XRT_READ_PORT(true);

@@ -37,10 +37,11 @@ void ProductStep::run(Worker& self) const {
                        std::max(weight_bytes_, n.extent * depth.extent * item) > 3 * kCachedBytes});
   const double results = static_cast<double>(m.extent) * static_cast<double>(n.extent);
   // With few rows, the time goes to reading b.
+  const Index padded_cols = panels.pitch(n.extent) / item;
   const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
-  const double each = panels.nanoseconds(rows_cost * static_cast<double>(panels.pitch(n.extent) / item) *
-                                         static_cast<double>(depth.extent)) +
-                      results * epilogue_.nanoseconds + 50;
+  const double each =
+      panels.nanoseconds(rows_cost * static_cast<double>(padded_cols) * static_cast<double>(depth.extent)) +
+      results * epilogue_.nanoseconds + 50;
   const int threads = self.crew.threads_for(each * static_cast<double>(count));
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
