@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import skl2onnx
 from huggingface_hub import hf_hub_download
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -84,6 +85,13 @@ def test_scikit_learn(estimator, classes):
     pair = Pair(skl2onnx.to_onnx(fitted(estimator, classes), floats(1, 5), options=options))
     for rows in (1, 7, 300):
         pair.check(X=floats(rows, 5) * 3)
+
+
+def test_simple_imputer():
+    x = np.where(floats(40, 5) > 1, np.nan, floats(5, 40).T)
+    pair = Pair(skl2onnx.to_onnx(SimpleImputer().fit(x), x[:1]))
+    for rows in (1, 40):
+        pair.check(X=x[:rows])
 
 
 def test_zipmap_is_refused_with_the_way_out():

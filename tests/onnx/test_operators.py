@@ -96,3 +96,10 @@ def test_operands_of_the_wrong_rank_or_length(body, message):
     model = parse(f"(float[a, b] x) => (float[] y) <int64[1] one = {{1}}, int64[2] two = {{2, 2}}> {{ {body} }}")
     with pytest.raises(xrt.ShapeError, match=message):
         xrt.Runtime(xrt.load_onnx(model))(floats(4, 4))
+
+
+@pytest.mark.parametrize(("kind", "values"), [("float", "[7.0, 8.0]"), ("float", "[7.0]"), ("int64", "[7, 8]")])
+def test_imputer_replaces_a_number(kind, values):
+    x = np.array([[-1, 2], [0, -1]], np.float32 if kind == "float" else kind)
+    node = f"ai.onnx.ml.Imputer<imputed_value_{kind}s = {values}, replaced_value_{kind} = {x[0, 0]}>(x)"
+    Pair(parse(f"({kind}[n, 2] x) => ({kind}[n, 2] y) {{ y = {node} }}")).check(x=x)

@@ -1,7 +1,8 @@
-"""The operators of ai.onnx.ml that scikit-learn's scalers, linear models and MLPs use."""
+"""The operators of ai.onnx.ml that scikit-learn's scalers, imputers, linear models and MLPs use."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from xruntime import ops
@@ -32,6 +33,21 @@ def normalizer(x: Value, *, norm: str = "MAX") -> Value:
 @operator("ai.onnx.ml.Binarizer")
 def binarizer(x: Value, *, threshold: float = 0.0) -> Value:
     return cast(x > threshold, x.dtype)
+
+
+@operator("ai.onnx.ml.Imputer")
+def imputer(
+    x: Value,
+    *,
+    imputed_value_floats: NDArray | Integers = (),
+    imputed_value_int64s: Integers = (),
+    replaced_value_float: float = 0.0,
+    replaced_value_int64: int = 0,
+) -> Value:
+    if x.dtype.kind != "f":
+        return ops.where(x == replaced_value_int64, constant(imputed_value_int64s, x.dtype), x)
+    missing = ops.isnan(x) if math.isnan(replaced_value_float) else x == replaced_value_float
+    return ops.where(missing, constant(imputed_value_floats, x.dtype), x)
 
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor")
