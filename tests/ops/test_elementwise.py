@@ -269,3 +269,21 @@ def test_where_keeps_what_out_held():
 
 def test_the_operator_squares_bools_as_numpy_does():
     check_formula("x**2, x**3, x[0] ** 2, xp.power(x, 2)", sample(5, bool))
+
+
+@pytest.mark.parametrize("number", ["1e5", "1e10", "-70000", "np.inf", "x.size * 10**9", "100.1, 1e-3", "1.0, [0.5]"])
+def test_isclose_works_out_the_tolerance_of_a_python_number_in_float64(number):
+    check_formula(f"np.isclose(x, {number}),", edge_values(np.float16))
+
+
+def test_float16_signs_change_one_bit():
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    forms = ["-x", "abs(x)", "np.fabs(x)", "np.copysign(x, y)", "np.copysign(x, -1)", "np.copysign(2, y)"]
+    check_formula(", ".join(f"({form}).view(np.uint16)" for form in forms), [x, x[::-1]])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gradient_takes_even_coordinates_as_one_spacing(dtype):
+    y = np.array([1, 50, np.nan, 700, 90, 3], dtype)
+    places = [np.arange(6) * 300, np.arange(6) / 8192, np.arange(6) ** 2]
+    check_formula("np.gradient(x, y),", *[[y, x.astype(dtype)] for x in places])

@@ -111,3 +111,8 @@ def test_no_size_is_frozen(source):
 def test_the_manual_names_every_op():
     named = set(re.findall(r"`(\w+)", (Path(__file__).parents[2] / "docs" / "ops.md").read_text()))
     assert set(xrt.ops.__all__) - named == set()
+
+
+def test_cov_refuses_a_second_tensor_that_numpy_would_ignore():
+    with pytest.raises(xrt.UnsupportedError, match="no variables"):
+        xrt.cov(np.ones((0, 3)), np.ones(3))

@@ -73,3 +73,17 @@ def test_convolve_and_correlate(mode):
 def test_sliding_window_view():
     source = "np.lib.stride_tricks.sliding_window_view(x, (2, 3)), np.lib.stride_tricks.sliding_window_view(x, 2, -1)"
     check_formula(source, *map(sample, [(4, 5), (2, 3), (3, 40), (1, 5)]))
+
+
+def test_digitize_takes_nan_only_where_the_bins_are_still_sorted():
+    x, nan = np.array([-1, 0, 0.5, 1, 2, np.nan]), np.nan
+    bins = [[0, 1, nan], [nan, 1, 0], [nan, 1], [nan, nan], [nan]]
+    check_formula("np.digitize(x, y), np.digitize(x, y, True)", *[[x, np.array(b)] for b in bins])
+    for unsorted in ([1, nan], [0, nan, 1], [1, 0, nan]):
+        with pytest.raises(ValueError, match="rise or fall"):
+            xrt.digitize(x, unsorted)
+
+
+def test_interp_of_nan_on_one_point():
+    x = np.array([-1, 0, 1, np.nan])
+    check_formula("np.interp(x, y, z, -9, 9),", *[[x, np.arange(n), np.full(n, 3.0)] for n in (2, 1)])

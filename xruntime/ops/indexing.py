@@ -93,6 +93,10 @@ def _axes_taken(item: Any) -> int:
     return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
 
 
+def _is_integer(item: Any) -> bool:
+    return not item.ndim and item.dtype is not BOOL if isinstance(item, Value) else isinstance(item, (int, Size))
+
+
 class _Selection:
     """An index, as a view of `x` and the arrays that then choose along some of the view's axes."""
 
@@ -104,6 +108,7 @@ class _Selection:
             problem = "an index can have only one `...`" if ellipses > 1 else f"too many indices for rank {x.ndim}"
             raise BoundsError(problem)
         self.x = x
+        self.is_one_element = not skipped and all(map(_is_integer, items))
         self.region: list[tuple[Dim, Dim]] = []
         self.extent: list[Dim] = []
         self.shape: list[Dim] = []  # the extent, less the axes of integers, plus those of None
@@ -274,6 +279,8 @@ def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Valu
     only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
     x = as_value(x)
     selection, value = _Selection(x, index), _updates(value, x.dtype, combine)
+    if value.ndim and combine == "replace" and x.dtype is not BOOL and selection.is_one_element:
+        raise ShapeError(f"one element takes a scalar, not shape {value.shape}")
     if not selection.arrays:
         return selection.written(_combined(selection.view, _assignable(value, selection.view.shape), combine))
     return selection.written((_masked if selection.has_mask else _scattered)(selection, value, combine))

@@ -171,10 +171,11 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 @op
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Value:
-    if not is_weak(b):
-        b = as_operand(b, float_type(b))
-    a, b = [as_operand(x, float_type(a, b)) for x in (a, b)]
-    close = (absolute(a - b) <= absolute(b) * rtol + atol) & isfinite(b) | equal(a, b)
+    # The tolerance of a Python number is a Python number, and is rounded only to be compared.
+    b = b * 1.0 if is_weak(b) else as_operand(b, float_type(b))
+    a = as_operand(a, float_type(a, b))
+    rtol, atol = [x if is_weak(x) else as_value(x) for x in (rtol, atol)]
+    close = (absolute(a - b) <= abs(b) * rtol + atol) & isfinite(b) | equal(a, b)
     return close | isnan(a) & isnan(b) if equal_nan else close
 
 

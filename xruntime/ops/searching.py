@@ -51,9 +51,11 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Valu
 @op
 def digitize(x: Any, bins: Any, right: bool = False) -> Value:
     edges, side = _vector(bins, "bins"), "left" if right else "right"
-    falls = reductions.any(edges[1:] < edges[:-1])
-    refuse(falls & reductions.any(edges[1:] > edges[:-1]), DomainError, "bins must rise or fall throughout")
-    found = searchsorted(where(falls, edges[::-1], edges), x, side)
+    # As in NumPy, a step to or from NaN counts as a fall, unless another step rises.
+    falls = reductions.any(edges[1:] != edges[:-1]) & ~reductions.any(edges[1:] > edges[:-1])
+    rising = where(falls, edges[::-1], edges)
+    refuse(_sorts_before(rising[1:], rising[:-1]), DomainError, "bins must rise or fall throughout")
+    found = searchsorted(rising, x, side)
     return where(falls, edges.shape[0] - found, found)
 
 
@@ -70,6 +72,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     # Beside an infinity that is NaN. NumPy then tries from the other end, and then a flat segment's height.
     inside = where(isnan(inside), slope * (x - x1) + y1, inside)
     inside = where((x == x0) | isnan(inside) & (y0 == y1) & ~isnan(x), y0, inside)
+    inside = y0 if assume(places.shape[0] == 1, False) else inside  # even at NaN
     below, above = y0 if left is None else left, y1 if right is None else right
     return where(x < places[0], below, where(x > places[-1], above, inside))
 

@@ -136,7 +136,10 @@ def _slope(f: Any, axis: int, spacing: Any) -> Value:
             + (ahead - back) / (back * ahead) * here
             + back / (ahead * (back + ahead)) * after
         )
-        slopes = [first / part(steps, axis, None, 1), inner, last / part(steps, axis, -1, None)]
+        # Even coordinates are one spacing: no product of steps overflows, and `here` is not read.
+        step = part(steps, axis, None, 1)
+        inner = where(reductions.all(steps == step), (after - before) / (2.0 * step), inner)
+        slopes = [first / step, inner, last / part(steps, axis, -1, None)]
     return with_shape(joined([cast(slope, y.dtype) for slope in slopes], axis), y.shape)
 
 

@@ -167,7 +167,9 @@ def cov(
     only_default("aweights", aweights, None)
     parts, dtype = [as_value(part) for part in (m, y) if part is not None], as_dtype(dtype)
     require(all(part.ndim <= 2 for part in parts), "it needs a rank of at most 2")
-    rows = widened(cast(concatenate([with_rank(part if rowvar else part.T, 2) for part in parts]), dtype))
+    parts = [with_rank(part if rowvar else part.T, 2) for part in parts]
+    require(y is None or parts[0].shape[0] > 0, "the first tensor has no variables; pass y alone", UnsupportedError)
+    rows = widened(cast(concatenate(parts), dtype))
     deviations = rows - mean_over(rows, [1])
     freedom = sizes.maximum(rows.shape[1] - (int(not bias) if ddof is None else as_dim(ddof)), 0)
     return cast(squeeze(deviations @ deviations.T / freedom), dtype)

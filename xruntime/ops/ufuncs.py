@@ -110,6 +110,20 @@ def _nextafter(x: Value, towards: Value) -> Value:
     return _where(isnan(x) | isnan(towards), x + towards, _where(x == towards, x, moved))
 
 
+def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
+    """float16 needs no round trip through float32 for these."""
+
+    def loop(*operands: Value) -> Value:
+        if operands[0].dtype is not FLOAT16:
+            return elementwise(name, *operands)
+        return bitcast(on_half_bits(*[bitcast(x, INT16) for x in operands]), FLOAT16)
+
+    return loop
+
+
+_absolute = _on_sign_bit("absolute", lambda x: x & 0x7FFF)
+
+
 def _ldexp(x: Value, exponent: Value) -> Value:
     return elementwise("ldexp", x, cast(exponent, x.dtype))
 
@@ -162,13 +176,13 @@ floor_divide = ufunc("floor_divide")
 remainder = mod = ufunc("remainder", "mod")
 fmod = ufunc("fmod")
 divmod = ufunc("divmod", loop=lambda a, b: (a // b, a % b))
-negative = ufunc("negative")
+negative = ufunc("negative", loop=_on_sign_bit("negative", lambda x: x ^ -0x8000))
 positive = ufunc("positive", loop=_same)
 conjugate = conj = ufunc("conjugate", "conj", loop=_same)
-absolute = abs = ufunc("absolute", "abs", loop=by_kind(functor("absolute"), u=_same))
-fabs = ufunc("fabs", loop=functor("absolute"))
+absolute = abs = ufunc("absolute", "abs", loop=by_kind(_absolute, u=_same))
+fabs = ufunc("fabs", loop=_absolute)
 sign = ufunc("sign")
-copysign = ufunc("copysign")
+copysign = ufunc("copysign", loop=_on_sign_bit("copysign", lambda x, y: x & 0x7FFF | y & -0x8000))
 heaviside = ufunc("heaviside", loop=_heaviside)
 gcd = ufunc("gcd")
 lcm = ufunc("lcm", loop=_lcm)
