@@ -90,3 +90,24 @@ def test_arithmetic_on_a_comparison_gives_an_integer():
     forms = ["t + 0", "t * 1", "t // 1", "+t", "t ** 1", "round(t)", "t + 1 - 1"]
     results = [f"x[{form}], xp.array({form})".replace("t", "(x.shape[0] > 2)") for form in forms]
     check_formula(", ".join(results), *map(sample, [(4, 3), (2, 3), (3, 1)]))
+
+
+@pytest.mark.parametrize("symbol", "&|^")
+def test_logic_on_a_comparison_is_a_bool_only_beside_a_bool(symbol):
+    forms = [f"xp.array({a} {symbol} {b})" for k in (0, 1, False, True) for a, b in [("@", k), (k, "@")]]
+    check_formula(", ".join(forms).replace("@", "(x.shape[0] > 2)"), *map(sample, [4, 2]))
+
+
+@pytest.mark.parametrize("symbol", ["+", "-", "*", "//", "%", "**", "<<", ">>", "&", "|", "^"])
+def test_a_numpy_integer_gives_its_dtype_to_a_size(symbol):
+    check_formula(f"xp.array(x.shape[0] {symbol} np.int8(3)),", *map(sample, [4, 126]))
+
+
+def test_divmod_of_python_numbers_gives_python_numbers():
+    check_formula("*[x * part for part in divmod(x.shape[0] / 2, 2)],", *map(sample, [5, 8]))
+
+
+@pytest.mark.parametrize("count", ["@ * 2**30", "(@[None] * xp.array([2**29] * 2, np.int32)).sum(dtype=np.int32)"])
+def test_int32_arithmetic_that_decides_a_shape_wraps(count):
+    count = count.replace("@", "xp.array(x.shape[0], np.int32)")
+    check_formula(f"x[: {count} // 2**30],", *map(sample, [1, 5, 3, 4]))

@@ -380,3 +380,13 @@ def test_identity_of_arguments():
     compiled = xrt.compile(lambda x, y: x + same(x, y))
     for other in (X, y, X):
         assert_equal(compiled(X, other), X + (other is X))
+
+
+@pytest.mark.parametrize("kind", [frozenset, set])
+def test_equal_members_of_another_type_are_noticed(kind):
+    held = {}
+    compiled = xrt.compile(lambda ids: ids * max(held["factors"]))
+    for member in (1, 1, 1.0, True):
+        held["factors"] = kind([member])
+        agree(compiled, np.array([True, False]))
+    assert traces(compiled) == 3

@@ -331,3 +331,27 @@ def uses_a_comparison_before_and_after_a_branch(v):
 
 def test_a_comparison_that_a_branch_has_decided_is_still_a_bool():
     check_over_sizes(uses_a_comparison_before_and_after_a_branch, expected_traces=2)
+
+
+def test_the_builtin_sum_of_an_empty_vector_is_its_start():
+    compiled = xrt.compile(lambda v: sum(v))
+    for n in (3, 0, 2):
+        agree(compiled, sample(n))
+
+
+@cases(lambda k: +(k > 0), lambda k: abs(k > 0), lambda k: (k > 0) & 1, lambda k: (k > 0) | False)
+def test_a_comparison_of_numbers_counts_as_python_has_it(function):
+    compiled = xrt.compile(function)
+    for k in (2, 0, -1, 2.0, -1.0):
+        agree(compiled, k)
+
+
+@cases(
+    lambda v: np.bincount((v > 0) * 1, v, 2),
+    lambda v: np.cov(v[:, None] * np.arange(3), dtype=np.float32),
+    lambda v: np.corrcoef(v[:, None] * np.arange(3), dtype=np.float32),
+)
+def test_dtypes_that_numpy_changes_for_empty_input(function):
+    compiled = xrt.compile(function)
+    for n in (3, 0, 2):
+        agree(compiled, sample(n))

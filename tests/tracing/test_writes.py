@@ -408,3 +408,55 @@ def test_writes_that_numpy_rejects(function):
     for candidate in (function, xrt.compile(function)):
         with pytest.raises((ValueError, TypeError)):
             candidate(sample((3, 4), np.float64), sample(3, np.float32))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("indexing", ["xy", "ij"])
+def test_a_meshgrid_that_is_not_copied_sees_writes(sparse, indexing):
+    def function(v, w):
+        grids = np.meshgrid(v, [1, 2], w[1:], copy=False, sparse=sparse, indexing=indexing)
+        v += 1
+        w *= 2
+        return grids
+
+    check_over_sizes(function)
+
+
+@cases(lambda x: x.astype(x.dtype, copy=False), lambda x: x.conj(), lambda x: np.nan_to_num(x, copy=False))
+def test_chosen_elements_that_are_not_copied_see_writes(function):
+    def program(v):
+        mask = v > 0
+        chosen = v[mask]
+        alias = function(chosen)
+        alias += 1
+        v[mask] = chosen
+
+    check_over_sizes(program)
+
+
+def test_a_view_that_numpy_computed_does_not_go_stale():
+    def function(v, early=False):
+        line = np.arange(4.0)
+        trimmed = np.trim_zeros(line)
+        before = trimmed.sum()
+        line += 1
+        return v + (before if early else trimmed.sum())
+
+    agree(xrt.compile(function), sample(3), early=True)
+    with pytest.raises(xrt.UnsupportedError, match=r"trim_zeros.*copy"):
+        xrt.compile(function)(sample(3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, bool])
+@pytest.mark.parametrize("index", ["0", "x.size - 1", "x.argmax()", "0, ...", "[0]", "0, None"])
+def test_one_element_takes_no_sequence(index, dtype):
+    scope = {}
+    exec(f"def function(x): x[{index}] = x[1:2]", scope)
+    x = np.arange(3).astype(dtype)
+    try:
+        scope["function"](x.copy())
+    except ValueError:
+        with pytest.raises(xrt.ShapeError, match="one element"):
+            xrt.compile(scope["function"])(x)
+    else:
+        agree(xrt.compile(scope["function"]), x)

@@ -71,6 +71,9 @@ class Array:
     def imag(self) -> Any:
         return registry.call("imag", self)
 
+    def conj(self) -> Any:
+        return self
+
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
         return registry.call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
@@ -100,10 +103,11 @@ class Array:
     all, any, argmax, argmin = map(_method, ("all", "any", "argmax", "argmin"))
     max, min, sum, prod = map(_method, ("max", "min", "sum", "prod"))
     mean, std, var, cumsum, cumprod = map(_method, ("mean", "std", "var", "cumsum", "cumprod"))
-    astype, clip, round, copy, conj = map(_method, ("astype", "clip", "round", "copy", "conjugate"))
+    astype, clip, round, copy = map(_method, ("astype", "clip", "round", "copy"))
     ravel, squeeze, swapaxes, repeat, take = map(_method, ("ravel", "squeeze", "swapaxes", "repeat", "take"))
     dot, diagonal, trace, view = map(_method, ("dot", "diagonal", "trace", "view"))
-    conjugate, choose, searchsorted = map(_method, ("conjugate", "choose", "searchsorted"))
+    choose, searchsorted = map(_method, ("choose", "searchsorted"))
+    conjugate = conj
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")

@@ -35,5 +35,5 @@ def call_operator(name: str, *operands: Any) -> Any:
     """A Python operator. Among Python numbers alone, its result is again a Python number."""
     result = OPS[name](*operands)
     if all(type(x) in (bool, int, float) or getattr(x, "weak", False) is True for x in operands):
-        return OPS["weaken"](result)
+        return tuple(map(OPS["weaken"], result)) if name == "divmod" else OPS["weaken"](result)
     return result

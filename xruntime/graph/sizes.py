@@ -89,11 +89,12 @@ class SizeTable:
 
 
 def _binary(name: str, symbolic: Callable[[Any, Any], Any] | None, *, swap: bool = False) -> Any:
-    """An operator that stays a size among integers, and becomes a scalar tensor beside a float."""
+    """An operator that stays a size among Python's ints, and becomes a scalar tensor beside a float or a dtype."""
+    compares = name.endswith("equal") or name in ("less", "greater")
 
     def method(self: Size, other: Any) -> Any:
-        if symbolic and isinstance(other, (int, np.integer, Size)):
-            a, b = resolve(self), resolve(other) if isinstance(other, Size) else int(other)
+        if symbolic and (isinstance(other, (int, Size)) or (compares and isinstance(other, np.integer))):
+            a, b = resolve(self), resolve(other) if isinstance(other, (bool, Size)) else int(other)
             return symbolic(b, a) if swap else symbolic(a, b)
         if isinstance(other, (int, float, Size, np.generic, np.ndarray)):
             return registry.call_operator(name, *((other, self) if swap else (self, other)))
@@ -311,7 +312,15 @@ def _power(base: Dim, exponent: int) -> Any:
 
 
 def _logic(on_truths: Callable[[Dim, Dim], Dim], on_ints: Callable[[int, int], int], a: Dim, b: Dim) -> Dim:
-    return on_truths(a, b) if _is_truth(a) and _is_truth(b) else on_ints(int(a), int(b))
+    if not (_is_truth(a) and _is_truth(b)):
+        return on_ints(int(a), int(b))
+    if not isinstance(a, Size):
+        return _logic(on_truths, on_ints, b, a) if isinstance(b, Size) else on_ints(a, b)
+    if isinstance(b, Size):
+        return on_truths(a, b)
+    if_false, if_true = on_ints(False, b), on_ints(True, b)
+    result = if_true if if_false == if_true else a if if_true else equal(a, 0)
+    return result if isinstance(b, bool) else +result
 
 
 def _at_most(a: Dim, b: Dim) -> bool:

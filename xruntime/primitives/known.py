@@ -226,14 +226,24 @@ def _items(value: Value, found: dict[int, NDArray], value_of: ValueOf) -> Any:
             if exact or value_of is not _static:
                 results = (_on_integers if exact else _on_whole_floats)(value, objects)
                 if results is not None:
-                    return boxed(results, objects[0].shape)
+                    return _wrapped(results, value.dtype, objects[0].shape)
         if isinstance(value, Reduce) and value.dtype in _EXACT:
             combine = np.frompyfunc(_ON_INTEGERS[_COMBINE[value.combine]], 2, 1)
             for axis in value.axes:
                 objects[0] = combine.reduce(objects[0], axis, keepdims=True)
-            return objects[0]
+            return _wrapped(objects[0].flat, value.dtype, objects[0].shape)
     arrays = [_concrete(array, like, value_of) for array, like in zip(operands, value.operands, strict=True)]
     return np.asarray(value.reference(value_of, *arrays), value.dtype)
+
+
+def _wrapped(items: Any, dtype: DType, shape: tuple[int, ...]) -> NDArray:
+    """int32 wraps. A size that fits stays as it is, under a guard, and so goes on being equal to others."""
+
+    def wrap(item: Dim) -> Dim:
+        fits = (item >= -(2**31)) & (item < 2**31)
+        return item if sizes.hint(fits) is not None and fits else (item + 2**31) % 2**32 - 2**31
+
+    return boxed(map(wrap, items) if dtype is INT32 else items, shape)
 
 
 def _on_integers(value: Map, operands: list[NDArray]) -> list[Any] | None:

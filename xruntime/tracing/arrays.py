@@ -17,7 +17,7 @@ from xruntime.graph.sizes import Shape, product
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Input, Value, in_order
 from xruntime.tracing.bytecode import is_ours, is_text_used
-from xruntime.tracing.failures import check_division, check_integer, is_python_number
+from xruntime.tracing.failures import check_division, check_integer
 from xruntime.tracing.masks import Masked
 from xruntime.tracing.places import Place
 
@@ -72,12 +72,6 @@ def _division(forward: Any, reflected: Any) -> tuple[Any, Any]:
         return divide
 
     return side(forward, 1), side(reflected, -1)
-
-
-def _divmod(dividend: Any, divisor: Any) -> Any:
-    if is_python_number(dividend) and is_python_number(divisor):
-        return dividend // divisor, dividend % divisor
-    return registry.call("divmod", dividend, divisor)
 
 
 def _cycled(values: Any, shape: Shape) -> Any:
@@ -257,7 +251,7 @@ class Traced(Tensor):
             raise AttributeError(f"{name!r} is not an attribute of an array")
         if self.scalar and name in ("is_integer", "bit_length", "hex", "as_integer_ratio"):
             return getattr(self.concrete(f"{name}()", "use NumPy's functions"), name)
-        if name in ("argsort", "nonzero", "searchsorted", "choose", "put"):
+        if name in ("argsort", "nonzero", "put"):
             return functools.partial(self.graph.call, getattr(np, name), self)
         if name == "sort":
             return lambda *args, **kwargs: self.__setitem__(..., self.graph.call(np.sort, self, *args, **kwargs))
@@ -301,10 +295,7 @@ class Traced(Tensor):
             self.as_number(FLOAT64 if self.dtype.kind == "f" else INT64, "item()") if self.dtype != BOOL else bool(self)
         )
 
-    def conj(self) -> Any:
-        return self
-
-    conjugate, __copy__ = conj, __deepcopy__
+    __copy__ = __deepcopy__
     tolist = _needs_values("tolist()", "return the array, and convert the result", lambda x: x.tolist())
     __float__ = _needs_values("float()", "keep it an array, and use NumPy's functions, not math's", float)
     __int__ = _needs_values("int()", "keep it an array with x.astype(np.int64)", int)
@@ -316,7 +307,7 @@ class Traced(Tensor):
     __mul__, __rmul__, __pos__, __abs__ = map(
         _counting, (Tensor.__mul__, Tensor.__rmul__, Tensor.__pos__, Tensor.__abs__)
     )
-    __divmod__, __rdivmod__ = _division(_divmod, lambda self, other: _divmod(other, self))
+    __divmod__, __rdivmod__ = _division(Tensor.__divmod__, Tensor.__rdivmod__)
     __truediv__, __rtruediv__ = _division(Tensor.__truediv__, Tensor.__rtruediv__)
     __floordiv__, __rfloordiv__ = _division(Tensor.__floordiv__, Tensor.__rfloordiv__)
     __mod__, __rmod__ = _division(Tensor.__mod__, Tensor.__rmod__)

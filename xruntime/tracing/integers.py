@@ -6,8 +6,6 @@ import operator
 import sys
 from typing import Any
 
-import numpy as np
-
 from xruntime.graph import registry
 from xruntime.graph.sizes import Size, resolve, select
 from xruntime.tracing.bytecode import is_ours, is_text_used
@@ -23,15 +21,13 @@ def _comparison(inherited: Any) -> Any:
     return compare
 
 
-def _arithmetic(name: str, forward: Any, reflected: Any, *, divides: bool = False) -> tuple[Any, Any]:
-    """A bool counts as an int, and one of NumPy's integers gives its dtype to the result."""
+def _arithmetic(forward: Any, reflected: Any, *, divides: bool = False) -> tuple[Any, Any]:
+    """A bool counts as an int."""
 
     def side(inherited: Any, order: int) -> Any:
         def operate(self: TracedSize, other: Any) -> Any:
             if is_ours(sys._getframe(1)):
                 return inherited(self, other)
-            if isinstance(other, np.integer):
-                return registry.call(name, *(self, other)[::order])
             if divides:
                 check_division(*(self, other)[::order])
             number = self.as_int()
@@ -70,8 +66,6 @@ class TracedSize(Size):
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             return pow(int(self), int(exponent), int(modulus))
-        if isinstance(exponent, np.integer):
-            return registry.call("power", self, exponent)
         return Size.__pow__(self, exponent)
 
     def __rpow__(self, base: Any) -> Any:
@@ -81,15 +75,8 @@ class TracedSize(Size):
         return Size.__rpow__(self, base)
 
     def __and__(self, other: Any) -> Any:
-        if self.is_truth and type(other) is bool:
-            return self if other else False
         is_low_bits = type(other) is int and other > 0 and not other & (other + 1) and not self.is_truth
         return self % (other + 1) if is_low_bits else Size.__and__(self, other)
-
-    def __or__(self, other: Any) -> Any:
-        if self.is_truth and type(other) is bool:
-            return True if other else self
-        return super().__or__(other)
 
     def __getattr__(self, name: str) -> Any:
         """The rest of an int's methods, such as `bit_length`, get its value."""
@@ -99,12 +86,12 @@ class TracedSize(Size):
 
     __eq__, __ne__, __lt__ = map(_comparison, (Size.__eq__, Size.__ne__, Size.__lt__))
     __le__, __gt__, __ge__ = map(_comparison, (Size.__le__, Size.__gt__, Size.__ge__))
-    __add__, __radd__ = _arithmetic("add", Size.__add__, Size.__radd__)
-    __sub__, __rsub__ = _arithmetic("subtract", Size.__sub__, Size.__rsub__)
-    __mul__, __rmul__ = _arithmetic("multiply", Size.__mul__, Size.__rmul__)
-    __truediv__, __rtruediv__ = _arithmetic("divide", Size.__truediv__, Size.__rtruediv__, divides=True)
-    __floordiv__, __rfloordiv__ = _arithmetic("floor_divide", Size.__floordiv__, Size.__rfloordiv__, divides=True)
-    __divmod__, __rdivmod__ = _arithmetic("divmod", Size.__divmod__, Size.__rdivmod__, divides=True)
-    __mod__, __rmod__ = _arithmetic("remainder", Size.__mod__, Size.__rmod__, divides=True)
-    __rand__, __ror__ = __and__, __or__
+    __add__, __radd__ = _arithmetic(Size.__add__, Size.__radd__)
+    __sub__, __rsub__ = _arithmetic(Size.__sub__, Size.__rsub__)
+    __mul__, __rmul__ = _arithmetic(Size.__mul__, Size.__rmul__)
+    __truediv__, __rtruediv__ = _arithmetic(Size.__truediv__, Size.__rtruediv__, divides=True)
+    __floordiv__, __rfloordiv__ = _arithmetic(Size.__floordiv__, Size.__rfloordiv__, divides=True)
+    __divmod__, __rdivmod__ = _arithmetic(Size.__divmod__, Size.__rdivmod__, divides=True)
+    __mod__, __rmod__ = _arithmetic(Size.__mod__, Size.__rmod__, divides=True)
+    __rand__ = __and__
     __hash__ = Size.__hash__

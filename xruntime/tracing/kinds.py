@@ -65,11 +65,20 @@ def guard_if_immutable(probes: Probes, thing: Any, register: int) -> bool:
         probes.add("equal", probes.add("call", register, np.generic.tobytes), thing.tobytes())
     elif isinstance(thing, _VALUES) or module in _VALUE_MODULES:
         probes.add("equal", register, thing)
+        if isinstance(thing, frozenset):
+            guard_members(probes, thing, register)
     elif module in _OUTLET_MODULES and type(thing).__name__ != "_local":
         probes.add("is", register, thing)
     else:
         return False
     return True
+
+
+def guard_members(probes: Probes, members: set[Any] | frozenset[Any], register: int) -> None:
+    """Equality of sets does not tell 1 from 1.0 or True."""
+    if not all(type(member) is str for member in members):
+        text, fixed = repr(list(members)), members if isinstance(members, frozenset) else None
+        probes.add("is", probes.add("call", register, lambda now: now is fixed or repr(list(now)) == text), True)
 
 
 def is_frozen(array: Any) -> bool:

@@ -95,7 +95,7 @@ def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callabl
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
     is_summable = isinstance(items, Traced) and items.ndim and items.dtype.itemsize >= 4 and items.dtype.kind in "if"
-    if is_summable and (items.ndim == 1 or items.shape[0]):  # the sum of no rows is `start`, not a row
+    if is_summable and items.shape[0]:  # the sum of nothing is `start` itself
         return start + items.sum(0, items.dtype)
     return sum(items, start)
 

@@ -40,6 +40,9 @@ class Masked(Array):
         """The mask, with axes of size 1 for those of `whole` that it lacks."""
         return self.mask[(..., *[None] * (self.whole.ndim - self.mask.ndim))]
 
+    def astype(self, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
+        return self if not copy and self.dtype == dtype else registry.call("astype", self, dtype, *args, **kwargs)
+
     def refusal(self) -> Exception:
         return self.graph.refuse(
             f"the shape of x[mask] at {self.where} depends on the mask's values; write np.where(mask, x, fill), "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from xruntime.ops.arguments import check_cast
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.failures import check_integer, is_python_number
 from xruntime.tracing.masks import Masked
+from xruntime.tracing.places import opaque_view
 
 if TYPE_CHECKING:
     from xruntime.tracing.trace import Trace
@@ -77,6 +79,9 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
+    if not copy and isinstance(x, Masked):
+        x.whole = OPS["nan_to_num"](x, True, *args, **kwargs).whole
+        return x
     in_place = not copy and isinstance(x, Traced) and not x.scalar
     return OPS["nan_to_num"](x, True, *args, **kwargs, out=x if in_place else None)
 
@@ -84,6 +89,27 @@ def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
 def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     grids = OPS["meshgrid"](*[OPS["arange"](dim, dtype=dtype) for dim in dimensions], indexing="ij", sparse=sparse)
     return grids if sparse else OPS["stack"](grids)
+
+
+def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if copy or indexing not in ("xy", "ij"):
+        return OPS["meshgrid"](*xi, sparse=sparse, indexing=indexing)
+    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
+    shapes = [[-1 if axis == own else 1 for axis in range(len(xi))] for own in axes]
+    lines = [OPS["asarray"](x).reshape(shape) for x, shape in zip(xi, shapes, strict=True)]
+    return lines if sparse else OPS["broadcast_arrays"](*lines)
+
+
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    """Of no elements NumPy gives integers, even with weights."""
+    counts = OPS["bincount"](x, weights, minlength)
+    return counts if weights is None or OPS["size"](x) else counts.astype(np.intp)
+
+
+def _covariance(name: str, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    """Of no variables NumPy gives float64, whatever was asked for."""
+    result = OPS[name](*args, dtype=dtype, **kwargs)
+    return result if dtype is None or result.size else result.astype(np.float64)
 
 
 def _open_mesh(*lines: Any) -> tuple[Any, ...]:
@@ -107,7 +133,7 @@ def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) ->
     return x if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
 
 
-# What is no op: it writes to an argument, gives one back, builds indices, or is SciPy's.
+# What is no op: it writes to an argument, gives one back, builds indices, lets a size decide a dtype, or is SciPy's.
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "copyto": _copyto,
     "putmask": _putmask,
@@ -118,6 +144,10 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "astype": _astype,
     "require": _require,
     "indices": _indices,
+    "meshgrid": _meshgrid,
+    "bincount": _bincount,
+    "cov": functools.partial(_covariance, "cov"),
+    "corrcoef": functools.partial(_covariance, "corrcoef"),
     "asfortranarray": lambda a, dtype=None: OPS["ascontiguousarray"](OPS["transpose"](a), dtype).T,
     "ndtr": lambda x: 0.5 * OPS["erfc"](x * -(0.5**0.5)),
     "scipy.special.softmax": lambda x, axis=None: OPS["softmax"](x, axis),
@@ -179,12 +209,13 @@ def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
 
 def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Runs NumPy itself on what is the same in every call that the trace serves."""
-    given: list[Any] = []
+    given: list[tuple[Any, Any]] = []  # each array, and what the function holds for it
 
     def real(leaf: Any) -> Any:
-        if isinstance(leaf, np.ndarray):
-            given.append(leaf)
-        return leaf.concrete() if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
+        value = leaf.concrete() if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
+        if isinstance(value, np.ndarray):
+            given.append((value, leaf))
+        return value
 
     def traced(result: Any) -> Any:
         if isinstance(result, (tuple, list)):
@@ -192,8 +223,11 @@ def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: di
             return result._make(items) if hasattr(result, "_make") else type(result)(items)
         if type(result) is not np.ndarray or result.dtype not in DTYPES:
             return result
+        base = next((leaf for array, leaf in given if np.may_share_memory(result, array)), None)
+        if isinstance(base, Traced):
+            return Traced(opaque_view(base.place, trace.take_computed(result).place, numpy_name(function)))
         # A view of a real array stays real, and so goes on seeing writes to it.
-        return result if any(np.may_share_memory(result, array) for array in given) else trace.take_computed(result)
+        return trace.take_computed(result) if base is None else result
 
     args, kwargs = map_leaves(real, (args, kwargs))
     try:

@@ -212,6 +212,18 @@ def view_of(link: Link, tensor: Tensor) -> Place:
     return Place(parent.trace, tensor, layout if _is_c_order(*link.arguments) else None, link)
 
 
+def opaque_view(parent: Place, contents: Place, name: str) -> Place:
+    """A view that NumPy took by itself. No op can take it again, so it lasts only until the parent is written to."""
+
+    def take_again() -> None:
+        raise UnsupportedError(f"the view that np.{name} gave is read after its array was written; add .copy() to it")
+
+    link = Link(parent, Op(name, take_again), parent.tensor, ((), {}), None, certain=True)
+    view = Place(parent.trace, contents.tensor, contents.layout, link)
+    view.read_only = True
+    return view
+
+
 def fresh_layout(name: str, rank: int, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Place]) -> Layout:
     """The layout of a new array. NumPy's follows the operands'."""
     if rank < 2 or kwargs.get("order") == "C":

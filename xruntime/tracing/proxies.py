@@ -11,7 +11,7 @@ from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from xruntime.tracing.bytecode import Use, current_use, is_loading, is_result_discarded, is_text_used
-from xruntime.tracing.kinds import RANDOM_ADVICE, has_fixed_attributes, is_library, is_random, module_of
+from xruntime.tracing.kinds import RANDOM_ADVICE, guard_members, has_fixed_attributes, is_library, is_random, module_of
 from xruntime.tracing.scopes import is_counter
 
 if TYPE_CHECKING:
@@ -109,6 +109,8 @@ class Tracker:
         if isinstance(real, _BY_VALUE):
             plain = set if isinstance(real, set) else bytearray
             probes.add("equal", self.register, type(real)(real))
+            if isinstance(real, set):
+                guard_members(probes, real, self.register)
             return plain(real)
         if isinstance(real, _MAPPINGS):
             # An OrderedDict keeps an order of its own.
