@@ -25,7 +25,8 @@ Variant = _native.Variant
 def _collector_paused() -> Iterator[None]:
     """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # or this could undo the end of another thread's pause
+        gc.disable()
     try:
         yield
     finally:

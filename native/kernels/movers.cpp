@@ -53,12 +53,14 @@ void splat_rows(Block to, Block from, Index rows, Index cols) {
   });
 }
 
-// Bytes and words have cheap shuffles only within 16 bytes.
+// Before AVX-512, bytes and words have cheap shuffles only within 16 bytes.
 template <class T>
 constexpr int kShuffleLanes = sizeof(T) < 4 ? 16 / sizeof(T) : kLanes<T>;
+template <class T>
+constexpr int kWideShuffleLanes = kVectorBytes == 64 ? kLanes<T> : kShuffleLanes<T>;
 
 // Elements Skip, Skip + Stride, ... of Stride adjacent vectors.
-template <class T, int Stride, int Skip, int kCount = kShuffleLanes<T>>
+template <class T, int Stride, int Skip, int kCount>
 XRT_INLINE auto every_nth(const T* in) {
   auto result = read<Pack<T, kCount>>(in);
   unroll<Stride - 1>([&]<int K>(std::integral_constant<int, K>) {
@@ -72,8 +74,11 @@ XRT_INLINE auto every_nth(const T* in) {
 }
 
 // Takes cols > kShuffleLanes. The first vector reads the gaps after its elements, the rest those before.
-template <class T, int Stride, int kCount = kShuffleLanes<T>>
+template <class T, int Stride, int kCount = kWideShuffleLanes<T>>
 void thin_rows(Block to, Block from, Index rows, Index cols) {
+  if constexpr (kCount > kShuffleLanes<T>) {
+    if (cols <= kCount) return thin_rows<T, Stride, kShuffleLanes<T>>(to, from, rows, cols);
+  }
   for (Index r = 0; r < rows; ++r) {
     T* out = row_of<T>(to, r);
     const T* in = row_of<T>(from, r);
@@ -83,10 +88,10 @@ void thin_rows(Block to, Block from, Index rows, Index cols) {
         write(out + c, shuffle(value, value, [](int i) { return kCount - 1 - i; }));
       });
     } else {
-      write(out, every_nth<T, Stride, 0>(in));
+      write(out, every_nth<T, Stride, 0, kCount>(in));
       for (Index c = kCount; c < cols; c += kCount) {
         const Index at = lesser(c, cols - kCount);
-        write(out + at, every_nth<T, Stride, Stride - 1>(in + at * Stride - (Stride - 1)));
+        write(out + at, every_nth<T, Stride, Stride - 1, kCount>(in + at * Stride - (Stride - 1)));
       }
     }
   }

@@ -200,14 +200,23 @@ void softmax(const RowJob& job) {
   if (job.length > 0) kByVectors[lesser((job.length - 1) / kLanes<T>, std::ssize(kByVectors) - 1)](job);
 }
 
-// 1 / sqrt(x) with one rounding, so that a product by it is as good as a division by the root.
+// Division by a square root. With fused multiply-adds, a product by its inverse in two parts is quicker, and
+// rounds once less.
 template <class T>
-XRT_INLINE Vec<T> inverse_root(Vec<T> x) {
-  const Vec<T> guess = T(1) / xsimd::sqrt(x);
-  auto [root, root_low] = math::exact_product(x, guess);
-  const Vec<T> error = math::neg_mul_add(root_low, guess, math::residual(root, guess, T(1)));
-  return math::where(math::isfinite(error), math::mul_add(error * T(0.5), guess, guess), guess);
-}
+struct Root {
+  XRT_INLINE static Root of(Vec<T> x) {
+    if constexpr (!math::kHasFma) return {xsimd::sqrt(x), x};
+    // A little short, so that the low part is positive and a zero keeps its sign.
+    const Vec<T> guess = (1 - 4 * std::numeric_limits<T>::epsilon()) / xsimd::sqrt(x);
+    auto [root, root_low] = math::exact_product(x, guess);
+    const Vec<T> error = math::neg_mul_add(root_low, guess, math::residual(root, guess, T(1)));
+    return {guess, math::zero_unless(math::isfinite(error), error * T(0.5) * guess)};
+  }
+  XRT_INLINE Vec<T> divide(Vec<T> x) const {
+    return math::kHasFma ? math::mul_add(x, high, x * low) : x / high;
+  }
+  Vec<T> high, low;
+};
 
 template <class T>
 [[gnu::flatten]] void normalize(const RowJob& job) {
@@ -232,7 +241,8 @@ template <class T>
       });
     };
     T means[kLanes<T>];
-    T factors[kLanes<T>];
+    T highs[kLanes<T>];
+    T lows[kLanes<T>];
     write(means, job.centred ? mean_of_input(kAdd) : zero);
     const auto spread = [&](Index r) XRT_FLAT {
       const Vec<T> mean(means[r]);
@@ -241,11 +251,13 @@ template <class T>
         return add_square(total, span.padded(read<Vec<T>>(values + at) - mean, zero, kind));
       });
     };
-    write(factors,
-          inverse_root((job.centred ? mean_of(spread) : mean_of_input(add_square)) + read<T>(&job.epsilon)));
+    auto [high, low] =
+        Root<T>::of((job.centred ? mean_of(spread) : mean_of_input(add_square)) + read<T>(&job.epsilon));
+    write(highs, high);
+    write(lows, low);
     for (Index r = 0; r < rows; ++r) {
       const Vec<T> mean(means[r]);
-      const Vec<T> factor(factors[r]);
+      Root<T> root{highs[r], lows[r]};
       const T* values = scratch + r * span.pitch();
       const T* gain = row_of<T>(job.gain, first + r);
       const T* bias = row_of<T>(job.bias, first + r);
@@ -253,7 +265,7 @@ template <class T>
       const auto finish = [&](auto has_gain, auto has_bias) XRT_FLAT {
         span.fill(row_of<T>(job.out, first + r), job.uncached, [&](Index at, auto kind) XRT_FLAT {
           upcoming.fetch(at);
-          Vec<T> unit = (read<Vec<T>>(values + at) - mean) * factor;
+          Vec<T> unit = root.divide(read<Vec<T>>(values + at) - mean);
           if constexpr (decltype(has_gain)::value) unit *= span.get(gain + at, kind);
           if constexpr (decltype(has_bias)::value) unit += span.get(bias + at, kind);
           return unit;

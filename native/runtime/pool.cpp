@@ -28,7 +28,7 @@ struct Seat {
   Job job{};
   alignas(128) std::atomic<Ticket> claimed{0};  // by the worker, or by a caller that is tired of waiting
   alignas(128) std::atomic<Ticket> finished{0};
-  alignas(128) std::atomic<bool> asleep{false};
+  alignas(128) std::atomic<int> asleep{0};   // an int, which the system can wait on
   alignas(128) std::atomic<Index> taken{0};  // of its share, in a long job
 
   bool claim(Ticket ticket) {
@@ -134,7 +134,7 @@ class Pool {
   // Waking a worker takes longer than a short job, so it pays only when such jobs come in a stream.
   Call post(int thread, const Job& job, int threads) {
     Seat& seat = seats_[thread];
-    if (!job.is_long && seat.asleep.load(std::memory_order_relaxed)) {
+    if (!job.is_long && seat.asleep.load(std::memory_order_relaxed) != 0) {
       const auto now = std::chrono::steady_clock::now();
       if (now - std::exchange(last_alone_, now) > kSpinTime) return Call::left_asleep;
     }
@@ -147,8 +147,8 @@ class Pool {
     } else {
       seat.posted.store(++tickets_[thread], std::memory_order_release);
     }
-    if (!seat.asleep.load() || !seat.asleep.exchange(false)) return Call::spinning;
-    seat.posted.notify_one();
+    if (seat.asleep == 0 || seat.asleep.exchange(0) == 0) return Call::spinning;
+    seat.asleep.notify_one();
     return Call::woken;
   }
 
@@ -170,9 +170,9 @@ class Pool {
     Seat& seat = seats_[thread];
     for (Ticket seen = 0;;) {
       if (!spin_until([&] { return seat.posted.load(std::memory_order_relaxed) != seen; }, kSpinTime)) {
-        seat.asleep = true;
-        seat.posted.wait(seen);
-        seat.asleep = false;
+        seat.asleep = 1;
+        if (seat.posted == seen) seat.asleep.wait(1);
+        seat.asleep = 0;
       }
       seen = seat.posted.load(std::memory_order_acquire);
       if (!seat.claim(seen)) continue;

@@ -114,13 +114,13 @@ def test_norms_are_as_accurate_as_their_spelled_out_form(op, quotient, length):
 
 @pytest.mark.parametrize("function", [layer_norm, rms_norm])
 @pytest.mark.parametrize("length", [16, 100, 768, 5000])
-def test_norms_are_within_one_rounding_of_a_division_by_the_root(function, length):
-    """The kernel rounds the root's inverse where a division rounds the root, so either may come out ahead."""
+def test_norms_are_as_accurate_as_a_division_by_the_root(function, length):
+    """Without fused multiply-adds the kernel has the same roundings in another order; with them it has fewer."""
     x = sample((max(200, 100_000 // length), length))
     expected = function(x.astype(np.float64))
     rounding = np.square(expected.astype(np.float32) - expected).sum()
     kernel, spelled = (squared_errors(function, x, expected, fuse=fuse) for fuse in (True, False))
-    np.testing.assert_array_less(kernel, spelled + rounding)
+    np.testing.assert_array_less(kernel, spelled + rounding * (np.array(NATIVE) == "baseline"))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

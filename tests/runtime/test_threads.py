@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import platform
 import signal
@@ -63,6 +64,21 @@ def test_runtimes_of_one_subgraph_are_built_side_by_side():
     names = xrt.backends() * 2
     for result in on_threads(len(names), lambda index: xrt.Runtime(g, backend=names[index])(x)):
         assert np.array_equal(result, model(x))
+
+
+def test_planning_leaves_the_collector_as_it_was():
+    def plan(_):
+        xrt.compile(lambda x: x + 1)(np.ones(3))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(plan, range(100)))
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        plan(0)
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_a_fault_in_one_call_does_not_reach_another():

@@ -355,3 +355,14 @@ def test_dtypes_that_numpy_changes_for_empty_input(function):
     compiled = xrt.compile(function)
     for n in (3, 0, 2):
         agree(compiled, sample(n))
+
+
+@pytest.mark.parametrize("through_float", [lambda n: np.float32(n).astype(int), lambda n: int(0.8 * n)])
+def test_a_size_too_large_for_a_float_rounds_as_in_numpy(through_float):
+    def function(x):
+        return x[:1] + len(x[: through_float(len(x)) - 1])
+
+    compiled = xrt.compile(function)
+    for length in (10, 2**24 + 1, 2**55 + 7):
+        x = np.broadcast_to(np.int64(0), (length,))
+        assert compiled(x) == function(x)

@@ -276,4 +276,8 @@ def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
 
 
 def _is_exact_in_float(item: Any) -> bool:
-    return isinstance(item, (int, Size)) and sizes.assume(abs(item) < _EXACT_IN_FLOAT, True)
+    if not isinstance(item, (int, Size)):
+        return False
+    # A trace keeps the size that follows from this, so it needs a guard.
+    is_small = abs(item) < _EXACT_IN_FLOAT
+    return sizes.hint(is_small) is None or bool(is_small)
