@@ -83,6 +83,7 @@ class ShiftingReader {
     return XRT_NEXT(XRT_KEEP);                                    \
   }                                                               \
   const T* data = address<T>(port, offset);                       \
+  fetch_ahead(port, data);     \
   if ((may_shift) && ShiftingReader<T>::suits(data)) [[likely]] { \
     ShiftingReader<T> reader(data);                               \
     XRT_EACH_VECTOR(XRT_USE_SHIFTED);                             \
@@ -208,8 +209,13 @@ void choose(XRT_HANDLER_PARAMETERS) {
 #undef XRT_APPLY
 }
 
-inline void stop(const Instruction* /*code*/, const Port* /*ports*/, Index /*offset*/, Index /*vectors*/,
-                 XRT_EACH_VECTOR(XRT_PARAMETER)) {}
+// Goes on to the next strip itself: a return and a call between uncached stores would cost a third of their speed.
+inline void stop(XRT_HANDLER_PARAMETERS) {
+  if (offset == last) return;
+  offset = lesser(offset + Index{kStripVectors} * kVectorBytes, last);
+  code -= code->b;
+  XRT_NEXT(XRT_KEEP);
+}
 
 inline void add_moves(Registry& registry) {
   for_each_type(Unsigned{}, [&]<class T>() {

@@ -14,9 +14,9 @@ using Register = Vec<float>::register_type;
 #define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
 #define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
 #define XRT_HANDLER_PARAMETERS \
-  const Instruction *code, const Port *ports, Index offset, Index vectors, XRT_EACH_VECTOR(XRT_PARAMETER)
+  const Instruction *code, const Port *ports, Index offset, Index last, Index vectors, XRT_EACH_VECTOR(XRT_PARAMETER)
 #define XRT_NEXT(F) \
-  reinterpret_cast<Step>(code[1].handler)(code + 1, ports, offset, vectors, XRT_EACH_VECTOR(F))
+  reinterpret_cast<Step>(code[1].handler)(code + 1, ports, offset, last, vectors, XRT_EACH_VECTOR(F))
 #define XRT_KEEP(k) r##k
 #define XRT_LOST(k) \
   Register {}
@@ -47,11 +47,22 @@ XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
   return Vec<T>::load_unaligned(data + k * kLanes<T>);
 }
 
+// The processor's own prefetcher falls well short of the memory's speed.
+XRT_INLINE void fetch_ahead(const Port& port, const void* strip) {
+  constexpr Index kDistance = 2048;
+  if (port.mode != kUncached) [[likely]] return;
+#pragma GCC unroll 1
+  for (Index at = kDistance; at < kDistance + Index{kStripVectors} * kVectorBytes; at += 64) {
+    __builtin_prefetch(static_cast<const std::byte*>(strip) + at, 0, 2);
+  }
+}
+
 // Reads a port of any mode, vector after vector, without a branch for each.
 template <class T>
 class Reader {
  public:
   XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
+ fetch_ahead(port, data_);
     if (port.mode == kScalar) {
       splat = Vec<T>(read<T>(port.data));
       data_ = reinterpret_cast<const T*>(&splat);

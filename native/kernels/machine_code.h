@@ -18,7 +18,7 @@ inline constexpr int kStripVectors = 8;
 // An operand's address is `data + (offset & mode)`.
 enum Mode : Index {
   kStream = -1,           // moves along with the strip
-  kUncached = INT64_MAX,  // a stream whose aligned stores bypass the caches
+  kUncached = INT64_MAX,  // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
   kStrip = 0,             // one strip, reused
   kScalar = 1,            // one element for all lanes
 };
@@ -30,7 +30,7 @@ struct Port {
 
 struct Instruction {
   Handler handler;
-  std::int32_t a, b, out;  // ports
+  std::int32_t a, b, out;  // ports; but for the last of a chain, b is the chain's length
   std::uint64_t bits;      // of port a, if it is a constant
 };
 

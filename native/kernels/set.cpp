@@ -5,13 +5,14 @@
 namespace xrt::XRT_ISA {
 namespace {
 
-void run(const Instruction* code, const Port* ports, Index begin, Index end, Index vectors) {
-  const auto first = reinterpret_cast<Step>(code->handler);
-  const Index last = end - Index{kStripVectors} * kVectorBytes;
-  for (Index offset = begin; offset < last; offset += Index{kStripVectors} * kVectorBytes) {
-    first(code, ports, offset, vectors, XRT_EACH_VECTOR(XRT_LOST));
+void run(const Instruction* code, Index length, const Port* ports, Index begin, Index end, Index vectors) {
+  constexpr Index kStrip = Index{kStripVectors} * kVectorBytes;
+  // Bounds the stack in builds whose handlers call each other instead of jumping.
+  const Index most = length <= 32 ? 32 * kStrip : kStrip;
+  for (; begin < end; begin += most) {
+    const Index last = lesser(begin + most, end) - kStrip;
+    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, last), last, vectors, XRT_EACH_VECTOR(XRT_LOST));
   }
-  first(code, ports, last, vectors, XRT_EACH_VECTOR(XRT_LOST));
 }
 
 using Byte = std::uint8_t;

@@ -47,6 +47,11 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   const bool is_plain = loop->stages.size() == 1 && rows.extent == 1;
   looks_ahead =
       buffered && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
+  for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
+    Route& route = routes[k];
+    const bool advances = route.row != 0 || rows.extent == 1;
+    if (loop->ports[k].role == Role::load && !route.buffered && route.mode == kStream && advances) route.mode = kUncached;
+  }
   size_tiles(buffered);
   if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
   count_tiles(kept);
