@@ -87,16 +87,18 @@ template <class T, class F>
 [[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Port* ports, Index offset,
                                                  Index vectors) {
   auto* out = address<float>(ports[code->out], offset);
+  const bool uncached = ports[code->out].mode == kUncached && is_aligned(out);
   Vec<T> splats[2];
   Reader<T> a(ports[code->a], offset, splats[0]);
-  if constexpr (Unary<F, T>) {
-    for (Index k = 0; k < vectors; ++k)
-      Vec<float>(untyped(F{}(a.next()))).store_unaligned(out + k * kLanes<float>);
-  } else {
-    Reader<T> b(ports[code->b], offset, splats[1]);
-    for (Index k = 0; k < vectors; ++k) {
-      Vec<float>(untyped(F{}(a.next(), b.next()))).store_unaligned(out + k * kLanes<float>);
+  Reader<T> b(Unary<F, T> ? Port{nullptr, kStrip} : ports[code->b], offset, splats[1]);
+  for (Index k = 0; k < vectors; ++k, out += kLanes<float>) {
+    Vec<float> result;
+    if constexpr (Unary<F, T>) {
+      result = untyped(F{}(a.next()));
+    } else {
+      result = untyped(F{}(a.next(), b.next()));
     }
+    uncached ? store_uncached(out, result) : result.store_unaligned(out);
   }
 }
 

@@ -132,8 +132,8 @@ struct Upcoming {
         addend(job.addend.row != 0 ? row_of<T>(job.addend, row) : in) {}
   XRT_INLINE void fetch(Index at) const {
     if (in == nullptr) return;
-    __builtin_prefetch(in + at, 0, 2);
-    __builtin_prefetch(addend + at, 0, 2);
+    __builtin_prefetch(in + at);
+    __builtin_prefetch(addend + at);
   }
   const T *in, *addend;
 };

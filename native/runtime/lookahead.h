@@ -30,7 +30,7 @@ class Lookahead {
       Span& span = spans_[current_];
       const Index stop = std::min(span.lines, span.done + due);
       for (Index line = span.done; line < stop; ++line)
-        __builtin_prefetch(span.start + line * kCacheLine, 0, 2);
+        __builtin_prefetch(span.start + line * kCacheLine);
       due -= stop - std::exchange(span.done, stop);
       if (stop < span.lines) return;
       span.start += span.pitch;

@@ -44,7 +44,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   uncached = !in_cache && traffic_ > kUncachedFrom;
   const bool buffered = choose_routes();
   // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
-  const bool is_plain = loop->stages.size() == 1 && rows.extent == 1;
+  const bool is_plain = loop->stages.size() == 1 && (rows.extent == 1 || (uncached && !buffers_a_stream()));
   looks_ahead =
       buffered && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
@@ -206,13 +206,19 @@ bool Tiling::choose_routes() {
   return any_buffered;
 }
 
+// As opposed to an operand that is broadcast within a tile.
+bool Tiling::buffers_a_stream() const {
+  return std::any_of(routes.begin(), routes.begin() + operands->count(),
+                     [](const Route& route) { return route.buffered && route.row != 0 && route.col != 0; });
+}
+
 void Tiling::size_tiles(bool buffered) {
   const int shift = std::countr_zero(static_cast<unsigned>(loop->widest));
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   // Runs of adjacent elements are copied in one pass, which no cache has to hold.
-  const bool joins = copies && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
-  Index capacity = (!buffered || joins ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
+  const bool joins = loop->stages.empty() && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
+  Index capacity = (!buffered || (copies && joins) ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
   if (threads > 1 && order == Order::tiles && !uncached)
     capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);
   const bool may_cut = may_cut_columns();
@@ -220,7 +226,7 @@ void Tiling::size_tiles(bool buffered) {
   if (uncached && buffered && !looks_ahead && rows.extent == 1 && order == Order::tiles &&
       !loop->stages.empty())
     capacity = 4 * kTileBytes >> shift;
-  if (uncached && loop->stages.empty()) capacity = std::max(capacity, 2 * kTileBytes >> shift);
+  if (uncached && loop->stages.empty()) capacity = std::max(capacity, (joins ? 4 : 2) * kTileBytes >> shift);
   if (transposing_) {
     // From memory, both sides need long runs, and the tile lives in the second-level cache.
     if (uncached && may_cut) capacity = kTurnedTileBytes >> shift;

@@ -74,6 +74,7 @@ class Tiling {
   Index list_offsets(int port, Index count);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
+  [[nodiscard]] bool buffers_a_stream() const;
   void size_tiles(bool buffered);
   [[nodiscard]] bool may_cut_columns() const {
     return order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);

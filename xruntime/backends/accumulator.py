@@ -55,7 +55,7 @@ class RunAssembler:
                 self._in_registers(light)
                 light = []
                 reads = [self._ports.read(arg, self._stage) for arg in operation.args]
-                self._emit(handler, reads[0], reads[-1], self._ports.write(operation, self._stage))
+                self._emit(handler, reads[0], reads[-1], self._ports.write(operation, self._stage, from_registers=True))
                 self._finish(operation)
             else:
                 light.append(operation)
