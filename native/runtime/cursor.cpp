@@ -85,6 +85,18 @@ void Cursor::look_ahead(const Index* indices) {
     const std::byte* next = plan.operands->data(k) + plan.outer.offset(indices, k);
     if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
     if (port.role != Role::load || port.per_row || next == spots_[k].tile) continue;
+    if (route.interleaved) {
+      // Each tile of a family fetches its part of the stretch that the next family will read.
+      const Index stretch = plan.outer[plan.row_axis].strides[k];
+      Index member = 0;
+      for (int i = plan.row_axis + 1; i < plan.outer.rank(); ++i) {
+        member = member * plan.outer[i].extent + indices[i];
+        next -= indices[i] * plan.outer[i].strides[k];
+      }
+      const Index part = stretch / plan.family;
+      lookahead_.add(next + (member == 0 ? plan.family - 1 : plan.family + member - 1) * part, part, 0, 1);
+      continue;
+    }
     const Index cols = (route.even ? plan.segments : 1) * plan.tile_cols;
     if (route.picks) {
       const Index* picks = &plan.offsets[route.offsets];

@@ -55,6 +55,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   size_tiles(buffered);
   if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
   count_tiles(kept);
+  if (looks_ahead && order == Order::tiles && !transposing_) find_families();
   lay_out_scratch();
   return true;
 }
@@ -169,7 +170,7 @@ bool Tiling::choose_routes() {
   for (int k = 0; k < std::ssize(loop->ports); ++k) {
     const PortSpec& port = loop->ports[k];
     Route& route = routes[k];
-    route = {0, 0, Route::kPacked, 0, 0, kStream, false, true, false};
+    route = {0, 0, Route::kPacked, 0, 0, kStream, false, true, false, false};
     if (port.role > Role::raw) {
       const bool splat =
           port.role == Role::constant || (port.role == Role::spread && row_by_row && port.may_splat);
@@ -293,6 +294,18 @@ void Tiling::count_tiles(const Axes& kept) {
   for (int i = 0; i < outer.rank(); ++i) {
     if (outer[i].strides == row_strides) row_axis = i;
     if (outer[i].strides == col_strides) col_axis = i;
+  }
+}
+
+void Tiling::find_families() {
+  if (row_axis < 0 || col_axis >= 0) return;
+  family = 1;
+  for (int i = row_axis + 1; i < outer.rank(); ++i) family *= outer[i].extent;
+  for (int k = 0; family > 1 && k < operands->count(); ++k) {
+    Route& route = routes[k];
+    const Index read = family * segments * tile_cols * loop->ports[k].item;
+    route.interleaved = route.row <= 2 * read && route.row * tile_rows <= kDirectTileBytes;
+    for (int i = row_axis + 1; i < outer.rank(); ++i) route.interleaved &= outer[i].strides[k] > 0 && outer[i].strides[k] < route.row;
   }
 }
 

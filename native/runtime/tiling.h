@@ -27,6 +27,7 @@ struct Route {
   Mode mode;
   bool buffered;  // copied to or from its buffer
   bool even;      // one stride takes it through all segments
+  bool interleaved;  // the tiles of a family read one stretch of it between them
   bool picks;     // its list has every element, and not just the start of each segment
 };
 
@@ -58,6 +59,7 @@ class Tiling {
 
   Axes outer;                        // counts tiles, or else whole reductions
   int row_axis = -1, col_axis = -1;  // which of them step over rows and columns
+  Index family = 1;  // how many tiles differ only in the axes after `row_axis`
   Axes reduced;                      // what the tiles of one reduction step over, besides `rows` and `cols`
   Index length = 0;                  // of a reduction
 
@@ -81,6 +83,7 @@ class Tiling {
   }
   void even_out_tiles();
   void count_tiles(const Axes& kept);
+  void find_families();
   void lay_out_scratch();
 
   Axes folded_;  // into segments
