@@ -83,7 +83,7 @@ class ShiftingReader {
     return XRT_NEXT(XRT_KEEP);                                    \
   }                                                               \
   const T* data = address<T>(port, offset);                       \
-  fetch_ahead(port, data);     \
+  fetch_ahead(port, data);                                        \
   if ((may_shift) && ShiftingReader<T>::suits(data)) [[likely]] { \
     ShiftingReader<T> reader(data);                               \
     XRT_EACH_VECTOR(XRT_USE_SHIFTED);                             \
@@ -209,7 +209,8 @@ void choose(XRT_HANDLER_PARAMETERS) {
 #undef XRT_APPLY
 }
 
-// Goes on to the next strip itself: a return and a call between uncached stores would cost a third of their speed.
+// Goes on to the next strip itself: a return and a call between uncached stores would cost a third of their
+// speed.
 inline void stop(XRT_HANDLER_PARAMETERS) {
   if (offset == last) return;
   offset = lesser(offset + Index{kStripVectors} * kVectorBytes, last);

@@ -104,7 +104,8 @@ struct Kernels {
   FloatKernels floats[2];
   // Runs machine code on strips that cover [begin, end) bytes. The last ends at `end`, and so may overlap
   // what comes before it. Each has `vectors` vectors that matter.
-  void (*run)(const Instruction* code, Index length, const Port* ports, Index begin, Index end, Index vectors);
+  void (*run)(const Instruction* code, Index length, const Port* ports, Index begin, Index end,
+              Index vectors);
   // Copies past the caches, but for the ragged ends.
   void (*stream)(std::byte* to, const std::byte* from, Index bytes);
   // Puts end to end, in each row, the `pieces` of `bytes` that lie at `offsets` in that row of `from`.

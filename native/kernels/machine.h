@@ -13,8 +13,9 @@ using Register = Vec<float>::register_type;
 
 #define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
 #define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
-#define XRT_HANDLER_PARAMETERS \
-  const Instruction *code, const Port *ports, Index offset, Index last, Index vectors, XRT_EACH_VECTOR(XRT_PARAMETER)
+#define XRT_HANDLER_PARAMETERS                                                         \
+  const Instruction *code, const Port *ports, Index offset, Index last, Index vectors, \
+      XRT_EACH_VECTOR(XRT_PARAMETER)
 #define XRT_NEXT(F) \
   reinterpret_cast<Step>(code[1].handler)(code + 1, ports, offset, last, vectors, XRT_EACH_VECTOR(F))
 #define XRT_KEEP(k) r##k
@@ -50,7 +51,8 @@ XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
 // The processor's own prefetcher falls well short of the memory's speed.
 XRT_INLINE void fetch_ahead(const Port& port, const void* strip) {
   constexpr Index kDistance = 2048;
-  if (port.mode != kUncached) [[likely]] return;
+  if (port.mode != kUncached) [[likely]]
+    return;
 #pragma GCC unroll 1
   for (Index at = kDistance; at < kDistance + Index{kStripVectors} * kVectorBytes; at += 64) {
     __builtin_prefetch(static_cast<const std::byte*>(strip) + at, 0, 2);
@@ -62,7 +64,7 @@ template <class T>
 class Reader {
  public:
   XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
- fetch_ahead(port, data_);
+    fetch_ahead(port, data_);
     if (port.mode == kScalar) {
       splat = Vec<T>(read<T>(port.data));
       data_ = reinterpret_cast<const T*>(&splat);

@@ -17,10 +17,11 @@ inline constexpr int kStripVectors = 8;
 
 // An operand's address is `data + (offset & mode)`.
 enum Mode : Index {
-  kStream = -1,           // moves along with the strip
-  kUncached = INT64_MAX,  // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
-  kStrip = 0,             // one strip, reused
-  kScalar = 1,            // one element for all lanes
+  kStream = -1,  // moves along with the strip
+  kUncached =
+      INT64_MAX,  // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
+  kStrip = 0,     // one strip, reused
+  kScalar = 1,    // one element for all lanes
 };
 
 struct Port {

@@ -11,7 +11,8 @@ void run(const Instruction* code, Index length, const Port* ports, Index begin, 
   const Index most = length <= 32 ? 32 * kStrip : kStrip;
   for (; begin < end; begin += most) {
     const Index last = lesser(begin + most, end) - kStrip;
-    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, last), last, vectors, XRT_EACH_VECTOR(XRT_LOST));
+    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, last), last, vectors,
+                                          XRT_EACH_VECTOR(XRT_LOST));
   }
 }
 

@@ -55,7 +55,7 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
         stage.sweep = stage.code.back();
         stage.code.pop_back();
       }
- stage.code.back().b = static_cast<int>(stage.code.size());
+      stage.code.back().b = static_cast<int>(stage.code.size());
       loop.has_runs |= !per_row;
     } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));

@@ -29,8 +29,7 @@ class Lookahead {
     for (Index due = (work * rate_ >> kRateBits) + 1; due > 0 && current_ < count_;) {
       Span& span = spans_[current_];
       const Index stop = std::min(span.lines, span.done + due);
-      for (Index line = span.done; line < stop; ++line)
-        __builtin_prefetch(span.start + line * kCacheLine);
+      for (Index line = span.done; line < stop; ++line) __builtin_prefetch(span.start + line * kCacheLine);
       due -= stop - std::exchange(span.done, stop);
       if (stop < span.lines) return;
       span.start += span.pitch;

@@ -45,7 +45,8 @@ Index Cursor::direct_bytes(const Stage& stage, Index bytes) const {
 
 [[gnu::always_inline]] inline void Cursor::run_direct(const Stage& stage, Index begin, Index end) {
   const Port* ports = ports_.data();
-  if (!sweeps(stage)) return backend_->run(stage.code.data(), std::ssize(stage.code), ports, begin, end, kStripVectors);
+  if (!sweeps(stage))
+    return backend_->run(stage.code.data(), std::ssize(stage.code), ports, begin, end, kStripVectors);
   const auto sweep = reinterpret_cast<Sweep>(stage.sweep.handler);
   const Index vector = backend_->vector_bytes;
   sweep(&stage.sweep, ports, begin, (end - begin) >> std::countr_zero(static_cast<unsigned>(vector)));
@@ -90,7 +91,8 @@ void Cursor::run_partial(const Stage& stage, Index whole, Index rest) {
     ports[k] = {buffer(k), kStrip};
   }
   const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
-  backend_->run(stage.code.data(), std::ssize(stage.code), ports, whole, whole + backend_->strip_bytes(), ((rest - 1) >> shift) + 1);
+  backend_->run(stage.code.data(), std::ssize(stage.code), ports, whole, whole + backend_->strip_bytes(),
+                ((rest - 1) >> shift) + 1);
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
     const int k = stage.moving[i];
     if (i >= reads && ports[k].mode == kStrip)

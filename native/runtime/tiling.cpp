@@ -50,7 +50,8 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
     Route& route = routes[k];
     const bool advances = route.row != 0 || rows.extent == 1;
-    if (loop->ports[k].role == Role::load && !route.buffered && route.mode == kStream && advances) route.mode = kUncached;
+    if (loop->ports[k].role == Role::load && !route.buffered && route.mode == kStream && advances)
+      route.mode = kUncached;
   }
   size_tiles(buffered);
   if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
@@ -218,8 +219,12 @@ void Tiling::size_tiles(bool buffered) {
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool copies = loop->stages.empty() && !routes[1].buffered;
   // Runs of adjacent elements are copied in one pass, which no cache has to hold.
-  const bool joins = loop->stages.empty() && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
-  Index capacity = (!buffered || (copies && joins) ? kDirectTileBytes : copies ? 2 * kTileBytes : kTileBytes) >> shift;
+  const bool joins =
+      loop->stages.empty() && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
+  Index capacity = (!buffered || (copies && joins) ? kDirectTileBytes
+                    : copies                       ? 2 * kTileBytes
+                                                   : kTileBytes) >>
+                   shift;
   if (threads > 1 && order == Order::tiles && !uncached)
     capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);
   const bool may_cut = may_cut_columns();
@@ -305,7 +310,8 @@ void Tiling::find_families() {
     Route& route = routes[k];
     const Index read = family * segments * tile_cols * loop->ports[k].item;
     route.interleaved = route.row <= 2 * read && route.row * tile_rows <= kDirectTileBytes;
-    for (int i = row_axis + 1; i < outer.rank(); ++i) route.interleaved &= outer[i].strides[k] > 0 && outer[i].strides[k] < route.row;
+    for (int i = row_axis + 1; i < outer.rank(); ++i)
+      route.interleaved &= outer[i].strides[k] > 0 && outer[i].strides[k] < route.row;
   }
 }
 

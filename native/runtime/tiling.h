@@ -25,10 +25,10 @@ struct Route {
   Index buffer;    // its place in scratch
   Index offsets;   // where its list starts, if it is raw or not even
   Mode mode;
-  bool buffered;  // copied to or from its buffer
-  bool even;      // one stride takes it through all segments
+  bool buffered;     // copied to or from its buffer
+  bool even;         // one stride takes it through all segments
   bool interleaved;  // the tiles of a family read one stretch of it between them
-  bool picks;     // its list has every element, and not just the start of each segment
+  bool picks;        // its list has every element, and not just the start of each segment
 };
 
 class Tiling {
@@ -59,7 +59,7 @@ class Tiling {
 
   Axes outer;                        // counts tiles, or else whole reductions
   int row_axis = -1, col_axis = -1;  // which of them step over rows and columns
-  Index family = 1;  // how many tiles differ only in the axes after `row_axis`
+  Index family = 1;                  // how many tiles differ only in the axes after `row_axis`
   Axes reduced;                      // what the tiles of one reduction step over, besides `rows` and `cols`
   Index length = 0;                  // of a reduction
 
