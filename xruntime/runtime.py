@@ -116,13 +116,15 @@ class Runtime(Options, _native.Runtime):
         return f"<Runtime ({inputs}) -> {self.output_names}, {self.backend}, threads={self.threads}>"
 
     def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        inputs = self._definition.inputs  # a replay is left to the collector, and must not keep the runtime alive
+
         def read(index: int) -> NDArray:
-            array, slot = arrays[index], self._definition.inputs[index]
+            array, slot = arrays[index], inputs[index]
             if array is None:
                 raise _ValueNeededError(f"input {slot} decides a shape or an axis: give reshape_input its value=")
             return array.astype(slot.dtype, copy=False)
 
-        for slot, shape in zip(self._definition.inputs, shapes, strict=True):
+        for slot, shape in zip(inputs, shapes, strict=True):
             _check_input_rank(slot, shape)
         try:
             return self._variant(Replay(self._definition, shapes, read))

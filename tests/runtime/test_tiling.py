@@ -37,12 +37,27 @@ def test_every_order_and_route(source, native_backend, rng):
             np.testing.assert_equal(rt(x, y), formula(source)(x, y))
 
 
-@pytest.mark.parametrize("source", ["x + 1", "x[::-1]", "x.T", "x - x.max(-1, keepdims=True)", "x.astype(np.int32)"])
+LARGE = [
+    "x + 1",
+    "x[::-1]",
+    "x.T",
+    "x - x.max(-1, keepdims=True)",
+    "x.astype(np.int32)",
+    "np.fmod(x, 3)",
+    "np.fmod(x + x[:, :1], 3)",
+    "x.reshape(-1, 6, 35).transpose(1, 0, 2)",
+    "x.reshape(-1, 2, 3, 5, 7).transpose(2, 0, 4, 1, 3)",
+    "x.reshape(-1, 10, 7, 30).transpose(0, 2, 1, 3)",
+]
+
+
+@pytest.mark.parametrize("source", LARGE)
 def test_results_that_bypass_the_cache(source, native_backend):
-    x = np.resize(whole_numbers(10_007), (1501, 1503))
+    x = np.resize(whole_numbers(10_007), (2100, 2103))
     expected = formula(source)(x)
     rt = xrt.Runtime(build(formula(source, xrt), x), backend=native_backend, threads=2)
     room = np.zeros(x.size + 2, expected.dtype)
+    assert np.array_equal(rt(x), expected)
     assert np.array_equal(rt(x, out=room[1:-1].reshape(expected.shape)), expected)
     assert_equal(room[[0, -1]], np.zeros(2, room.dtype))
 
