@@ -46,7 +46,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
   const bool is_plain = loop->stages.size() == 1 && (rows.extent == 1 || (uncached && !buffers_a_stream()));
   looks_ahead =
-      buffered && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
+      buffered && order == Order::tiles && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
     Route& route = routes[k];
     const bool advances = route.row != 0 || rows.extent == 1;
@@ -56,7 +56,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   size_tiles(buffered);
   if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
   count_tiles(kept);
-  if (looks_ahead && order == Order::tiles && !transposing_) find_families();
+  if (looks_ahead && !transposing_) find_families();
   lay_out_scratch();
   return true;
 }
