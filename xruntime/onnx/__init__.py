@@ -2,8 +2,20 @@
 
 import importlib
 from types import ModuleType
+from typing import Any
 
-from xruntime.onnx.loader import load_onnx as load_onnx
+from xruntime.graph.subgraph import Subgraph
+
+
+def load_onnx(path_or_model: Any) -> Subgraph:
+    """The subgraph of an ONNX model, given as a path, an `onnx.ModelProto` or the bytes of one.
+
+    It owns its weights: the file may then be changed or deleted. A model that cannot run raises
+    `UnsupportedError` with all that it lacks, and a damaged one raises `GraphError`.
+    """
+    from xruntime.onnx.loader import load  # only now, which takes a tenth off `import xruntime`
+
+    return load(path_or_model)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -11,7 +11,7 @@ from onnx.backend import base
 
 import xruntime
 from xruntime.errors import UnsupportedError
-from xruntime.onnx.loader import load_onnx
+from xruntime.onnx import load_onnx
 from xruntime.onnx.support import NEWEST_OPSETS
 
 _RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")

@@ -22,12 +22,7 @@ from xruntime.onnx.tensors import DTYPE_OF, Source, StoredTensor
 from xruntime.onnx.wire import Buffer, MalformedError
 
 
-def load_onnx(path_or_model: Any) -> Subgraph:
-    """The subgraph of an ONNX model, given as a path, an `onnx.ModelProto` or the bytes of one.
-
-    It owns its weights: the file may then be changed or deleted. A model that cannot run raises
-    `UnsupportedError` with all that it lacks, and a damaged one raises `GraphError`.
-    """
+def load(path_or_model: Any) -> Subgraph:
     if isinstance(path_or_model, (str, os.PathLike)):
         path = os.fsdecode(path_or_model)
         with io.FileIO(path) as file:
