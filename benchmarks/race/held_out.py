@@ -1,4 +1,4 @@
-"""A third suite for the race. Nothing is tuned on it: time it only to report."""
+"""A third suite for the race. It stands for new work, so time it only to report."""
 
 from workloads import F32, F64, U8, Workload, _weights
 
