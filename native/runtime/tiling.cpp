@@ -43,10 +43,10 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   traffic_ = static_cast<double>(count) * static_cast<double>(length) * loop->traffic;
   uncached = !in_cache && traffic_ > kUncachedFrom;
   const bool buffered = choose_routes();
-  // The processor follows a few plain streams by itself, if no stage keeps it from them for long.
+  // Streams that one stage reads in place need no Lookahead: their loads fetch ahead, if they must.
   const bool is_plain = loop->stages.size() == 1 && (rows.extent == 1 || (uncached && !buffers_a_stream()));
-  looks_ahead =
-      buffered && order == Order::tiles && !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
+  looks_ahead = buffered && order == Order::tiles && !is_plain && !in_cache && nanoseconds > 100e3 &&
+                (loop->has_runs || !loop->has_row_kernel);
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
     Route& route = routes[k];
     const bool advances = route.row != 0 || rows.extent == 1;

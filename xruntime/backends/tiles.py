@@ -11,6 +11,7 @@ from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
 from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
 from xruntime.compiler.fusion import Loop, Term
+from xruntime.compiler.order import depth_first
 from xruntime.graph.sizes import key
 
 # These follow the enums of native/runtime/loop.h and native/kernels.
@@ -169,18 +170,7 @@ class TileProgram:
 
 def _deepest_first(roots: list[Operation]) -> list[Operation]:
     """Arguments before their readers. The deepest comes first, so that few results have to wait."""
-    order: list[Operation] = []
-    seen: set[Operation] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        operation, ready = stack.pop()
-        if ready:
-            order.append(operation)
-        elif operation not in seen:
-            seen.add(operation)
-            stack.append((operation, True))
-            stack += [(arg, False) for arg in sorted(operation.args, key=lambda arg: -arg.depth)[::-1]]
-    return order
+    return depth_first(roots, lambda operation: sorted(operation.args, key=lambda arg: -arg.depth))
 
 
 def _lead(port: Port, reduces: bool) -> tuple[bool, int]:

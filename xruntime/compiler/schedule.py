@@ -6,6 +6,7 @@ from collections import Counter
 
 from xruntime.compiler.fusion import Loop, Step, Term, copy_step
 from xruntime.compiler.layout import Layout, Storage, dense_strides, long_axes
+from xruntime.compiler.order import depth_first
 from xruntime.compiler.placement import Placement
 from xruntime.graph import sizes
 from xruntime.graph.sizes import key, keys
@@ -83,19 +84,12 @@ def _spread_axes(loop: Loop, shape: sizes.Shape, axes: list[int]) -> None:
 def put_in_order(steps: list[Step], placement: Placement) -> list[Step]:
     """Depth first, the longest chain first, which keeps few buffers alive. Checks come before outputs."""
     last_writer = {storage: step for step in steps for storage in step.writes()}
-    order: list[Step] = []
-    seen: set[Step] = set()
-    stack = [(last_writer[placement.in_memory(root).storage], False) for root in reversed(placement.roots)]
-    while stack:
-        step, ready = stack.pop()
-        if ready:
-            order.append(step)
-        elif step not in seen:
-            seen.add(step)
-            needs = [last_writer[storage] for storage in step.reads() if storage in last_writer]
-            needs = sorted(needs, key=lambda need: -need.level)[::-1] + ([step.after] if step.after else [])
-            stack += [(step, True)] + [(need, False) for need in needs]
-    return order
+
+    def needs(step: Step) -> list[Step]:
+        writers = [last_writer[storage] for storage in step.reads() if storage in last_writer]
+        return ([step.after] if step.after else []) + sorted(writers, key=lambda writer: -writer.level)
+
+    return depth_first([last_writer[placement.in_memory(root).storage] for root in placement.roots], needs)
 
 
 def fuse_rows(steps: list[Step]) -> list[Step]:
