@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "kernels/math/primitives.h"
+#include "kernels/math/floating.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
@@ -26,10 +26,10 @@ struct Combiner {
       return std::bit_cast<Vec<T>>(std::bit_cast<Pack<T>>(a) * std::bit_cast<Pack<T>>(b));
     } else if constexpr (std::is_integral_v<T>) {
       return kHow == Combine::max ? xsimd::max(a, b) : xsimd::min(a, b);
+    } else if constexpr (kHow <= Combine::min) {
+      return kHow == Combine::max ? math::maximum(a, b) : math::minimum(a, b);
     } else {
-      const Vec<T> further =
-          kHow == Combine::max || kHow == Combine::fmax ? math::at_least(b, a) : math::at_most(b, a);
-      return math::where(kHow > Combine::min ? b == b : a == a, further, a);
+      return kHow == Combine::fmax ? math::fmax(a, b) : math::fmin(a, b);
     }
   }
 };

@@ -10,7 +10,6 @@ using math::at_least;
 using math::at_most;
 using math::to_pack;
 using math::truth;
-using math::where;
 
 using UnsignedAndFloats = decltype(join(Unsigned{}, Floats{}));
 
@@ -63,8 +62,8 @@ void add_float_ops(Registry& registry) {
   // The same in one step, where b is neither NaN nor zero.
   light<Floats>(registry, "at_most", [](auto a, auto b) { return at_most(a, b); });
   light<Floats>(registry, "at_least", [](auto a, auto b) { return at_least(a, b); });
-  light<Floats>(registry, "fmin", [](auto a, auto b) { return where(b == b, at_most(b, a), a); });
-  light<Floats>(registry, "fmax", [](auto a, auto b) { return where(b == b, at_least(b, a), a); });
+  light<Floats>(registry, "fmin", [](auto a, auto b) { return math::fmin(a, b); });
+  light<Floats>(registry, "fmax", [](auto a, auto b) { return math::fmax(a, b); });
 
   light<Floats>(registry, "floor", [](auto x) { return math::round_down(x); });
   light<Floats>(registry, "ceil", [](auto x) { return math::round_up(x); });

@@ -23,7 +23,7 @@ def _handler(backend: _native.Backend, functor: str, dtype: DType, form: int = A
     return backend.handler(functor, NATIVE_DTYPE[UNSIGNED[dtype.itemsize] if functor in _MOVES else dtype], form, place)
 
 
-def heavy_handler(backend: _native.Backend, operation: Operation) -> int:
+def _heavy_handler(backend: _native.Backend, operation: Operation) -> int:
     """0 if the operation runs in registers."""
     functor, dtype = operation.detail, operation.dtype
     if functor == "copy" or (not operation.per_row and _handler(backend, functor, dtype)):
@@ -41,6 +41,7 @@ class RunAssembler:
         }
         self._streams: dict[int, Port] = {}  # what each handler has read
         self._loads = 0
+        self.heavy: set[Operation] = set()  # the operations that loop over the strip
         # For each value, the places ahead where it is wanted in registers, before any heavy op loses them.
         self._uses: dict[Operation, list[int]] = {}
 
@@ -51,9 +52,10 @@ class RunAssembler:
         operands = [self._ports.homes[arg] for arg in only.args]
         light: list[Operation] = []
         for operation in self._stage.operations:
-            if handler := heavy_handler(self._backend, operation):
+            if handler := _heavy_handler(self._backend, operation):
                 self._in_registers(light)
                 light = []
+                self.heavy.add(operation)
                 reads = [self._ports.read(arg, self._stage) for arg in operation.args]
                 self._emit(handler, reads[0], reads[-1], self._ports.write(operation, self._stage, from_registers=True))
                 self._finish(operation)

@@ -30,6 +30,10 @@ class Operation:
     depth: int = 0
 
 
+def bits_of(scalar: Any) -> int:
+    return int(scalar.view(f"u{scalar.itemsize}").item())
+
+
 class Lanes:
     def __init__(self, loop: Loop) -> None:
         self._done: dict[Term, Operation] = {}
@@ -40,7 +44,7 @@ class Lanes:
         self.stored = [self._plain(term) for term, _ in loop.stores]
 
     def _constant(self, array: Any) -> Operation:
-        bits = int(array.view(f"u{array.itemsize}").item())
+        bits = bits_of(array)
         dtype = UINT8 if array.dtype == BOOL else array.dtype
         return self._constants.setdefault((bits, array.itemsize), Operation("constant", dtype, False, (), bits))
 

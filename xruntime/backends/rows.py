@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xruntime.backends.lanes import Operation
+from xruntime.backends.lanes import Operation, bits_of
 from xruntime.compiler.fusion import Term
 from xruntime.graph.sizes import key
 from xruntime.primitives.reductions import Normalize
@@ -59,7 +59,7 @@ def absorb_neighbours(order: list[Operation], roots: list[Operation]) -> None:
 
 def _plain_kernel(operation: Operation) -> RowKernel:
     def bits(number: float) -> int:
-        return int(np.array(number, operation.dtype).view(f"u{operation.dtype.itemsize}"))
+        return bits_of(np.array(number, operation.dtype))
 
     value = operation.detail.value
     if isinstance(value, Normalize):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xruntime import _native
-from xruntime.backends.accumulator import RunAssembler, heavy_handler
+from xruntime.backends.accumulator import RunAssembler
 from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
 from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
@@ -152,13 +152,13 @@ class TileProgram:
             self.nanoseconds += cost * operation.dtype.itemsize * 64 / self._backend.vector_bytes
 
     def _assemble_run(self, stage: Stage) -> list[int]:
-        has_sweep = RunAssembler(self._backend, self._ports, stage).assemble()
-        heavy = {operation for operation in stage.operations if heavy_handler(self._backend, operation)}
+        run = RunAssembler(self._backend, self._ports, stage)
+        has_sweep = run.assemble()
         for operation in stage.operations:
             self.flops += operation.dtype.kind == "f" and not operation.per_row
             light = _DIVIDE if operation.detail in ("divide", "sqrt") else _LIGHT
-            self._spend(operation, _HEAVY if operation in heavy else light)
-        return [len(heavy), has_sweep]
+            self._spend(operation, _HEAVY if operation in run.heavy else light)
+        return [len(run.heavy), has_sweep]
 
     @staticmethod
     def _row(stage: Stage, details: list[int]) -> tuple[Any, ...]:

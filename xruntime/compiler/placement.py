@@ -11,7 +11,7 @@ from xruntime.primitives.maps import Iota, Map
 from xruntime.primitives.movement import Assemble, Gather, Scatter
 from xruntime.primitives.products import Attention
 from xruntime.primitives.reductions import AlongRows, Reduce
-from xruntime.primitives.views import Broadcast, Reshape, Transpose, View
+from xruntime.primitives.views import Broadcast, Reshape, Transpose, View, base_of
 
 GIVEN = (Input, Constant, SizeScalar)
 FUSIBLE = (Map, Gather, Iota)
@@ -23,12 +23,6 @@ def copy_of(value: Value) -> Value:
     copy = Map("copy", value.dtype, value)
     copy.origin = value.origin
     return copy
-
-
-def base_of(value: Value) -> Value:
-    while isinstance(value, View):
-        value = value.operands[0]
-    return value
 
 
 def fused_operands(value: Value) -> tuple[Value, ...]:

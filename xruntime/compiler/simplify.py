@@ -18,7 +18,7 @@ from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.movement import Assemble, whole
 from xruntime.primitives.products import MatMul
 from xruntime.primitives.reductions import Reduce, Softmax
-from xruntime.primitives.views import Broadcast, Region, Reshape, View, permute, window
+from xruntime.primitives.views import Broadcast, Region, Reshape, View, base_of, permute, window
 
 _SMALL = 4096  # elements that a folded constant may have, however small its operands
 _folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()  # so that variants share them
@@ -75,7 +75,7 @@ def _is_static(value: Value) -> bool:
 
 
 def _fold(value: Value, name: Hashable) -> Constant | None:
-    if any(size_of(operand.size) > max(_SMALL, _held(operand)) * 64 for operand in value.operands):
+    if any(size_of(operand.size) > max(_SMALL, size_of(base_of(operand).size)) * 64 for operand in value.operands):
         return None
     small = size_of(value.nbytes) <= 64
     if not small:
@@ -94,12 +94,6 @@ def _fold(value: Value, name: Hashable) -> Constant | None:
     constant = Constant(weight)
     constant.origin = value.origin
     return constant
-
-
-def _held(value: Value) -> int:
-    while isinstance(value, View):
-        value = value.operands[0]
-    return size_of(value.size)
 
 
 def expand(roots: list[Value]) -> list[Value]:

@@ -105,11 +105,14 @@ class Normalize(AlongRows):
 class Softmax(AlongRows):
     """exp(x - max) / sum along an axis. A row that is all -inf, or holds NaN or +inf, is NaN."""
 
-    __slots__ = ("axis",)
+    __slots__ = ()
 
     def __init__(self, x: Value, axis: int) -> None:
         super().__init__(x, [axis])
-        self.axis = axis
+
+    @property
+    def axis(self) -> int:
+        return self.axes[0]
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return softmax_reference(operands[0], self.axis)

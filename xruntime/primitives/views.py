@@ -62,6 +62,12 @@ class Reshape(View):
         return operands[0].reshape([value_of(dim) for dim in self.shape])
 
 
+def base_of(value: Value) -> Value:
+    while isinstance(value, View):
+        value = value.operands[0]
+    return value
+
+
 def region_index(region: Region, shape: Shape, value_of: ValueOf) -> tuple[Any, ...]:
     index = []
     for (first, stride), dim in zip(region, shape, strict=True):

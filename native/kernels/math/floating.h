@@ -82,4 +82,14 @@ XRT_INLINE Vec<T> minimum(Vec<T> a, Vec<T> b) {
   return where(a == a, at_most(b, a), a);
 }
 
+// Both skip NaN.
+template <class T>
+XRT_INLINE Vec<T> fmax(Vec<T> a, Vec<T> b) {
+  return where(b == b, at_least(b, a), a);
+}
+template <class T>
+XRT_INLINE Vec<T> fmin(Vec<T> a, Vec<T> b) {
+  return where(b == b, at_most(b, a), a);
+}
+
 }  // namespace xrt::XRT_ISA::math

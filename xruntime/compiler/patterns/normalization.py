@@ -6,7 +6,7 @@ from xruntime.compiler.patterns.reading import Found, either_order, number_of, o
 from xruntime.graph.sizes import key, product
 from xruntime.graph.value import SizeScalar, Value
 from xruntime.primitives.reductions import LONGEST_FUSED_ROW, Normalize, Reduce
-from xruntime.primitives.views import View
+from xruntime.primitives.views import base_of
 
 _SHORTEST_ROW = 16  # shorter ones are better packed end to end, as a spelled-out form has them
 
@@ -49,9 +49,7 @@ def _sum_in_mean(mean: Value) -> Reduce | None:
     length = key(product(total.operands[0].shape[axis] for axis in total.axes))
     if isinstance(length, int):
         return total if number_of(divisor) == length else None
-    while isinstance(divisor, View):
-        divisor = divisor.operands[0]
-    sizes = operands_of(divisor, "cast")
+    sizes = operands_of(base_of(divisor), "cast")
     return total if any(isinstance(size, SizeScalar) and key(size.dim) == length for size in sizes) else None
 
 

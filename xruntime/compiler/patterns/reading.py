@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xruntime.graph.sizes import key
 from xruntime.graph.value import Constant, Value
 from xruntime.primitives.maps import Map
-from xruntime.primitives.views import Broadcast, Reshape, View, with_shape
+from xruntime.primitives.views import Broadcast, Reshape, base_of, with_shape
 
 
 class Found(NamedTuple):
@@ -40,8 +40,7 @@ def scalar_of(value: Value) -> Value | None:
 
 def number_of(value: Value) -> float | None:
     """The number that every element of the value is, if it plainly is one."""
-    while isinstance(value, View):
-        value = value.operands[0]
+    value = base_of(value)
     if isinstance(value, Constant) and all(dim == 1 for dim in value.shape):
         return float(value.array.flat[0])
     return None
