@@ -1,77 +1,88 @@
 """A third suite for the race. It stands for new work, so time it only to report."""
 
+from second import strided
 from workloads import F32, F64, U8, Workload, _weights
 
 
-def smoothstep(xp, x, low):
-    t = xp.minimum(xp.maximum((x - low) * 0.4, 0.0), 1.0)
-    return t * t * (3.0 - 2.0 * t)
+def huber(xp, guess, truth):
+    error = xp.abs(guess - truth)
+    inner = xp.minimum(error, 1.0)
+    return 0.5 * inner * inner + (error - inner)
 
 
-def complex_power(xp, a, b, c, d):
-    real, imaginary = a * c - b * d, a * d + b * c
-    return real * real + imaginary * imaginary
+def moneyness(xp, spot, strike, years):
+    spread = 0.2 * xp.sqrt(years + 2.0)
+    return xp.log((spot + 3.0) / (strike + 3.0)) / spread + 0.5 * spread
 
 
-def soft_sign(xp, x, shift):
-    h = x - shift
-    return h / (1.0 + xp.abs(h))
+def mish(xp, x, bias):
+    h = x + bias
+    return h * xp.tanh(xp.log(1.0 + xp.exp(h)))
 
 
-def entropy_terms(xp, logits):
-    p = 1.0 / (1.0 + xp.exp(0.0 - logits))
-    return p * xp.log(p) + (1.0 - p) * xp.log(1.0 - p)
+def batch_norm_relu(xp, x, mean, variance, gain):
+    return xp.maximum((x - mean) / xp.sqrt(variance + 2.0) * gain, 0.0)
 
 
-def cosine(xp, a, b):
-    def mean(x):
-        return xp.mean(x, axis=-1, keepdims=True)
-
-    return mean(a * b) / xp.sqrt(mean(a * a) * mean(b * b) + 1e-9)
+def rotary(xp, even, odd, angle):
+    return even * xp.cos(angle) - odd * xp.sin(angle)
 
 
-def group_norm(xp, x, gain):
+def row_spread(xp, x):
     d = x - xp.mean(x, axis=-1, keepdims=True)
-    return d / xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True) + 1e-4) * gain
+    return xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True))
 
 
-def column_energy(xp, x, weight):
-    return xp.mean(x * x * weight, axis=0, keepdims=True)
+def column_covariance(xp, a, b):
+    def mean(x):
+        return xp.mean(x, axis=0, keepdims=True)
+
+    return mean(a * b) - mean(a) * mean(b)
 
 
-def cooled_softmax(xp, logits):
-    return xp.softmax(logits / 0.7, axis=-1)
+def attention_pool(xp, scores, values):
+    return xp.mean(xp.softmax(scores, axis=-1) * values, axis=-1, keepdims=True)
 
 
-def grey_levels(xp, image, weights):
-    return xp.mean(xp.astype(image, F32) * weights, axis=-1, keepdims=True)
+def l1_normalise(xp, x):
+    return x / (xp.mean(xp.abs(x), axis=-1, keepdims=True) + 1e-6)
 
 
-def swap_last(xp, x):
-    return xp.transpose(x, (0, 2, 1))
+def sequence_mean(xp, tokens, mask):
+    return xp.mean(tokens * mask, axis=1, keepdims=True)
 
 
-def patches(xp, x):
-    return xp.transpose(xp.reshape(x, (-1, 8, 12, 8, 3)), (0, 2, 1, 3, 4))
+def gamma_planes(xp, image):
+    return xp.transpose(xp.sqrt(xp.astype(image, F32) / 255.0), (2, 0, 1))
 
 
-def scorer(xp, x, w1, b1, w2, b2):
-    return xp.tanh(xp.maximum(x @ w1 + b1, 0.0) @ w2 + b2)
+def time_major(xp, x):
+    return xp.transpose(x, (1, 0, 2))
+
+
+def pixel_shuffle(xp, x):
+    return xp.transpose(xp.reshape(x, (-1, 2, 2, 14, 18)), (0, 3, 1, 4, 2))
+
+
+def gated_block(xp, x, up, gate, down):
+    return (xp.tanh(x @ gate) * (x @ up)) @ down
 
 
 WORKLOADS = {
-    "smoothstep": Workload(smoothstep, [(["n"], F32)] * 2, (900, 110_000, 11_000_000)),
-    "complex_power": Workload(complex_power, [(["n"], F64)] * 4, (150, 21_000, 3_000_000), 1e-9),
-    "soft_sign": Workload(soft_sign, [(["n", 91], F32), ([91], F32)], (6, 900, 130_000)),
-    "entropy_terms": Workload(entropy_terms, [(["n"], F64)], (250, 27_000, 2_500_000), 1e-9),
-    "cosine": Workload(cosine, [(["n", 300], F32)] * 2, (5, 330, 30_000), 1e-3),
-    "group_norm": Workload(group_norm, [(["n", 6, 45], F32), ([6, 1], F32)], (3, 260, 35_000), 1e-3),
-    "column_energy": Workload(column_energy, [(["n", 170], F64), (["n", 1], F64)], (9, 500, 40_000), 1e-9),
-    "cooled_softmax": Workload(cooled_softmax, [(["n", 2500], F32)], (2, 45, 4000)),
-    "grey_levels": Workload(grey_levels, [(["n", "n", 3], U8), ([3], F32)], (20, 190, 1800), 1e-3),
-    "swap_last": Workload(swap_last, [(["n", 21, 50], F32)], (2, 70, 11_000)),
-    "patches": Workload(patches, [(["n", 8, 96, 3], F32)], (2, 35, 5000)),
-    "scorer": Workload(
-        scorer, [(["n", 48], F32)], (4, 150, 9000), weights=_weights((48, 160), (160,), (160, 24), (24,))
+    "huber": Workload(huber, [(["n"], F32)] * 2, (600, 75_000, 8_000_000)),
+    "moneyness": Workload(moneyness, [(["n"], F64)] * 3, (200, 24_000, 2_800_000), 1e-9),
+    "mish": Workload(mish, [(["n", 333], F32), ([333], F32)], (4, 280, 25_000)),
+    "batch_norm_relu": Workload(batch_norm_relu, [(["n", 20, 13, 13], F32)] + [([20, 1, 1], F32)] * 3, (2, 28, 2600)),
+    "rotary": Workload(rotary, [(["n", 8, 20], F32)] * 2 + [(["n", 1, 20], F32)], (5, 450, 45_000)),
+    "row_spread": Workload(row_spread, [(["n", 61], F64)], (10, 800, 90_000), 1e-9),
+    "column_covariance": Workload(column_covariance, [(["n", 29], F32)] * 2, (30, 2600, 260_000), 1e-3),
+    "attention_pool": Workload(attention_pool, [(["n", 90], F32)] * 2, (8, 850, 80_000), 1e-3),
+    "strided_l1": strided(Workload(l1_normalise, [(["n", 120], F32)], (6, 550, 50_000), 1e-3)),
+    "sequence_mean": Workload(sequence_mean, [(["n", 19, 72], F32), (["n", 19, 1], F32)], (2, 60, 7000), 1e-3),
+    "gamma_planes": Workload(gamma_planes, [(["n", "n", 4], U8)], (16, 150, 1400)),
+    "time_major": Workload(time_major, [(["n", 9, 17], F64)], (4, 280, 30_000), 1e-9),
+    "pixel_shuffle": Workload(pixel_shuffle, [(["n", 4, 14, 18], F32)], (2, 90, 9000)),
+    "gated_block": Workload(
+        gated_block, [(["n", 72], F32)], (3, 100, 6000), weights=_weights((72, 200), (72, 200), (200, 72))
     ),
 }
