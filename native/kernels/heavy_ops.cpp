@@ -29,9 +29,9 @@ struct WithSecondAs {
 template <class T, class F, class Shared, class Varying>
 void through_memory_by_mode(XRT_HANDLER_PARAMETERS) {
   if (ports[code->b].mode == kScalar) {
-    scalar_loop<T, F, Shared>(code, ports, offset, vectors);
+    scalar_loop<T, F, Shared>(code, ports, offset, course->vectors);
   } else {
-    memory_loop<T, WithSecondAs<F, Varying>>(code, ports, offset, vectors);
+    memory_loop<T, WithSecondAs<F, Varying>>(code, ports, offset, course->vectors);
   }
   XRT_NEXT(XRT_LOST);
 }

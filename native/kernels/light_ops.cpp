@@ -21,15 +21,16 @@ void wide_shift(Registry& registry, const char* name, F functor) {
 }
 
 void add_number_ops(Registry& registry, Registry& either_sign) {
-  light<UnsignedAndFloats>(either_sign, "add", [](auto a, auto b) { return a + b; });
+  commutative<UnsignedAndFloats>(either_sign, "add", [](auto a, auto b) { return a + b; });
   light<UnsignedAndFloats>(either_sign, "subtract", [](auto a, auto b) { return a - b; });
-  light<UnsignedAndFloats>(either_sign, "multiply", [](auto a, auto b) { return math::multiply(a, b); });
+  commutative<UnsignedAndFloats>(either_sign, "multiply",
+                                 [](auto a, auto b) { return math::multiply(a, b); });
   light<UnsignedAndFloats>(either_sign, "square", [](auto x) { return math::multiply(x, x); });
   light<UnsignedAndFloats>(either_sign, "negative", [](auto x) { return math::negate(x); });
-  light<UnsignedAndFloats>(either_sign, "equal",
-                           [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
-  light<UnsignedAndFloats>(either_sign, "not_equal",
-                           [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
+  commutative<UnsignedAndFloats>(either_sign, "equal",
+                                 [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
+  commutative<UnsignedAndFloats>(either_sign, "not_equal",
+                                 [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
   light<Numbers>(registry, "less", [](auto a, auto b) { return truth(to_pack(a) < to_pack(b)); });
   light<Numbers>(registry, "less_equal", [](auto a, auto b) { return truth(to_pack(a) <= to_pack(b)); });
 }
@@ -37,12 +38,12 @@ void add_number_ops(Registry& registry, Registry& either_sign) {
 void add_integer_ops(Registry& registry, Registry& either_sign) {
   light<Integers>(registry, "absolute", [](auto x) { return math::unsigned_magnitude(x); });
   light<Integers>(registry, "sign", [](auto x) { return math::integer_sign(x); });
-  light<Integers>(registry, "minimum", [](auto a, auto b) { return math::smaller(a, b); });
-  light<Integers>(registry, "maximum", [](auto a, auto b) { return math::larger(a, b); });
+  commutative<Integers>(registry, "minimum", [](auto a, auto b) { return math::smaller(a, b); });
+  commutative<Integers>(registry, "maximum", [](auto a, auto b) { return math::larger(a, b); });
 
-  light<Unsigned>(either_sign, "bitwise_and", [](auto a, auto b) { return a & b; });
-  light<Unsigned>(either_sign, "bitwise_or", [](auto a, auto b) { return a | b; });
-  light<Unsigned>(either_sign, "bitwise_xor", [](auto a, auto b) { return a ^ b; });
+  commutative<Unsigned>(either_sign, "bitwise_and", [](auto a, auto b) { return a & b; });
+  commutative<Unsigned>(either_sign, "bitwise_or", [](auto a, auto b) { return a | b; });
+  commutative<Unsigned>(either_sign, "bitwise_xor", [](auto a, auto b) { return a ^ b; });
   light<Unsigned>(either_sign, "invert", [](auto x) { return ~x; });
   light<Integers>(registry, "bitwise_count",
                   [](auto x) { return math::count_ones(math::unsigned_magnitude(x)); });
@@ -62,6 +63,7 @@ void add_float_ops(Registry& registry) {
   // The same in one step, where b is neither NaN nor zero.
   light<Floats>(registry, "at_most", [](auto a, auto b) { return at_most(a, b); });
   light<Floats>(registry, "at_least", [](auto a, auto b) { return at_least(a, b); });
+  light<Floats>(registry, "rectify", [](auto x) { return at_least(x, 0) + 0; });  // maximum(x, +0)
   light<Floats>(registry, "fmin", [](auto a, auto b) { return math::fmin(a, b); });
   light<Floats>(registry, "fmax", [](auto a, auto b) { return math::fmax(a, b); });
 

@@ -11,13 +11,22 @@ namespace xrt::XRT_ISA {
 
 using Register = Vec<float>::register_type;
 
+// What stays the same while a chain goes from strip to strip.
+struct Course {
+  const Instruction* start;
+  Index last;     // the offset of the last strip
+  Index vectors;  // of each strip, that matter
+};
+
 #define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
 #define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
-#define XRT_HANDLER_PARAMETERS                                                         \
-  const Instruction *code, const Port *ports, Index offset, Index last, Index vectors, \
+// `slack` masks the bytes that may be read on either side of this strip, since they belong to others.
+#define XRT_HANDLER_PARAMETERS                                                                 \
+  const Instruction *code, const Port *ports, Index offset, Index slack, const Course *course, \
       XRT_EACH_VECTOR(XRT_PARAMETER)
-#define XRT_NEXT(F) \
-  reinterpret_cast<Step>(code[1].handler)(code + 1, ports, offset, last, vectors, XRT_EACH_VECTOR(F))
+#define XRT_GO(to, F) \
+  reinterpret_cast<Step>((to)->handler)(to, ports, offset, slack, course, XRT_EACH_VECTOR(F))
+#define XRT_NEXT(F) XRT_GO(code + 1, F)
 #define XRT_KEEP(k) r##k
 #define XRT_LOST(k) \
   Register {}
@@ -48,14 +57,13 @@ XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
   return Vec<T>::load_unaligned(data + k * kLanes<T>);
 }
 
-// The processor's own prefetcher falls well short of the memory's speed.
-XRT_INLINE void fetch_ahead(const Port& port, const void* strip) {
+// The processor's own prefetcher falls well short of the memory's speed. It does best behind a single
+// instruction, so this stays a loop.
+XRT_INLINE void fetch_ahead(const void* strip) {
   constexpr Index kDistance = 2048;
-  if (port.mode != kUncached) [[likely]]
-    return;
-#pragma GCC unroll 1
-  for (Index at = kDistance; at < kDistance + Index{kStripVectors} * kVectorBytes; at += 64) {
-    __builtin_prefetch(static_cast<const std::byte*>(strip) + at, 0, 2);
+  for (Index at = 0; at < Index{kStripVectors} * kVectorBytes; at += 64) {
+    asm volatile("" : "+r"(at));  // which takes one register
+    __builtin_prefetch(static_cast<const std::byte*>(strip) + kDistance + at, 0, 2);
   }
 }
 
@@ -64,7 +72,7 @@ template <class T>
 class Reader {
  public:
   XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
-    fetch_ahead(port, data_);
+    if (port.mode == kUncached) fetch_ahead(data_);
     if (port.mode == kScalar) {
       splat = Vec<T>(read<T>(port.data));
       data_ = reinterpret_cast<const T*>(&splat);
@@ -106,7 +114,7 @@ template <class T, class F>
 
 template <class T, class F>
 void through_memory(XRT_HANDLER_PARAMETERS) {
-  memory_loop<T, F>(code, ports, offset, vectors);
+  memory_loop<T, F>(code, ports, offset, course->vectors);
   XRT_NEXT(XRT_LOST);
 }
 

@@ -1,5 +1,5 @@
-// Instructions of the accumulator machine, which runs a chain of same-width ops on a strip of
-// kStripVectors vectors that stays in registers from op to op.
+// Instructions of the accumulator machine, which runs a chain of same-width ops on strips of
+// kStripVectors vectors. A bank is a set of registers that holds a strip from op to op.
 #pragma once
 
 #include <compare>
@@ -15,13 +15,12 @@ using Handler = void (*)();  // its true type names the vector registers of one 
 
 inline constexpr int kStripVectors = 8;
 
-// An operand's address is `data + (offset & mode)`.
+// An operand's address is `data + (offset & mode)`. The rarer modes are negative, so one test rules them out.
 enum Mode : Index {
-  kStream = -1,  // moves along with the strip
-  kUncached =
-      INT64_MAX,  // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
-  kStrip = 0,     // one strip, reused
-  kScalar = 1,    // one element for all lanes
+  kStream = INT64_MAX,  // moves along with the strip
+  kStrip = 0,           // one strip, reused
+  kUncached = -1,       // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
+  kScalar = INT64_MIN,  // one element for all lanes
 };
 
 struct Port {
@@ -31,24 +30,26 @@ struct Port {
 
 struct Instruction {
   Handler handler;
-  std::int32_t a, b, out;  // ports; but for the last of a chain, b is the chain's length
+  std::int32_t a, b, out;  // ports
   std::uint64_t bits;      // of port a, if it is a constant
 };
 
 // Where an op finds its operands and leaves its result.
 enum class Form : std::uint8_t {
-  accumulate,  // accumulator = f(accumulator[, a[, b]])
-  reversed,    // accumulator = f(a, accumulator)
-  memory,      // out = f(a[, b]), and the accumulator is lost
+  accumulate,  // bank = f(bank[, a])
+  reversed,    // bank = f(a, bank)
+  memory,      // out = f(a[, b]), and the banks are lost
   alone,       // the same for any number of vectors, as a Sweep and not an instruction of a chain
 };
 
-// Where `a` is; or for a load or a store, where the strip goes. A bank is a second strip of registers.
-enum class Place : std::uint8_t { port, constant, first_bank, second_bank };
+// Where `a` is: in one of the banks, which count from 0, or else one of these.
+inline constexpr int kPort = -1;
+inline constexpr int kConstant = -2;
 
 struct Variety {
   Form form;
-  Place place = Place::port;
+  int bank = 0;
+  int source = kPort;
   auto operator<=>(const Variety&) const = default;
 };
 

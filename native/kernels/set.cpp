@@ -8,10 +8,10 @@ namespace {
 void run(const Instruction* code, Index length, const Port* ports, Index begin, Index end, Index vectors) {
   constexpr Index kStrip = Index{kStripVectors} * kVectorBytes;
   // Bounds the stack in builds whose handlers call each other instead of jumping.
-  const Index most = length <= 32 ? 32 * kStrip : kStrip;
+  const Index most = kStrip << (length <= 32 ? 6 : length <= 128 ? 4 : 0);
   for (; begin < end; begin += most) {
-    const Index last = lesser(begin + most, end) - kStrip;
-    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, last), last, vectors,
+    const Course course{code, lesser(begin + most, end) - kStrip, vectors};
+    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, course.last), 0, &course,
                                           XRT_EACH_VECTOR(XRT_LOST));
   }
 }

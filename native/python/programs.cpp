@@ -55,7 +55,6 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
         stage.sweep = stage.code.back();
         stage.code.pop_back();
       }
-      stage.code.back().b = static_cast<int>(stage.code.size());
       loop.has_runs |= !per_row;
     } else if (stage.kind == StageKind::cast) {
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
@@ -130,8 +129,8 @@ void bind_programs(py::module_& module) {
       .def_property_readonly("vector_bytes", [](const Backend& backend) { return backend.vector_bytes; })
       .def_property_readonly("panel_bytes", [](const Backend& backend) { return backend.panel_bytes; })
       .def("handler",
-           [](const Backend& backend, const std::string& name, int dtype, int form, int place) {
-             const Variety variety{static_cast<Form>(form), static_cast<Place>(place)};
+           [](const Backend& backend, const std::string& name, int dtype, int form, int bank, int source) {
+             const Variety variety{static_cast<Form>(form), bank, source};
              const auto found = backend.handlers().find({name, static_cast<DType>(dtype), variety});
              return found == backend.handlers().end() ? 0 : std::bit_cast<std::intptr_t>(found->second);
            })

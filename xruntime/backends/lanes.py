@@ -101,6 +101,19 @@ class Lanes:
             return Operation(term.kind, dtype, term.per_row, (), term)
         return self._stage(term.kind, dtype, term.per_row, self._plain(term.args[0]), term, term.args[0].per_row)
 
+    def _choose(self, mask: Operation, yes: Operation, no: Operation, *, per_row: bool) -> Operation:
+        """In bitwise ops, which can all work on registers."""
+        lane = UNSIGNED[mask.dtype.itemsize]
+
+        def flipped(value: Operation) -> Operation:
+            if value.kind == no.kind == "constant":
+                return self._constant(np.array(value.detail ^ no.detail, lane))
+            return (
+                value if no.kind == "constant" and not no.detail else self._run("bitwise_xor", lane, per_row, value, no)
+            )
+
+        return flipped(self._run("bitwise_and", lane, per_row, mask, flipped(yes)))
+
     def _map(self, term: Term, dtype: DType) -> Operation:
         functor: str = term.value.functor  # type: ignore[attr-defined]
         first, per_row = term.args[0], term.per_row
@@ -109,8 +122,7 @@ class Lanes:
         if functor == "bitcast":
             return self._plain(first)
         if functor == "where":
-            choices = map(self._plain, term.args[1:])
-            return self._run("where", dtype, per_row, self._mask(first, dtype.itemsize), *choices)
+            return self._choose(self._mask(first, dtype.itemsize), *map(self._plain, term.args[1:]), per_row=per_row)
         if functor == "cast":
             if first.dtype is BOOL:
                 return self._as_number(first, dtype)
@@ -129,6 +141,8 @@ class Lanes:
             functor, args = "square", args[:1]
         if functor in _BY_LIMIT and dtype.kind == "f" and _is_plain_limit(term.args[1].value):
             functor = _BY_LIMIT[functor]
+        if functor == "maximum" and dtype.kind == "f" and args[1].kind == "constant" and not args[1].detail:
+            functor, args = "rectify", args[:1]
         return self._run(functor, first.dtype, per_row, *args, is_mask=functor in PREDICATES)
 
 

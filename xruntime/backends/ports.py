@@ -46,6 +46,12 @@ class Ports:
         self.all.append(port)
         return port
 
+    def number(self) -> None:
+        """A product's result comes first, then the operands in memory. Later ports leave the loads' numbers alone."""
+        self.all.sort(key=lambda port: (port.role != LOAD or port.layout is not None, port.role > RAW))
+        for index, port in enumerate(self.all):
+            port.index = index
+
     def only_runs_read(self, operation: Operation) -> bool:
         return all(reader.kind == "run" for reader in self.readers[operation])
 

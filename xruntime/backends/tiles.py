@@ -49,11 +49,10 @@ class TileProgram:
         if self.is_copy:
             stages, ports[0].may_splat, ports[1].write_only = [], False, False
         finish = self._finish(*targets) if len(targets) == 1 else (None, None, None)
+        self._ports.number()
         rows = [self._assemble(stage) for stage in stages]
+        self._ports.number()
 
-        ports.sort(key=lambda port: (port.role != LOAD or port.layout is not None, port.role > RAW))
-        for index, port in enumerate(ports):
-            port.index = index
         in_memory = [port for port in ports if port.role <= RAW]
         self.shortcut = [port.index if port else -1 for port in finish]
         self.layouts = [port.layout for port in in_memory]
@@ -99,6 +98,8 @@ class TileProgram:
         rest = result.args[0] if result.detail == "copy" else result
         if rest.detail in ("maximum", "at_least") and rest.args[1].kind == "constant":
             rest, floor = rest.args[0], homes[rest.args[1]]
+        elif rest.detail == "rectify":
+            rest, floor = rest.args[0], self._ports.add(Port(CONSTANT, rest.dtype.itemsize))
         if (
             rest.detail == "add"
             and rest.dtype == result.dtype
