@@ -26,15 +26,27 @@ inline constexpr Index kReduceChunk = 16 * kReduceLanes;
 
 enum class Combine : std::uint8_t { sum, prod, max, min, fmax, fmin };
 
+// What a sum of floats can work out on its way, with the bits of the separate ops.
+enum class Term : std::uint8_t { plain, square, magnitude, product, squared_difference, absolute_difference };
+inline constexpr int kTerms = 6;
+
+// Columns are adjacent, but b may instead have one value for each row.
+struct Terms {
+  Block a, b;
+};
+
 struct Reducer {
   // Reduces each of `rows` whole rows.
-  void (*rows)(std::byte* out, const std::byte* in, Index pitch, Index rows, Index length);
+  void (*rows)(std::byte* out, const Terms& in, Index rows, Index length);
+  // Reduces each of `cols` whole columns, of up to kReduceLanes rows. `out` may be the first row.
+  void (*columns)(std::byte* out, const Terms& in, Index rows, Index cols);
   // Adds positions [position, position + rows) of `cols` reductions to a stack of partial results,
   // each kReduceLanes x cols.
-  void (*feed)(std::byte* stack, Index position, const std::byte* in, Index pitch, Index rows, Index cols);
+  void (*feed)(std::byte* stack, Index position, const Terms& in, Index rows, Index cols);
+  // Joins partial results.
   void (*merge)(std::byte* into, const std::byte* from, Index count);
-  // Folds lanes x cols into its first row.
-  void (*fold)(std::byte* partial, Index lanes, Index cols);
+  // Folds a partial result of lanes x cols into `out`.
+  void (*fold)(std::byte* out, std::byte* partial, Index lanes, Index cols);
 };
 
 // Runs down `length` rows, for each of `cols` columns.
@@ -93,6 +105,7 @@ struct FloatKernels {
   void (*normalize)(const RowJob& job);
   void (*scale)(std::byte* data, Index bytes, const std::byte* factor);  // whole vectors
   void (*multiply)(const PanelProduct& product);
+  Reducer sums[kTerms][2];  // the second for a b with one value for each row
 };
 
 struct Kernels {

@@ -1,11 +1,14 @@
 // Reductions in the one order that kernels.h describes.
 #include "kernels/combiners.h"
+#include "kernels/terms.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-template <Combine kHow, class T>
+template <Combine kHow, class T, Term kTerm = Term::plain, bool kScalarB = false>
 struct Reduction {
+  using Row = TermRow<T, kTerm, kScalarB>;
+  using OfPartials = Reduction<kHow, T>;
   static constexpr Combiner<kHow, T> combine{};
   static constexpr T kIdentity = Combiner<kHow, T>::kIdentity;
   // Only bytes have more lanes than kReduceLanes, and for integers the order does not matter.
@@ -21,86 +24,149 @@ struct Reduction {
     return a;
   }
 
-  XRT_INLINE static Lanes chunk(const T* in, Index count) {
+  XRT_INLINE static Lanes chunk(const Row& row, Index begin, Index count) {
     const Vec<T> identity(kIdentity);
     Lanes total;
     unroll<kVectors>([&](Index v) { total.part[v] = identity; });
-    for (; count >= kStep; count -= kStep, in += kStep) {
-      unroll<kVectors>(
-          [&](Index v) { total.part[v] = combine(total.part[v], read<Vec<T>>(in + v * kLanes<T>)); });
+    const Index end = begin + (count & -kStep);
+    for (Index at = begin; at < end; at += kStep) {
+      unroll<kVectors>([&](Index v) { total.part[v] = combine(total.part[v], row[at + v * kLanes<T>]); });
     }
     unroll<kVectors>([&](Index v) {
-      const Index left = count - v * kLanes<T>;
-      if (left > 0) total.part[v] = combine(total.part[v], load_first(in + v * kLanes<T>, left, identity));
+      const Index left = (count & (kStep - 1)) - v * kLanes<T>;
+      if (left > 0) total.part[v] = combine(total.part[v], row.first(end + v * kLanes<T>, left, identity));
     });
     return total;
   }
 
-  XRT_INLINE static T folded(Lanes lanes) {
+  XRT_INLINE static Vec<T> halved(Lanes lanes) {
     unroll<std::countr_zero(unsigned{kVectors})>([&]<int Round>(std::integral_constant<int, Round>) {
       constexpr int kHalf = kVectors >> (Round + 1);
       unroll<kHalf>([&](Index v) { lanes.part[v] = combine(lanes.part[v], lanes.part[v + kHalf]); });
     });
-    return fold_lanes(lanes.part[0], combine);
+    return lanes.part[0];
   }
 
-  [[gnu::flatten]] static void rows(std::byte* out, const std::byte* in, Index pitch, Index rows,
-                                    Index length) {
-    auto* results = reinterpret_cast<T*>(out);
-    for (Index r = 0; r < rows; ++r) {
-      const auto* row = reinterpret_cast<const T*>(in + r * pitch);
-      Lanes stack[56];
-      int depth = 0;
-      Index start = 0;
-      for (Index done = 0; start + kReduceChunk < length; start += kReduceChunk, ++done) {
-        Lanes total = chunk(row + start, kReduceChunk);
-        for (Index carry = done; carry % 2 == 1; carry /= 2) total = joined(stack[--depth], total);
-        stack[depth++] = total;
+  [[gnu::flatten, gnu::noinline]] static Vec<T> long_row(Row row, Index length) {
+    Lanes stack[56];
+    int depth = 0;
+    Index start = 0;
+    for (Index done = 0; start + kReduceChunk < length; start += kReduceChunk, ++done) {
+      Lanes total = chunk(row, start, kReduceChunk);
+      for (Index carry = done; carry % 2 == 1; carry /= 2) total = joined(stack[--depth], total);
+      stack[depth++] = total;
+    }
+    Lanes total = chunk(row, start, length - start);
+    while (depth > 0) total = joined(stack[--depth], total);
+    return halved(total);
+  }
+
+  // A sum starts from +0, which shows only when every term is -0.
+  XRT_INLINE static Vec<T> from_zero(Vec<T> total) {
+    return kHow == Combine::sum && std::is_floating_point_v<T> ? total + T(0) : total;
+  }
+
+  // Folds the lanes of up to a vector's count of rows, and may overwrite them.
+  [[gnu::flatten, gnu::noinline]] static void fold_rows(T* out, Vec<T>* each, Index rows) {
+    if constexpr (sizeof(T) >= 4) {
+      if (4 * rows > kLanes<T>) {
+        for (Index r = rows; r < kLanes<T>; ++r) each[r] = Vec<T>(kIdentity);
+        return store_first(out, rows, from_zero(fold_each(each, combine)));
       }
-      Lanes total = chunk(row + start, length - start);
-      while (depth > 0) total = joined(stack[--depth], total);
-      results[r] = folded(total);
+    }
+    for (Index r = 0; r < rows; ++r) out[r] = fold_lanes(from_zero(each[r]), combine);
+  }
+
+  [[gnu::flatten]] static void rows(std::byte* out, const Terms& terms, Index rows, Index length) {
+    const Terms in = terms;
+    Vec<T> each[kLanes<T>];
+    for (Index first = 0; first < rows; first += kLanes<T>) {
+      const Index count = lesser(kLanes<T>, rows - first);
+      const auto gather = [&](auto lanes_of) XRT_FLAT {
+        for (Index r = 0; r < count; ++r) each[r] = lanes_of(Row(in, first + r));
+      };
+      if (length <= kLanes<T>) {
+        gather([&](Row row)
+                   XRT_FLAT { return length == 0 ? Vec<T>(kIdentity) : row.first(0, length, kIdentity); });
+      } else if (length <= kReduceChunk) {
+        gather([&](Row row) XRT_FLAT { return halved(chunk(row, 0, length)); });
+      } else {
+        gather([&](Row row) XRT_FLAT { return long_row(row, length); });
+      }
+      OfPartials::fold_rows(reinterpret_cast<T*>(out) + first, each, count);
     }
   }
 
-  // Combines `repeats` runs of `count` elements, each `pitch` bytes after the last, into `total`.
-  [[gnu::flatten, gnu::noinline]] static void accumulate(T* total, bool fresh, const std::byte* in,
-                                                         Index count, Index repeats, Index pitch) {
+  // Rows `first`, `first + kApart` and so on, folded in halves.
+  template <int kMost, int kApart, class Leaf>
+  XRT_INLINE static Vec<T> tree(Index first, Index rows, const Leaf& leaf) {
+    if constexpr (kApart == kMost) {
+      return leaf(first);
+    } else {
+      const Vec<T> low = tree<kMost, 2 * kApart>(first, rows, leaf);
+      return first + kApart < rows ? combine(low, tree<kMost, 2 * kApart>(first + kApart, rows, leaf)) : low;
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] static void columns(std::byte* out, const Terms& terms, Index rows,
+                                                      Index cols) {
+    constexpr int kFew = 4;
+    const Terms in = terms;
+    T* results = reinterpret_cast<T*>(out);
+    Index at = 0;
+    for (; rows <= kFew && at + kLanes<T> <= cols; at += kLanes<T>) {
+      write(results + at,
+            from_zero(tree<kFew, 1>(0, rows, [&](Index r) XRT_FLAT { return Row(in, r)[at]; })));
+    }
+    for (; at < cols; at += kLanes<T>) {
+      const auto leaf = [&](Index r) XRT_FLAT { return Row(in, r).first(at, cols - at, kIdentity); };
+      store_first(results + at, cols - at, from_zero(tree<kReduceLanes, 1>(0, rows, leaf)));
+    }
+  }
+
+  static void fold(std::byte* out, std::byte* partial, Index lanes, Index cols) {
+    const Terms in = plain_terms(partial, cols * Index{sizeof(T)});
+    cols == 1 ? rows(out, in, 1, lanes) : columns(out, in, lanes, cols);
+  }
+
+  // Combines `rows` rows of `count` terms into `total`.
+  [[gnu::flatten, gnu::noinline]] static void accumulate(T* total, bool fresh, const Terms& terms, Index rows,
+                                                         Index count) {
+    const Terms in = terms;
     const Vec<T> identity(kIdentity);
-    const auto run = [&](Index r) { return reinterpret_cast<const T*>(in + r * pitch); };
     Index at = 0;
     for (; at + 2 * kLanes<T> <= count; at += 2 * kLanes<T>) {
       Vec<T> low = fresh ? identity : read<Vec<T>>(total + at);
       Vec<T> high = fresh ? identity : read<Vec<T>>(total + at + kLanes<T>);
-      for (Index r = 0; r < repeats; ++r) {
-        low = combine(low, read<Vec<T>>(run(r) + at));
-        high = combine(high, read<Vec<T>>(run(r) + at + kLanes<T>));
+      for (Index r = 0; r < rows; ++r) {
+        low = combine(low, Row(in, r)[at]);
+        high = combine(high, Row(in, r)[at + kLanes<T>]);
       }
       write(total + at, low);
       write(total + at + kLanes<T>, high);
     }
     for (; at < count; at += kLanes<T>) {
       Vec<T> rest = fresh ? identity : load_first(total + at, count - at, identity);
-      for (Index r = 0; r < repeats; ++r) rest = combine(rest, load_first(run(r) + at, count - at, identity));
+      for (Index r = 0; r < rows; ++r) rest = combine(rest, Row(in, r).first(at, count - at, identity));
       store_first(total + at, count - at, rest);
     }
   }
 
   static void merge(std::byte* into, const std::byte* from, Index count) {
-    accumulate(reinterpret_cast<T*>(into), false, from, count, 1, 0);
+    accumulate(reinterpret_cast<T*>(into), false, plain_terms(from, 0), 1, count);
   }
 
   // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack
   // would.
-  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, const T* in,
-                                                          Index chunks) {
-    for (; chunks >= 4; chunks -= 4, done += 4, in += 4 * kReduceChunk) {
+  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, Row row,
+                                                          Index count) {
+    for (Index start = 0; start < count; start += 4 * kReduceChunk, done += 4) {
       Lanes total;
       unroll<kVectors>([&](Index v) {
         const Vec<T> identity(kIdentity);
         Vec<T> sums[4] = {identity, identity, identity, identity};
         for (Index at = v * kLanes<T>; at < kReduceChunk; at += kStep) {
-          unroll<4>([&](Index c) { sums[c] = combine(sums[c], read<Vec<T>>(in + c * kReduceChunk + at)); });
+          unroll<4>([&](Index c) { sums[c] = combine(sums[c], row[start + c * kReduceChunk + at]); });
         }
         total.part[v] = combine(combine(sums[0], sums[1]), combine(sums[2], sums[3]));
       });
@@ -122,60 +188,45 @@ struct Reduction {
     }
   }
 
-  static void feed(std::byte* stack, Index position, const std::byte* in, Index pitch, Index rows,
-                   Index cols) {
+  static void feed(std::byte* stack, Index position, const Terms& in, Index rows, Index cols) {
     const Index entry = kReduceLanes * cols;
-    const Index end = position + rows;
-    while (position < end) {
-      auto done = static_cast<std::uint64_t>(position) / kReduceChunk;
-      if (cols == 1 && pitch == sizeof(T) && position % (4 * kReduceChunk) == 0 &&
-          end - position >= 4 * kReduceChunk) {
-        const Index count = (end - position) & -(4 * kReduceChunk);
-        feed_chunks(reinterpret_cast<T*>(stack), done, reinterpret_cast<const T*>(in), count / kReduceChunk);
-        position += count;
-        in += count * pitch;
+    const Index pitch = cols * Index{sizeof(T)};
+    const bool is_flat = in.a.row == pitch && (kTerm < Term::product || in.b.row == (kScalarB ? 0 : pitch));
+    for (Index r = 0; r < rows;) {
+      auto done = static_cast<std::uint64_t>(position + r) / kReduceChunk;
+      if (cols == 1 && is_flat && (position + r) % (4 * kReduceChunk) == 0 && rows - r >= 4 * kReduceChunk) {
+        const Index count = (rows - r) & -(4 * kReduceChunk);
+        feed_chunks(reinterpret_cast<T*>(stack), done, Row(in, r), count);
+        r += count;
         continue;
       }
-      const Index within = position & (kReduceChunk - 1);
-      const Index lane = position & (kReduceLanes - 1);
-      const Index room = lesser(end - position, kReduceChunk - within);
+      const Index within = (position + r) & (kReduceChunk - 1);
+      const Index lane = within & (kReduceLanes - 1);
+      const Index room = lesser(rows - r, kReduceChunk - within);
       const Index lanes = lesser(room, kReduceLanes - lane);
       const Index repeats = lanes == kReduceLanes ? room / kReduceLanes : 1;
-      const bool fresh = within < kReduceLanes;
       T* top = reinterpret_cast<T*>(stack) + std::popcount(done) * entry;
-      if (pitch == cols * Index{sizeof(T)}) {
-        accumulate(top + lane * cols, fresh, in, lanes * cols, repeats, kReduceLanes * pitch);
-      } else {
-        for (Index l = 0; l < lanes; ++l) {
-          accumulate(top + (lane + l) * cols, fresh, in + l * pitch, cols, repeats, kReduceLanes * pitch);
-        }
+      const Index together = is_flat ? lanes : 1;
+      for (Index l = 0; l < lanes; l += together) {
+        accumulate(top + (lane + l) * cols, within < kReduceLanes, some_rows(in, r + l, kReduceLanes),
+                   repeats, together * cols);
       }
-      position += lanes * repeats;
-      in += lanes * repeats * pitch;
-      if (position % kReduceChunk != 0) continue;
+      r += lanes * repeats;
+      if ((position + r) % kReduceChunk != 0) continue;
       for (; done % 2 == 1; done /= 2, top -= entry) {
-        accumulate(top - entry, false, reinterpret_cast<std::byte*>(top), entry, 1, 0);
+        OfPartials::merge(reinterpret_cast<std::byte*>(top - entry), reinterpret_cast<std::byte*>(top),
+                          entry);
       }
     }
   }
 
-  static void fold(std::byte* partial, Index lanes, Index cols) {
-    for (Index half = kReduceLanes / 2; half > 0; half /= 2) {
-      if (lanes > half) merge(partial, partial + half * cols * sizeof(T), (lanes - half) * cols);
-      lanes = lesser(lanes, half);
-    }
-    // A sum starts from +0, which shows only when every term is -0.
-    if constexpr (kHow == Combine::sum && std::is_floating_point_v<T>) {
-      accumulate(reinterpret_cast<T*>(partial), true, partial, cols, 1, 0);
-    }
-  }
+  static constexpr Reducer kReducer{rows, columns, feed, OfPartials::merge, OfPartials::fold};
 };
 
 template <Combine kHow, class T>
 void add(Kernels& kernels) {
-  using Kernel = Reduction<kHow, std::conditional_t<(kHow < Combine::max), Wrapping<T>, T>>;
-  kernels.reducers[static_cast<int>(kHow)][static_cast<int>(dtype_of<T>)] = {Kernel::rows, Kernel::feed,
-                                                                             Kernel::merge, Kernel::fold};
+  kernels.reducers[static_cast<int>(kHow)][static_cast<int>(dtype_of<T>)] =
+      Reduction<kHow, std::conditional_t<(kHow < Combine::max), Wrapping<T>, T>>::kReducer;
 }
 
 }  // namespace
@@ -190,6 +241,12 @@ void add_reducers(Kernels& kernels) {
   for_each_type(Floats{}, [&]<class T>() {
     add<Combine::fmax, T>(kernels);
     add<Combine::fmin, T>(kernels);
+    unroll<kTerms>([&](auto index) {
+      constexpr auto kTerm = static_cast<Term>(+index);
+      Reducer* pair = kernels.floats[sizeof(T) / 8].sums[index];
+      pair[0] = Reduction<Combine::sum, T, kTerm>::kReducer;
+      pair[1] = Reduction<Combine::sum, T, kTerm, kTerm >= Term::product>::kReducer;
+    });
   });
 }
 

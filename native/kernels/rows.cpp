@@ -19,11 +19,8 @@ class Span {
  public:
   static constexpr Index kStep = kLanes<T>;
 
-  XRT_INLINE explicit Span(Index length) : last_((length - 1) & -kStep), rest_(length - last_) {
-    Pack<T> places;
-    unroll<kStep>([&](int i) { places[i] = static_cast<T>(i); });
-    lanes_ = std::bit_cast<Vec<T>>(places) < static_cast<T>(rest_);
-  }
+  XRT_INLINE explicit Span(Index length)
+      : last_((length - 1) & -kStep), rest_(length - last_), lanes_(first_lanes<T>(rest_)) {}
 
   [[nodiscard]] XRT_INLINE Index pitch() const { return last() + kStep; }
   [[nodiscard]] XRT_INLINE Index group() const {

@@ -85,6 +85,13 @@ XRT_INLINE void store_first(T* to, Index count, Vec<T> value) {
 #endif
 }
 
+template <class T>
+XRT_INLINE Mask<T> first_lanes(Index count) {
+  Pack<T> places;
+  unroll<kLanes<T>>([&](int i) { places[i] = static_cast<T>(i); });
+  return std::bit_cast<Vec<T>>(places) < static_cast<T>(count);
+}
+
 // `to` is aligned to a vector.
 XRT_INLINE void store_uncached(void* to, Vec<float> value) {
 #ifdef __AVX512F__
@@ -124,9 +131,9 @@ XRT_INLINE Vec<T> fold_each(const Vec<T>* each, F combine) {
     unroll<kHalf>([&](Index r) {
       const auto a = std::bit_cast<Pack<T>>(each[r]);
       const auto b = std::bit_cast<Pack<T>>(each[r + kHalf]);
-      const auto own = shuffle(a, b, [](int i) { return (i & kHalf) == 0 ? i : kLanes<T> + i; });
-      const auto other = shuffle(a, b, [](int i) { return ((i & kHalf) == 0 ? 0 : kLanes<T>)+(i ^ kHalf); });
-      joined[r] = combine(std::bit_cast<Vec<T>>(own), std::bit_cast<Vec<T>>(other));
+      const auto low = shuffle(a, b, [](int i) { return (i & kHalf) == 0 ? i : kLanes<T> + i - kHalf; });
+      const auto high = shuffle(a, b, [](int i) { return (i & kHalf) == 0 ? i + kHalf : kLanes<T> + i; });
+      joined[r] = combine(std::bit_cast<Vec<T>>(low), std::bit_cast<Vec<T>>(high));
     });
     return fold_each<T, F, kHalf / 2>(joined, combine);
   }

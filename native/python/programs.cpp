@@ -29,15 +29,16 @@ auto converted(std::vector<Row> rows, Convert convert) {
 
 Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<StageRow> stages,
                std::uint32_t row_axes, bool needs_whole_rows, int leader, double nanoseconds) {
-  Loop loop{&backend, {}, {}, row_axes, false, false, needs_whole_rows, leader, 1, 0, nanoseconds};
+  Loop loop{&backend, {}, {}, row_axes, false, false, needs_whole_rows, leader, 1, 0, 0, nanoseconds};
   loop.ports = converted(
       std::move(ports), [&](int role, int item, bool per_row, bool may_splat, bool write_only, auto bits) {
         if (static_cast<Role>(role) != Role::raw) loop.widest = std::max(loop.widest, item);
-        return PortSpec{static_cast<Role>(role), item, per_row, may_splat, write_only, bits};
+        return PortSpec{static_cast<Role>(role), item, per_row, may_splat, false, write_only, bits};
       });
   int largest_load = 0;
   for (const PortSpec& port : loop.ports) {
     if (port.role == Role::load && !port.per_row) largest_load = std::max(largest_load, port.item);
+    if (port.role < Role::temporary && !port.per_row) loop.footprint += port.item;
     if (port.role == Role::store && !port.per_row) loop.traffic += port.item;
   }
   loop.traffic += largest_load;
@@ -49,6 +50,9 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
     });
     stage.moving = stage.reads;
     stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
+    if (stage.kind == StageKind::run || stage.kind == StageKind::cast) {
+      for (const int port : stage.moving) loop.ports.at(port).is_flat = true;
+    }
     if (stage.kind == StageKind::run) {
       stage.is_heavy = details.at(0) != 0;
       if (details.at(1) != 0) {
@@ -60,7 +64,9 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
       stage.source_item = item_size(static_cast<DType>(details.at(0)));
       stage.cast = backend.cast(static_cast<DType>(details.at(0)), static_cast<DType>(details.at(1)));
     } else if (stage.kind == StageKind::reduce) {
-      stage.reducer = &backend.reducers[details.at(0)][details.at(1)];
+      stage.term = static_cast<Term>(details.at(2));
+      stage.reducer = stage.term == Term::plain ? &backend.reducers[details.at(0)][details.at(1)]
+                                                : backend.for_floats(item).sums[details.at(2)];
     } else if (stage.kind == StageKind::softmax || stage.kind == StageKind::normalize) {
       loop.has_row_kernel = true;
       std::tie(stage.row_job.scale, stage.row_job.epsilon) = std::tie(details.at(0), details.at(1));

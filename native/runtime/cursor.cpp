@@ -60,15 +60,24 @@ void Cursor::run_tiles(Index begin, Index end) {
   const Tiling& plan = *tiling_;
   Index indices[kMaxRank];
   plan.outer.unravel(begin, indices);
-  for (Index tile = begin; tile < end; ++tile) {
-    const Index first_row = plan.row_axis < 0 ? 0 : indices[plan.row_axis] * plan.tile_rows;
-    const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
-    rows_ = std::min(plan.tile_rows, plan.rows.extent - first_row);
-    cols_ = std::min(plan.tile_cols, plan.cols.extent - first_col);
+  const Index grains = plan.row_grain < plan.tile_rows
+                           ? (plan.tile_rows == plan.rows.extent ? end : plan.tile_rows / plan.row_grain)
+                       : plan.col_grain < plan.tile_cols ? ceil_div(plan.tile_cols, plan.col_grain)
+                                                         : 1;
+  for (Index at = begin; at < end; at += grains) {
+    const Index taken = std::min(grains, end - at);
+    const Index first_row = plan.row_axis < 0 ? 0 : indices[plan.row_axis] * plan.row_grain;
+    const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.col_grain;
+    rows_ = std::min(taken * plan.row_grain, plan.rows.extent - first_row);
+    cols_ = std::min(taken * plan.col_grain, plan.cols.extent - first_col);
     for (int k = 0; k < plan.operands->count(); ++k) {
       spots_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
     }
+    indices[0] += taken - 1;
     plan.outer.advance(indices);
+    for (int k = 0; plan.looks_ahead && k < plan.operands->count(); ++k) {
+      spots_[k].next = plan.operands->data(k) + plan.outer.offset(indices, k);
+    }
     if (plan.looks_ahead) look_ahead(indices);
     run_tile();
   }
@@ -82,7 +91,7 @@ void Cursor::look_ahead(const Index* indices) {
   for (int k = 0; k < plan.operands->count(); ++k) {
     const PortSpec& port = plan.loop->ports[k];
     const Route& route = plan.routes[k];
-    const std::byte* next = plan.operands->data(k) + plan.outer.offset(indices, k);
+    const std::byte* next = spots_[k].next;
     if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
     if (port.role != Role::load || port.per_row || next == spots_[k].tile) continue;
     if (route.interleaved) {
@@ -113,7 +122,8 @@ void Cursor::look_ahead(const Index* indices) {
     }
   }
   for (const Stage& stage : plan.loop->stages)
-    passes += stage.kind == StageKind::run && !stage.per_row ? stage.item : 0;
+    passes +=
+        (stage.kind == StageKind::run && !stage.per_row) || stage.kind == StageKind::reduce ? stage.item : 0;
   lookahead_.pace(passes * rows_ * plan.segments * cols_);
 }
 
@@ -146,6 +156,12 @@ void Cursor::accumulate(Index begin, Index end) {
                        col * plan.cols.strides[k];
     }
     position_ = at - begin;
+    for (int k = 0; plan.looks_ahead && k < plan.operands->count(); ++k) {
+      const bool is_last = rows_ == plan.length && plan.outer.rank() > 0;
+      spots_[k].next =
+          spots_[k].tile + (is_last ? plan.outer.back().strides[k] : rows_ * plan.rows.strides[k]);
+    }
+    if (plan.looks_ahead) look_ahead(indices);
     run_tile();
   }
   if (plan.uncached) finish_uncached_stores();
@@ -165,12 +181,20 @@ void Cursor::accumulate(Index begin, Index end) {
   }
 }
 
+std::byte* Cursor::result_place(const Stage& stage, std::byte* otherwise) const {
+  const int port = stage.writes[0];
+  return tiling_->routes[port].col == stage.item ? spots_[port].unit : otherwise;
+}
+
 void Cursor::store_result(const Stage& stage, std::byte* partial) const {
   const Index cols = tiling_->order == Order::by_columns ? cols_ : 1;
   const int port = stage.writes[0];
-  stage.reducer->fold(partial, std::min(tiling_->length, kReduceLanes), cols);
-  const Block result{spots_[port].unit, 0, tiling_->routes[port].col};
-  backend_->mover(stage.item).copy(result, {partial, 0, stage.item}, 1, cols);
+  std::byte* place = result_place(stage, partial);
+  if (!tiling_->folds_at_once())
+    stage.reducer->fold(place, partial, std::min(tiling_->length, kReduceLanes), cols);
+  if (place != partial) return;
+  backend_->mover(stage.item)
+      .copy({spots_[port].unit, 0, tiling_->routes[port].col}, {partial, 0, stage.item}, 1, cols);
 }
 
 void Cursor::run_tile() {

@@ -30,6 +30,7 @@ class Cursor {
   struct Spot {
     std::byte* unit;  // the start of the selected reduction
     std::byte* tile;
+    const std::byte* next;  // tile, if the loop looks ahead
     std::byte* buffer;
     const std::byte* held;  // what its buffer was last filled from
     Index held_rows, held_cols;
@@ -60,7 +61,8 @@ class Cursor {
   [[nodiscard]] bool works_in_place(const Stage& stage) const;
   void run_partial(const Stage& stage, Index whole, Index rest);
   void cast(const Stage& stage) const;
-  void reduce(const Stage& stage, int reduction) const;
+  void reduce(const Stage& stage, int reduction);
+  [[nodiscard]] std::byte* result_place(const Stage& stage, std::byte* otherwise) const;
   void along_rows(const Stage& stage) const;
   void spread(const Stage& stage);
   void gather(const Stage& stage) const;

@@ -128,9 +128,17 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
   const bool is_long = nanoseconds >= kLongJob;
   const Index parts = std::min(count, tasks_per_thread(nanoseconds, wanted) * wanted);
-  const auto drain = [&, parts, count](Worker& worker, Tasks& tasks, bool polls) {
+  // The caller has that much more time, since a job takes a while to reach a worker, and its end to come
+  // back.
+  const Index lead =
+      is_long || !reruns
+          ? 0
+          : std::min(count - parts, static_cast<Index>(static_cast<double>(count) * kHandover / nanoseconds));
+  const auto drain = [&, parts, count, lead](Worker& worker, Tasks& tasks, bool polls) {
     const auto start = [&](Index part) {
-      return count / parts * part + (count % parts * part + parts - 1) / parts;
+      return part == 0
+                 ? 0
+                 : lead + (count - lead) / parts * part + ((count - lead) % parts * part + parts - 1) / parts;
     };
     for (Index task = 0; tasks.next(task);) {
       if (polls) worker.execution.poll();

@@ -23,7 +23,8 @@ struct PortSpec {
   Role role;
   int item;
   bool per_row;     // one element for each row of a reduction
-  bool may_splat;   // only runs read it, and they take a scalar for a strip
+  bool may_splat;   // all its readers take a scalar for a row
+  bool is_flat;     // a stage that touches it would sooner see a tile as one run of elements
   bool write_only;  // a run stores it from registers, and no stage reads it back
   std::uint64_t bits;
 };
@@ -41,7 +42,8 @@ struct Stage {
   bool is_heavy = false;          // run: it has an op that loops over the strip
   int source_item = 0;            // cast
   Cast cast = nullptr;
-  const Reducer* reducer = nullptr;
+  const Reducer* reducer = nullptr;  // with a second operand, a pair as in FloatKernels
+  Term term = Term::plain;
   Reg length = 0, stride = 0;  // gather: of the table's indexed axis
   int tag = 0;
   RowJob row_job{};                       // softmax and normalize: its numbers
@@ -59,6 +61,7 @@ struct Loop {
   int leader;             // the operand whose memory order the loops follow
   int widest;
   int traffic;         // bytes that an element takes in its largest load and in its stores
+  int footprint;       // and in all operands and buffers
   double nanoseconds;  // for an element, roughly
 };
 

@@ -11,6 +11,7 @@ inline constexpr int kMostThreads = 256;
 
 // Below this, waking another thread costs more than it saves.
 inline constexpr double kNanosecondsPerThread = 2500;
+inline constexpr double kHandover = 500;
 inline constexpr double kLongJob = 40e3;
 inline constexpr double kShortestTask = 15e3;
 inline constexpr double kLongestTask = 100e3;

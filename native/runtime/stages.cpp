@@ -110,28 +110,52 @@ void Cursor::cast(const Stage& stage) const {
   for (Index r = 0; r < rows_; ++r) stage.cast(to.data + r * to.row, from.data + r * from.row, width_);
 }
 
-void Cursor::reduce(const Stage& stage, int reduction) const {
-  const Reducer& reducer = *stage.reducer;
-  const Block in = seen(stage.reads[0], stage.item);
-  if (tiling_->order == Order::by_columns)
-    return reducer.feed(stack(reduction), position_, in.data, in.row, rows_, cols_);
+void Cursor::reduce(const Stage& stage, int reduction) {
+  const int b = stage.reads.back();
+  Terms in{seen(stage.reads[0], stage.item), seen(b, stage.item)};
+  const bool is_scalar = ports_[b].mode == kScalar;
+  const Reducer& reducer = stage.reducer[is_scalar ? 1 : 0];
+  const Index b_step = is_scalar ? 0 : stage.item;
+  const bool is_flat = in.a.row == width_ * stage.item && in.b.row == width_ * b_step;
+  // The same terms, as one long column.
+  const auto from_row = [&](Index r) {
+    return Terms{{in.a.data + r * in.a.row, stage.item, 0}, {in.b.data + r * in.b.row, b_step, 0}};
+  };
+  if (tiling_->order == Order::by_columns) {
+    lookahead_.advance(rows_ * cols_ * stage.item);
+    if (!tiling_->folds_at_once()) return reducer.feed(stack(reduction), position_, in, rows_, cols_);
+    return reducer.columns(result_place(stage, stack(reduction)), in, rows_, cols_);
+  }
   if (tiling_->order == Order::long_rows) {
-    const Index runs = in.row == cols_ * in.col ? 1 : rows_;
-    for (Index r = 0; r < runs; ++r) {
-      reducer.feed(stack(reduction), position_ + r * cols_, in.data + r * in.row, in.col,
-                   runs == 1 ? rows_ * cols_ : cols_, 1);
-    }
+    for (Index r = 0, together = is_flat ? rows_ : 1; r < rows_; r += together)
+      reducer.feed(stack(reduction), position_ + r * cols_, from_row(r), together * cols_, 1);
     return;
   }
   std::byte* out = ports_[stage.writes[0]].data;
-  if (width_ == 0 || width_ >= 12 || rows_ < 32 || tiling_->loop->row_axes == 0) {
-    return reducer.rows(out, in.data, in.row, rows_, width_);
+  if (tiling_->turns_rows() && rows_ >= 32 && is_flat) {
+    std::byte* turned = scratch_.data() + tiling_->spare;
+    if (stage.term != Term::plain) {
+      std::byte* terms = turned + rows_ * width_ * stage.item;
+      reducer.columns(terms, in, 1, rows_ * width_);
+      in.a.data = terms;
+    }
+    backend_->mover(stage.item)
+        .copy({turned, rows_ * stage.item, stage.item}, {in.a.data, stage.item, in.a.row}, width_, rows_);
+    return reducer.fold(out, turned, width_, rows_);
   }
-  // Short rows fill no vector, so turn the tile and reduce its columns.
-  std::byte* turned = scratch_.data() + tiling_->spare;
-  backend_->mover(in.col).copy({turned, rows_ * in.col, in.col}, {in.data, in.col, in.row}, width_, rows_);
-  reducer.fold(turned, width_, rows_);
-  std::memcpy(out, turned, rows_ * in.col);
+  constexpr Index kPiece = 4096;
+  const Index row_bytes = width_ * stage.item;
+  const Index together =
+      lookahead_.is_active()
+          ? std::max<Index>(std::bit_floor(static_cast<std::uint64_t>(kPiece / row_bytes)), 1)
+          : rows_;
+  for (Index r = 0; r < rows_; r += together) {
+    const Index count = std::min(together, rows_ - r);
+    lookahead_.advance(count * row_bytes);
+    reducer.rows(out + r * stage.item, in, count, width_);
+    in.a.data += count * in.a.row;
+    in.b.data += count * in.b.row;
+  }
 }
 
 void Cursor::along_rows(const Stage& stage) const {

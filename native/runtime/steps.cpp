@@ -119,7 +119,9 @@ void FusedStep::run(Worker& self) const {
     const Index part_length =
         kReduceChunk *
         static_cast<Index>(std::bit_floor(chunks | (tiling.order == Order::long_rows ? 4 : 1)));
-    if (units < wanted && part_length < tiling.length) return reduce_in_parts(self, tiling, part_length);
+    const bool is_even = units % tiling.threads == 0 && tiling.nanoseconds < kLongJob;
+    if (units < wanted && !is_even && part_length < tiling.length)
+      return reduce_in_parts(self, tiling, part_length);
   }
   Cursor& cursor = self.cursor;
   cursor.open(tiling, self.registers);

@@ -6,6 +6,7 @@ namespace xrt {
 namespace {
 
 constexpr Index kDirectTileBytes = 256 << 10;  // when no stage needs a buffer
+constexpr Index kFirstLevelBytes = 36 << 10;   // of a tile's operands together
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
 constexpr double kCachedUpTo = 1 << 20;        // bytes read and written by one thread
 constexpr double kUncachedFrom = 32 << 20;     // bytes read and written: more than a last-level cache keeps
@@ -44,17 +45,20 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   uncached = !in_cache && traffic_ > kUncachedFrom;
   const bool buffered = choose_routes();
   // Streams that one stage reads in place need no Lookahead: their loads fetch ahead, if they must.
-  const bool is_plain = loop->stages.size() == 1 && (rows.extent == 1 || (uncached && !buffers_a_stream()));
-  looks_ahead = buffered && order == Order::tiles && !is_plain && !in_cache && nanoseconds > 100e3 &&
-                (loop->has_runs || !loop->has_row_kernel);
+  const bool is_plain = loop->stages.size() == 1 && loop->row_axes == 0 &&
+                        (rows.extent == 1 || (uncached && !buffers_a_stream()));
+  const bool has_stages = buffered || loop->stages.size() > 1 || (uncached && loop->row_axes != 0);
+  looks_ahead = has_stages &&
+                (order == Order::tiles ||
+                 (order == Order::by_columns && uncached && (buffered || length <= kReduceLanes))) &&
+                !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
     Route& route = routes[k];
     const bool advances = route.row != 0 || rows.extent == 1;
     if (loop->ports[k].role == Role::load && !route.buffered && route.mode == kStream && advances)
       route.mode = kUncached;
   }
-  size_tiles(buffered);
-  if (!buffered && threads > 1 && kept.rank() == 0) even_out_tiles();
+  size_tiles(buffered, kept.rank() > 0);
   count_tiles(kept);
   if (looks_ahead && !transposing_) find_families();
   lay_out_scratch();
@@ -103,8 +107,11 @@ void Tiling::shape_reduction(Axes& kept) {
       order = Order::by_columns;
       cols = kept.pop(unit);
       rows = reduced.pop(unit);
-      tile_cols = ceil_div(cols.extent, ceil_div(cols.extent, kColumnBytes / loop->widest));
-      if (tile_cols < cols.extent) tile_cols = round_up(tile_cols, kColumnBytes / 4 / loop->widest);
+      // With too few chunks to go round, threads take columns.
+      const Index takers = kept.size() * ceil_div(length, kReduceChunk) < 2 * threads ? threads : 1;
+      const Index pieces = round_up(ceil_div(cols.extent, kColumnBytes / loop->widest), takers);
+      tile_cols =
+          std::min(cols.extent, round_up(ceil_div(cols.extent, pieces), 4 * kCacheLine / loop->widest));
       return;
     }
     if (length > longest) {
@@ -164,17 +171,22 @@ bool Tiling::choose_routes() {
   const Index bytes = segments * tile_cols * loop->widest;
   const bool whole_cols = tile_cols == cols.extent;
   row_by_row = rows.extent == 1 || !whole_cols || bytes >= 4 * strip || (bytes & (strip - 1)) == 0 ||
-               (transposing_ && bytes > strip) || loop->stages.empty() ||
-               (loop->has_row_kernel && !loop->has_runs);
+               (transposing_ && bytes > strip) || loop->stages.empty();
+  // Reducers and row kernels step from row to row themselves, so only what runs or casts touch has to be
+  // packed.
+  const bool others_step =
+      loop->row_axes != 0 && (order == Order::tiles ? loop->has_row_kernel || !turns_rows()
+                                                    : order == Order::by_columns && 4 * bytes >= strip);
   if (routes.size() < loop->ports.size()) routes.resize(loop->ports.size());
   bool any_buffered = false;
   for (int k = 0; k < std::ssize(loop->ports); ++k) {
     const PortSpec& port = loop->ports[k];
     Route& route = routes[k];
+    const bool by_rows = row_by_row || (others_step && !port.is_flat);
     route = {0, 0, Route::kPacked, 0, 0, kStream, false, true, false, false};
     if (port.role > Role::raw) {
       const bool splat =
-          port.role == Role::constant || (port.role == Role::spread && row_by_row && port.may_splat);
+          port.role == Role::constant || (port.role == Role::spread && by_rows && port.may_splat);
       route.mode = splat ? kScalar : port.role == Role::temporary ? kStrip : kStream;
       route.buffered = route.mode == kStream;
       if (!route.buffered) route.pitch = port.role == Role::spread ? port.item : 0;
@@ -192,10 +204,10 @@ bool Tiling::choose_routes() {
     if (!route.even || (port.role == Role::raw && segments > 1))
       route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
     if (port.role == Role::raw) continue;
-    const bool rows_follow = row_by_row || route.row == segments * tile_cols * route.col;
+    const bool rows_follow = by_rows || route.row == segments * tile_cols * route.col;
     // Only a run's own stores can bypass the caches, and only if they are aligned.
     const bool streams_itself =
-        port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !row_by_row);
+        port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !by_rows);
     const bool via_buffer = uncached && port.role == Role::store && !streams_itself;
     if (!via_buffer && route.even && rows_follow &&
         (route.col == port.item || (route.col == 0 && port.may_splat))) {
@@ -214,53 +226,64 @@ bool Tiling::buffers_a_stream() const {
                      [](const Route& route) { return route.buffered && route.row != 0 && route.col != 0; });
 }
 
-void Tiling::size_tiles(bool buffered) {
+// In bytes of the widest operand.
+Index Tiling::capacity(bool buffered) const {
+  // From memory, both sides of a transposition need long runs, and the tile lives in the second-level cache.
+  if (transposing_ && uncached && may_cut_columns()) return kTurnedTileBytes;
+  if (loop->stages.empty()) {
+    // Runs of adjacent elements are copied in one pass, which no cache has to hold.
+    const bool joins = routes[0].col == loop->widest && !routes[0].picks && segments > 1;
+    if (!buffered || (joins && !routes[1].buffered)) return kDirectTileBytes;
+    return (uncached && joins ? 4 : uncached || !routes[1].buffered ? 2 : 1) * kTileBytes;
+  }
+  if (looks_ahead && order == Order::by_columns) return kTileBytes;
+  if (!buffered && !looks_ahead && (loop->stages.size() == 1 || order != Order::tiles))
+    return kDirectTileBytes;
+  // Gathering takes one operand at a time, and the processor needs a long run of each to fetch ahead.
+  if (uncached && !looks_ahead && rows.extent == 1 && order == Order::tiles) return 4 * kTileBytes;
+  return std::max(kTileBytes,
+                  std::min(kFirstLevelBytes * loop->widest / std::max(loop->footprint, 1), 4 * kTileBytes) &
+                      -(kTileBytes / 2));
+}
+
+void Tiling::size_tiles(bool buffered, bool has_outer_axes) {
   const int shift = std::countr_zero(static_cast<unsigned>(loop->widest));
   const Index strip = loop->backend->strip_bytes() >> shift;
-  const bool copies = loop->stages.empty() && !routes[1].buffered;
-  // Runs of adjacent elements are copied in one pass, which no cache has to hold.
-  const bool joins =
-      loop->stages.empty() && routes[0].col == loop->widest && !routes[0].picks && segments > 1;
-  Index capacity = (!buffered || (copies && joins) ? kDirectTileBytes
-                    : copies                       ? 2 * kTileBytes
-                                                   : kTileBytes) >>
-                   shift;
-  if (threads > 1 && order == Order::tiles && !uncached)
-    capacity = std::min(capacity, (nanoseconds >= kLongestTask ? 8 : joins ? 4 : 1) * kTileBytes >> shift);
   const bool may_cut = may_cut_columns();
-  // Gathering takes one operand at a time, and the processor needs a long run of each to fetch ahead.
-  if (uncached && buffered && !looks_ahead && rows.extent == 1 && order == Order::tiles &&
-      !loop->stages.empty())
-    capacity = 4 * kTileBytes >> shift;
-  if (uncached && loop->stages.empty()) capacity = std::max(capacity, (joins ? 4 : 2) * kTileBytes >> shift);
+  const bool is_shared = threads > 1 && order == Order::tiles && !uncached;
+  const bool is_linear = !has_outer_axes && !transposing_ && order == Order::tiles;
+  Index room = capacity(buffered) >> shift;
+  // Threads take whole tiles, unless those lie along one axis.
+  if (is_shared && !is_linear)
+    room = std::min(room, (nanoseconds >= kLongestTask ? 8
+                           : loop->stages.empty()      ? 2
+                                                       : 1) *
+                                  kTileBytes >>
+                              shift);
   if (transposing_) {
-    // From memory, both sides need long runs, and the tile lives in the second-level cache.
-    if (uncached && may_cut) capacity = kTurnedTileBytes >> shift;
     const Index fewest_rows =
         std::min(rows.extent, std::max<Index>((uncached && may_cut ? 512 : 128) >> shift, 16));
     if (may_cut && row_by_row)
-      tile_cols = std::min(tile_cols, std::max(capacity / fewest_rows / strip, Index{1}) * strip);
-    capacity = std::max(capacity, segments * tile_cols * fewest_rows);
-  } else if (may_cut && tile_cols > capacity) {
-    tile_cols = capacity;
+      tile_cols = std::min(tile_cols, std::max(room / fewest_rows / strip, Index{1}) * strip);
+    room = std::max(room, segments * tile_cols * fewest_rows);
+  } else if (may_cut && tile_cols > room) {
+    tile_cols = room;
   }
   const Index width = std::max<Index>(segments * tile_cols, 1);
-  tile_rows = rows.extent * width <= capacity ? rows.extent : std::max<Index>(capacity / width, 1);
+  tile_rows = rows.extent * width <= room ? rows.extent : std::max<Index>(room / width, 1);
   // Whole strips, whole squares of a transposition and whole rounds of a reduction's lanes.
   if (tile_rows < rows.extent && tile_rows > 32)
     tile_rows -= tile_rows % (tile_rows > strip ? std::max<Index>(strip, 32) : 32);
-}
-
-// With no buffer to fill, the fewer tiles the better: one for each task.
-void Tiling::even_out_tiles() {
-  if (order != Order::tiles || transposing_ || nanoseconds >= kLongestTask) return;
-  const Index tasks = threads * tasks_per_thread(nanoseconds, threads);
-  if (rows.extent >= 8 * tasks) {
-    tile_rows = ceil_div(rows.extent, tasks);
-    tile_cols = cols.extent;
-  } else if (rows.extent == 1 && may_cut_columns()) {
-    tile_cols = std::min(cols.extent,
-                         round_up(ceil_div(cols.extent, tasks), loop->backend->strip_bytes() / loop->widest));
+  row_grain = tile_rows;
+  col_grain = tile_cols;
+  if (!is_shared || !is_linear) return;
+  if (rows.extent == 1 && may_cut) {
+    col_grain = std::min(strip, tile_cols);
+  } else if (tile_cols == cols.extent) {
+    // A share had best start on a line.
+    const Index aligned =
+        kCacheLine >> std::countr_zero(static_cast<std::uint64_t>(width << shift | kCacheLine));
+    row_grain = 16 * aligned <= rows.extent && aligned <= tile_rows ? aligned : 1;
   }
 }
 
@@ -269,18 +292,18 @@ void Tiling::count_tiles(const Axes& kept) {
   outer.reset(count);
   for (int i = 0; i < kept.rank(); ++i) outer.push(kept[i]);
   row_axis = col_axis = -1;
-  const bool cut_rows = order == Order::tiles && tile_rows < rows.extent;
-  const bool cut_cols = order != Order::long_rows && tile_cols < cols.extent;
+  const bool cut_rows = order == Order::tiles && row_grain < rows.extent;
+  const bool cut_cols = order != Order::long_rows && col_grain < cols.extent;
   if (!cut_rows && !cut_cols && outer.rank() <= 1) return;
   if (std::ssize(tile_strides_) < Index{2} * count) tile_strides_.resize(Index{2} * count);
   Index* row_strides = tile_strides_.data();
   Index* col_strides = row_strides + count;
   for (int k = 0; k < count; ++k) {
-    row_strides[k] = rows.strides[k] * tile_rows;
-    col_strides[k] = cols.strides[k] * tile_cols;
+    row_strides[k] = rows.strides[k] * row_grain;
+    col_strides[k] = cols.strides[k] * col_grain;
   }
-  if (cut_rows) outer.push({ceil_div(rows.extent, tile_rows), row_strides});
-  if (cut_cols) outer.push({ceil_div(cols.extent, tile_cols), col_strides});
+  if (cut_rows) outer.push({ceil_div(rows.extent, row_grain), row_strides});
+  if (cut_cols) outer.push({ceil_div(cols.extent, col_grain), col_strides});
   // If the operands stay in cache anyway, the output's order leaves each thread one stretch of it.
   const bool is_cached =
       threads > 1 && !transposing_ && order == Order::tiles && traffic_ < kCachedUpTo * threads;
@@ -336,7 +359,7 @@ void Tiling::lay_out_scratch() {
     for (const Stage& stage : loop->stages)
       scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
   } else if (loop->row_axes != 0) {
-    const Index turned = length < kReduceLanes ? elements * loop->widest : 0;
+    const Index turned = turns_rows() ? 2 * elements * loop->widest : 0;
     scratch_bytes +=
         std::max(turned, loop->has_row_kernel ? row_scratch_bytes(length * loop->widest) : 0) + margin;
   }

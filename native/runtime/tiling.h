@@ -44,6 +44,15 @@ class Tiling {
            (bytes >= 4 * kCacheLine || route.row == bytes);
   }
 
+  // Whether one tile holds all of its columns' terms, and no lane has two.
+  [[nodiscard]] bool folds_at_once() const {
+    return order == Order::by_columns && length <= kReduceLanes && tile_rows == length;
+  }
+  // Rows this short fill no vector, so a reduction turns the tile and takes its columns.
+  [[nodiscard]] bool turns_rows() const {
+    return order == Order::tiles && length > 0 && length < 8 && loop->row_axes != 0;
+  }
+
   const Loop* loop = nullptr;
   const Operands* operands = nullptr;
   Order order = Order::tiles;
@@ -53,6 +62,8 @@ class Tiling {
   // A tile is tile_rows x (segments x tile_cols), where the segments are short inner axes.
   Axis rows{}, cols{};
   Index tile_rows = 0, tile_cols = 0, segments = 1;
+  // What `outer` counts in. At most one is less than a tile, and it is then the only axis of `outer`.
+  Index row_grain = 0, col_grain = 0;
   bool row_by_row = false;  // otherwise stages see a tile as one run of elements
   bool uncached = false;
   bool looks_ahead = false;
@@ -77,11 +88,11 @@ class Tiling {
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
   [[nodiscard]] bool buffers_a_stream() const;
-  void size_tiles(bool buffered);
+  [[nodiscard]] Index capacity(bool buffered) const;
+  void size_tiles(bool buffered, bool has_outer_axes);
   [[nodiscard]] bool may_cut_columns() const {
     return order == Order::long_rows || (loop->row_axes == 0 && !loop->needs_whole_rows && segments == 1);
   }
-  void even_out_tiles();
   void count_tiles(const Axes& kept);
   void find_families();
   void lay_out_scratch();

@@ -52,8 +52,12 @@ class Ports:
         for index, port in enumerate(self.all):
             port.index = index
 
-    def only_runs_read(self, operation: Operation) -> bool:
-        return all(reader.kind == "run" for reader in self.readers[operation])
+    def may_splat(self, operation: Operation) -> bool:
+        """Runs take a scalar for any operand, and reductions for their second."""
+        return all(
+            reader.kind == "run" or (reader.kind == "reduce" and reader.args[0] is not operation)
+            for reader in self.readers[operation]
+        )
 
     def read(self, operation: Operation, stage: Stage) -> Port:
         port = self.homes[operation]

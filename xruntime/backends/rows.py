@@ -38,12 +38,12 @@ def absorb_neighbours(order: list[Operation], roots: list[Operation]) -> None:
     for operation in order:
         if operation.kind in ROW_KERNELS:
             (x,), kernel, extras = operation.args, _plain_kernel(operation), []
-            if alone(x, "add") and x.args[0] is not x.args[1] and all(map(_varies_along_rows, x.args)):
+            if alone(x, "add") and x.args[0] is not x.args[1] and all(map(varies_along_rows, x.args)):
                 x, *extras = sorted(x.args, key=lambda arg: not alone(arg, "multiply"))
                 kernel.extras = ("addend",)
             if alone(x, "multiply"):
                 factor, scale = sorted(x.args, key=lambda arg: arg.kind == "constant")
-                if scale.kind == "constant" and _varies_along_rows(factor) and factor not in extras:
+                if scale.kind == "constant" and varies_along_rows(factor) and factor not in extras:
                     x, kernel.scale = factor, scale.detail
             operation.args, operation.detail = (x, *extras), kernel
         elif operation.kind == "run" and operation.detail in ("multiply", "add"):
@@ -52,7 +52,7 @@ def absorb_neighbours(order: list[Operation], roots: list[Operation]) -> None:
                 continue
             done = [name for name in unit.detail.extras if name != "addend"]
             name, before = ("gain", []) if operation.detail == "multiply" else ("bias", ["gain"])
-            if done == before and _varies_along_rows(other):
+            if done == before and varies_along_rows(other):
                 unit.detail.extras += (name,)
                 operation.kind, operation.args, operation.detail = unit.kind, (*unit.args, other), unit.detail
 
@@ -67,7 +67,7 @@ def _plain_kernel(operation: Operation) -> RowKernel:
     return RowKernel(bits(1), 0, False)
 
 
-def _varies_along_rows(operation: Operation) -> bool:
+def varies_along_rows(operation: Operation) -> bool:
     """A run takes anything else as a scalar, where the kernel would need it copied along the row."""
     if operation.kind == "load":
         term: Term = operation.detail

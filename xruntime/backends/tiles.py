@@ -10,13 +10,13 @@ from xruntime.backends.accumulator import RunAssembler
 from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
 from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
+from xruntime.backends.terms import absorb_terms
 from xruntime.compiler.fusion import Loop, Term
 from xruntime.compiler.order import depth_first
 from xruntime.graph.sizes import key
 
 # These follow the enums of native/runtime/loop.h and native/kernels.
 STAGES = ("run", "cast", "reduce", "softmax", "normalize", "spread", "gather", "iota")
-COMBINES = ("sum", "prod", "max", "min", "fmax", "fmin")
 
 _LONGEST_RUN = 128  # bounds the stack in builds whose handlers do not jump to each other
 # Nanoseconds for a byte of a result, with 64-byte vectors.
@@ -38,8 +38,9 @@ class TileProgram:
                 result = Operation("run", result.dtype, term.per_row, (result,), "copy")
             targets[result] = Port(STORE, result.dtype.itemsize, term.per_row, write_only=True, layout=layout)
         order = _deepest_first(list(targets))
-        if loop.needs_whole_rows:
+        if loop.row_axes or loop.needs_whole_rows:
             absorb_neighbours(order, list(targets))
+            absorb_terms(order)
             order = _deepest_first(list(targets))
         self._ports = Ports(order)
         ports = self._ports.all
@@ -117,7 +118,7 @@ class TileProgram:
         term: Term = operation.detail
         self.nanoseconds += 4 * _MOVE * item if term.detail else 0
         layout = term.layouts[0] if term.layouts else None
-        return self._ports.add(Port(LOAD, item, term.per_row, self._ports.only_runs_read(operation), layout=layout))
+        return self._ports.add(Port(LOAD, item, term.per_row, self._ports.may_splat(operation), layout=layout))
 
     def _assemble(self, stage: Stage) -> list[int]:
         first = stage.operations[0]
@@ -131,12 +132,12 @@ class TileProgram:
         self._spend(operation, {"softmax": _HEAVY, "normalize": 3 * _MOVE, "gather": _HEAVY * 2}.get(kind, _MOVE))
         self.flops += {"softmax": 5, "normalize": 6, "reduce": 1}.get(kind, 0)
         for arg in operation.args:
-            self._ports.read(arg, stage)
+            stage.reads[self._ports.read(arg, stage)] = None
             # A spread may be read straight from its source, whose slot must then not be reused.
             self._ports.unread[arg] -= kind != "spread"
         if kind == "spread":
             self._ports.homes[operation] = self._ports.add(
-                Port(SPREAD, item, may_splat=self._ports.only_runs_read(operation))
+                Port(SPREAD, item, may_splat=self._ports.may_splat(operation))
             )
         self._ports.write(operation, stage, from_registers=kind in ROW_KERNELS)
         if kind in ROW_KERNELS:
@@ -146,7 +147,7 @@ class TileProgram:
             return self._gather_details(term) if kind == "gather" else []
         if kind == "cast":
             return [NATIVE_DTYPE[operation.detail], NATIVE_DTYPE[operation.dtype]]
-        return [COMBINES.index(term.value.combine), NATIVE_DTYPE[operation.dtype]] if kind == "reduce" else []
+        return operation.detail.details(operation) if kind == "reduce" else []
 
     def _spend(self, operation: Operation, cost: float) -> None:
         if not operation.per_row or operation.kind == "reduce":
