@@ -53,8 +53,8 @@ struct Reducer {
 using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
 enum class AxisFunction : std::uint8_t { argmax, argmin, cumsum, cumprod };
 
-// Short rows are taken several at a time, as many as fit in this.
-inline constexpr Index kRowGroupBytes = 12 << 10;
+// Short rows are taken several at a time, just over this much: enough to pay for folding their totals.
+inline constexpr Index kRowGroupBytes = 5 << 10;
 
 [[gnu::always_inline]] constexpr Index row_scratch_bytes(Index row_bytes) {
   return 2 * (kRowGroupBytes + row_bytes);

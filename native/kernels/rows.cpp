@@ -1,201 +1,93 @@
-// Softmax and normalisation along rows. Each pass runs over a group of rows, so that short ones overlap in
-// the pipeline, and one vector then holds a total for each.
+// Softmax and normalisation along rows.
 #include <array>
 
-#include "kernels/combiners.h"
 #include "kernels/math/exponential.h"
-#include "kernels/math/floating.h"
+#include "kernels/row_passes.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-constexpr std::false_type kWhole{};
-constexpr std::true_type kLast{};
+template <class T, int kVectors, bool kAdds>
+struct RowKernel {
+  XRT_INLINE explicit RowKernel(const RowJob& job) : job(job), span(job.length) {}
 
-// The vectors of a row. Their `kind` tells the last, which may be partial, from the others.
-// kVectors is their count, if that is known; else 0.
-template <class T, int kVectors>
-class Span {
- public:
-  static constexpr Index kStep = kLanes<T>;
-
-  XRT_INLINE explicit Span(Index length)
-      : last_((length - 1) & -kStep), rest_(length - last_), lanes_(first_lanes<T>(rest_)) {}
-
-  [[nodiscard]] XRT_INLINE Index pitch() const { return last() + kStep; }
-  [[nodiscard]] XRT_INLINE Index group() const {
-    const Index bytes = pitch() * Index{sizeof(T)};
-    return bytes * kStep <= kRowGroupBytes ? kStep : bytes > kRowGroupBytes ? 1 : kRowGroupBytes / bytes;
-  }
-  XRT_INLINE Vec<T> get(const T* from, bool is_last) const {
-    return is_last ? load_first(from, rest_, Vec<T>(0)) : read<Vec<T>>(from);
-  }
-  XRT_INLINE Vec<T> padded(Vec<T> value, Vec<T> padding, bool is_last) const {
-    return is_last ? xsimd::select(lanes_, value, padding) : value;
-  }
-
-  // `add(total, at, kind)` takes in one vector. Two chains hide its latency.
-  template <class F, class Add>
-  XRT_INLINE Vec<T> chain(Index begin, Index end, Vec<T> identity, F combine, const Add& add) const {
-    if constexpr (kVectors == 1) return add(identity, 0, kLast);
-    Vec<T> even = identity;
-    Vec<T> odd = identity;
-    const Index whole = lesser(end, last());
-    for (; begin + kStep < whole; begin += 2 * kStep) {
-      even = add(even, begin, kWhole);
-      odd = add(odd, begin + kStep, kWhole);
-    }
-    if (begin < whole) even = add(even, begin, kWhole);
-    if (end > last()) odd = add(odd, last(), kLast);
-    return combine(even, odd);
-  }
-
-  // Blocks are added with compensation, so long rows do not drift.
-  template <class Add>
-  XRT_INLINE Vec<T> sum(const Add& add) const {
-    constexpr Index kBlock = 32 * kStep;
-    Vec<T> total(0);
-    Vec<T> excess(0);
-    for (Index start = 0;; start += kBlock) {
-      const Vec<T> block = chain(start, start + kBlock, Vec<T>(0), Combiner<Combine::sum, T>{}, add);
-      if (last() < kBlock) return block;
-      const Vec<T> due = block - excess;
-      const Vec<T> next = total + due;
-      if (start + kBlock > last_) return next;
-      excess = math::zero_unless(math::isfinite(next), (next - total) - due);
-      total = next;
-    }
-  }
-
-  // Writes each `value(at, kind)`.
-  template <class Value>
-  XRT_INLINE void fill(T* out, bool uncached, const Value& value) const {
-    if (kVectors == 0 && uncached && is_aligned(out)) {
-      const Index whole = rest_ == kStep ? pitch() : last_;
-      for (Index at = 0; at < whole; at += kStep)
-        store_uncached(out + at, math::as<float>(value(at, kWhole)));
-      if (rest_ == kStep) return;
-    } else {
-      for (Index at = 0; at < last(); at += kStep) write(out + at, value(at, kWhole));
-    }
-    store_first(out + last(), rest_, value(last(), kLast));
-  }
-
- private:
-  [[nodiscard]] XRT_INLINE Index last() const { return kVectors > 0 ? (kVectors - 1) * kStep : last_; }
-
-  Index last_, rest_;  // where the last vector starts, and how full it is
-  Mask<T> lanes_;
-};
-
-// A vector for each row of a group.
-template <class T>
-struct Partials {
-  XRT_INLINE explicit Partials(Index rows) {
-    if (rows > 1) unroll<kLanes<T>>([&](Index r) { each[r] = Vec<T>(1); });
-  }
-  // Lane r is the total of row r.
-  template <class F>
-  XRT_INLINE Vec<T> totals(Index rows, F combine) const {
-    return rows == 1 ? Vec<T>(fold_lanes(each[0], combine)) : fold_each(each, combine);
-  }
-  Vec<T> each[kLanes<T>];
-};
-
-// Calls `body(input)`, where `input(at, kind)` gives a vector of the row and leaves it in `kept`.
-template <class T, int kVectors, class Body>
-XRT_INLINE Vec<T> gather(const RowJob& job, const Span<T, kVectors>& span, Index row, T* kept, Vec<T> padding,
-                         const Body& body) {
-  const T* in = row_of<T>(job.in, row);
-  const T* addend = row_of<T>(job.addend, row);
-  const Vec<T> scale(read<T>(&job.scale));
-  const auto through = [&](auto adds) XRT_FLAT {
-    return body([&](Index at, auto kind) XRT_FLAT {
-      Vec<T> value = span.get(in + at, kind) * scale;
-      if constexpr (decltype(adds)::value) value += span.get(addend + at, kind);
-      value = span.padded(value, padding, kind);
-      write(kept + at, value);
+  // `input(spot)` gives a vector of the row, and leaves it in `kept`.
+  XRT_INLINE auto input(Index row, T* kept, T padding) const {
+    const T* in = row_of<T>(job.in, row);
+    const T* addend = row_of<T>(job.addend, row);
+    return [=, this, scale = Vec<T>(read<T>(&job.scale))](auto spot) XRT_FLAT {
+      Vec<T> value = span.get(in, spot) * scale;
+      if constexpr (kAdds) value += span.get(addend, spot);
+      value = span.padded(value, padding, spot);
+      write(kept + spot.at, value);
       return value;
-    });
-  };
-  return addend == nullptr ? through(std::false_type{}) : through(std::true_type{});
-}
-
-// A row of the inputs that a later group will read, if the job asks to fetch them.
-template <class T>
-struct Upcoming {
-  XRT_INLINE Upcoming(const RowJob& job, Index row)
-      : in(job.fetches_ahead ? row_of<T>(job.in, row) : nullptr),
-        addend(job.addend.row != 0 ? row_of<T>(job.addend, row) : in) {}
-  XRT_INLINE void fetch(Index at) const {
-    if (in == nullptr) return;
-    __builtin_prefetch(in + at);
-    __builtin_prefetch(addend + at);
+    };
   }
-  const T *in, *addend;
+
+  // `fetch(spot)` prefetches the inputs of a later row, if the job asks for that.
+  XRT_INLINE auto fetcher(Index row) const {
+    const T* in = job.fetches_ahead ? row_of<T>(job.in, row) : nullptr;
+    const T* addend = row_of<T>(job.addend, row);
+    return [=](auto spot) XRT_FLAT {
+      if (kVectors > 0 || in == nullptr) [[likely]]
+        return;
+      __builtin_prefetch(in + spot.at);
+      if constexpr (kAdds) __builtin_prefetch(addend + spot.at);
+    };
+  }
+
+  // A pass that writes each `value(spot)`.
+  XRT_INLINE auto output(Index row, auto value) const {
+    T* out = row_of<T>(job.out, row);
+    return Visiting{[=, this, uncached = job.uncached && is_aligned(out)](auto spot)
+                        XRT_FLAT { span.put(out, spot, value(spot), uncached); }};
+  }
+
+  const RowJob& job;
+  Span<T, kVectors> span;
 };
 
-// While one group is exponentiated, the last is written and the next is read, which need other units.
-template <class T, int kVectors>
-[[gnu::flatten, gnu::noinline]] void softmax_rows(const RowJob& job) {
-  Span<T, kVectors> span(job.length);
-  const Vec<T> lowest(Combiner<Combine::max, T>::kIdentity);
-  // A NaN may be missed: it reaches the sum anyway.
-  const auto larger = [](Vec<T> a, Vec<T> b) XRT_FLAT { return xsimd::max(a, b); };
-  const Index group = span.group();
-  T* even = reinterpret_cast<T*>(job.scratch);
-  T* odd = even + group * span.pitch();
-  T tops[kLanes<T>];
-  T factors[kLanes<T>];
-  Partials<T> largest(job.rows);
-  Partials<T> sums(job.rows);
-  for (Index first = -group; first < job.rows + group; first += group, std::swap(even, odd)) {
-    const auto count = [&](Index start) XRT_FLAT { return start < 0 ? 0 : lesser(group, job.rows - start); };
-    const Index done = count(first - group);
-    const Index current = count(first);
-    const Index next = count(first + group);
-    for (Index r = 0; r < done || r < current || r < next; ++r) {
-      T* kept = odd + r * span.pitch();
-      if (r < done) {
-        T* out = row_of<T>(job.out, first - group + r);
-        const Vec<T> factor(factors[r]);
-        if (job.nan_as_zero && factors[r] != factors[r]) [[unlikely]] {
-          __builtin_memset(out, 0, job.length * sizeof(T));
-        } else {
-          span.fill(out, job.uncached,
-                    [&](Index at, auto /*kind*/) XRT_FLAT { return read<Vec<T>>(kept + at) * factor; });
-        }
-      }
-      if (r < next) {
-        largest.each[r] = gather(job, span, first + group + r, kept, lowest, [&](auto score) XRT_FLAT {
-          return span.chain(0, span.pitch(), lowest, larger, [&](Vec<T> top, Index at, auto kind) XRT_FLAT {
-            return larger(top, score(at, kind));
-          });
-        });
-      }
-      if (r < current) {
-        const Vec<T> top(tops[r]);
-        T* scores = even + r * span.pitch();
-        Upcoming<T> upcoming(job, first + 2 * group + r);
-        sums.each[r] = span.sum([&](Vec<T> total, Index at, auto /*kind*/) XRT_FLAT {
-          if constexpr (kVectors == 0) upcoming.fetch(at);
-          const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(scores + at) - top);
-          write(scores + at, power);
-          return total + power;
-        });
-      }
-    }
-    if (next > 0) write(tops, largest.totals(next, larger));
-    if (current > 0) write(factors, T(1) / sums.totals(current, Combiner<Combine::sum, T>{}));
-  }
-}
+template <class T, int kVectors, bool kAdds>
+struct Softmax : RowKernel<T, kVectors, kAdds> {
+  using RowKernel<T, kVectors, kAdds>::RowKernel;
 
-template <class T>
-void softmax(const RowJob& job) {
-  static constexpr std::array kByVectors{softmax_rows<T, 1>, softmax_rows<T, 2>, softmax_rows<T, 3>,
-                                         softmax_rows<T, 4>, softmax_rows<T, 0>};
-  if (job.length > 0) kByVectors[lesser((job.length - 1) / kLanes<T>, std::ssize(kByVectors) - 1)](job);
-}
+  XRT_INLINE auto reading(Place<T> place, Vec<T>& largest) const {
+    return Totalling(largest, Larger{},
+                     [score = this->input(place.row, place.kept, Larger::kIdentity<T>)](Vec<T> top, auto spot)
+                         XRT_FLAT { return Larger{}(top, score(spot)); });
+  }
+  XRT_INLINE void after_reading(const Partials<T>& largest, Index rows) {
+    write(tops, largest.totals(rows, Larger{}));
+  }
+
+  XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
+    return Totalling(sums, Plus{},
+                     [=, top = Vec<T>(tops[place.member]), fetch = this->fetcher(place.unread)](
+                         Vec<T> total, auto spot) XRT_FLAT {
+                       fetch(spot);
+                       const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(place.kept + spot.at) - top);
+                       write(place.kept + spot.at, power);
+                       return kVectors == 1 ? power : total + power;
+                     });
+  }
+  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* kept) {
+    write(factors, T(1) / sums.totals(rows, Plus{}));
+    for (Index r = 0; this->job.nan_as_zero && r < rows; ++r) {
+      if (factors[r] == factors[r]) continue;
+      factors[r] = 0;
+      for (Index at = 0; at < this->span.pitch(); at += kLanes<T>)
+        write(kept + r * this->span.pitch() + at, Vec<T>(0));
+    }
+  }
+
+  XRT_INLINE auto writing(Place<T> place) const {
+    return this->output(place.row, [=, factor = Vec<T>(factors[place.member])](auto spot)
+                                       XRT_FLAT { return read<Vec<T>>(place.kept + spot.at) * factor; });
+  }
+
+  T* tops;
+  T* factors;
+};
 
 // Division by a square root. With fused multiply-adds, a product by its inverse in two parts is quicker, and
 // rounds once less.
@@ -215,64 +107,98 @@ struct Root {
   Vec<T> high, low;
 };
 
-template <class T>
-[[gnu::flatten]] void normalize(const RowJob& job) {
-  Span<T, 0> span(job.length);
-  const Vec<T> zero(0);
-  constexpr Combiner<Combine::sum, T> kAdd;
-  const auto add_square = [](Vec<T> total, Vec<T> x) XRT_FLAT { return math::mul_add(x, x, total); };
-  T* const scratch = reinterpret_cast<T*>(job.scratch);
-  Partials<T> sums(job.rows);
-  for (Index first = 0, group = span.group(); first < job.rows; first += group) {
-    const Index rows = lesser(group, job.rows - first);
-    const auto mean_of = [&](auto of_row) XRT_FLAT {
-      for (Index r = 0; r < rows; ++r) sums.each[r] = of_row(r);
-      return sums.totals(rows, kAdd) / static_cast<T>(job.length);
-    };
-    const auto mean_of_input = [&](auto add) XRT_FLAT {
-      return mean_of([&](Index r) XRT_FLAT {
-        return gather(job, span, first + r, scratch + r * span.pitch(), zero, [&](auto input) XRT_FLAT {
-          return span.sum([&](Vec<T> total, Index at, auto kind)
-                              XRT_FLAT { return add(total, input(at, kind)); });
-        });
-      });
-    };
-    T means[kLanes<T>];
-    T highs[kLanes<T>];
-    T lows[kLanes<T>];
-    write(means, job.centred ? mean_of_input(kAdd) : zero);
-    const auto spread = [&](Index r) XRT_FLAT {
-      const Vec<T> mean(means[r]);
-      const T* values = scratch + r * span.pitch();
-      return span.sum([&](Vec<T> total, Index at, auto kind) XRT_FLAT {
-        return add_square(total, span.padded(read<Vec<T>>(values + at) - mean, zero, kind));
-      });
-    };
-    auto [high, low] =
-        Root<T>::of((job.centred ? mean_of(spread) : mean_of_input(add_square)) + read<T>(&job.epsilon));
-    write(highs, high);
-    write(lows, low);
-    for (Index r = 0; r < rows; ++r) {
-      const Vec<T> mean(means[r]);
-      Root<T> root{highs[r], lows[r]};
-      const T* values = scratch + r * span.pitch();
-      const T* gain = row_of<T>(job.gain, first + r);
-      const T* bias = row_of<T>(job.bias, first + r);
-      Upcoming<T> upcoming(job, first + group + r);
-      const auto finish = [&](auto has_gain, auto has_bias) XRT_FLAT {
-        span.fill(row_of<T>(job.out, first + r), job.uncached, [&](Index at, auto kind) XRT_FLAT {
-          upcoming.fetch(at);
-          Vec<T> unit = root.divide(read<Vec<T>>(values + at) - mean);
-          if constexpr (decltype(has_gain)::value) unit *= span.get(gain + at, kind);
-          if constexpr (decltype(has_bias)::value) unit += span.get(bias + at, kind);
-          return unit;
-        });
-      };
-      constexpr std::true_type kYes;
-      constexpr std::false_type kNo;
-      bias != nullptr ? finish(kYes, kYes) : gain != nullptr ? finish(kYes, kNo) : finish(kNo, kNo);
+template <class T, bool kAdds, bool kCentred, int kAffine>
+struct Normalize : RowKernel<T, 0, kAdds> {
+  using RowKernel<T, 0, kAdds>::RowKernel;
+
+  XRT_INLINE auto reading(Place<T> place, Vec<T>& sums) const {
+    return Totalling(sums, Plus{},
+                     [input = this->input(place.row, place.kept, 0)](Vec<T> total, auto spot) XRT_FLAT {
+                       const Vec<T> x = input(spot);
+                       return kCentred ? total + x : math::mul_add(x, x, total);
+                     });
+  }
+  XRT_INLINE void after_reading(const Partials<T>& sums, Index rows) { write(tops, mean(sums, rows)); }
+
+  XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
+    if constexpr (kCentred) {
+      return Totalling(
+          sums, Plus{}, [=, this, mean = Vec<T>(tops[place.member])](Vec<T> total, auto spot) XRT_FLAT {
+            const Vec<T> x = this->span.padded(read<Vec<T>>(place.kept + spot.at) - mean, T(0), spot);
+            return math::mul_add(x, x, total);
+          });
+    } else {
+      return Visiting{[](auto /*spot*/) {}};
     }
   }
+  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* /*kept*/) {
+    auto [high, low] =
+        Root<T>::of((kCentred ? mean(sums, rows) : read<Vec<T>>(tops)) + read<T>(&this->job.epsilon));
+    write(factors, high);
+    write(factors + kLanes<T>, low);
+    write(factors + 2 * kLanes<T>, read<Vec<T>>(tops));
+  }
+
+  XRT_INLINE auto writing(Place<T> place) const {
+    const T* gain = row_of<T>(this->job.gain, place.row);
+    const T* bias = row_of<T>(this->job.bias, place.row);
+    return this->output(place.row,
+                        [=, this, fetch = this->fetcher(place.unread),
+                         root = Root<T>{factors[place.member], factors[kLanes<T> + place.member]},
+                         mean = Vec<T>(factors[2 * kLanes<T> + place.member])](auto spot) XRT_FLAT {
+                          fetch(spot);
+                          const Vec<T> x = read<Vec<T>>(place.kept + spot.at);
+                          Vec<T> unit = root.divide(kCentred ? x - mean : x);
+                          if constexpr (kAffine >= 1) unit *= this->span.get(gain, spot);
+                          if constexpr (kAffine >= 2) unit += this->span.get(bias, spot);
+                          return unit;
+                        });
+  }
+
+  XRT_INLINE Vec<T> mean(const Partials<T>& sums, Index rows) const {
+    return sums.totals(rows, Plus{}) / static_cast<T>(this->job.length);
+  }
+
+  T* tops;
+  T* factors;
+};
+
+template <class T, class Kernel>
+[[gnu::flatten, gnu::noinline]] void run(const RowJob& job) {
+  T tops[kLanes<T>];
+  T factors[3 * kLanes<T>];
+  Kernel kernel(job);
+  kernel.tops = tops;
+  kernel.factors = factors;
+  run_passes<T>(job, kernel);
+}
+
+// Calls `body` with `choice` as a constant.
+template <int kChoices>
+XRT_INLINE void with_constant(Index choice, auto body) {
+  unroll<kChoices>([&](auto constant) {
+    if (choice == constant) body(constant);
+  });
+}
+
+template <class T>
+void softmax(const RowJob& job) {
+  constexpr int kMostKnown = 4;
+  const Index vectors = (job.length + kLanes<T> - 1) / kLanes<T>;
+  if (vectors == 0) return;
+  with_constant<kMostKnown + 1>(vectors > kMostKnown ? 0 : vectors,
+                                [&]<int kVectors>(std::integral_constant<int, kVectors>) {
+                                  job.addend.data != nullptr ? run<T, Softmax<T, kVectors, true>>(job)
+                                                             : run<T, Softmax<T, kVectors, false>>(job);
+                                });
+}
+
+template <class T>
+void normalize(const RowJob& job) {
+  const int affine = int{job.gain.data != nullptr} + int{job.bias.data != nullptr};
+  with_constant<12>(4 * affine + 2 * int{job.centred} + int{job.addend.data != nullptr}, [&](auto kind) {
+    run<T, Normalize<T, kind % 2 == 1, kind / 2 % 2 == 1, kind / 4>>(job);
+  });
 }
 
 }  // namespace

@@ -270,9 +270,11 @@ void Cursor::load(int port) {
   spot.held_rows = rows_;
   spot.held_cols = cols_;
   const PortSpec& spec = tiling_->loop->ports[port];
-  if (!spec.per_row) return copy_in(port, seen(port, spec.item));
-  backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {spot.tile, 0, tiling_->routes[port].row}, 1,
-                                  rows_);
+  const Route& route = tiling_->routes[port];
+  if (!spec.per_row && route.pitch != 0) return copy_in(port, seen(port, spec.item));
+  backend_->mover(spec.item).copy({buffer(port), 0, spec.item},
+                                  {spot.tile, 0, spec.per_row ? route.row : route.col}, 1,
+                                  spec.per_row ? rows_ : width_);
 }
 
 void Cursor::copy_in(int port, Block to) const {

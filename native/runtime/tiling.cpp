@@ -212,6 +212,12 @@ bool Tiling::choose_routes() {
     if (!via_buffer && route.even && rows_follow &&
         (route.col == port.item || (route.col == 0 && port.may_splat))) {
       route.pitch = route.row;
+      // A row that all rows read is worth a copy on a line's start, since a load across two lines costs two.
+      if (route.row == 0 && route.col != 0 && by_rows && rows.extent >= 8 && bytes <= kTileBytes &&
+          port.role == Role::load && reinterpret_cast<std::intptr_t>(operands->data(k)) % kCacheLine != 0) {
+        route.buffered = true;
+        continue;
+      }
       route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
       continue;
     }
@@ -349,8 +355,11 @@ void Tiling::lay_out_scratch() {
     const PortSpec& port = loop->ports[k];
     if (port.role == Role::constant) continue;
     routes[k].buffer = scratch_bytes;
-    scratch_bytes +=
-        margin + (routes[k].buffered ? lines((port.per_row ? tile_rows : elements) * port.item) : 0);
+    scratch_bytes += margin + (routes[k].buffered ? lines((port.per_row           ? tile_rows
+                                                           : routes[k].pitch == 0 ? segments * tile_cols
+                                                                                  : elements) *
+                                                          port.item)
+                                                  : 0);
   }
   spare = scratch_bytes;
   if (order != Order::tiles) {

@@ -1,0 +1,180 @@
+// Three passes over each row, as a pipeline. While one group of rows is read, the one before has its middle
+// pass and the one before that is written, all in one loop, since they need different units of the processor.
+// Between groups, one vector holds a total for each row.
+#pragma once
+
+#include "kernels/combiners.h"
+
+namespace xrt::XRT_ISA {
+
+// Passes take a row in blocks, whose sums are added with compensation so that long rows do not drift.
+template <class T>
+inline constexpr Index kRowBlock = 32 * kLanes<T>;
+
+// A vector of a row. Two chains, the even and the odd, hide the latency of adding it.
+template <bool kIsOdd, bool kIsLast>
+struct Spot {
+  static constexpr bool kOdd = kIsOdd, kLast = kIsLast;
+  Index at;
+};
+
+// The vectors of a row, of which the last may be partial. kVectors is their count, if that is known; else 0.
+template <class T, int kVectors>
+class Span {
+ public:
+  static constexpr Index kStep = kLanes<T>;
+  static constexpr bool kMayBeLong = kVectors == 0;
+
+  XRT_INLINE explicit Span(Index length)
+      : last_((length - 1) & -kStep), rest_(length - last_), lanes_(first_lanes<T>(rest_)) {}
+
+  [[nodiscard]] XRT_INLINE Index pitch() const { return last() + kStep; }
+
+  XRT_INLINE Vec<T> get(const T* row, auto spot) const {
+    return spot.kLast ? load_first(row + spot.at, rest_, Vec<T>(0)) : read<Vec<T>>(row + spot.at);
+  }
+  XRT_INLINE void put(T* row, auto spot, Vec<T> value, bool uncached) const {
+    if (kMayBeLong && uncached && (!spot.kLast || rest_ == kStep)) [[unlikely]] {
+      return store_uncached(row + spot.at, math::as<float>(value));
+    }
+    spot.kLast ? store_first(row + spot.at, rest_, value) : write(row + spot.at, value);
+  }
+  XRT_INLINE Vec<T> padded(Vec<T> value, Vec<T> padding, auto spot) const {
+    return spot.kLast ? xsimd::select(lanes_, value, padding) : value;
+  }
+
+  XRT_INLINE void sweep(auto... passes) const {
+    for (Index block = 0;; block += kRowBlock<T>) {
+      const Index whole = lesser(block + kRowBlock<T>, last());
+      Index at = block;
+      for (; at + kStep < whole; at += 2 * kStep) {
+        (passes.step(Spot<false, false>{at}), ...);
+        (passes.step(Spot<true, false>{at + kStep}), ...);
+      }
+      if (at < whole) (passes.step(Spot<false, false>{at}), ...);
+      if (whole < block + kRowBlock<T>) {
+        (passes.step(Spot<true, true>{whole}), ...);
+        return (passes.end(block == 0, kVectors == 1), ...);
+      }
+      (passes.end_block(), ...);
+    }
+  }
+
+ private:
+  [[nodiscard]] XRT_INLINE Index last() const { return kVectors > 0 ? (kVectors - 1) * kStep : last_; }
+
+  Index last_, rest_;  // where the last vector starts, and how full it is
+  Mask<T> lanes_;
+};
+
+// A NaN may be missed by this, so it has to reach a sum too.
+struct Larger {
+  static constexpr bool kAdds = false;
+  template <class T>
+  static constexpr T kIdentity = -math::kInfinity<T>;
+  XRT_INLINE auto operator()(auto a, auto b) const { return xsimd::max(a, b); }
+};
+struct Plus {
+  static constexpr bool kAdds = true;
+  template <class T>
+  static constexpr T kIdentity = 0;
+  XRT_INLINE auto operator()(auto a, auto b) const { return a + b; }
+};
+
+// A pass that leaves a total for each lane. `take(total, spot)` takes in one vector.
+template <class T, class How, class Take>
+class Totalling {
+ public:
+  XRT_INLINE Totalling(Vec<T>& result, How /*how*/, Take take) : result_(result), take_(take) {}
+
+  XRT_INLINE void step(auto spot) {
+    if constexpr (decltype(spot)::kOdd) {
+      odd_ = take_(odd_, spot);
+    } else {
+      even_ = take_(even_, spot);
+    }
+  }
+  XRT_INLINE void end_block() {
+    if constexpr (How::kAdds) {
+      const Vec<T> due = (even_ + odd_) - excess_;
+      const Vec<T> next = total_ + due;
+      excess_ = math::zero_unless(math::isfinite(next), (next - total_) - due);
+      total_ = next;
+      even_ = odd_ = Vec<T>(0);
+    }
+  }
+  XRT_INLINE void end(bool is_one_block, bool is_one_vector) {
+    const Vec<T> block = is_one_vector ? odd_ : How{}(even_, odd_);
+    result_ = is_one_block || !How::kAdds ? block : total_ + (block - excess_);
+  }
+
+ private:
+  Vec<T>& result_;
+  Take take_;
+  Vec<T> even_{How::template kIdentity<T>}, odd_{How::template kIdentity<T>}, total_{T(0)}, excess_{T(0)};
+};
+
+// A pass without totals.
+template <class Step>
+struct Visiting {
+  XRT_INLINE void end_block() const {}
+  XRT_INLINE void end(bool /*is_one_block*/, bool /*is_one_vector*/) const {}
+  Step step;
+};
+template <class Step>
+Visiting(Step) -> Visiting<Step>;
+
+// A vector for each row of a group.
+template <class T>
+struct Partials {
+  XRT_INLINE explicit Partials(Index rows) {
+    if (rows > 1) unroll<kLanes<T>>([&](Index r) { each[r] = Vec<T>(1); });
+  }
+  // Lane r is the total of row r.
+  XRT_INLINE Vec<T> totals(Index rows, auto how) const {
+    return rows == 1 ? Vec<T>(fold_lanes(each[0], how)) : fold_each(each, how);
+  }
+  Vec<T> each[kLanes<T>];
+};
+
+template <class T>
+struct Place {
+  Index row, member;  // within the job, and within its group
+  T* kept;            // the row's copy in scratch
+  Index unread;       // a row that is worth fetching meanwhile, perhaps of the next job
+};
+
+// The kernel gives its passes over a place, and hears of their totals.
+template <class T, class Kernel>
+XRT_INLINE void run_passes(const RowJob& job, Kernel& kernel) {
+  const auto& span = kernel.span;
+  const Index bytes = span.pitch() * Index{sizeof(T)};
+  const Index group = !span.kMayBeLong ? kLanes<T> : lesser(kLanes<T>, kRowGroupBytes / bytes + 1);
+  T* even = reinterpret_cast<T*>(job.scratch);
+  T* odd = even + group * span.pitch();
+  Partials<T> of_reading(job.rows);
+  Partials<T> of_middle(job.rows);
+  Index middle = 0;
+  for (Index first = 0, writing = 0; first < job.rows + 2 * group; first += group, std::swap(even, odd)) {
+    const Index reading = first < job.rows ? lesser(group, job.rows - first) : 0;
+    const auto place = [&](Index r, Index lag, T* kept) XRT_FLAT {
+      const Index row = first - lag * group + r;
+      return Place<T>{row, r, kept + r * span.pitch(), row + lesser(job.rows, (lag + 1) * group)};
+    };
+    const auto read_row = [&](Index r)
+                              XRT_FLAT { return kernel.reading(place(r, 0, even), of_reading.each[r]); };
+    const auto middle_row = [&](Index r)
+                                XRT_FLAT { return kernel.middle(place(r, 1, odd), of_middle.each[r]); };
+    const auto write_row = [&](Index r) XRT_FLAT { return kernel.writing(place(r, 2, even)); };
+    const Index together = lesser(reading, writing);
+    for (Index r = 0; r < together; ++r) span.sweep(write_row(r), read_row(r), middle_row(r));
+    for (Index r = together; r < middle; ++r) span.sweep(middle_row(r));
+    for (Index r = together; r < writing; ++r) span.sweep(write_row(r));
+    for (Index r = together; r < reading; ++r) span.sweep(read_row(r));
+    if (middle > 0) kernel.after_middle(of_middle, middle, odd);
+    if (reading > 0) kernel.after_reading(of_reading, reading);
+    writing = std::exchange(middle, reading);
+  }
+}
+
+}  // namespace xrt::XRT_ISA
