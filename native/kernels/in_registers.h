@@ -1,5 +1,5 @@
 // The instructions that work on strips in registers. Bank 0 is the handlers' arguments. Only light_ops.cpp
-// includes this, since the build may set half of that file's registers aside as two more banks.
+// has them, since the build may set half of that file's registers aside as two more banks.
 #pragma once
 
 #include <array>

@@ -1,4 +1,5 @@
 // The ops of a few machine instructions, which run in registers and give NumPy's bits.
+#include "kernels/byte_lanes.h"
 #include "kernels/in_registers.h"
 #include "kernels/math/floating.h"
 #include "kernels/math/integer.h"
@@ -37,6 +38,7 @@ void add_number_ops(Registry& registry, Registry& either_sign) {
 
 void add_integer_ops(Registry& registry, Registry& either_sign) {
   light<Integers>(registry, "absolute", [](auto x) { return math::unsigned_magnitude(x); });
+  light<Types<std::int32_t>>(registry, "to_float", [](auto x) { return math::convert<float>(x); });
   light<Integers>(registry, "sign", [](auto x) { return math::integer_sign(x); });
   commutative<Integers>(registry, "minimum", [](auto a, auto b) { return math::smaller(a, b); });
   commutative<Integers>(registry, "maximum", [](auto a, auto b) { return math::larger(a, b); });
@@ -82,6 +84,7 @@ void add_float_ops(Registry& registry) {
 
 void add_light_ops(Registry& registry) {
   add_moves(registry);
+  add_byte_lanes(registry);
   EitherSign either_sign(registry);
   add_number_ops(registry, either_sign);
   add_integer_ops(registry, either_sign);

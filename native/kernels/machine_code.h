@@ -23,6 +23,9 @@ enum Mode : Index {
   kScalar = INT64_MIN,  // one element for all lanes
 };
 
+// Bytes that are widened to 32 bits may also have their stride as their mode, from 2 up to this.
+inline constexpr int kWidestByteStride = 4;
+
 struct Port {
   std::byte* data;
   Mode mode;

@@ -1,25 +1,8 @@
-// Copies between strided blocks. A run that is not whole vectors ends with one that overlaps the
-// one before, so nothing outside a block is touched.
-#include "kernels/vectors.h"
+// Copies between strided blocks.
+#include "kernels/covering.h"
 
 namespace xrt::XRT_ISA {
 namespace {
-
-// Calls `body(start)` for runs of `step` that cover [0, count), where count >= step.
-template <class Body>
-XRT_INLINE void cover(Index count, Index step, Body body) {
-  for (Index start = 0; start < count - step; start += step) body(start);
-  body(count - step);
-}
-
-// Calls `body` with the most lanes, a power of two, that fit both `count` and a vector.
-template <class T, int Lanes = kLanes<T>, int Fewest = 1, class Body>
-XRT_INLINE void with_lanes(Index count, Body body) {
-  if constexpr (Lanes > Fewest) {
-    if (count < Lanes) return with_lanes<T, Lanes / 2, Fewest>(count, body);
-  }
-  body.template operator()<Lanes>();
-}
 
 template <class T>
 void copy_rows(Block to, Block from, Index rows, Index cols) {
@@ -106,26 +89,6 @@ void interleave(Block to, Block from, Index rows) {
   for (Index r = 0; r < rows; ++r) unroll<Cols>([&](Index c) { out[r * Cols + c] = in[c * apart + r]; });
 }
 
-// 16 bytes from each of several places that lie `apart`.
-template <class T, int Lanes>
-XRT_INLINE Pack<T, Lanes> read_parts(const std::byte* from, [[maybe_unused]] Index apart) {
-  if constexpr (Lanes * sizeof(T) == 16) {
-    return read<Pack<T, Lanes>>(from);
-#ifdef __AVX__
-  } else if constexpr (Lanes * sizeof(T) == 32) {
-    const __m256 low = _mm256_castps128_ps256(read<__m128>(from));
-    return std::bit_cast<Pack<T, Lanes>>(_mm256_insertf128_ps(low, read<__m128>(from + apart), 1));
-#endif
-#ifdef __AVX512F__
-  } else {
-    __m512 parts = _mm512_castps128_ps512(read<__m128>(from));
-    parts = _mm512_insertf32x4(parts, read<__m128>(from + apart), 1);
-    parts = _mm512_insertf32x4(parts, read<__m128>(from + 2 * apart), 2);
-    return std::bit_cast<Pack<T, Lanes>>(_mm512_insertf32x4(parts, read<__m128>(from + 3 * apart), 3));
-#endif
-  }
-}
-
 template <int Side, int Lanes, int Half>
 constexpr auto kZip = [](int i) { return i / Side * Side + Half * Side / 2 + i % Side / 2 + i % 2 * Lanes; };
 
@@ -139,7 +102,10 @@ void transpose(Block to, Block from, Index rows, Index cols) {
       cover(rows, kSide, [&](Index r) XRT_FLAT {
         const std::byte* in = from.data + r * from.row + c * from.col;
         Pack<T, Lanes> lines[kSide];
-        unroll<kSide>([&](Index i) { lines[i] = read_parts<T, Lanes>(in + i * from.col, kSide * from.col); });
+        unroll<kSide>([&](Index i) {
+          lines[i] =
+              read_parts<T, Lanes>([&](Index part) XRT_FLAT { return in + (i + part * kSide) * from.col; });
+        });
         unroll<std::countr_zero(unsigned{kSide})>([&](int /*round*/) XRT_FLAT {
           Pack<T, Lanes> zipped[kSide];
           unroll<kSide / 2>([&](Index i) {
@@ -196,23 +162,6 @@ void copy(Block to, Block from, Index rows, Index cols) {
   }
 }
 
-// Several elements are put together for each store, since stores would be the limit.
-template <class T>
-[[gnu::flatten]] void pick(Block to, Block from, const Index* offsets, Index rows, Index cols) {
-  constexpr int kMost = sizeof(T) < 8 ? 4 : 2;
-  with_lanes<T, kMost>(cols, [&]<int Lanes>() {
-    cover(cols, Lanes, [&](Index c) {
-      Index places[Lanes];
-      unroll<Lanes>([&](Index i) { places[i] = offsets[c + i]; });
-      for (Index r = 0; r < rows; ++r) {
-        Pack<T, Lanes> picked{};
-        unroll<Lanes>([&](Index i) { picked[i] = read<T>(row_of<std::byte>(from, r) + places[i]); });
-        write(row_of<T>(to, r) + c, picked);
-      }
-    });
-  });
-}
-
 [[gnu::flatten]] void join(Block to, Block from, const Index* offsets, Index rows, Index pieces,
                            Index bytes) {
   with_lanes<std::uint8_t>(bytes, [&]<int Lanes>() {
@@ -231,8 +180,7 @@ template <class T>
 void add_movers(Kernels& kernels) {
   kernels.stream = stream;
   kernels.join = join;
-  for_each_type(Unsigned{},
-                [&]<class T>() { kernels.movers[std::countr_zero(sizeof(T))] = {copy<T>, pick<T>}; });
+  for_each_type(Unsigned{}, [&]<class T>() { kernels.movers[std::countr_zero(sizeof(T))].copy = copy<T>; });
 }
 
 }  // namespace xrt::XRT_ISA

@@ -41,6 +41,7 @@ void describe(Kernels& kernels, Registry& registry) {
   add_functions(registry);
   add_casts(registry);
   add_movers(kernels);
+  add_pickers(kernels);
   add_reducers(kernels);
   add_axis_kernels(kernels);
   add_row_kernels(kernels);

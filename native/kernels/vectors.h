@@ -10,6 +10,7 @@ namespace xrt::XRT_ISA {
 
 // One for each source file.
 void add_movers(Kernels& kernels);
+void add_pickers(Kernels& kernels);
 void add_reducers(Kernels& kernels);
 void add_axis_kernels(Kernels& kernels);
 void add_row_kernels(Kernels& kernels);

@@ -11,7 +11,7 @@ namespace {
 
 // Python passes plain tuples, which cost it far less than bound classes.
 using AccessRow = std::tuple<int, std::intptr_t, Reg, std::vector<Reg>>;
-using PortRow = std::tuple<int, int, bool, bool, bool, std::uint64_t>;
+using PortRow = std::tuple<int, int, bool, bool, bool, bool, std::uint64_t>;
 using InstructionRow = std::tuple<std::intptr_t, int, int, int>;
 using StageRow = std::tuple<int, bool, int, std::vector<int>, std::vector<int>, std::vector<InstructionRow>,
                             std::vector<std::uint64_t>>;
@@ -30,11 +30,11 @@ auto converted(std::vector<Row> rows, Convert convert) {
 Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<StageRow> stages,
                std::uint32_t row_axes, bool needs_whole_rows, int leader, double nanoseconds) {
   Loop loop{&backend, {}, {}, row_axes, false, false, needs_whole_rows, leader, 1, 0, 0, nanoseconds};
-  loop.ports = converted(
-      std::move(ports), [&](int role, int item, bool per_row, bool may_splat, bool write_only, auto bits) {
-        if (static_cast<Role>(role) != Role::raw) loop.widest = std::max(loop.widest, item);
-        return PortSpec{static_cast<Role>(role), item, per_row, may_splat, false, write_only, bits};
-      });
+  loop.ports = converted(std::move(ports), [&](int role, int item, bool per_row, bool may_splat,
+                                               bool may_stride, bool write_only, auto bits) {
+    if (static_cast<Role>(role) != Role::raw) loop.widest = std::max(loop.widest, item);
+    return PortSpec{static_cast<Role>(role), item, per_row, may_splat, may_stride, false, write_only, bits};
+  });
   int largest_load = 0;
   for (const PortSpec& port : loop.ports) {
     if (port.role == Role::load && !port.per_row) largest_load = std::max(largest_load, port.item);
@@ -48,10 +48,14 @@ Loop make_loop(const Backend& backend, std::vector<PortRow> ports, std::vector<S
     stage.code = converted(std::move(code), [&](std::intptr_t handler, int a, int b, int out) {
       return Instruction{std::bit_cast<Handler>(handler), a, b, out, loop.ports.at(a).bits};
     });
-    stage.moving = stage.reads;
-    stage.moving.insert(stage.moving.end(), stage.writes.begin(), stage.writes.end());
     if (stage.kind == StageKind::run || stage.kind == StageKind::cast) {
-      for (const int port : stage.moving) loop.ports.at(port).is_flat = true;
+      for (const auto* ports : {&stage.reads, &stage.writes}) {
+        for (const int port : *ports) {
+          loop.ports.at(port).is_flat = true;
+          const bool is_bytes = std::count(details.begin() + 2, details.end(), port) != 0;
+          stage.moving.push_back({port, is_bytes ? 1 : item});
+        }
+      }
     }
     if (stage.kind == StageKind::run) {
       stage.is_heavy = details.at(0) != 0;

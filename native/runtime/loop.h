@@ -24,12 +24,18 @@ struct PortSpec {
   int item;
   bool per_row;     // one element for each row of a reduction
   bool may_splat;   // all its readers take a scalar for a row
+  bool may_stride;  // all its readers widen its bytes to 32 bits
   bool is_flat;     // a stage that touches it would sooner see a tile as one run of elements
   bool write_only;  // a run stores it from registers, and no stage reads it back
   std::uint64_t bits;
 };
 
 enum class StageKind : std::uint8_t { run, cast, reduce, softmax, normalize, spread, gather, iota };
+
+struct Moving {
+  int port;
+  int item;  // the stage's, or 1 for bytes that it widens or narrows to
+};
 
 struct Stage {
   StageKind kind;
@@ -38,7 +44,7 @@ struct Stage {
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
   Instruction sweep{};            // run: if it has one op, that as a Sweep
-  std::vector<int> moving{};      // the reads, then the writes
+  std::vector<Moving> moving{};   // the reads, then the writes
   bool is_heavy = false;          // run: it has an op that loops over the strip
   int source_item = 0;            // cast
   Cast cast = nullptr;

@@ -20,8 +20,8 @@ void Cursor::run(const Stage& stage) {
   if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
   Stride* const strides = strides_.data();
   Stride* end = strides;
-  for (const int k : stage.moving) {
-    if (const Index bytes = pitch(k, stage.item); bytes != 0) *end++ = {&ports_[k].data, bytes};
+  for (const auto [k, item] : stage.moving) {
+    if (const Index bytes = pitch(k, item); bytes != 0) *end++ = {&ports_[k].data, bytes};
   }
   const Index bytes = width_ * stage.item;
   const Index direct = direct_bytes(stage, bytes);
@@ -83,20 +83,29 @@ void Cursor::run_partial(const Stage& stage, Index whole, Index rest) {
   const auto in_scratch = [&](const std::byte* data) {
     return static_cast<std::size_t>(data - scratch_.data()) < static_cast<std::size_t>(scratch_.size());
   };
+  const int narrowing = std::countr_zero(static_cast<unsigned>(stage.item));
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
-    const int k = stage.moving[i];
+    const auto [k, item] = stage.moving[i];
     const Port port = parked_[i] = ports[k];
     if (port.mode == kScalar || in_scratch(port.data)) continue;
-    if (i < reads) backend_->fill_strip(buffer(k), port.data + whole, rest);
     ports[k] = {buffer(k), kStrip};
+    if (i >= reads) continue;
+    const int shift = item == 1 ? narrowing : 0;
+    if (port.mode > 0 && port.mode <= kWidestByteStride) {
+      backend_->mover(1).copy({buffer(k), 0, 1}, {port.data + (whole >> shift) * port.mode, 0, port.mode}, 1,
+                              rest >> shift);
+    } else {
+      backend_->fill_strip(buffer(k), port.data + (whole >> shift), rest >> shift);
+    }
   }
-  const int shift = std::countr_zero(static_cast<unsigned>(backend_->vector_bytes));
+  const Index vectors = ((rest - 1) >> std::countr_zero(static_cast<unsigned>(backend_->vector_bytes))) + 1;
   backend_->run(stage.code.data(), std::ssize(stage.code), ports, whole, whole + backend_->strip_bytes(),
-                ((rest - 1) >> shift) + 1);
+                vectors);
   for (std::size_t i = 0; i < stage.moving.size(); ++i) {
-    const int k = stage.moving[i];
+    const auto [k, item] = stage.moving[i];
+    const int shift = item == 1 ? narrowing : 0;
     if (i >= reads && ports[k].mode == kStrip)
-      backend_->drain_strip(parked_[i].data + whole, buffer(k), rest);
+      backend_->drain_strip(parked_[i].data + (whole >> shift), buffer(k), rest >> shift);
     ports[k] = parked_[i];
   }
 }

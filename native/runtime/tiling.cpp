@@ -221,6 +221,11 @@ bool Tiling::choose_routes() {
       route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
       continue;
     }
+    if (port.may_stride && route.even && rows_follow && route.col > 1 && route.col <= kWidestByteStride) {
+      route.pitch = route.row;
+      route.mode = static_cast<Mode>(route.col);
+      continue;
+    }
     route.buffered = any_buffered = true;
   }
   return any_buffered;

@@ -23,7 +23,7 @@ def _handler(
     return backend.handler(functor, NATIVE_DTYPE[dtype], form, bank, source)
 
 
-def _heavy_handler(backend: _native.Backend, operation: Operation) -> int:
+def heavy_handler(backend: _native.Backend, operation: Operation) -> int:
     """0 if the operation runs in registers."""
     functor, dtype = operation.detail, operation.dtype
     if functor == "copy" or (not operation.per_row and _handler(backend, functor, dtype)):
@@ -34,7 +34,7 @@ def _heavy_handler(backend: _native.Backend, operation: Operation) -> int:
 class RunAssembler:
     def __init__(self, backend: _native.Backend, ports: Ports, stage: Stage) -> None:
         self._backend, self._ports, self._stage = backend, ports, stage
-        self._lane = UNSIGNED[stage.operations[0].dtype.itemsize]
+        self._lane = UNSIGNED[stage.operations[0].width]
         self._banks: list[Operation | None] = [None for bank in range(_MOST_BANKS) if self._move("store", bank)]
         self._streams: dict[int, Port] = {}  # what each handler has read
         self.heavy: set[Operation] = set()  # the operations that loop over the strip
@@ -48,7 +48,7 @@ class RunAssembler:
         operands = [self._ports.homes[arg] for arg in only.args]
         light: list[Operation] = []
         for operation in self._stage.operations:
-            if handler := _heavy_handler(self._backend, operation):
+            if handler := heavy_handler(self._backend, operation):
                 self._in_registers(light)
                 light = []
                 self.heavy.add(operation)
@@ -69,12 +69,30 @@ class RunAssembler:
             for arg in operations[place].args:
                 self._uses.setdefault(arg, []).append(place)
         for operation in operations:
-            bank = self._compute(operation)
-            self._banks[bank] = operation
-            if operation in self._ports.homes or len(self._uses[operation]) < len(self._ports.readers[operation]):
-                self._store(bank)
+            if operation.detail == "to_bool":
+                self._narrow(operation)
+            else:
+                bank = self._widen(operation) if operation.detail == "widen" else self._compute(operation)
+                self._banks[bank] = operation
+                if operation in self._ports.homes or len(self._uses[operation]) < len(self._ports.readers[operation]):
+                    self._store(bank)
             self._banks = [value if value and self._uses[value] else None for value in self._banks]
             self._finish(operation)
+
+    def _widen(self, operation: Operation) -> int:
+        bank, port = self._vacate(), self._ports.read(operation.args[0], self._stage)
+        self._stage.narrow.add(port)
+        self._emit(self._move("widen", bank), port)
+        return bank
+
+    def _narrow(self, operation: Operation) -> None:
+        (mask,) = operation.args
+        if mask not in self._banks:
+            self._load(mask, self._vacate())
+        self._uses[mask].pop()
+        port = self._ports.write(operation, self._stage)
+        self._stage.narrow.add(port)
+        self._emit(self._move("to_bool", self._banks.index(mask)), None, None, port)
 
     def _compute(self, operation: Operation) -> int:
         """Returns the bank of the result."""

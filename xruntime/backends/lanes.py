@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.compiler.fusion import Loop, Term
-from xruntime.graph.dtypes import BOOL, DTYPES, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, DType
+from xruntime.graph.dtypes import BOOL, DTYPES, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, DType
 from xruntime.graph.value import Constant, Value
 from xruntime.primitives.maps import PREDICATES
 
@@ -16,6 +16,7 @@ SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
 UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
 NATIVE_DTYPE = {dtype: index for index, dtype in enumerate(DTYPES[1:])}  # as in native/kernels/dtype.h
 _ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
+_WIDE = 4  # lanes of at least so many bytes go to and from bytes in memory without a cast
 _BY_LIMIT = {"minimum": "at_most", "maximum": "at_least"}
 
 
@@ -28,6 +29,11 @@ class Operation:
     detail: Any = None  # a run's functor; a constant's bits; a cast's source dtype; else the term
     is_mask: bool = False
     depth: int = 0
+
+    @property
+    def width(self) -> int:
+        """Of the lanes that it works on."""
+        return (self.args[0] if self.kind == "run" and self.detail == "to_bool" else self).dtype.itemsize
 
 
 def bits_of(scalar: Any) -> int:
@@ -69,9 +75,12 @@ class Lanes:
         if truth.kind == "constant":
             return self._constant(np.array(-(truth.detail != 0), SIGNED[width]))
         if not truth.is_mask:
-            zero = self._constant(np.uint8(0))
-            tested = self._run("not_equal", UINT8, truth.per_row, truth, zero, is_mask=True)
-            truth = self._converted.setdefault((truth, 0), tested)
+            lane = UNSIGNED[width if width >= _WIDE else 1]
+            number = truth if lane is UINT8 else self._run("widen", lane, truth.per_row, truth)
+            tested = self._run(
+                "not_equal", lane, truth.per_row, number, self._constant(np.zeros((), lane)), is_mask=True
+            )
+            truth = self._converted.setdefault((truth, lane.itemsize), tested)
         return self._resized(truth, width)
 
     def _as_number(self, term: Term, dtype: DType) -> Operation:
@@ -84,8 +93,11 @@ class Lanes:
         if not operation.is_mask:
             return operation
         if (operation, -1) not in self._converted:
-            wide = SIGNED[operation.dtype.itemsize]
-            self._converted[operation, -1] = self._resized(self._as_number(term, wide), 1)
+            self._converted[operation, -1] = (
+                self._run("to_bool", UINT8, operation.per_row, operation)
+                if operation.width >= _WIDE
+                else self._resized(self._as_number(term, SIGNED[operation.width]), 1)
+            )
         return self._converted[operation, -1]
 
     def _lower(self, term: Term) -> Operation:
@@ -128,6 +140,10 @@ class Lanes:
                 return self._as_number(first, dtype)
             if first.dtype.kind in "iu" and dtype.kind in "iu" and first.dtype.itemsize == dtype.itemsize:
                 return self._done[first]
+            if dtype == FLOAT32 and first.dtype in (UINT8, INT32):
+                number = self._done[first]
+                wide = number if first.dtype == INT32 else self._run("widen", UINT32, per_row, number)
+                return self._run("to_float", INT32, per_row, wide)
             return self._stage("cast", dtype, per_row, self._done[first], first.dtype, per_row)
         args = [self._done[arg] for arg in term.args]
         if first.dtype is BOOL and functor in _ON_BYTES and not any(arg.is_mask for arg in args):

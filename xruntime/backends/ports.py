@@ -16,6 +16,7 @@ class Port:
     item: int
     per_row: bool = False
     may_splat: bool = False
+    may_stride: bool = False
     write_only: bool = False
     bits: int = 0
     layout: Layout | None = None
@@ -27,6 +28,7 @@ class Stage:
     operations: list[Operation]
     reads: dict[Port, None] = field(default_factory=dict)
     writes: dict[Port, None] = field(default_factory=dict)
+    narrow: set[Port] = field(default_factory=set)  # bytes that a run widens, or narrows to
     code: list[tuple[int, Port | None, Port | None, Port | None]] = field(default_factory=list)
 
 
@@ -58,6 +60,9 @@ class Ports:
             reader.kind == "run" or (reader.kind == "reduce" and reader.args[0] is not operation)
             for reader in self.readers[operation]
         )
+
+    def may_stride(self, operation: Operation) -> bool:
+        return all(r.kind == "run" and r.detail == "widen" and r.width == 4 for r in self.readers[operation])
 
     def read(self, operation: Operation, stage: Stage) -> Port:
         port = self.homes[operation]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xruntime.backends.lanes import NATIVE_DTYPE, Operation
@@ -21,7 +22,7 @@ class ReduceKernel:
         return [_COMBINES.index(self.combine), NATIVE_DTYPE[operation.dtype], _TERMS.index(self.functors)]
 
 
-def absorb_terms(order: list[Operation]) -> None:
+def absorb_terms(order: list[Operation], is_heavy: Callable[[Operation], object]) -> None:
     """Changes the reductions in place. Another reader of an absorbed op computes it again, which beats a store."""
     for operation in order:
         if operation.kind != "reduce":
@@ -31,12 +32,11 @@ def absorb_terms(order: list[Operation]) -> None:
             (x,) = operation.args
             if x.kind != "run" or x.per_row or (*kernel.functors, x.detail) not in _TERMS:
                 break
-            # The order of the two makes no difference, and only the second can be a scalar.
-            args = sorted(x.args, key=lambda arg: not varies_along_rows(arg))
-            if (
-                args[0].kind == "constant"
-                or len(args) == 2
-                and (args[0] is args[1] or all(arg.kind == "run" for arg in args))
-            ):
+            # The order of two makes no difference, and only the second can be a scalar.
+            first, *second = sorted(x.args, key=lambda arg: not varies_along_rows(arg))
+            if first.kind == "constant" or first in second:
                 break
-            kernel.functors, operation.args = (*kernel.functors, x.detail), tuple(args)
+            # What is in registers had better stay there, unless a scalar would have to be copied along the row.
+            if second and varies_along_rows(*second) and any(a.kind == "run" and not is_heavy(a) for a in x.args):
+                break
+            kernel.functors, operation.args = (*kernel.functors, x.detail), (first, *second)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xruntime import _native
-from xruntime.backends.accumulator import RunAssembler
+from xruntime.backends.accumulator import RunAssembler, heavy_handler
 from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
 from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
@@ -40,7 +40,7 @@ class TileProgram:
         order = _deepest_first(list(targets))
         if loop.row_axes or loop.needs_whole_rows:
             absorb_neighbours(order, list(targets))
-            absorb_terms(order)
+            absorb_terms(order, lambda operation: heavy_handler(backend, operation))
             order = _deepest_first(list(targets))
         self._ports = Ports(order)
         ports = self._ports.all
@@ -48,7 +48,7 @@ class TileProgram:
         self._ports.homes.update(targets)
         ports += targets.values()
         if self.is_copy:
-            stages, ports[0].may_splat, ports[1].write_only = [], False, False
+            stages, ports[0].may_splat, ports[0].may_stride, ports[1].write_only = [], False, False, False
         finish = self._finish(*targets) if len(targets) == 1 else (None, None, None)
         self._ports.number()
         rows = [self._assemble(stage) for stage in stages]
@@ -60,7 +60,7 @@ class TileProgram:
         self.nanoseconds += sum(_MOVE * port.item for port in in_memory if not port.per_row)
         self.native = _native.Loop(
             backend,
-            [(p.role, p.item, p.per_row, p.may_splat, p.write_only, p.bits) for p in ports],
+            [(p.role, p.item, p.per_row, p.may_splat, p.may_stride, p.write_only, p.bits) for p in ports],
             [self._row(stage, details) for stage, details in zip(stages, rows, strict=True)],
             sum(1 << axis for axis in loop.row_axes),
             loop.needs_whole_rows,
@@ -84,7 +84,7 @@ class TileProgram:
                     stages.insert(-1, stage)
             else:
                 head = run.operations[0] if run and len(run.operations) < _LONGEST_RUN else None
-                if not head or (head.dtype.itemsize, head.per_row) != (operation.dtype.itemsize, operation.per_row):
+                if not head or (head.width, head.per_row) != (operation.width, operation.per_row):
                     run = Stage([])
                     stages.append(run)
                 assert run is not None
@@ -118,7 +118,8 @@ class TileProgram:
         term: Term = operation.detail
         self.nanoseconds += 4 * _MOVE * item if term.detail else 0
         layout = term.layouts[0] if term.layouts else None
-        return self._ports.add(Port(LOAD, item, term.per_row, self._ports.may_splat(operation), layout=layout))
+        allowed = self._ports.may_splat(operation), self._ports.may_stride(operation)
+        return self._ports.add(Port(LOAD, item, term.per_row, *allowed, layout=layout))
 
     def _assemble(self, stage: Stage) -> list[int]:
         first = stage.operations[0]
@@ -151,7 +152,7 @@ class TileProgram:
 
     def _spend(self, operation: Operation, cost: float) -> None:
         if not operation.per_row or operation.kind == "reduce":
-            self.nanoseconds += cost * operation.dtype.itemsize * 64 / self._backend.vector_bytes
+            self.nanoseconds += cost * operation.width * 64 / self._backend.vector_bytes
 
     def _assemble_run(self, stage: Stage) -> list[int]:
         run = RunAssembler(self._backend, self._ports, stage)
@@ -167,7 +168,8 @@ class TileProgram:
         first = stage.operations[0]
         code = [(h, a.index if a else 0, b.index if b else 0, out.index if out else 0) for h, a, b, out in stage.code]
         reads, writes = [port.index for port in stage.reads], [port.index for port in stage.writes]
-        return STAGES.index(first.kind), first.per_row, first.dtype.itemsize, reads, writes, code, details
+        details = details + [port.index for port in stage.narrow]
+        return STAGES.index(first.kind), first.per_row, first.width, reads, writes, code, details
 
 
 def _deepest_first(roots: list[Operation]) -> list[Operation]:

@@ -1,0 +1,89 @@
+// Instructions that move between bytes in memory and wider lanes in a bank, so that images and truth values
+// need no pass of their own.
+#pragma once
+
+#include "kernels/in_registers.h"
+#include "kernels/math/resize.h"
+
+namespace xrt::XRT_ISA {
+
+// Vector k of a strip whose bytes lie kStride apart. Words are moved to the 16 bytes that want them, and then
+// bytes within those, since only such shuffles are cheap.
+template <class T, int kStride, int k>
+XRT_INLINE Vec<T> widened(const std::byte* strip) {
+  constexpr int kFirst = k * kLanes<T> * kStride;
+  constexpr int kLastLoad = (kStripVectors * kLanes<T> - 1) * kStride + 1 - kVectorBytes;
+  constexpr int kWanted = kStride == 1 ? kFirst & -kVectorBytes : kFirst;
+  constexpr int kLoad = kWanted < kLastLoad ? kWanted : kLastLoad;
+  static constexpr auto start_of = [](int part) {
+    return kFirst - kLoad + part * 16 / int{sizeof(T)} * kStride;
+  };
+  const auto words = read<Pack<std::uint32_t>>(strip + kLoad);
+  const auto bytes = std::bit_cast<Pack<std::uint8_t>>(
+      shuffle(words, words, [](int i) { return (start_of(i / 4) / 4 + i % 4) % kLanes<std::uint32_t>; }));
+  return std::bit_cast<Vec<T>>(shuffle(
+             bytes, bytes,
+             [](int i) { return i / 16 * 16 + start_of(i / 16) % 4 + i % 16 / int{sizeof(T)} * kStride; })) &
+         T(0xff);
+}
+
+template <class T, int kBank>
+[[gnu::flatten]] void widen(XRT_HANDLER_PARAMETERS) {
+  const Port& port = ports[code->a];
+  const Index element = offset / Index{sizeof(T)};
+#define XRT_WIDEN_IF(condition, stride)                                                 \
+  if (constexpr int kStride = stride; condition) {                                      \
+    const std::byte* strip = port.data + (port.mode == kStrip ? 0 : element * kStride); \
+    XRT_IN_TURN(XRT_APPLY);                                                             \
+    return XRT_NEXT(XRT_KEEP);                                                          \
+  }
+#define XRT_APPLY(k, next) XRT_SET(k, (widened<T, kStride, k>(strip)))
+  if constexpr (sizeof(T) == 4) {
+    XRT_WIDEN_IF(port.mode == kStride, 2)
+    XRT_WIDEN_IF(port.mode == kStride, 3)
+    XRT_WIDEN_IF(port.mode == kStride, kWidestByteStride)
+  }
+  XRT_WIDEN_IF(port.mode != kScalar, 1)
+#undef XRT_APPLY
+#undef XRT_WIDEN_IF
+  const Vec<T> scalar(read<std::uint8_t>(port.data));
+#define XRT_APPLY(k, next) XRT_SET(k, scalar)
+  XRT_IN_TURN(XRT_APPLY);
+#undef XRT_APPLY
+  XRT_NEXT(XRT_KEEP);
+}
+
+// The low bytes of as many vectors as T has bytes.
+template <class To, class T>
+XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
+  if constexpr (sizeof(To) == sizeof(T)) {
+    return vectors[0];
+  } else {
+    using Wide = math::UnsignedOfSize<2 * sizeof(To)>;
+    return math::narrow<To>(narrowed<Wide>(vectors), narrowed<Wide>(vectors + sizeof(T) / sizeof(Wide)));
+  }
+}
+
+template <class T, int kBank>
+[[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
+  const Port& port = ports[code->out];
+  std::byte* out = port.data + (offset & port.mode) / Index{sizeof(T)};
+#define XRT_APPLY(k) typed<T>(XRT_GET(kBank, k))
+  Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
+#undef XRT_APPLY
+  unroll<kStripVectors / sizeof(T)>([&](Index k) {
+    write(out + k * kVectorBytes, narrowed<std::uint8_t>(truths + k * sizeof(T)) & std::uint8_t{1});
+  });
+  XRT_NEXT(XRT_KEEP);
+}
+
+inline void add_byte_lanes(Registry& registry) {
+  for_each_type(Types<std::uint32_t, std::uint64_t>{}, [&]<class T>() {
+    unroll<kBanks<T>>([&](auto bank) {
+      add_handler<T>(registry, "widen", {Form::accumulate, bank}, widen<T, bank>);
+      add_handler<T>(registry, "to_bool", {Form::accumulate, bank}, store_truths<T, bank>);
+    });
+  });
+}
+
+}  // namespace xrt::XRT_ISA
