@@ -45,7 +45,7 @@ void Call::resize(std::size_t externals) {
   execution.bases.resize(externals + 2);
 }
 
-void Call::clear() {
+[[gnu::flatten]] void Call::clear() {
   for (auto* held : {&arrays, &stand_ins_, &objects}) {
     for (py::object& object : *held) {
       if (object) object = {};
@@ -80,7 +80,8 @@ void Call::use_stand_in(const Variant& variant, std::size_t external) {
   bind(*variant.program, external, stand_ins_[external]);
 }
 
-void Call::bind(const Program& program, std::size_t external, const py::handle& array) {
+[[gnu::always_inline]] inline void Call::bind(const Program& program, std::size_t external,
+                                              const py::handle& array) {
   PyArrayObject* view = as_array(array);
   const External& wanted = program.externals[external];
   Index* registers = execution.registers.data();

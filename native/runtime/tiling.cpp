@@ -199,7 +199,7 @@ bool Tiling::choose_routes() {
       route.buffered = order == Order::tiles && route.row != port.item;
       continue;
     }
-    route.even = is_even(k);
+    route.even = segments == 1 || is_even(k);
     route.picks = !route.even && port.role == Role::load && tile_cols * port.item < 32;
     if (!route.even || (port.role == Role::raw && segments > 1))
       route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
@@ -258,6 +258,9 @@ Index Tiling::capacity(bool buffered) const {
 }
 
 void Tiling::size_tiles(bool buffered, bool has_outer_axes) {
+  row_grain = tile_rows = rows.extent;
+  col_grain = tile_cols;
+  if (threads == 1 && rows.extent * segments * tile_cols * loop->widest <= kTileBytes) return;
   const int shift = std::countr_zero(static_cast<unsigned>(loop->widest));
   const Index strip = loop->backend->strip_bytes() >> shift;
   const bool may_cut = may_cut_columns();
