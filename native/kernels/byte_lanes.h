@@ -30,7 +30,7 @@ XRT_INLINE Vec<T> widened(const std::byte* strip) {
 template <class T, int kBank>
 [[gnu::flatten]] void widen(XRT_HANDLER_PARAMETERS) {
   const Port& port = ports[code->a];
-  const Index element = offset / Index{sizeof(T)};
+  const Index element = offset >> std::countr_zero(sizeof(T));
 #define XRT_WIDEN_IF(condition, stride)                                                 \
   if (constexpr int kStride = stride; condition) {                                      \
     const std::byte* strip = port.data + (port.mode == kStrip ? 0 : element * kStride); \
@@ -67,7 +67,7 @@ XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
 template <class T, int kBank>
 [[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
   const Port& port = ports[code->out];
-  std::byte* out = port.data + (offset & port.mode) / Index{sizeof(T)};
+  std::byte* out = port.data + ((offset & port.mode) >> std::countr_zero(sizeof(T)));
 #define XRT_APPLY(k) typed<T>(XRT_GET(kBank, k))
   Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
 #undef XRT_APPLY
@@ -78,8 +78,8 @@ template <class T, int kBank>
 }
 
 inline void add_byte_lanes(Registry& registry) {
-  for_each_type(Types<std::uint32_t, std::uint64_t>{}, [&]<class T>() {
-    unroll<kBanks<T>>([&](auto bank) {
+  for_each_type(Types<std::uint16_t, std::uint32_t, std::uint64_t>{}, [&]<class T>() {
+    unroll<kBanks>([&](auto bank) {
       add_handler<T>(registry, "widen", {Form::accumulate, bank}, widen<T, bank>);
       add_handler<T>(registry, "to_bool", {Form::accumulate, bank}, store_truths<T, bank>);
     });

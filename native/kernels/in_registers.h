@@ -21,13 +21,10 @@ register Register bank2_0 asm("zmm24"), bank2_1 asm("zmm25"), bank2_2 asm("zmm26
   if constexpr (kBank == 0) HOW(r##k, with);      \
   if constexpr (kBank == 1) HOW(bank1_##k, with); \
   if constexpr (kBank == 2) HOW(bank2_##k, with)
-// Narrow lanes are rare in long chains, and each bank adds to the build.
-template <class T>
-inline constexpr int kBanks = sizeof(T) >= 4 ? 3 : 1;
+inline constexpr int kBanks = 3;
 #else
 #define XRT_GET(bank, k) r##k
 #define XRT_CHANGE(HOW, k, with) HOW(r##k, with)
-template <class T>
 inline constexpr int kBanks = 1;
 #endif
 
@@ -75,11 +72,12 @@ class Lines {
 // The intrinsic would go through a copy.
 #define XRT_SHIFT(line, next) \
   asm volatile("vpermt2ps %2, %1, %0" : "+v"(line) : "v"(lines.picks), "v"(Register(next)))
-#define XRT_IF_SHIFTED(READ)                                                                                \
-  if (const Index shift = reinterpret_cast<Index>(data) & slack; sizeof(T) >= 4 && shift != 0) [[likely]] { \
-    Lines lines(data, shift);                                                                               \
-    READ();                                                                                                 \
-    return XRT_NEXT(XRT_KEEP);                                                                              \
+#define XRT_IF_SHIFTED(READ)                                         \
+  if (const Index shift = reinterpret_cast<Index>(data) & slack;     \
+      shift != 0 && (sizeof(T) >= 4 || shift % 4 == 0)) [[likely]] { \
+    Lines lines(data, shift);                                        \
+    READ();                                                          \
+    return XRT_NEXT(XRT_KEEP);                                       \
   }
 #else
 #define XRT_IF_SHIFTED(READ)
@@ -147,11 +145,11 @@ struct Reversed {
 // Calls `body(bank, source)` for each pair that an op on T has.
 template <class T, class Body>
 void for_each_operand_pair(Body body) {
-  unroll<kBanks<T>>([&]<int kBank>(std::integral_constant<int, kBank> bank) {
+  unroll<kBanks>([&]<int kBank>(std::integral_constant<int, kBank> bank) {
     body(bank, std::integral_constant<int, kPort>{});
     // Without these, the port serves, a little more slowly.
     if constexpr (std::is_floating_point_v<T>) body(bank, std::integral_constant<int, kConstant>{});
-    unroll<kBanks<T>>([&](auto source) {
+    unroll<kBanks>([&](auto source) {
       if constexpr (source != kBank) body(bank, source);
     });
   });
@@ -164,7 +162,7 @@ void light(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{}, [&]<class T>() {
     add_sweep<T, F>(registry, name);
     if constexpr (Unary<F, T>) {
-      unroll<kBanks<T>>(
+      unroll<kBanks>(
           [&](auto bank) { add_handler<T>(registry, name, {Form::accumulate, bank}, unary<T, F, bank>); });
     } else {
       for_each_operand_pair<T>([&](auto bank, auto source) {
@@ -232,11 +230,11 @@ inline void add_moves(Registry& registry) {
   static constexpr std::array kLoads{"load", "load0", "load1", "load2", "load3", "load4", "load5"};
   const auto second = [](auto /*old*/, auto value) { return value; };
   for_each_type(Unsigned{}, [&]<class T>() {
-    unroll<kBanks<T>>([&]<int kBank>(std::integral_constant<int, kBank>) {
+    unroll<kBanks>([&]<int kBank>(std::integral_constant<int, kBank>) {
       unroll<kLoads.size()>([&](auto k) {
         add_handler<T>(registry, kLoads[k], {Form::accumulate, kBank}, load<T, kBank, k - 1>);
       });
-      unroll<kBanks<T>>([&](auto source) {
+      unroll<kBanks>([&](auto source) {
         add_handler<T>(registry, "load", {Form::accumulate, kBank, source},
                        binary<T, decltype(second), kBank, source>);
       });

@@ -33,12 +33,13 @@ inline constexpr int kTerms = 6;
 // Columns are adjacent, but b may instead have one value for each row.
 struct Terms {
   Block a, b;
+  Index ahead = 0;  // `columns` fetches what lies this far past each term
 };
 
 struct Reducer {
   // Reduces each of `rows` whole rows.
   void (*rows)(std::byte* out, const Terms& in, Index rows, Index length);
-  // Reduces each of `cols` whole columns, of up to kReduceLanes rows. `out` may be the first row.
+  // Reduces each of `cols` whole columns, of up to kReduceChunk rows. `out` may be the first row.
   void (*columns)(std::byte* out, const Terms& in, Index rows, Index cols);
   // Adds positions [position, position + rows) of `cols` reductions to a stack of partial results,
   // each kReduceLanes x cols.

@@ -97,14 +97,14 @@ struct Reduction {
     }
   }
 
-  // Rows `first`, `first + kApart` and so on, folded in halves.
-  template <int kMost, int kApart, class Leaf>
-  XRT_INLINE static Vec<T> tree(Index first, Index rows, const Leaf& leaf) {
+  // Lanes `first`, `first + kApart` and so on below kMost, folded in halves.
+  template <int kMost, int kApart, class Lane>
+  XRT_INLINE static Vec<T> tree(Index first, Index rows, const Lane& lane) {
     if constexpr (kApart == kMost) {
-      return leaf(first);
+      return lane(first);
     } else {
-      const Vec<T> low = tree<kMost, 2 * kApart>(first, rows, leaf);
-      return first + kApart < rows ? combine(low, tree<kMost, 2 * kApart>(first + kApart, rows, leaf)) : low;
+      const Vec<T> low = tree<kMost, 2 * kApart>(first, rows, lane);
+      return first + kApart < rows ? combine(low, tree<kMost, 2 * kApart>(first + kApart, rows, lane)) : low;
     }
   }
 
@@ -114,13 +114,32 @@ struct Reduction {
     const Terms in = terms;
     T* results = reinterpret_cast<T*>(out);
     Index at = 0;
-    for (; rows <= kFew && at + kLanes<T> <= cols; at += kLanes<T>) {
-      write(results + at,
-            from_zero(tree<kFew, 1>(0, rows, [&](Index r) XRT_FLAT { return Row(in, r)[at]; })));
-    }
+    const auto whole_vectors = [&]<int kMost>() XRT_FLAT {
+      for (; rows <= kMost && in.ahead == 0 && at + kLanes<T> <= cols; at += kLanes<T>) {
+        write(results + at,
+              from_zero(tree<kMost, 1>(0, rows, [&](Index r) XRT_FLAT { return Row(in, r)[at]; })));
+      }
+    };
+    whole_vectors.template operator()<kFew>();
+    whole_vectors.template operator()<kFew * kFew>();
     for (; at < cols; at += kLanes<T>) {
-      const auto leaf = [&](Index r) XRT_FLAT { return Row(in, r).first(at, cols - at, kIdentity); };
-      store_first(results + at, cols - at, from_zero(tree<kReduceLanes, 1>(0, rows, leaf)));
+      const auto term = [&](Index r) XRT_FLAT {
+        if (in.ahead != 0) Row(in, r).fetch(at, in.ahead);
+        return Row(in, r).first(at, cols - at, kIdentity);
+      };
+      const auto lane = [&](Index r) XRT_FLAT {
+        Vec<T> total = term(r);
+        while ((r += kReduceLanes) < rows) [[unlikely]]
+          total = combine(total, term(r));
+        return total;
+      };
+      // The tree's first levels are a loop, which keeps the build small.
+      Vec<T> quarters[kFew];
+      const Index count = lesser(rows, kFew);
+#pragma GCC unroll 1
+      for (Index q = 0; q < count; ++q) quarters[q] = tree<kReduceLanes, kFew>(q, rows, lane);
+      store_first(results + at, cols - at,
+                  from_zero(tree<kFew, 1>(0, rows, [&](Index q) XRT_FLAT { return quarters[q]; })));
     }
   }
 

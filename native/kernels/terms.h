@@ -22,6 +22,12 @@ class TermRow {
     return value;
   }
 
+  XRT_INLINE void fetch(Index at, Index ahead) const {
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(a_ + at) + ahead, 0, 2);
+    if constexpr (kTerm >= Term::product && !kScalarB)
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(b_ + at) + ahead, 0, 2);
+  }
+
  private:
   template <class Load>
   XRT_INLINE Vec<T> term(Load load) const {

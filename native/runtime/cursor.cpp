@@ -157,9 +157,9 @@ void Cursor::accumulate(Index begin, Index end) {
     }
     position_ = at - begin;
     for (int k = 0; plan.looks_ahead && k < plan.operands->count(); ++k) {
-      const bool is_last = rows_ == plan.length && plan.outer.rank() > 0;
+      const bool is_whole = rows_ == plan.length && plan.outer.rank() > 0;
       spots_[k].next =
-          spots_[k].tile + (is_last ? plan.outer.back().strides[k] : rows_ * plan.rows.strides[k]);
+          spots_[k].tile + (is_whole ? plan.outer.back().strides[k] : rows_ * plan.rows.strides[k]);
     }
     if (plan.looks_ahead) look_ahead(indices);
     run_tile();

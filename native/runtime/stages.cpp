@@ -133,6 +133,10 @@ void Cursor::reduce(const Stage& stage, int reduction) {
   if (tiling_->order == Order::by_columns) {
     lookahead_.advance(rows_ * cols_ * stage.item);
     if (!tiling_->folds_at_once()) return reducer.feed(stack(reduction), position_, in, rows_, cols_);
+    if (tiling_->uncached && !tiling_->looks_ahead && tiling_->outer.rank() > 0) {
+      const Index step = tiling_->outer.back().strides[tiling_->loop->leader];
+      in.ahead = step > 0 ? round_up(2048, step) : 0;
+    }
     return reducer.columns(result_place(stage, stack(reduction)), in, rows_, cols_);
   }
   if (tiling_->order == Order::long_rows) {

@@ -49,8 +49,7 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
                         (rows.extent == 1 || (uncached && !buffers_a_stream()));
   const bool has_stages = buffered || loop->stages.size() > 1 || (uncached && loop->row_axes != 0);
   looks_ahead = has_stages &&
-                (order == Order::tiles ||
-                 (order == Order::by_columns && uncached && (buffered || length <= kReduceLanes))) &&
+                (order == Order::tiles || (order == Order::by_columns && uncached && buffered)) &&
                 !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
   for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
     Route& route = routes[k];

@@ -44,9 +44,9 @@ class Tiling {
            (bytes >= 4 * kCacheLine || route.row == bytes);
   }
 
-  // Whether one tile holds all of its columns' terms, and no lane has two.
+  // Whether one tile holds all of its columns' terms, and they are too few to be worth a stack.
   [[nodiscard]] bool folds_at_once() const {
-    return order == Order::by_columns && length <= kReduceLanes && tile_rows == length;
+    return order == Order::by_columns && length <= 3 * kReduceLanes && tile_rows == length;
   }
   // Rows this short fill no vector, so a reduction turns the tile and takes its columns.
   [[nodiscard]] bool turns_rows() const {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from random_graphs import laid_out
-from support import assert_equal, assert_same, build, formula, sample, whole_numbers
+from support import assert_equal, assert_same, before_guard_page, build, formula, sample, whole_numbers
 
 import xruntime as xrt
 
@@ -72,3 +72,22 @@ def test_a_sum_has_the_same_bits_in_every_order(length, native_backend):
     assert_same(rt(np.asfortranarray(x)), expected)
     assert_same(rt(x[5]), expected[5])
     assert_same(rt(np.repeat(x, 2, axis=1)[:3, ::2]), expected[:3])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint16])
+def test_permutations_of_short_axes_stay_inside_their_array(dtype, native_backend, rng):
+    function = xrt.compile(lambda x, order: np.transpose(x, order), backend=native_backend)
+    for trial in range(25):
+        inner = rng.integers(2, 6, 3).tolist()
+        x = before_guard_page(sample((37, *inner), dtype), reverse=trial % 2 == 0)
+        x = x[:, ::-1] if trial % 5 == 0 else x
+        order = (0, *(1 + rng.permutation(3)).tolist())
+        assert_same(function(x, order), np.transpose(x, order))
+
+
+@pytest.mark.parametrize("source", ["x * 2 + y", "x - x.mean(-1, keepdims=True) + y", "xrt.softmax(x + y)"])
+def test_threads_share_rows_of_any_count(source, native_backend):
+    alone, shared = (xrt.compile(formula(source), backend=native_backend, threads=n) for n in (1, 2))
+    for shape in [(2, 30_011), (3, 20_000), (17, 4099), (255, 300), (257, 301), (2001, 37), (30_001, 3), (1, 70_001)]:
+        x, y = sample(shape), sample(shape[-1], seed=1)
+        assert_same(shared(x, y), alone(x, y))

@@ -16,7 +16,6 @@ SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
 UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
 NATIVE_DTYPE = {dtype: index for index, dtype in enumerate(DTYPES[1:])}  # as in native/kernels/dtype.h
 _ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
-_WIDE = 4  # lanes of at least so many bytes go to and from bytes in memory without a cast
 _BY_LIMIT = {"minimum": "at_most", "maximum": "at_least"}
 
 
@@ -45,6 +44,7 @@ class Lanes:
         self._done: dict[Term, Operation] = {}
         self._converted: dict[tuple[Operation, int], Operation] = {}
         self._constants: dict[tuple[int, int], Operation] = {}
+        self._has_chain = sum(term.kind == "map" for term in loop.terms) > 1  # alone, a cast is quicker than a run
         for term in loop.terms:
             self._done[term] = self._lower(term)
         self.stored = [self._plain(term) for term, _ in loop.stores]
@@ -75,7 +75,7 @@ class Lanes:
         if truth.kind == "constant":
             return self._constant(np.array(-(truth.detail != 0), SIGNED[width]))
         if not truth.is_mask:
-            lane = UNSIGNED[width if width >= _WIDE else 1]
+            lane = UNSIGNED[width]
             number = truth if lane is UINT8 else self._run("widen", lane, truth.per_row, truth)
             tested = self._run(
                 "not_equal", lane, truth.per_row, number, self._constant(np.zeros((), lane)), is_mask=True
@@ -93,11 +93,11 @@ class Lanes:
         if not operation.is_mask:
             return operation
         if (operation, -1) not in self._converted:
-            self._converted[operation, -1] = (
-                self._run("to_bool", UINT8, operation.per_row, operation)
-                if operation.width >= _WIDE
-                else self._resized(self._as_number(term, SIGNED[operation.width]), 1)
+            is_wide = operation.width > 1
+            plain = (
+                self._run("to_bool", UINT8, operation.per_row, operation) if is_wide else self._as_number(term, INT8)
             )
+            self._converted[operation, -1] = plain
         return self._converted[operation, -1]
 
     def _lower(self, term: Term) -> Operation:
@@ -140,7 +140,7 @@ class Lanes:
                 return self._as_number(first, dtype)
             if first.dtype.kind in "iu" and dtype.kind in "iu" and first.dtype.itemsize == dtype.itemsize:
                 return self._done[first]
-            if dtype == FLOAT32 and first.dtype in (UINT8, INT32):
+            if self._has_chain and dtype == FLOAT32 and first.dtype in (UINT8, INT32):
                 number = self._done[first]
                 wide = number if first.dtype == INT32 else self._run("widen", UINT32, per_row, number)
                 return self._run("to_float", INT32, per_row, wide)

@@ -49,6 +49,7 @@ class TileProgram:
         ports += targets.values()
         if self.is_copy:
             stages, ports[0].may_splat, ports[0].may_stride, ports[1].write_only = [], False, False, False
+        self.stages = stages
         finish = self._finish(*targets) if len(targets) == 1 else (None, None, None)
         self._ports.number()
         rows = [self._assemble(stage) for stage in stages]

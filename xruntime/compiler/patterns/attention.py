@@ -16,6 +16,7 @@ from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, st
 
 _MAX_BIASES = 3
 _MAX_SCALINGS = 2
+_DEEPEST = 4096  # the kernel packs all keys at once, where a plain product goes block by block
 _MODERATE = 64  # a stronger factor stays on q or k, where it may be what keeps their product in range
 
 
@@ -38,7 +39,7 @@ def find_attention(product: Value) -> Found | None:
     q = scale.take_from(scores.operands[0], of_operand=True)
     k = _transposed(scale.take_from(scores.operands[1], of_operand=True))
     k = scale.take_from(k, of_operand=True)
-    if (factor := scale.as_value(scores)) is None:
+    if (factor := scale.as_value(scores)) is None or not q.shape[-1] <= _DEEPEST:
         return None
     bias = _total(biases)
     groups = _repeated_heads(k)
