@@ -60,7 +60,7 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(baseline -march=x86-64-v2)
   add_instruction_set(avx2 -march=x86-64-v3)
   add_instruction_set(avx512 -march=x86-64-v4)
-  # The banks of in_registers.h. Only GCC can set registers aside, and any call to a library would overwrite them.
+  # The two extra banks of banks.h. Only GCC can set registers aside, and any call to a library would overwrite them.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT XRT_SANITIZE)
     set(banks -DXRT_BANKS -fno-lto)
     foreach(number RANGE 16 31)

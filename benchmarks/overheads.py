@@ -123,6 +123,26 @@ def definitions() -> None:
         print(f"definition to first result, {nodes} nodes: {fresh(code)}")
 
 
+def normalised_chain(x):
+    y = np.tanh(x - x.mean(0)) * 2
+    return y / np.sqrt((y * y).sum(-1, keepdims=True))
+
+
+def time_and_memory(rows: int) -> str:
+    x, function = np.ones((rows, 100), np.float32), xrt.compile(normalised_chain)
+    function(x[:50])
+    before = peak_megabytes()
+    return f"{seconds(partial(function, x), 0.3) * 1e3:.3f} ms, {peak_megabytes() - before:.1f} MB"
+
+
+def elements() -> None:
+    for rows in (1000, 10_000, 100_000, 1_000_000):
+        print(
+            f"two reductions and a chain, {rows * 100:,} elements:",
+            fresh(f"import overheads; print(overheads.time_and_memory({rows}))"),
+        )
+
+
 def peak_megabytes() -> float:
     with open("/proc/self/status") as status:
         return next(int(row.split()[1]) for row in status if row.startswith("VmHWM")) / 1024
@@ -139,5 +159,5 @@ def imports() -> None:
 
 
 if __name__ == "__main__":
-    for part in (calls, command_line, unseen_sizes, reshapes, definitions, imports):
+    for part in (calls, command_line, unseen_sizes, reshapes, definitions, elements, imports):
         part()

@@ -25,7 +25,7 @@ class Loop:
     def __init__(
         self,
         backend: Backend,
-        ports: Sequence[tuple[int, int, bool, bool, bool, int]],
+        ports: Sequence[tuple[int, int, bool, bool, bool, bool, int]],
         stages: Sequence[tuple[Any, ...]],
         row_axes: int,
         needs_whole_rows: bool,

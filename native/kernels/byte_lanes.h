@@ -2,7 +2,7 @@
 // need no pass of their own.
 #pragma once
 
-#include "kernels/in_registers.h"
+#include "kernels/banks.h"
 #include "kernels/math/resize.h"
 
 namespace xrt::XRT_ISA {

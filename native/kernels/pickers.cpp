@@ -84,7 +84,8 @@ void pick(Block to, Block from, const Index* offsets, Index rows, Index cols) {
       low = lesser(low, offsets[c]);
       end = -lesser(-end, -offsets[c] - kItem);
     }
-    while (done < cols && end - low >= 16) {
+    // A window may take in a gap between picks, so no gap may be as large as a page.
+    while (done < cols && end - low >= 16 && end - low <= 4096) {
       const Index first = lesser(done, cols - kLanes<T>);
       const Windows windows(offsets + first, cols - first, kItem, end);
       if (windows.count < kLanes<T>) break;

@@ -8,7 +8,7 @@ namespace {
 void run(const Instruction* code, Index length, const Port* ports, Index begin, Index end, Index vectors) {
   constexpr Index kStrip = Index{kStripVectors} * kVectorBytes;
   // Bounds the stack in builds whose handlers call each other instead of jumping.
-  const Index most = kStrip << (length <= 32 ? 6 : length <= 128 ? 4 : 0);
+  const Index most = kStrip << (10 - lesser(std::bit_width(static_cast<std::uint64_t>(length)), 10));
   for (; begin < end; begin += most) {
     const Course course{code, lesser(begin + most, end) - kStrip, vectors};
     reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, course.last), 0, &course,

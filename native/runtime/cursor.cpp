@@ -60,10 +60,11 @@ void Cursor::run_tiles(Index begin, Index end) {
   const Tiling& plan = *tiling_;
   Index indices[kMaxRank];
   plan.outer.unravel(begin, indices);
-  const Index grains = plan.row_grain < plan.tile_rows
-                           ? (plan.tile_rows == plan.rows.extent ? end : plan.tile_rows / plan.row_grain)
-                       : plan.col_grain < plan.tile_cols ? ceil_div(plan.tile_cols, plan.col_grain)
-                                                         : 1;
+  const auto in_tile = [&](Index grain, Index tile, Index extent) {
+    return grain >= tile ? 1 : tile == extent ? end : tile / grain;
+  };
+  const Index grains = in_tile(plan.row_grain, plan.tile_rows, plan.rows.extent) *
+                       in_tile(plan.col_grain, plan.tile_cols, plan.cols.extent);
   for (Index at = begin; at < end; at += grains) {
     const Index taken = std::min(grains, end - at);
     const Index first_row = plan.row_axis < 0 ? 0 : indices[plan.row_axis] * plan.row_grain;

@@ -1,4 +1,4 @@
-// What each kind of stage does with a tile.
+// What each kind of stage but a run does with a tile.
 #include <cstring>
 
 #include "runtime/cursor.h"
@@ -14,101 +14,6 @@ void look_up(T* out, const T* table, const Index* places, Index count, Index len
 }
 
 }  // namespace
-
-void Cursor::run(const Stage& stage) {
-  if (stage.per_row) return run_flat(stage, rows_ * stage.item);
-  if (!tiling_->row_by_row || rows_ == 1) return run_flat(stage, rows_ * width_ * stage.item);
-  Stride* const strides = strides_.data();
-  Stride* end = strides;
-  for (const auto [k, item] : stage.moving) {
-    if (const Index bytes = pitch(k, item); bytes != 0) *end++ = {&ports_[k].data, bytes};
-  }
-  const Index bytes = width_ * stage.item;
-  const Index direct = direct_bytes(stage, bytes);
-  for (Index r = rows_; r > 0; --r) {
-    run_span(stage, direct, bytes);
-    for (const Stride* stride = strides; stride < end; ++stride) *stride->data += stride->bytes;
-  }
-  for (const Stride* stride = strides; stride < end; ++stride) *stride->data -= rows_ * stride->bytes;
-}
-
-void Cursor::run_flat(const Stage& stage, Index bytes) { run_span(stage, direct_bytes(stage, bytes), bytes); }
-
-// How much can run where it lies. A last strip may overlap the one before, unless that is slow or wrong.
-Index Cursor::direct_bytes(const Stage& stage, Index bytes) const {
-  const Index strip = backend_->strip_bytes();
-  const Index whole = bytes & -strip;
-  if (sweeps(stage) && bytes >= backend_->vector_bytes && !works_in_place(stage)) return bytes;
-  if (whole == 0 || whole == bytes || (stage.is_heavy && 4 * (bytes - whole) <= 3 * strip)) return whole;
-  return works_in_place(stage) ? whole : bytes;
-}
-
-[[gnu::always_inline]] inline void Cursor::run_direct(const Stage& stage, Index begin, Index end) {
-  const Port* ports = ports_.data();
-  if (!sweeps(stage))
-    return backend_->run(stage.code.data(), std::ssize(stage.code), ports, begin, end, kStripVectors);
-  const auto sweep = reinterpret_cast<Sweep>(stage.sweep.handler);
-  const Index vector = backend_->vector_bytes;
-  sweep(&stage.sweep, ports, begin, (end - begin) >> std::countr_zero(static_cast<unsigned>(vector)));
-  if ((end & (vector - 1)) != 0) sweep(&stage.sweep, ports, end - vector, 1);
-}
-
-[[gnu::always_inline]] inline void Cursor::run_span(const Stage& stage, Index direct, Index bytes) {
-  constexpr Index kPiece = 2048;
-  Index done = 0;
-  if (lookahead_.is_active() && !stage.per_row) {
-    for (; done + kPiece < direct; done += kPiece) {
-      lookahead_.advance(kPiece);
-      run_direct(stage, done, done + kPiece);
-    }
-    lookahead_.advance(bytes - done);
-  }
-  if (done < direct) run_direct(stage, done, direct);
-  if (direct < bytes) run_partial(stage, direct, bytes - direct);
-}
-
-bool Cursor::works_in_place(const Stage& stage) const {
-  for (const int written : stage.writes) {
-    for (const int read : stage.reads) {
-      if (ports_[read].data == ports_[written].data) return true;
-    }
-  }
-  return false;
-}
-
-// A last strip that cannot overlap the one before goes through the buffers of the operands in memory.
-void Cursor::run_partial(const Stage& stage, Index whole, Index rest) {
-  Port* ports = ports_.data();
-  const std::size_t reads = stage.reads.size();
-  const auto in_scratch = [&](const std::byte* data) {
-    return static_cast<std::size_t>(data - scratch_.data()) < static_cast<std::size_t>(scratch_.size());
-  };
-  const int narrowing = std::countr_zero(static_cast<unsigned>(stage.item));
-  for (std::size_t i = 0; i < stage.moving.size(); ++i) {
-    const auto [k, item] = stage.moving[i];
-    const Port port = parked_[i] = ports[k];
-    if (port.mode == kScalar || in_scratch(port.data)) continue;
-    ports[k] = {buffer(k), kStrip};
-    if (i >= reads) continue;
-    const int shift = item == 1 ? narrowing : 0;
-    if (port.mode > 0 && port.mode <= kWidestByteStride) {
-      backend_->mover(1).copy({buffer(k), 0, 1}, {port.data + (whole >> shift) * port.mode, 0, port.mode}, 1,
-                              rest >> shift);
-    } else {
-      backend_->fill_strip(buffer(k), port.data + (whole >> shift), rest >> shift);
-    }
-  }
-  const Index vectors = ((rest - 1) >> std::countr_zero(static_cast<unsigned>(backend_->vector_bytes))) + 1;
-  backend_->run(stage.code.data(), std::ssize(stage.code), ports, whole, whole + backend_->strip_bytes(),
-                vectors);
-  for (std::size_t i = 0; i < stage.moving.size(); ++i) {
-    const auto [k, item] = stage.moving[i];
-    const int shift = item == 1 ? narrowing : 0;
-    if (i >= reads && ports[k].mode == kStrip)
-      backend_->drain_strip(parked_[i].data + (whole >> shift), buffer(k), rest >> shift);
-    ports[k] = parked_[i];
-  }
-}
 
 void Cursor::cast(const Stage& stage) const {
   const Block from = seen(stage.reads[0], stage.source_item);

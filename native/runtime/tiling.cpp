@@ -44,19 +44,8 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
   traffic_ = static_cast<double>(count) * static_cast<double>(length) * loop->traffic;
   uncached = !in_cache && traffic_ > kUncachedFrom;
   const bool buffered = choose_routes();
-  // Streams that one stage reads in place need no Lookahead: their loads fetch ahead, if they must.
-  const bool is_plain = loop->stages.size() == 1 && loop->row_axes == 0 &&
-                        (rows.extent == 1 || (uncached && !buffers_a_stream()));
-  const bool has_stages = buffered || loop->stages.size() > 1 || (uncached && loop->row_axes != 0);
-  looks_ahead = has_stages &&
-                (order == Order::tiles || (order == Order::by_columns && uncached && buffered)) &&
-                !is_plain && !in_cache && nanoseconds > 100e3 && (loop->has_runs || !loop->has_row_kernel);
-  for (int k = 0; uncached && !looks_ahead && k < bound.count(); ++k) {
-    Route& route = routes[k];
-    const bool advances = route.row != 0 || rows.extent == 1;
-    if (loop->ports[k].role == Role::load && !route.buffered && route.mode == kStream && advances)
-      route.mode = kUncached;
-  }
+  looks_ahead = !in_cache && gains_from_lookahead(buffered);
+  if (uncached && !looks_ahead) let_loads_fetch();
   size_tiles(buffered, kept.rank() > 0);
   count_tiles(kept);
   if (looks_ahead && !transposing_) find_families();
@@ -136,104 +125,6 @@ void Tiling::shape_reduction(Axes& kept) {
     if (kept[i].extent > 4 * kept[best].extent) best = i;
   }
   rows = best < 0 ? unit : kept.take(best);
-}
-
-bool Tiling::is_even(int port) const {
-  Index expected = tile_cols * routes[port].col;
-  for (int i = folded_.rank() - 1; i >= 0; expected *= folded_[i--].extent) {
-    if (folded_[i].strides[port] != expected) return false;
-  }
-  return true;
-}
-
-// Where each of `count` elements of each segment lies. Returns the list's place among the offsets.
-Index Tiling::list_offsets(int port, Index count) {
-  const Index start = std::exchange(offsets_used_, offsets_used_ + segments * count);
-  if (std::ssize(offsets) < offsets_used_) offsets.resize(offsets_used_);
-  Index* table = offsets.data() + start;
-  table[0] = 0;
-  Index done = 1;
-  const auto repeat = [&](Index extent, Index stride) {
-    for (Index copy = 1; copy < extent; ++copy) {
-      for (Index i = 0; i < done; ++i) table[copy * done + i] = table[i] + copy * stride;
-    }
-    done *= extent;
-  };
-  repeat(count, routes[port].col);
-  for (int i = folded_.rank() - 1; i >= 0; --i) repeat(folded_[i].extent, folded_[i].strides[port]);
-  return start;
-}
-
-// Returns whether any stage needs a buffer as large as the tile.
-bool Tiling::choose_routes() {
-  const Index strip = loop->backend->strip_bytes();
-  const Index bytes = segments * tile_cols * loop->widest;
-  const bool whole_cols = tile_cols == cols.extent;
-  row_by_row = rows.extent == 1 || !whole_cols || bytes >= 4 * strip || (bytes & (strip - 1)) == 0 ||
-               (transposing_ && bytes > strip) || loop->stages.empty();
-  // Reducers and row kernels step from row to row themselves, so only what runs or casts touch has to be
-  // packed.
-  const bool others_step =
-      loop->row_axes != 0 && (order == Order::tiles ? loop->has_row_kernel || !turns_rows()
-                                                    : order == Order::by_columns && 4 * bytes >= strip);
-  if (routes.size() < loop->ports.size()) routes.resize(loop->ports.size());
-  bool any_buffered = false;
-  for (int k = 0; k < std::ssize(loop->ports); ++k) {
-    const PortSpec& port = loop->ports[k];
-    Route& route = routes[k];
-    const bool by_rows = row_by_row || (others_step && !port.is_flat);
-    route = {0, 0, Route::kPacked, 0, 0, kStream, false, true, false, false};
-    if (port.role > Role::raw) {
-      const bool splat =
-          port.role == Role::constant || (port.role == Role::spread && by_rows && port.may_splat);
-      route.mode = splat ? kScalar : port.role == Role::temporary ? kStrip : kStream;
-      route.buffered = route.mode == kStream;
-      if (!route.buffered) route.pitch = port.role == Role::spread ? port.item : 0;
-      any_buffered |= route.buffered;
-      continue;
-    }
-    route.row = rows.strides[k];
-    route.col = cols.extent <= 1 ? port.item : cols.strides[k];
-    if (port.per_row) {
-      route.buffered = order == Order::tiles && route.row != port.item;
-      continue;
-    }
-    route.even = segments == 1 || is_even(k);
-    route.picks = !route.even && port.role == Role::load && tile_cols * port.item < 32;
-    if (!route.even || (port.role == Role::raw && segments > 1))
-      route.offsets = list_offsets(k, route.picks ? tile_cols : 1);
-    if (port.role == Role::raw) continue;
-    const bool rows_follow = by_rows || route.row == segments * tile_cols * route.col;
-    // Only a run's own stores can bypass the caches, and only if they are aligned.
-    const bool streams_itself =
-        port.write_only && (rows.extent == 1 || (route.row & (kCacheLine - 1)) == 0 || !by_rows);
-    const bool via_buffer = uncached && port.role == Role::store && !streams_itself;
-    if (!via_buffer && route.even && rows_follow &&
-        (route.col == port.item || (route.col == 0 && port.may_splat))) {
-      route.pitch = route.row;
-      // A row that all rows read is worth a copy on a line's start, since a load across two lines costs two.
-      if (route.row == 0 && route.col != 0 && by_rows && rows.extent >= 8 && bytes <= kTileBytes &&
-          port.role == Role::load && reinterpret_cast<std::intptr_t>(operands->data(k)) % kCacheLine != 0) {
-        route.buffered = true;
-        continue;
-      }
-      route.mode = route.col == 0 ? kScalar : uncached && port.write_only ? kUncached : kStream;
-      continue;
-    }
-    if (port.may_stride && route.even && rows_follow && route.col > 1 && route.col <= kWidestByteStride) {
-      route.pitch = route.row;
-      route.mode = static_cast<Mode>(route.col);
-      continue;
-    }
-    route.buffered = any_buffered = true;
-  }
-  return any_buffered;
-}
-
-// As opposed to an operand that is broadcast within a tile.
-bool Tiling::buffers_a_stream() const {
-  return std::any_of(routes.begin(), routes.begin() + operands->count(),
-                     [](const Route& route) { return route.buffered && route.row != 0 && route.col != 0; });
 }
 
 // In bytes of the widest operand.
@@ -348,36 +239,6 @@ void Tiling::find_families() {
     route.interleaved = route.row <= 2 * read && route.row * tile_rows <= kDirectTileBytes;
     for (int i = row_axis + 1; i < outer.rank(); ++i)
       route.interleaved &= outer[i].strides[k] > 0 && outer[i].strides[k] < route.row;
-  }
-}
-
-void Tiling::lay_out_scratch() {
-  // A run may pass a buffer's end by a strip. The extra line keeps buffers out of each other's cache sets.
-  const Index margin = loop->backend->strip_bytes() + kCacheLine;
-  const Index elements = tile_rows * segments * tile_cols;
-  if (elements > std::numeric_limits<Index>::max() >> 20) throw std::bad_alloc();
-  const auto lines = [](Index bytes) { return (bytes + kCacheLine - 1) & -kCacheLine; };
-  scratch_bytes = 0;
-  for (int k = 0; k < std::ssize(loop->ports); ++k) {
-    const PortSpec& port = loop->ports[k];
-    if (port.role == Role::constant) continue;
-    routes[k].buffer = scratch_bytes;
-    scratch_bytes += margin + (routes[k].buffered ? lines((port.per_row           ? tile_rows
-                                                           : routes[k].pitch == 0 ? segments * tile_cols
-                                                                                  : elements) *
-                                                          port.item)
-                                                  : 0);
-  }
-  spare = scratch_bytes;
-  if (order != Order::tiles) {
-    const Index depth = std::bit_width(static_cast<std::uint64_t>(length / kReduceChunk)) + 1;
-    stack_bytes = lines(depth * kReduceLanes * (order == Order::by_columns ? tile_cols : 1) * loop->widest);
-    for (const Stage& stage : loop->stages)
-      scratch_bytes += stage.kind == StageKind::reduce ? stack_bytes : 0;
-  } else if (loop->row_axes != 0) {
-    const Index turned = turns_rows() ? 2 * elements * loop->widest : 0;
-    scratch_bytes +=
-        std::max(turned, loop->has_row_kernel ? row_scratch_bytes(length * loop->widest) : 0) + margin;
   }
 }
 

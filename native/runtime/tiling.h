@@ -87,7 +87,10 @@ class Tiling {
   Index list_offsets(int port, Index count);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
+  bool route_by_rows(int k, bool may_have_gaps);
   [[nodiscard]] bool buffers_a_stream() const;
+  [[nodiscard]] bool gains_from_lookahead(bool buffered) const;
+  void let_loads_fetch();
   [[nodiscard]] Index capacity(bool buffered) const;
   void size_tiles(bool buffered, bool has_outer_axes);
   [[nodiscard]] bool may_cut_columns() const {

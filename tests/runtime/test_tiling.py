@@ -1,5 +1,8 @@
 """Shapes and strides aimed at each way in which a loop can cover its operands."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 from random_graphs import laid_out
@@ -83,6 +86,17 @@ def test_permutations_of_short_axes_stay_inside_their_array(dtype, native_backen
         x = x[:, ::-1] if trial % 5 == 0 else x
         order = (0, *(1 + rng.permutation(3)).tolist())
         assert_same(function(x, order), np.transpose(x, order))
+
+
+def test_an_unreadable_page_between_the_pieces_of_a_row(native_backend):
+    page = mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, 16 * page), np.float32)
+    x = np.lib.stride_tricks.as_strided(memory[page // 4 - 80 :], (40, 8, 2), (8, 2 * page, 4))
+    x[...] = sample(x.shape)
+    for odd in range(1, 16, 2):
+        address = ctypes.c_void_p(memory.ctypes.data + odd * page)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    assert_same(xrt.compile(lambda x: x.copy(), backend=native_backend)(x), x.copy())
 
 
 @pytest.mark.parametrize("source", ["x * 2 + y", "x - x.mean(-1, keepdims=True) + y", "xrt.softmax(x + y)"])

@@ -10,7 +10,7 @@ from xruntime.backends.lanes import NATIVE_DTYPE, UNSIGNED, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, TEMPORARY, Port, Ports, Stage
 from xruntime.graph.dtypes import DType
 
-# These follow native/kernels/machine_code.h and in_registers.h.
+# These follow native/kernels/machine_code.h and banks.h.
 ACCUMULATE, REVERSED, MEMORY, ALONE = range(4)
 PORT, IMMEDIATE = -1, -2
 _MOST_BANKS = 3

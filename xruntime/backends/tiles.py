@@ -7,6 +7,7 @@ from typing import Any
 
 from xruntime import _native
 from xruntime.backends.accumulator import RunAssembler, heavy_handler
+from xruntime.backends.finish import finish_ports
 from xruntime.backends.lanes import NATIVE_DTYPE, Lanes, Operation
 from xruntime.backends.ports import CONSTANT, LOAD, RAW, SLOT, SPREAD, STORE, Port, Ports, Stage
 from xruntime.backends.rows import ROW_KERNELS, absorb_neighbours
@@ -50,7 +51,7 @@ class TileProgram:
         if self.is_copy:
             stages, ports[0].may_splat, ports[0].may_stride, ports[1].write_only = [], False, False, False
         self.stages = stages
-        finish = self._finish(*targets) if len(targets) == 1 else (None, None, None)
+        finish = finish_ports(list(targets), self._ports)
         self._ports.number()
         rows = [self._assemble(stage) for stage in stages]
         self._ports.number()
@@ -93,24 +94,6 @@ class TileProgram:
                 run.operations.append(operation)
             self._ports.stage_of[operation] = stage
         return stages
-
-    def _finish(self, result: Operation) -> tuple[Port | None, Port | None, Port | None]:
-        """The ports of out = maximum(product + addend, floor), if that, or less, is all that the loop does."""
-        homes, addend, floor = self._ports.homes, None, None
-        rest = result.args[0] if result.detail == "copy" else result
-        if rest.detail in ("maximum", "at_least") and rest.args[1].kind == "constant":
-            rest, floor = rest.args[0], homes[rest.args[1]]
-        elif rest.detail == "rectify":
-            rest, floor = rest.args[0], self._ports.add(Port(CONSTANT, rest.dtype.itemsize))
-        if (
-            rest.detail == "add"
-            and rest.dtype == result.dtype
-            and {arg.kind for arg in rest.args} == {"load", "product"}
-        ):
-            load, rest = sorted(rest.args, key=lambda arg: arg.kind)
-            addend = homes[load]
-        is_all = rest.kind == "product" and rest.dtype == result.dtype
-        return (homes[result], addend, floor) if is_all else (None, None, None)
 
     def _given(self, operation: Operation) -> Port:
         item = operation.dtype.itemsize
