@@ -53,14 +53,15 @@ template <class T, int kBank>
   XRT_NEXT(XRT_KEEP);
 }
 
-// The low bytes of as many vectors as T has bytes.
+// The low ends of the lanes of as many vectors as fill one.
 template <class To, class T>
 XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
   if constexpr (sizeof(To) == sizeof(T)) {
     return vectors[0];
   } else {
     using Wide = math::UnsignedOfSize<2 * sizeof(To)>;
-    return math::narrow<To>(narrowed<Wide>(vectors), narrowed<Wide>(vectors + sizeof(T) / sizeof(Wide)));
+    constexpr int kHalf = math::kWidth<T> / math::kWidth<Wide>;
+    return math::narrow<To>(narrowed<Wide>(vectors), narrowed<Wide>(vectors + kHalf));
   }
 }
 
@@ -71,8 +72,9 @@ template <class T, int kBank>
 #define XRT_APPLY(k) typed<T>(XRT_GET(kBank, k))
   Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
 #undef XRT_APPLY
-  unroll<kStripVectors / sizeof(T)>([&](Index k) {
-    write(out + k * kVectorBytes, narrowed<std::uint8_t>(truths + k * sizeof(T)) & std::uint8_t{1});
+  constexpr int kTogether = sizeof(T);
+  unroll<kStripVectors / kTogether>([&](Index k) {
+    write(out + k * kVectorBytes, narrowed<std::uint8_t>(truths + k * kTogether) & std::uint8_t{1});
   });
   XRT_NEXT(XRT_KEEP);
 }

@@ -7,9 +7,16 @@
 namespace xrt::XRT_ISA {
 namespace {
 
+// What one pass leaves for the next, for each row of a group.
+template <class T>
+struct Notes {
+  T of_reading[kLanes<T>];                                  // the largest, or a mean
+  T factors[kLanes<T>], lows[kLanes<T>], means[kLanes<T>];  // for writing
+};
+
 template <class T, int kVectors, bool kAdds>
 struct RowKernel {
-  XRT_INLINE explicit RowKernel(const RowJob& job) : job(job), span(job.length) {}
+  XRT_INLINE RowKernel(const RowJob& job, Notes<T>* notes) : job(job), notes(notes), span(job.length) {}
 
   // `input(spot)` gives a vector of the row, and leaves it in `kept`.
   XRT_INLINE auto input(Index row, T* kept, T padding) const {
@@ -44,6 +51,7 @@ struct RowKernel {
   }
 
   const RowJob& job;
+  Notes<T>* notes;
   Span<T, kVectors> span;
 };
 
@@ -57,13 +65,13 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
                          XRT_FLAT { return Larger{}(top, score(spot)); });
   }
   XRT_INLINE void after_reading(const Partials<T>& largest, Index rows) {
-    write(tops, largest.totals(rows, Larger{}));
+    write(this->notes->of_reading, largest.totals(rows, Larger{}));
   }
 
   XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
     return Totalling(sums, Plus{},
-                     [=, top = Vec<T>(tops[place.member]), fetch = this->fetcher(place.unread)](
-                         Vec<T> total, auto spot) XRT_FLAT {
+                     [=, top = Vec<T>(this->notes->of_reading[place.member]),
+                      fetch = this->fetcher(place.unread)](Vec<T> total, auto spot) XRT_FLAT {
                        fetch(spot);
                        const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(place.kept + spot.at) - top);
                        write(place.kept + spot.at, power);
@@ -71,22 +79,19 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
                      });
   }
   XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* kept) {
-    write(factors, T(1) / sums.totals(rows, Plus{}));
+    write(this->notes->factors, T(1) / sums.totals(rows, Plus{}));
     for (Index r = 0; this->job.nan_as_zero && r < rows; ++r) {
-      if (factors[r] == factors[r]) continue;
-      factors[r] = 0;
+      if (this->notes->factors[r] == this->notes->factors[r]) continue;
+      this->notes->factors[r] = 0;
       for (Index at = 0; at < this->span.pitch(); at += kLanes<T>)
         write(kept + r * this->span.pitch() + at, Vec<T>(0));
     }
   }
 
   XRT_INLINE auto writing(Place<T> place) const {
-    return this->output(place.row, [=, factor = Vec<T>(factors[place.member])](auto spot)
+    return this->output(place.row, [=, factor = Vec<T>(this->notes->factors[place.member])](auto spot)
                                        XRT_FLAT { return read<Vec<T>>(place.kept + spot.at) * factor; });
   }
-
-  T* tops;
-  T* factors;
 };
 
 // Division by a square root. With fused multiply-adds, a product by its inverse in two parts is quicker, and
@@ -107,6 +112,7 @@ struct Root {
   Vec<T> high, low;
 };
 
+// kAffine counts how many it has of a gain and a bias.
 template <class T, bool kAdds, bool kCentred, int kAffine>
 struct Normalize : RowKernel<T, 0, kAdds> {
   using RowKernel<T, 0, kAdds>::RowKernel;
@@ -118,12 +124,15 @@ struct Normalize : RowKernel<T, 0, kAdds> {
                        return kCentred ? total + x : math::mul_add(x, x, total);
                      });
   }
-  XRT_INLINE void after_reading(const Partials<T>& sums, Index rows) { write(tops, mean(sums, rows)); }
+  XRT_INLINE void after_reading(const Partials<T>& sums, Index rows) {
+    write(this->notes->of_reading, mean(sums, rows));
+  }
 
   XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
     if constexpr (kCentred) {
       return Totalling(
-          sums, Plus{}, [=, this, mean = Vec<T>(tops[place.member])](Vec<T> total, auto spot) XRT_FLAT {
+          sums, Plus{},
+          [=, this, mean = Vec<T>(this->notes->of_reading[place.member])](Vec<T> total, auto spot) XRT_FLAT {
             const Vec<T> x = this->span.padded(read<Vec<T>>(place.kept + spot.at) - mean, T(0), spot);
             return math::mul_add(x, x, total);
           });
@@ -132,44 +141,40 @@ struct Normalize : RowKernel<T, 0, kAdds> {
     }
   }
   XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* /*kept*/) {
-    auto [high, low] =
-        Root<T>::of((kCentred ? mean(sums, rows) : read<Vec<T>>(tops)) + read<T>(&this->job.epsilon));
-    write(factors, high);
-    write(factors + kLanes<T>, low);
-    write(factors + 2 * kLanes<T>, read<Vec<T>>(tops));
+    auto [high, low] = Root<T>::of((kCentred ? mean(sums, rows) : read<Vec<T>>(this->notes->of_reading)) +
+                                   read<T>(&this->job.epsilon));
+    write(this->notes->factors, high);
+    write(this->notes->lows, low);
+    write(this->notes->means, read<Vec<T>>(this->notes->of_reading));
   }
 
   XRT_INLINE auto writing(Place<T> place) const {
     const T* gain = row_of<T>(this->job.gain, place.row);
     const T* bias = row_of<T>(this->job.bias, place.row);
-    return this->output(place.row,
-                        [=, this, fetch = this->fetcher(place.unread),
-                         root = Root<T>{factors[place.member], factors[kLanes<T> + place.member]},
-                         mean = Vec<T>(factors[2 * kLanes<T> + place.member])](auto spot) XRT_FLAT {
-                          fetch(spot);
-                          const Vec<T> x = read<Vec<T>>(place.kept + spot.at);
-                          Vec<T> unit = root.divide(kCentred ? x - mean : x);
-                          if constexpr (kAffine >= 1) unit *= this->span.get(gain, spot);
-                          if constexpr (kAffine >= 2) unit += this->span.get(bias, spot);
-                          return unit;
-                        });
+    const Notes<T>& notes = *this->notes;
+    const auto* span = &this->span;
+    auto fetch = this->fetcher(place.unread);
+    Root<T> root{notes.factors[place.member], notes.lows[place.member]};
+    const Vec<T> mean(notes.means[place.member]);
+    return this->output(place.row, [=](auto spot) XRT_FLAT {
+      fetch(spot);
+      const Vec<T> x = read<Vec<T>>(place.kept + spot.at);
+      Vec<T> unit = root.divide(kCentred ? x - mean : x);
+      if constexpr (kAffine >= 1) unit *= span->get(gain, spot);
+      if constexpr (kAffine >= 2) unit += span->get(bias, spot);
+      return unit;
+    });
   }
 
   XRT_INLINE Vec<T> mean(const Partials<T>& sums, Index rows) const {
     return sums.totals(rows, Plus{}) / static_cast<T>(this->job.length);
   }
-
-  T* tops;
-  T* factors;
 };
 
 template <class T, class Kernel>
 [[gnu::flatten, gnu::noinline]] void run(const RowJob& job) {
-  T tops[kLanes<T>];
-  T factors[3 * kLanes<T>];
-  Kernel kernel(job);
-  kernel.tops = tops;
-  kernel.factors = factors;
+  Notes<T> notes;  // apart from the kernel, which can then live in registers
+  Kernel kernel(job, &notes);
   run_passes<T>(job, kernel);
 }
 
