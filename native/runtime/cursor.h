@@ -62,6 +62,9 @@ class Cursor {
   void run_partial(const Stage& stage, Index whole, Index rest);
   void cast(const Stage& stage) const;
   void reduce(const Stage& stage, int reduction);
+  void reduce_columns(const Stage& stage, const Reducer& reducer, Terms& in, std::byte* stack);
+  void reduce_turned(const Stage& stage, const Reducer& reducer, const Terms& in, std::byte* out) const;
+  void reduce_rows(const Reducer& reducer, Terms& in, std::byte* out);
   [[nodiscard]] std::byte* result_place(const Stage& stage, std::byte* otherwise) const;
   void along_rows(const Stage& stage) const;
   void spread(const Stage& stage);

@@ -26,51 +26,57 @@ void Cursor::cast(const Stage& stage) const {
 
 void Cursor::reduce(const Stage& stage, int reduction) {
   const int b = stage.reads.back();
-  Terms in{seen(stage.reads[0], stage.item), seen(b, stage.item)};
   const bool is_scalar = ports_[b].mode == kScalar;
+  Terms in{seen(stage.reads[0], stage.item), seen(b, stage.item)};
+  in.b.col = is_scalar ? 0 : stage.item;
   const Reducer& reducer = stage.reducer[is_scalar ? 1 : 0];
-  const Index b_step = is_scalar ? 0 : stage.item;
-  const bool is_flat = in.a.row == width_ * stage.item && in.b.row == width_ * b_step;
-  // The same terms, as one long column.
-  const auto from_row = [&](Index r) {
-    return Terms{{in.a.data + r * in.a.row, stage.item, 0}, {in.b.data + r * in.b.row, b_step, 0}};
-  };
-  if (tiling_->order == Order::by_columns) {
-    lookahead_.advance(rows_ * cols_ * stage.item);
-    if (!tiling_->folds_at_once()) return reducer.feed(stack(reduction), position_, in, rows_, cols_);
-    if (tiling_->uncached && !tiling_->looks_ahead && tiling_->outer.rank() > 0) {
-      const Index step = tiling_->outer.back().strides[tiling_->loop->leader];
-      in.ahead = step > 0 ? round_up(2048, step) : 0;
-    }
-    return reducer.columns(result_place(stage, stack(reduction)), in, rows_, cols_);
+  if (tiling_->order == Order::by_columns) return reduce_columns(stage, reducer, in, stack(reduction));
+  const bool is_flat = in.a.row == width_ * in.a.col && in.b.row == width_ * in.b.col;
+  if (tiling_->order == Order::tiles) {
+    std::byte* out = ports_[stage.writes[0]].data;
+    if (tiling_->turns_rows() && rows_ >= 32 && is_flat) return reduce_turned(stage, reducer, in, out);
+    return reduce_rows(reducer, in, out);
   }
-  if (tiling_->order == Order::long_rows) {
-    for (Index r = 0, together = is_flat ? rows_ : 1; r < rows_; r += together)
-      reducer.feed(stack(reduction), position_ + r * cols_, from_row(r), together * cols_, 1);
-    return;
+  // A long row is fed as one column.
+  for (Index r = 0, together = is_flat ? rows_ : 1; r < rows_; r += together) {
+    const Terms column{{in.a.data + r * in.a.row, in.a.col, 0}, {in.b.data + r * in.b.row, in.b.col, 0}};
+    reducer.feed(stack(reduction), position_ + r * cols_, column, together * cols_, 1);
   }
-  std::byte* out = ports_[stage.writes[0]].data;
-  if (tiling_->turns_rows() && rows_ >= 32 && is_flat) {
-    std::byte* turned = scratch_.data() + tiling_->spare;
-    if (stage.term != Term::plain) {
-      std::byte* terms = turned + rows_ * width_ * stage.item;
-      reducer.columns(terms, in, 1, rows_ * width_);
-      in.a.data = terms;
-    }
-    backend_->mover(stage.item)
-        .copy({turned, rows_ * stage.item, stage.item}, {in.a.data, stage.item, in.a.row}, width_, rows_);
-    return reducer.fold(out, turned, width_, rows_);
+}
+
+void Cursor::reduce_columns(const Stage& stage, const Reducer& reducer, Terms& in, std::byte* stack) {
+  lookahead_.advance(rows_ * cols_ * stage.item);
+  if (!tiling_->folds_at_once()) return reducer.feed(stack, position_, in, rows_, cols_);
+  if (tiling_->uncached && !tiling_->looks_ahead && tiling_->outer.rank() > 0) {
+    constexpr Index kLeastAhead = 2048;
+    const Index step = tiling_->outer.back().strides[tiling_->loop->leader];
+    in.ahead = step > 0 ? round_up(kLeastAhead, step) : 0;
   }
-  constexpr Index kPiece = 4096;
-  const Index row_bytes = width_ * stage.item;
-  const Index together =
-      lookahead_.is_active()
-          ? std::max<Index>(std::bit_floor(static_cast<std::uint64_t>(kPiece / row_bytes)), 1)
-          : rows_;
+  reducer.columns(result_place(stage, stack), in, rows_, cols_);
+}
+
+void Cursor::reduce_turned(const Stage& stage, const Reducer& reducer, const Terms& in,
+                           std::byte* out) const {
+  const Index item = stage.item;
+  std::byte* turned = scratch_.data() + tiling_->spare;
+  std::byte* terms = in.a.data;
+  if (stage.term != Term::plain) {
+    terms = turned + rows_ * width_ * item;
+    reducer.columns(terms, in, 1, rows_ * width_);
+  }
+  backend_->mover(item).copy({turned, rows_ * item, item}, {terms, item, width_ * item}, width_, rows_);
+  reducer.fold(out, turned, width_, rows_);
+}
+
+void Cursor::reduce_rows(const Reducer& reducer, Terms& in, std::byte* out) {
+  if (!lookahead_.is_active()) return reducer.rows(out, in, rows_, width_);
+  constexpr std::uint64_t kPiece = 4096;
+  const Index row_bytes = width_ * in.a.col;
+  const auto together = static_cast<Index>(std::bit_floor(kPiece / row_bytes | 1));
   for (Index r = 0; r < rows_; r += together) {
     const Index count = std::min(together, rows_ - r);
     lookahead_.advance(count * row_bytes);
-    reducer.rows(out + r * stage.item, in, count, width_);
+    reducer.rows(out + r * in.a.col, in, count, width_);
     in.a.data += count * in.a.row;
     in.b.data += count * in.b.row;
   }

@@ -77,9 +77,8 @@ class Lanes:
         if not truth.is_mask:
             lane = UNSIGNED[width]
             number = truth if lane is UINT8 else self._run("widen", lane, truth.per_row, truth)
-            tested = self._run(
-                "not_equal", lane, truth.per_row, number, self._constant(np.zeros((), lane)), is_mask=True
-            )
+            zero = self._constant(np.zeros((), lane))
+            tested = self._run("not_equal", lane, truth.per_row, number, zero, is_mask=True)
             truth = self._converted.setdefault((truth, lane.itemsize), tested)
         return self._resized(truth, width)
 
@@ -93,11 +92,8 @@ class Lanes:
         if not operation.is_mask:
             return operation
         if (operation, -1) not in self._converted:
-            is_wide = operation.width > 1
-            plain = (
-                self._run("to_bool", UINT8, operation.per_row, operation) if is_wide else self._as_number(term, INT8)
-            )
-            self._converted[operation, -1] = plain
+            narrowed = self._run("to_bool", UINT8, operation.per_row, operation)
+            self._converted[operation, -1] = narrowed if operation.width > 1 else self._as_number(term, INT8)
         return self._converted[operation, -1]
 
     def _lower(self, term: Term) -> Operation:
@@ -120,9 +116,8 @@ class Lanes:
         def flipped(value: Operation) -> Operation:
             if value.kind == no.kind == "constant":
                 return self._constant(np.array(value.detail ^ no.detail, lane))
-            return (
-                value if no.kind == "constant" and not no.detail else self._run("bitwise_xor", lane, per_row, value, no)
-            )
+            is_zero = no.kind == "constant" and not no.detail
+            return value if is_zero else self._run("bitwise_xor", lane, per_row, value, no)
 
         return flipped(self._run("bitwise_and", lane, per_row, mask, flipped(yes)))
 

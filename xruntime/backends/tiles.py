@@ -117,7 +117,7 @@ class TileProgram:
         self._spend(operation, {"softmax": _HEAVY, "normalize": 3 * _MOVE, "gather": _HEAVY * 2}.get(kind, _MOVE))
         self.flops += {"softmax": 5, "normalize": 6, "reduce": 1}.get(kind, 0)
         for arg in operation.args:
-            stage.reads[self._ports.read(arg, stage)] = None
+            stage.reads[self._ports.read(arg, stage)] = None  # even a constant
             # A spread may be read straight from its source, whose slot must then not be reused.
             self._ports.unread[arg] -= kind != "spread"
         if kind == "spread":
