@@ -81,7 +81,9 @@ py::object new_array(const py::handle& dtype, Dims dims) {
 }
 
 void copy_into(const py::handle& to, const py::handle& from) {
-  if (PyArray_CopyInto(as_array(to), as_array(from)) < 0) throw py::error_already_set();
+  int status = 0;
+  halting_at_exit([&] { status = PyArray_CopyInto(as_array(to), as_array(from)); });
+  if (status < 0) throw py::error_already_set();
 }
 
 bool may_overlap(const py::handle& a, const py::handle& b) {

@@ -10,6 +10,7 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <unistd.h>
 
 #include <span>
 
@@ -28,6 +29,20 @@ inline py::object owned(PyObject* created) {
   return py::reinterpret_steal<py::object>(created);
 }
 inline py::object shared(PyObject* object) { return py::reinterpret_borrow<py::object>(object); }
+
+// For a call of C that takes the GIL. At shutdown, Python ends a daemon thread that asks for it by unwinding
+// its stack, whose destructors would then touch Python objects. Wait for the process to end instead.
+template <class Call>
+void halting_at_exit(Call call) {
+  struct Halt {
+    bool unwinding = true;
+    ~Halt() {
+      while (unwinding) pause();
+    }
+  } halt;
+  call();
+  halt.unwinding = false;
+}
 
 inline PyArrayObject* as_array(const py::handle& array) {
   return reinterpret_cast<PyArrayObject*>(array.ptr());

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <pybind11/stl.h>
-#include <unistd.h>
 
 namespace xrt {
 namespace {
@@ -16,19 +15,6 @@ unsigned long main_thread = 0;
 void check_signals() {
   const py::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() < 0) throw py::error_already_set();
-}
-
-// At shutdown, Python ends a daemon thread that asks for the GIL by unwinding its stack, whose
-// destructors would then touch Python objects. Wait for the process to end instead.
-void take_gil(PyThreadState* state) {
-  struct Halt {
-    bool unwinding = true;
-    ~Halt() {
-      while (unwinding) pause();
-    }
-  } halt;
-  PyEval_RestoreThread(state);
-  halt.unwinding = false;
 }
 
 }  // namespace
@@ -165,7 +151,7 @@ void Call::execute(const Variant& variant) {
   } catch (const std::exception&) {
     error = std::current_exception();
   }
-  take_gil(state);
+  halting_at_exit([&] { PyEval_RestoreThread(state); });
   if (error) std::rethrow_exception(error);
 }
 
