@@ -63,7 +63,7 @@ XRT_INLINE void fetch_ahead(const void* strip) {
   constexpr Index kDistance = 2048;
   for (Index at = 0; at < Index{kStripVectors} * kVectorBytes; at += 64) {
     asm volatile("" : "+r"(at));  // which takes one register
-    __builtin_prefetch(static_cast<const std::byte*>(strip) + kDistance + at, 0, 2);
+    __builtin_prefetch(static_cast<const std::byte*>(strip) + kDistance + at);
   }
 }
 

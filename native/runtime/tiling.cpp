@@ -159,9 +159,9 @@ void Tiling::size_tiles(bool buffered, bool has_outer_axes) {
   Index room = capacity(buffered) >> shift;
   // Threads take whole tiles, unless those lie along one axis.
   if (is_shared && !is_linear)
-    room = std::min(room, (nanoseconds >= kLongestTask ? 8
-                           : loop->stages.empty()      ? 2
-                                                       : 1) *
+    room = std::min(room, (nanoseconds >= kLongestTask             ? 8
+                           : loop->stages.empty() && !transposing_ ? 2
+                                                                   : 1) *
                                   kTileBytes >>
                               shift);
   if (transposing_) {

@@ -36,7 +36,6 @@ class RunAssembler:
         self._backend, self._ports, self._stage = backend, ports, stage
         self._lane = UNSIGNED[stage.operations[0].width]
         self._banks: list[Operation | None] = [None for bank in range(_MOST_BANKS) if self._move("store", bank)]
-        self._streams: dict[int, Port] = {}  # what each handler has read
         self.heavy: set[Operation] = set()  # the operations that loop over the strip
         # For each value, the places ahead where it is wanted in registers, before any heavy op loses them.
         self._uses: dict[Operation, list[int]] = {}
@@ -131,9 +130,8 @@ class RunAssembler:
             port = self._ports.read(other, self._stage)
             if port.role == CONSTANT:
                 return self._emit(handler_for(IMMEDIATE) or handler_for(PORT), port)
-            # A handler that reads two streams would hide both from the processor's prefetcher.
-            is_taken = port.role != TEMPORARY and self._streams.setdefault(handler_for(PORT), port) is not port
-            if None not in self._banks or not (is_taken or self._uses[other]):
+            # An operand in memory arrives sooner through a load of its own.
+            if None not in self._banks or not (port.role == LOAD or self._uses[other]):
                 return self._emit(handler_for(PORT), port)
             self._load(other, self._banks.index(None))
         self._emit(handler_for(self._banks.index(other)))
