@@ -35,7 +35,7 @@ def leads(results: dict[str, dict[str, float]]) -> dict[str, list[float]]:
 
 def draw(suites: dict[str, dict[str, list[float]]], path: Path) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "xruntime"})
-    figure, panels = plt.subplots(1, len(suites), figsize=(12, 4.8), layout="constrained", sharex=True)
+    figure, panels = plt.subplots(1, len(suites), figsize=(12, 6), layout="constrained", sharex=True)
     for panel, (title, rows) in zip(panels, suites.items(), strict=True):
         for index, (size, marker) in enumerate(zip(SIZES, "osD", strict=True)):
             panel.scatter([row[index] for row in rows.values()], list(rows), marker=marker, label=size, zorder=2)
