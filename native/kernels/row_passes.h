@@ -67,18 +67,13 @@ class Span {
   Mask<T> lanes_;
 };
 
+template <class T>
+using Plus = Combiner<Combine::sum, T>;
+
 // A NaN may be missed by this, so it has to reach a sum too.
-struct Larger {
-  static constexpr bool kAdds = false;
-  template <class T>
-  static constexpr T kIdentity = -math::kInfinity<T>;
-  XRT_INLINE auto operator()(auto a, auto b) const { return xsimd::max(a, b); }
-};
-struct Plus {
-  static constexpr bool kAdds = true;
-  template <class T>
-  static constexpr T kIdentity = 0;
-  XRT_INLINE auto operator()(auto a, auto b) const { return a + b; }
+template <class T>
+struct Larger : Combiner<Combine::max, T> {
+  XRT_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return xsimd::max(a, b); }
 };
 
 // A pass that leaves a total for each lane. `take(total, spot)` takes in one vector.
@@ -95,7 +90,7 @@ class Totalling {
     }
   }
   XRT_INLINE void end_block() {
-    if constexpr (How::kAdds) {
+    if constexpr (kAdds) {
       const Vec<T> due = (even_ + odd_) - excess_;
       const Vec<T> next = total_ + due;
       excess_ = math::zero_unless(math::isfinite(next), (next - total_) - due);
@@ -105,13 +100,15 @@ class Totalling {
   }
   XRT_INLINE void end(bool is_one_block, bool is_one_vector) {
     const Vec<T> block = is_one_vector ? odd_ : How{}(even_, odd_);
-    result_ = is_one_block || !How::kAdds ? block : total_ + (block - excess_);
+    result_ = is_one_block || !kAdds ? block : total_ + (block - excess_);
   }
 
  private:
+  static constexpr bool kAdds = std::is_same_v<How, Plus<T>>;
+
   Vec<T>& result_;
   Take take_;
-  Vec<T> even_{How::template kIdentity<T>}, odd_{How::template kIdentity<T>}, total_{T(0)}, excess_{T(0)};
+  Vec<T> even_{How::kIdentity}, odd_{How::kIdentity}, total_{T(0)}, excess_{T(0)};
 };
 
 // A pass without totals.

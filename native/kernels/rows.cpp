@@ -1,6 +1,4 @@
 // Softmax and normalisation along rows.
-#include <array>
-
 #include "kernels/math/exponential.h"
 #include "kernels/row_passes.h"
 
@@ -60,16 +58,16 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
   using RowKernel<T, kVectors, kAdds>::RowKernel;
 
   XRT_INLINE auto reading(Place<T> place, Vec<T>& largest) const {
-    return Totalling(largest, Larger{},
-                     [score = this->input(place.row, place.kept, Larger::kIdentity<T>)](Vec<T> top, auto spot)
-                         XRT_FLAT { return Larger{}(top, score(spot)); });
+    return Totalling(largest, Larger<T>{},
+                     [score = this->input(place.row, place.kept, Larger<T>::kIdentity)](Vec<T> top, auto spot)
+                         XRT_FLAT { return Larger<T>{}(top, score(spot)); });
   }
   XRT_INLINE void after_reading(const Partials<T>& largest, Index rows) {
-    write(this->notes->of_reading, largest.totals(rows, Larger{}));
+    write(this->notes->of_reading, largest.totals(rows, Larger<T>{}));
   }
 
   XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
-    return Totalling(sums, Plus{},
+    return Totalling(sums, Plus<T>{},
                      [=, top = Vec<T>(this->notes->of_reading[place.member]),
                       fetch = this->fetcher(place.unread)](Vec<T> total, auto spot) XRT_FLAT {
                        fetch(spot);
@@ -79,7 +77,7 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
                      });
   }
   XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* kept) {
-    write(this->notes->factors, T(1) / sums.totals(rows, Plus{}));
+    write(this->notes->factors, T(1) / sums.totals(rows, Plus<T>{}));
     for (Index r = 0; this->job.nan_as_zero && r < rows; ++r) {
       if (this->notes->factors[r] == this->notes->factors[r]) continue;
       this->notes->factors[r] = 0;
@@ -118,7 +116,7 @@ struct Normalize : RowKernel<T, 0, kAdds> {
   using RowKernel<T, 0, kAdds>::RowKernel;
 
   XRT_INLINE auto reading(Place<T> place, Vec<T>& sums) const {
-    return Totalling(sums, Plus{},
+    return Totalling(sums, Plus<T>{},
                      [input = this->input(place.row, place.kept, 0)](Vec<T> total, auto spot) XRT_FLAT {
                        const Vec<T> x = input(spot);
                        return kCentred ? total + x : math::mul_add(x, x, total);
@@ -131,7 +129,7 @@ struct Normalize : RowKernel<T, 0, kAdds> {
   XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
     if constexpr (kCentred) {
       return Totalling(
-          sums, Plus{},
+          sums, Plus<T>{},
           [=, this, mean = Vec<T>(this->notes->of_reading[place.member])](Vec<T> total, auto spot) XRT_FLAT {
             const Vec<T> x = this->span.padded(read<Vec<T>>(place.kept + spot.at) - mean, T(0), spot);
             return math::mul_add(x, x, total);
@@ -167,7 +165,7 @@ struct Normalize : RowKernel<T, 0, kAdds> {
   }
 
   XRT_INLINE Vec<T> mean(const Partials<T>& sums, Index rows) const {
-    return sums.totals(rows, Plus{}) / static_cast<T>(this->job.length);
+    return sums.totals(rows, Plus<T>{}) / static_cast<T>(this->job.length);
   }
 };
 

@@ -76,10 +76,11 @@ void Cursor::run_tiles(Index begin, Index end) {
     }
     indices[0] += taken - 1;
     plan.outer.advance(indices);
-    for (int k = 0; plan.looks_ahead && k < plan.operands->count(); ++k) {
-      spots_[k].next = plan.operands->data(k) + plan.outer.offset(indices, k);
+    if (plan.looks_ahead) {
+      for (int k = 0; k < plan.operands->count(); ++k)
+        spots_[k].next = plan.operands->data(k) + plan.outer.offset(indices, k);
+      look_ahead(indices);
     }
-    if (plan.looks_ahead) look_ahead(indices);
     run_tile();
   }
   if (plan.uncached) finish_uncached_stores();
@@ -157,12 +158,13 @@ void Cursor::accumulate(Index begin, Index end) {
                        col * plan.cols.strides[k];
     }
     position_ = at - begin;
-    for (int k = 0; plan.looks_ahead && k < plan.operands->count(); ++k) {
+    if (plan.looks_ahead) {
       const bool is_whole = rows_ == plan.length && plan.outer.rank() > 0;
-      spots_[k].next =
-          spots_[k].tile + (is_whole ? plan.outer.back().strides[k] : rows_ * plan.rows.strides[k]);
+      const Axis next = is_whole ? Axis{1, plan.outer.back().strides} : Axis{rows_, plan.rows.strides};
+      for (int k = 0; k < plan.operands->count(); ++k)
+        spots_[k].next = spots_[k].tile + next.extent * next.strides[k];
+      look_ahead(indices);
     }
-    if (plan.looks_ahead) look_ahead(indices);
     run_tile();
   }
   if (plan.uncached) finish_uncached_stores();
@@ -272,10 +274,12 @@ void Cursor::load(int port) {
   spot.held_cols = cols_;
   const PortSpec& spec = tiling_->loop->ports[port];
   const Route& route = tiling_->routes[port];
-  if (!spec.per_row && route.pitch != 0) return copy_in(port, seen(port, spec.item));
-  backend_->mover(spec.item).copy({buffer(port), 0, spec.item},
-                                  {spot.tile, 0, spec.per_row ? route.row : route.col}, 1,
-                                  spec.per_row ? rows_ : width_);
+  const auto copy_run = [&](Index stride, Index count) {
+    backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {spot.tile, 0, stride}, 1, count);
+  };
+  if (spec.per_row) return copy_run(route.row, rows_);
+  if (route.pitch == 0) return copy_run(route.col, width_);
+  copy_in(port, seen(port, spec.item));
 }
 
 void Cursor::copy_in(int port, Block to) const {

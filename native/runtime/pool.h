@@ -11,10 +11,12 @@ inline constexpr int kMostThreads = 256;
 
 // Below this, waking another thread costs more than it saves.
 inline constexpr double kNanosecondsPerThread = 2500;
-inline constexpr double kHandover = 500;
 inline constexpr double kLongJob = 40e3;
 inline constexpr double kShortestTask = 15e3;
 inline constexpr double kLongestTask = 100e3;
+
+// How much later than the caller a worker starts, and has to end.
+inline constexpr double kHandover = 500;
 
 // Less will do after a shared step, which leaves the workers awake and holding their part of its results.
 inline constexpr double kNanosecondsPerWarmThread = 700;

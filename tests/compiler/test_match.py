@@ -234,3 +234,9 @@ def test_a_deep_graph():
 
 def test_a_replacement_keeps_the_place_of_its_origin():
     assert matched(softmax, floats(2, 3))[-1].origin.where.startswith(__file__)
+
+
+@pytest.mark.parametrize(("depth", "is_fused"), [(4096, True), (4097, False)])
+def test_attention_is_fused_up_to_a_depth(depth, is_fused):
+    x = np.ones((3, depth), np.float32)
+    assert ("Attention" in names(lambda q, k, v: xrt.softmax(q @ k.mT) @ v, x, x, x)) == is_fused
