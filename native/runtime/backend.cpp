@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <stdexcept>
 
+#ifdef __x86_64__
+#include "runtime/x86_level.h"
+#endif
+
 namespace xrt {
 
 std::vector<std::string> Backend::names() {
 #ifdef __x86_64__
   std::vector<std::string> found;
-  const bool avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  if (avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl")) {
-    found.emplace_back("avx512");
-  }
-  if (avx2) found.emplace_back("avx2");
-  if (__builtin_cpu_supports("sse4.2")) found.emplace_back("baseline");
+  static const int level = x86_level(x86_features());  // once, since a hypervisor traps each CPUID
+  if (level >= 4) found.emplace_back("avx512");
+  if (level >= 3) found.emplace_back("avx2");
+  if (level >= 2) found.emplace_back("baseline");
   return found;
 #else
   return {"neon"};
