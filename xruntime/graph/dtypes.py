@@ -29,3 +29,13 @@ def as_dtype(spec: Any) -> DType:
     if found is None:
         raise UnsupportedDTypeError(f"dtype {dtype} is not supported; the dtypes are {_NAMES.replace(' ', ', ')}")
     return found
+
+
+def result_dtype(spec: Any) -> DType:
+    """The dtype that an op is asked for. Arrays may come in either byte order, but a result has the machine's."""
+    dtype = as_dtype(spec)
+    if not np.dtype(spec).isnative:
+        raise UnsupportedDTypeError(
+            f"dtype {np.dtype(spec)} is not in native byte order; use {dtype}, and convert the result after the run"
+        )
+    return dtype

@@ -27,6 +27,8 @@ ambient_graph: ContextVar[Subgraph | None] = ContextVar("ambient_graph", default
 class Op:
     """Called on tensors, it adds a node. Inside another rule it runs its own. On arrays alone it computes."""
 
+    may_keep_byte_order = True  # NumPy's result may have that of an operand
+
     def __init__(self, name: str, rule: Callable[..., Any], results: Callable[..., int] | None = None) -> None:
         functools.update_wrapper(self, rule)
         self.name = self.__name__ = name

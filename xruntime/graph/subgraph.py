@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import GraphError, ShapeError, UndeterminedError
+from xruntime.errors import GraphError, ShapeError, UndeterminedError, UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
 from xruntime.graph.definition import Definition, sort_nodes
-from xruntime.graph.dtypes import BOOL, DType, NDArray, as_dtype
+from xruntime.graph.dtypes import BOOL, DType, NDArray, as_dtype, result_dtype
 from xruntime.graph.node import Node, Slot, describe_value, map_leaves, user_line
 from xruntime.graph.op import Op, identity
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
 from xruntime.graph.value import Constant, Input, Value, check_rank
-from xruntime.graph.weight import Weight
+from xruntime.graph.weight import Weight, plain_array
 
 DeclaredShape = Sequence[int | str | None]
+SWAPPED_ADVICE = "an array is not in native byte order; convert it first, with x.astype(x.dtype.newbyteorder('='))"
 
 
 class Tensor(Array):
@@ -84,6 +85,7 @@ class Subgraph:
         self._sizes_in_use: dict[tuple[int], None] = {}
         self._fixed_ranks: set[int] = set()
         self._copied: dict[tuple[Any, ...], Slot] = {}  # operands, by where their arrays were
+        self._swapped: set[Slot] = set()  # NumPy would hold these in the other byte order, and we do not
 
     def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
         """An external input.
@@ -93,7 +95,10 @@ class Subgraph:
         """
         declared = _declared_shape(shape)
         pinned = not resizable or not all(isinstance(size, int) for size in declared)
-        return self.add_named_input(name, Slot("input", name, as_dtype(dtype), declared, pinned, where=user_line()))
+        slot = Slot("input", name, as_dtype(dtype), declared, pinned, where=user_line())
+        if not np.dtype(dtype).isnative:
+            self._swapped.add(slot)
+        return self.add_named_input(name, slot)
 
     def add_named_input(self, name: str, slot: Slot) -> Tensor:
         self._claim(name, slot)
@@ -126,15 +131,19 @@ class Subgraph:
     def internal(self, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
         """An internal tensor, to be filled by one op's `out=`. Inference overrides the shape."""
         _declared_shape(() if shape is None else shape)
-        self._declared.append(Slot("declared", dtype=None if dtype is None else as_dtype(dtype), where=user_line()))
+        dtype = None if dtype is None else result_dtype(dtype)
+        self._declared.append(Slot("declared", dtype=dtype, where=user_line()))
         return Tensor(self, self._declared[-1])
 
     def constant(self, array: Any, *, name: str | None = None, copy: bool = True) -> Tensor:
         """The array's present value. With `copy=False` the caller promises never to change it."""
+        array = plain_array(array)
         weight = Weight(array, copy=copy)
         check_rank(len(weight.shape))
         slot = Slot("constant", name, weight.dtype, weight=weight)
         self.values[slot] = Constant(weight)
+        if not array.dtype.isnative:
+            self._swapped.add(slot)
         return Tensor(self, slot)
 
     def mark_output(self, tensor: Tensor, name: str | None = None) -> Tensor:
@@ -180,6 +189,8 @@ class Subgraph:
             count = 1 if op.results is None else op.results(*args, **kwargs) if result is None else len(result)
             node.outputs = [Slot("result", where=node.where, made_by=op.name) for _ in range(count)]
         self.add_node(node)
+        if op.may_keep_byte_order and not self._swapped.isdisjoint(inputs):
+            self._swapped.update(node.outputs)
         if result is not None:
             self.values.update(zip(node.outputs, [result] if single else result, strict=True))
         if out is not None:
@@ -191,6 +202,11 @@ class Subgraph:
         """Appends a node without running its rule."""
         self.nodes.append(node)
         self._writers.update(dict.fromkeys(node.outputs, node))
+
+    def require_native_order(self, tensor: Tensor) -> None:
+        """Refuses to show a tensor's bytes where NumPy's would be in the other order."""
+        if tensor.slot in self._swapped:
+            raise UnsupportedError(f"view({tensor.slot}) at {user_line()}: {SWAPPED_ADVICE}")
 
     @property
     def has_unchecked_writes(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import INT64, as_dtype
+from xruntime.graph.dtypes import INT64, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Size
 from xruntime.graph.value import Constant, Value
@@ -49,7 +49,7 @@ def full_like(
 
 def _filled_with(name: str, number: int) -> tuple[Op, Op]:
     def of_shape(shape: Any, dtype: Any = None, order: str = "C", **options: Any) -> Value:
-        return full(shape, number, as_dtype(dtype), **options)
+        return full(shape, number, result_dtype(dtype), **options)
 
     def like(a: Any, *args: Any, **options: Any) -> Value:
         return full_like(a, number, *args, **options)
@@ -70,8 +70,8 @@ def _asarray(
         return as_value(a)
     if isinstance(a, (list, tuple)) and a:
         # Each item converts on its own, so that large integers do not pass through a float.
-        return stack([_asarray(item, dtype) for item in a]) if holds_tensors(a) else constant(a, as_dtype(dtype))
-    return as_operand(a, as_dtype(dtype))
+        return stack([_asarray(item, dtype) for item in a]) if holds_tensors(a) else constant(a, result_dtype(dtype))
+    return as_operand(a, result_dtype(dtype))
 
 
 asarray = asanyarray = define("asarray", _asarray, "asanyarray")
@@ -123,7 +123,7 @@ def arange(
     if stop is None:
         start, stop = None, start
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
-    dtype = result_type(np.int64(0), *bounds) if dtype is None else as_dtype(dtype)
+    dtype = result_type(np.int64(0), *bounds) if dtype is None else result_dtype(dtype)
     counter = Iota(_range_length(*bounds))
     start, _, step = map(_scalar, bounds)
     if isinstance(start, int) and isinstance(step, int) and (start, step) == (0, 1):
@@ -149,7 +149,7 @@ def _spaced(start: Any, stop: Any, num: Any, endpoint: bool) -> tuple[Value, Val
 
 def _linspace(start: Any, stop: Any, num: Any, endpoint: bool, dtype: Any, axis: Any) -> Value:
     samples = moveaxis(_spaced(start, stop, num, endpoint)[0], 0, axis)
-    dtype = samples.dtype if dtype is None else as_dtype(dtype)
+    dtype = samples.dtype if dtype is None else result_dtype(dtype)
     return cast(floor(samples) if dtype.kind in "iu" else samples, dtype)
 
 

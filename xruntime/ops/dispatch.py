@@ -10,7 +10,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError, UnsupportedError
 from xruntime.graph import registry
-from xruntime.graph.dtypes import FLOAT64, DType, as_dtype
+from xruntime.graph.dtypes import FLOAT64, DType, result_dtype
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Value
@@ -27,6 +27,8 @@ def _method(name: str) -> Any:
 class Ufunc(Op):
     """An elementwise op whose dtypes are those of the NumPy ufunc `model`."""
 
+    may_keep_byte_order = False
+
     def __init__(self, name: str, model: Any, loop: Loop, prepare: Callable[..., Any] | None) -> None:
         def rule(
             *operands: Any,
@@ -39,7 +41,7 @@ class Ufunc(Op):
             only_default("signature", signature, None)
             if len(operands) != model.nin:
                 raise DTypeError(f"it takes {model.nin} operands, not {len(operands)}")
-            if dtype is not None and _lacks_integer_loop(model, dtype := as_dtype(dtype)):
+            if dtype is not None and _lacks_integer_loop(model, dtype := result_dtype(dtype)):
                 return self._through_float64(operands, dtype)
             if prepare:
                 operands = prepare(*operands)
@@ -84,7 +86,7 @@ def _resolved(model: Any, operands: tuple[Any, ...], dtype: DType | None, castin
     for source, target in zip(given, chosen, strict=False):
         if source is float and target.kind in "iu":
             check_cast(FLOAT64, target, casting)
-    return [as_operand(x, as_dtype(target)) for x, target in zip(operands, chosen, strict=False)]
+    return [as_operand(x, result_dtype(target)) for x, target in zip(operands, chosen, strict=False)]
 
 
 def ufunc(

@@ -8,7 +8,7 @@ from typing import Any
 
 from xruntime.errors import BoundsError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import as_dtype
+from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, require
 from xruntime.graph.value import Value
@@ -68,7 +68,7 @@ def _concatenate(
         raise ShapeError("it needs at least one tensor")
     first = pieces[0]
     axis = as_axis(0 if axis is None else axis, first.ndim)
-    dtype = result_type(*arrays) if dtype is None else as_dtype(dtype)
+    dtype = result_type(*arrays) if dtype is None else result_dtype(dtype)
     for given, piece in zip(arrays, pieces, strict=True):
         check_cast(result_type(given, dtype.type(0)) if is_weak(given) else piece.dtype, dtype, casting)
         message = f"shapes {first.shape} and {piece.shape} differ in more than axis {axis}"

@@ -9,9 +9,11 @@ import numpy as np
 from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import BOOL, INT64, as_dtype
-from xruntime.graph.op import define, op
+from xruntime.graph.dtypes import BOOL, INT64, result_dtype
+from xruntime.graph.node import user_line
+from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Size
+from xruntime.graph.subgraph import SWAPPED_ADVICE, Tensor
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import (
     as_dim,
@@ -45,19 +47,36 @@ def astype(
 ) -> Value:
     """A float becomes an integer by truncating and saturating, with NaN as 0."""
     only_default("device", device, None, "cpu")
-    x, dtype = as_value(x), as_dtype(dtype)
+    x, dtype = as_value(x), result_dtype(dtype)
     check_cast(x.dtype, dtype, casting)
     return cast(x, dtype)
 
 
-@op
-def view(x: Any, dtype: Any = None) -> Value:
+astype.may_keep_byte_order = False
+
+
+class _OnBytes(Op):
+    """A rule sees its operand in native byte order, so the order that it came in is checked here."""
+
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(x, Tensor) and (args or kwargs):
+            x.graph.require_native_order(x)
+        elif isinstance(x, np.ndarray) and not x.dtype.isnative:
+            raise UnsupportedError(f"view at {user_line()}: {SWAPPED_ADVICE}")
+        return super().__call__(x, *args, **kwargs)
+
+
+def _view(x: Any, dtype: Any = np.ndarray, type: Any = np.ndarray) -> Value:
     """The same bytes as another dtype of the same size."""
+    only_default("type", type, np.ndarray)
     x = as_value(x)
-    dtype = x.dtype if dtype is None else as_dtype(dtype)
+    dtype = x.dtype if dtype is np.ndarray else result_dtype(dtype)
     if dtype.itemsize != x.itemsize:
         raise UnsupportedError(f"a view as {dtype} would change the element size; use astype, shifts and masks")
     return bitcast(x, dtype)
+
+
+view = plain(_OnBytes("view", _view))
 
 
 @op
@@ -133,7 +152,7 @@ def clip(
         if type(high) is int or (isinstance(high, Size) and x.itemsize < 8):
             high = sizes.minimum(high, limits.max)
     common = result_type(x, *[bound for bound in (low, high) if bound is not None])
-    dtype = common if dtype is None else as_dtype(dtype)
+    dtype = common if dtype is None else result_dtype(dtype)
     check_cast(common, dtype, casting)
     x = cast(x, dtype)
     x = x if low is None else maximum(x, as_operand(low, dtype))

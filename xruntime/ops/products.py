@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from xruntime.errors import ShapeError
-from xruntime.graph.dtypes import as_dtype
+from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, broadcast_shapes, product, require
 from xruntime.graph.value import Value
@@ -31,7 +31,7 @@ from xruntime.primitives.views import flat, stretch, with_shape
 def factors(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> list[Value]:
     """Operands in one dtype. Python numbers are not weak here, as in NumPy."""
     values = [as_value(x) for x in operands]
-    dtype = result_type(*values) if dtype is None else as_dtype(dtype)
+    dtype = result_type(*values) if dtype is None else result_dtype(dtype)
     for x in values:
         check_cast(x.dtype, dtype, casting)
     return [cast(x, dtype) for x in values]

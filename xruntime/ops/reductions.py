@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DomainError, DTypeError, ShapeError
-from xruntime.graph.dtypes import BOOL, INT64, UINT8, UINT64, DType, as_dtype
+from xruntime.graph.dtypes import BOOL, INT64, UINT8, UINT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, require
 from xruntime.graph.value import Value
@@ -54,7 +54,7 @@ def masked(x: Value, where: Any, fill: Any) -> Value:
 
 def accumulator_type(x: Value, dtype: Any) -> DType:
     """Unless told otherwise, NumPy sums and multiplies integers in 64 bits."""
-    return {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype) if dtype is None else as_dtype(dtype)
+    return {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype) if dtype is None else result_dtype(dtype)
 
 
 def nan_as(fill: Any, a: Any) -> Value:

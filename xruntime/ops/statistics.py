@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import INT64, DType, as_dtype
+from xruntime.graph.dtypes import INT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
@@ -51,7 +51,7 @@ def _sample(a: Any, dtype: Any, where: Any, skips_nan: bool) -> tuple[Value, DTy
     x = as_value(a)
     if skips_nan and x.dtype.kind == "f":
         where = ~isnan(x) if where is True else ~isnan(x) & as_mask(where, x)
-    dtype = float_type(x) if dtype is None else as_dtype(dtype)
+    dtype = float_type(x) if dtype is None else result_dtype(dtype)
     return widened(cast(x, dtype)), dtype, where
 
 
@@ -165,7 +165,7 @@ def cov(
     """Of one variable it is a scalar, so whether there is only one is guarded."""
     only_default("fweights", fweights, None)
     only_default("aweights", aweights, None)
-    parts, dtype = [as_value(part) for part in (m, y) if part is not None], as_dtype(dtype)
+    parts, dtype = [as_value(part) for part in (m, y) if part is not None], result_dtype(dtype)
     require(all(part.ndim <= 2 for part in parts), "it needs a rank of at most 2")
     parts = [with_rank(part if rowvar else part.T, 2) for part in parts]
     require(y is None or parts[0].shape[0] > 0, "the first tensor has no variables; pass y alone", UnsupportedError)

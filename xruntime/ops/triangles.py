@@ -6,7 +6,7 @@ from typing import Any
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import as_dtype
+from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim
 from xruntime.graph.value import Value
@@ -30,7 +30,7 @@ def _diagonal_and_columns(rows: Any, columns: Any, k: Any) -> tuple[Value, Value
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Value:  # noqa: N803
     only_default("device", device, None, "cpu")
     diagonal, column = _diagonal_and_columns(N, M, k)
-    return cast(column == diagonal, as_dtype(dtype))
+    return cast(column == diagonal, result_dtype(dtype))
 
 
 @op
@@ -41,7 +41,7 @@ def identity(n: Any, dtype: Any = None) -> Value:
 @op
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Value:  # noqa: N803
     diagonal, column = _diagonal_and_columns(N, M, k)
-    return cast(column <= diagonal, as_dtype(dtype))
+    return cast(column <= diagonal, result_dtype(dtype))
 
 
 def _up_to_diagonal(x: Value, k: Dim) -> Value:

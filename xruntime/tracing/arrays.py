@@ -280,6 +280,7 @@ class Traced(Tensor):
 
     def astype(self, dtype: Any, order: str = "K", *args: Any, copy: bool = True, **kwargs: Any) -> Any:
         if not copy and self.dtype == dtype:
+            self.graph.converted.add(self.place.root)
             return self if order == "K" or self.scalar else registry.call("asarray", self, order=order)
         return self.graph.call(np.ndarray.astype, self, dtype, order, *args, **kwargs)
 

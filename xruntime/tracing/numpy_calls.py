@@ -130,7 +130,7 @@ def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
 
 
 def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
-    return x if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
+    return x.astype(dtype, copy=False) if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
 
 
 # What is no op: it writes to an argument, gives one back, builds indices, lets a size decide a dtype, or is SciPy's.

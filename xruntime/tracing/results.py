@@ -43,6 +43,9 @@ def declare_results(captures: Captures, returned: Any) -> str | Builder:
     captures.compares_identity = True  # so that `f(x, out=x)` has one array, not two that overlap
     if any(captures.pins.holds(captures.original(source)) for source in written):
         raise trace.refuse("the function writes to an array that a class also reads; return the new values instead")
+    for source in written:
+        if source.place in trace.converted:
+            trace.assume_native_order(source)
     inputs = [_whereabouts(source) for source in trace.sources if not source.scalar]
     targets = [(*_whereabouts(source), _mark(source)) for source in written]
 

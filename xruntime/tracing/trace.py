@@ -13,7 +13,7 @@ from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Dim, Size, key, keys
-from xruntime.graph.subgraph import Subgraph, Tensor
+from xruntime.graph.subgraph import SWAPPED_ADVICE, Subgraph, Tensor
 from xruntime.graph.value import Input, in_order, interpret, size_of
 from xruntime.ops.arguments import as_dim, check_cast
 from xruntime.ops.dispatch import Ufunc
@@ -61,6 +61,7 @@ class Trace(Subgraph):
         self.closed = False
         self.needs_real_bools = False  # the code has an `is True` or `is False`, which no stand-in can answer
         self.catches_errors = False  # the code has an `except`, so a call that fails has to fail inside it
+        self.converted: set[Place] = set()  # a conversion gives these back, but only in native byte order
         self.variables = Variables()
         self._constants: dict[int, tuple[NDArray, Traced]] = {}
 
@@ -148,6 +149,22 @@ class Trace(Subgraph):
             )
         return True
 
+    def require_native_order(self, tensor: Tensor) -> None:
+        """Every array counts, since one may have lent its dtype to another, as in `y.view(x.dtype)`."""
+        if self._swapped:
+            raise self.refuse(SWAPPED_ADVICE)
+        for source in self.sources:
+            self.assume_native_order(source)
+
+    def assume_native_order(self, source: Traced) -> None:
+        probes, register = self.probes, source.register
+        if register is None or not any(probes.find("type", register, kind) for kind in (np.ndarray, np.memmap)):
+            return  # numbers and DLPack tensors have no other order
+        array = next(array for other, array in zip(self.sources, self.examples, strict=True) if other is source)
+        if not array.dtype.isnative:
+            raise self.refuse(SWAPPED_ADVICE)
+        probes.add("is", probes.add("attr", probes.add("attr", register, "dtype"), "isnative"), True)
+
     def snapshot(self, leaf: Any) -> Any:
         """What an array holds now, as a tensor that later writes leave alone."""
         return leaf.place.read() if isinstance(leaf, Traced) else leaf
@@ -223,6 +240,8 @@ class Trace(Subgraph):
         args, kwargs = arguments
         parent: Any = operands[0][0] if operands else None
         if parent is not None and not parent.scalar and places.makes_view(op.name, args, kwargs, tensor):
+            if op.name in places.CONVERSIONS and (*args, kwargs.get("dtype"))[1] is not None:
+                self.converted.add(parent.place.root)
             is_conversion = op.name in places.CONVERSIONS and tensor.ndim == parent.ndim
             if is_conversion and not places.copies_if_strided(op.name, args, kwargs):
                 return parent

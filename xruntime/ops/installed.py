@@ -1,0 +1,30 @@
+"""What the installed NumPy does, where its releases differ. Each answer is found by asking it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _wraps(question: Callable[[Any], Any]) -> bool:
+    try:
+        question(np.zeros(1, np.uint8))
+    except OverflowError:
+        return False
+    return True
+
+
+# Whether a Python int that does not fit the other operands' dtype wraps around. If not, it is an OverflowError.
+WHERE_WRAPS = _wraps(lambda x: np.where(True, x, -1))
+CHOOSE_WRAPS = _wraps(lambda x: np.choose(0, [x, -1]))
+SELECT_WRAPS = _wraps(lambda x: np.select([np.True_], [x], -1))
+CONCATENATE_WRAPS = _wraps(lambda x: np.concatenate([x, -1], axis=None))
+
+# Whether these methods of a ufunc promote a Python number as a call does. If not, it is an int64 or a float64.
+OUTER_IS_WEAK = np.add.outer(np.zeros(0, np.uint8), 1).dtype == np.uint8
+AT_IS_WEAK = not _wraps(lambda x: np.add.at(x, 0, -1))
+
+with np.errstate(all="ignore"):
+    LINSPACE_REPEATS_INFINITY = bool(np.isinf(np.linspace(np.inf, np.inf, 2)[0]))
+    # If not, integer coordinates are rounded to float64 before they are subtracted.
+    GRADIENT_SUBTRACTS_INTEGERS = bool(np.gradient([0, 1], [2**60, 2**60 + 1])[0] == 1)
