@@ -9,7 +9,8 @@ from typing import Any
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
 from xruntime.graph import sizes
 from xruntime.graph.node import Node, Slot
-from xruntime.graph.sizes import Dim, Size, SizeTable
+from xruntime.graph.shapes import Reading
+from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
 from xruntime.graph.value import Check, Constant, Input, Value, check_rank
 
 
@@ -20,6 +21,7 @@ class Definition:
     nodes: list[Node]  # writers before readers
     guards: list[tuple[Size, int]]  # what the code that built it assumed
     fixed_ranks: set[int]  # inputs whose axes that code referred to
+    readings: dict[Slot, Reading]  # the shapes that it looked into, if any rank may change
     variables: dict[str, Slot] = field(default_factory=dict)  # that code's own names, if it was traced
 
 
@@ -69,12 +71,14 @@ class Replay:
         self.inputs: list[Input] = []
         self._adopted: dict[tuple[int], Dim] = {}
         self._named: dict[str, tuple[Slot, Dim]] = {}
+        self._at_other_rank: set[int] = set()  # the inputs whose rank is not the declared one
         for index, slot in enumerate(definition.inputs):
             shape = self._input_shape(index, slot, None if shapes is None else shapes[index])
             assert slot.dtype is not None
             self.values[slot] = value = Input(index, shape, slot.dtype, self.table, read)
             value.weak = slot.weak
             self.inputs.append(value)
+        self._check_readings(definition.inputs)
 
     def meets_guards(self) -> bool:
         """Whether this call is one that the definition was built for."""
@@ -92,6 +96,7 @@ class Replay:
                     raise
                 return
             self.values.update(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=True))
+            self._check_readings(node.outputs)
             if after_node:
                 after_node(node)
 
@@ -113,6 +118,24 @@ class Replay:
 
         return sizes.resolve(sizes.fold(size, self._adopted, translate))
 
+    def _check_readings(self, slots: list[Slot]) -> None:
+        """The code that built the graph may have made `x.ndim - 1` into a plain int, which is wrong at another rank."""
+        for slot in slots if self._at_other_rank else ():
+            reading, shape = self.definition.readings.get(slot), self.values[slot].shape
+            if reading and not (len(reading.shape) == len(shape) and all(map(self._still_is, reading.shape, shape))):
+                changed = " and ".join(str(self.definition.inputs[index]) for index in sorted(self._at_other_rank))
+                raise ShapeError(
+                    f"the rank of input {changed} cannot change, since {reading.where} read the shape or rank of "
+                    f"{slot}, which had rank {len(reading.shape)} and is now {shape}; count axes from the end instead"
+                )
+
+    def _still_is(self, before: Dim, now: Dim) -> bool:
+        def is_lost(size: Size, *args: Any) -> bool:
+            return args[0] in self._at_other_rank if size.op in LEAVES else any(arg is True for arg in args)
+
+        # A size of an input at another rank means nothing now, and is refused if an op was given it.
+        return sizes.fold(before, {}, is_lost) is True or bool(sizes.equal(self.adopt(before), now))
+
     def _input_shape(self, index: int, slot: Slot, actual: tuple[int, ...] | None) -> tuple[Dim, ...]:
         hints = (None,) * len(slot.shape) if actual is None else actual
         shape = tuple(self.table.leaf("dim", index, axis, size) for axis, size in enumerate(hints))
@@ -120,15 +143,17 @@ class Replay:
         found = f"input {slot} has shape {actual}, but was declared {slot.labelled_shape} at {slot.where}"
         if len(shape) != len(slot.shape):
             if slot.pinned:
-                raise ShapeError(found)
+                raise ShapeError(f"{found}: its rank must be {len(slot.shape)}")
             if index in self.definition.fixed_ranks:
                 raise ShapeError(f"{found}, and its rank cannot change since an op was given its sizes")
+            self._at_other_rank.add(index)
         if not slot.pinned:
             return shape
-        for dim, declared in zip(shape, slot.shape, strict=True):
+        for axis, (dim, declared) in enumerate(zip(shape, slot.shape, strict=True)):
             if isinstance(declared, int):
-                sizes.require(dim == declared, found)
+                sizes.require(dim == declared, f"{found}: axis {axis} must be {declared}")
             elif declared is not None:
                 other, first = self._named.setdefault(declared, (slot, dim))
-                sizes.require(dim == first, f"{found}, and {declared!r} is {sizes.hint(first)} in input {other}")
+                fault = f"axis {axis} differs, as {declared!r} is {first} in input {other}"
+                sizes.require(dim == first, f"{found}: {fault}")
         return tuple(d if isinstance(d, int) else sizes.resolve(s) for s, d in zip(shape, slot.shape, strict=True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +14,10 @@ from xruntime.errors import GraphError, ShapeError, UndeterminedError, Unsupport
 from xruntime.graph import registry
 from xruntime.graph.array import Array
 from xruntime.graph.definition import Definition, sort_nodes
-from xruntime.graph.dtypes import BOOL, DType, NDArray, as_dtype, result_dtype
+from xruntime.graph.dtypes import BOOL, INT8, DType, NDArray, as_dtype, result_dtype
 from xruntime.graph.node import Node, Slot, describe_value, map_leaves, user_line
 from xruntime.graph.op import Op, identity
+from xruntime.graph.shapes import Reading, WatchedShape
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
 from xruntime.graph.value import Constant, Input, Value, check_rank
 from xruntime.graph.weight import Weight, plain_array
@@ -45,7 +47,7 @@ class Tensor(Array):
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]
-        return self.value.shape
+        return self.graph.watch(self.slot, self.value.shape)
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]
@@ -56,10 +58,10 @@ class Tensor(Array):
         return self.slot in self.graph.values and self.value.weak
 
     def __pow__(self, exponent: Any) -> Any:
-        # ndarray's operator calls `square`, which gives bools another dtype than `power` does.
+        # ndarray's operator may call `square`, which gives bools another dtype than `power` does.
         if type(exponent) is int and exponent == 2:
             with contextlib.suppress(UndeterminedError):
-                if self.dtype is BOOL and self.ndim:
+                if self.dtype is BOOL and self.value.shape and (np.zeros(0, BOOL) ** 2).dtype == INT8:
                     return registry.call("square", self)
         return Array.__pow__(self, exponent)
 
@@ -84,6 +86,8 @@ class Subgraph:
         self._writers: dict[Slot, Node] = {}
         self._sizes_in_use: dict[tuple[int], None] = {}
         self._fixed_ranks: set[int] = set()
+        self._ranks_may_change = False
+        self._readings: dict[Slot, Reading] = {}
         self._copied: dict[tuple[Any, ...], Slot] = {}  # operands, by where their arrays were
         self._swapped: set[Slot] = set()  # NumPy would hold these in the other byte order, and we do not
 
@@ -115,6 +119,7 @@ class Subgraph:
         ]
         assert slot.dtype is not None
         self.inputs.append(slot)
+        self._ranks_may_change |= not slot.pinned
         self.values[slot] = Input(index, tuple(shape), slot.dtype, self.sizes, self.read_input)
         self.values[slot].weak = slot.weak
         return Tensor(self, slot)
@@ -203,6 +208,14 @@ class Subgraph:
         self.nodes.append(node)
         self._writers.update(dict.fromkeys(node.outputs, node))
 
+    def watch(self, slot: Slot, shape: Shape) -> Shape:
+        """A tensor's shape, for code that may take an axis or a count from it. A run checks that it still holds."""
+        if not self._ranks_may_change:
+            return shape
+        watched = WatchedShape(shape)
+        watched.on_read = functools.partial(self._note_reading, slot, shape)
+        return watched
+
     def require_native_order(self, tensor: Tensor) -> None:
         """Refuses to show a tensor's bytes where NumPy's would be in the other order."""
         if tensor.slot in self._swapped:
@@ -219,8 +232,8 @@ class Subgraph:
             if slot not in self._writers:
                 raise GraphError(f"{slot} is never written; give it to one op as out=")
         nodes = sort_nodes(self.nodes, self._writers) if self._declared else list(self.nodes)
-        guards = list(self.sizes.guards)
-        return Definition(list(self.inputs), dict(self.outputs), nodes, guards, set(self._fixed_ranks))
+        assumed = list(self.sizes.guards), set(self._fixed_ranks), dict(self._readings)
+        return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed)
 
     def _as_constant(self, array: NDArray) -> Tensor:
         """An array that is an operand again, and has not changed since, is held once."""
@@ -244,6 +257,10 @@ class Subgraph:
         if size.table is not self.sizes:
             raise GraphError("a size comes from a tensor of another subgraph")
         fold(size, self._sizes_in_use, lambda s, *args: self._fixed_ranks.add(args[0]) if s.op in LEAVES else None)
+
+    def _note_reading(self, slot: Slot, shape: Shape) -> None:
+        if slot not in self._readings:
+            self._readings[slot] = Reading(shape, user_line())
 
     def _own(self, tensor: Any) -> Slot:
         if not isinstance(tensor, Tensor):

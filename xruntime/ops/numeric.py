@@ -58,12 +58,13 @@ astype.may_keep_byte_order = False
 class _OnBytes(Op):
     """A rule sees its operand in native byte order, so the order that it came in is checked here."""
 
-    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(x, Tensor) and (args or kwargs):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        x = args[0] if args else kwargs.get("x")
+        if isinstance(x, Tensor) and len(args) + len(kwargs) > 1:
             x.graph.require_native_order(x)
         elif isinstance(x, np.ndarray) and not x.dtype.isnative:
             raise UnsupportedError(f"view at {user_line()}: {SWAPPED_ADVICE}")
-        return super().__call__(x, *args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
 
 def _view(x: Any, dtype: Any = np.ndarray, type: Any = np.ndarray) -> Value:

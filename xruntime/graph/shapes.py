@@ -1,0 +1,41 @@
+"""Shapes that the code which builds a subgraph has read, and so may have turned into axes and other plain ints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from xruntime.graph.sizes import Dim, Shape
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a tensor's shape was at the declared ranks, and the user's line that read it."""
+
+    shape: Shape
+    where: str
+
+
+def _noting(name: str) -> Any:
+    def method(self: WatchedShape, *args: Any) -> Any:
+        self.on_read()
+        return getattr(tuple, name)(self, *args)
+
+    return method
+
+
+class WatchedShape(tuple[Dim, ...]):
+    """A shape that tells when it is looked into. Printing it does not count."""
+
+    on_read: Callable[[], None]
+
+    __len__, __iter__, __getitem__, __contains__ = map(_noting, ("__len__", "__iter__", "__getitem__", "__contains__"))
+    __eq__, __ne__, __hash__, count, index = map(_noting, ("__eq__", "__ne__", "__hash__", "count", "index"))
+    __add__, __mul__, __rmul__ = map(_noting, ("__add__", "__mul__", "__rmul__"))
+
+    def __radd__(self, other: tuple[Any, ...]) -> tuple[Any, ...]:
+        return other + tuple(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
