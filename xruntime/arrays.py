@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from xruntime.errors import DTypeError, ShapeError
 from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.weight import plain_array
+
+BY_NAME_ADVICE = "to pass arrays by name, use `rt(**feed)`"
 
 
 def keeps_every_value(source: DType, target: DType) -> bool:
@@ -21,11 +24,14 @@ def input_array(source: Any, dtype: DType, name: str) -> NDArray:
     """An ndarray that converts to `dtype` with no loss. It shares the memory of a source that has any."""
     if type(source) in (bool, int, float) or isinstance(source, (list, tuple, range)):
         return _from_python(source, dtype, name)
+    if isinstance(source, Mapping):
+        raise DTypeError(f"input {name} needs an array, not a {type(source).__name__}; {BY_NAME_ADVICE}")
     array = _view(source, name)
-    if not keeps_every_value(array.dtype, dtype):
-        found = type(source).__name__ if array.dtype == object else array.dtype
-        raise DTypeError(f"input {name} was declared {dtype} but is {found}; convert it with astype(np.{dtype})")
-    return array
+    if keeps_every_value(array.dtype, dtype):
+        return array
+    if isinstance(source, np.ndarray) or array.dtype.kind in "biufc":
+        raise DTypeError(f"input {name} was declared {dtype} but is {array.dtype}; convert it with astype(np.{dtype})")
+    raise DTypeError(f"input {name} needs an array of {dtype}, not {type(source).__name__}")
 
 
 def output_array(source: Any, dtype: DType, name: str) -> NDArray:

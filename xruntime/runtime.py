@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from xruntime import _native
-from xruntime.arrays import input_array, output_array
+from xruntime.arrays import BY_NAME_ADVICE, input_array, output_array
 from xruntime.backends.plan import Plan
 from xruntime.engine import Options, Variant
-from xruntime.errors import GraphError, ShapeError, StateError
+from xruntime.errors import DTypeError, GraphError, ShapeError, StateError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.names import add_output, find_tensor, tensor_names
@@ -133,7 +133,11 @@ class Runtime(Options, _native.Runtime):
 
     def _accept(self, index: int, source: Any, dtype: Any) -> NDArray:
         convert = input_array if index < len(self._definition.inputs) else output_array
-        return convert(source, dtype, repr(self._externals[index][0]))
+        try:
+            return convert(source, dtype, repr(self._externals[index][0]))
+        except (DTypeError, ShapeError) as error:
+            error.args = (f"{error} (at {user_line()})",)
+            raise
 
     def _check_reshape(self, index: int, shape: Any, value: Any) -> tuple[tuple[int, ...], NDArray | None]:
         slot = self._definition.inputs[index]
@@ -144,11 +148,9 @@ class Runtime(Options, _native.Runtime):
         _check_input_rank(slot, sizes)
         if not all(0 <= size < 2**63 for size in sizes):
             raise ShapeError(f"the shape {sizes} of input {slot} has a size out of range")
-        fits = len(sizes) == len(slot.shape) and all(
-            size == pin for size, pin in zip(sizes, slot.shape, strict=False) if isinstance(pin, int)
-        )
-        if slot.pinned and not fits:
-            raise ShapeError(f"input {slot} has shape {sizes}, but was declared {slot.labelled_shape} at {slot.where}")
+        if slot.pinned and (fault := _difference(sizes, slot.shape)):
+            declared = f"was declared {slot.labelled_shape} at {slot.where}"
+            raise ShapeError(f"input {slot} has shape {sizes}, but {declared}: {fault} (at {user_line()})")
         if value is None:
             return sizes, None
         array = np.array(self._accept(index, value, slot.dtype), slot.dtype)
@@ -163,20 +165,23 @@ class Runtime(Options, _native.Runtime):
         problems += [f"{name!r} is not an input" for name in kwargs if name not in (*names, "out")]
         problems += [f"{name!r} is missing" for name in names[len(args) :] if name not in kwargs]
         problem = "; ".join(problems) or f"out= needs one array for each of {self.output_names}"
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            problem = f"a dict was given; {BY_NAME_ADVICE}"
+        elif len(args) == 1 and isinstance(args[0], (list, tuple)) and len(args[0]) == len(names) > 1 and not kwargs:
+            problem += "; for a list of arrays, use rt(*arrays)"
         raise _CallError(f"the inputs are {names}, but {problem} (at {user_line()})")
 
     def _refuse_binding(self, index: int, found: tuple[int, ...], wanted: tuple[int, ...]) -> NoReturn:
-        name = self._externals[index][0]
-        raise ShapeError(f"the array for {name!r} has shape {found}, but {wanted} is needed (at {user_line()})")
+        name, needed = self._externals[index][0], f"{wanted} is needed: {_difference(found, wanted)}"
+        raise ShapeError(f"the array for {name!r} has shape {found}, but {needed} (at {user_line()})")
 
     def _refuse_tensor(self, tensor: Any, role: str) -> NoReturn:
         name = tensor.slot if isinstance(tensor, Tensor) else repr(tensor)
         raise GraphError(f"{name} is not {role} of this runtime (at {user_line()})")
 
     def _refuse_setup(self, index: int, problem: str) -> NoReturn:
-        raise _SetupError(
-            f"setup needs one array for each input and output, but {self._externals[index][0]!r} {problem}"
-        )
+        name = self._externals[index][0]
+        raise _SetupError(f"setup needs one array for each input and output, but {name!r} {problem} (at {user_line()})")
 
     def _refuse_unshaped(self, index: int) -> NoReturn:
         slot = self._definition.inputs[index]
@@ -201,6 +206,16 @@ def _restore(cls: type[Runtime], definition: Definition, options: dict[str, Any]
     with contextlib.suppress(ShapeError, MemoryError):  # if it was pickled between two calls of reshape_input
         runtime._start(definition, shapes)
     return runtime
+
+
+def _difference(shape: tuple[int, ...], wanted: Sequence[int | str | None]) -> str | None:
+    """The first way in which a shape departs from the rank and the integers of `wanted`."""
+    if len(shape) != len(wanted):
+        return f"its rank must be {len(wanted)}"
+    for axis, (size, pin) in enumerate(zip(shape, wanted, strict=True)):
+        if isinstance(pin, int) and size != pin:
+            return f"axis {axis} must be {pin}"
+    return None
 
 
 def _check_input_rank(slot: Slot, shape: tuple[int, ...]) -> None:

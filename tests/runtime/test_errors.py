@@ -107,3 +107,60 @@ def test_a_vast_reshape_is_refused(shape, native_backend):
 def test_an_empty_tensor_may_have_vast_axes(backend, fuse):
     rt = xrt.Runtime(build(lambda x: ((x + 1).sum(0), x.cumsum(0)), sample((1, 1, 1))), backend=backend, fuse=fuse)
     assert [y.shape for y in rt(vast(2**40, 0, 2**10))] == [(0, 2**10), (2**40, 0, 2**10)]
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("x + y", "axis 1 of the result would be both 3 and 4"),
+        ("np.where(x > 0, 0, y[None])", "axis 2 of the result would be both 3 and 4"),
+        ("np.broadcast_to(x, y.shape)", "3 cannot become the 4 of axis 1"),
+        ("xrt.setitem(y, ..., x)", "3 cannot become the 4 of axis 1"),
+        ("x @ y.T", "3 and 4 differ: axis 1 of the first operand, and axis 0 of the second"),
+        ("np.vecdot(x.T, y.T, axis=0)", "axis 0 of the first operand, and axis 0 of the second"),
+        ("np.tensordot(x, y[None], (1, 2))", "axis 1 of the first operand, and axis 2 of the second"),
+        ("np.einsum('ij,kj', x, y)", "axis 1 of operand 1 has size 4, but 'j' is 3"),
+        ("np.concatenate([x, y])", r"\(2, 3\) and \(2, 4\) differ in axis 1"),
+        ("np.stack([x, y])", r"\(2, 3\) and \(2, 4\) differ in axis 1"),
+        ("np.split(y, 3, 1)", "axis 1 of size 4"),
+        ("y.repeat([1, 2, 3], 1)", "axis 1 of size 4"),
+        ("y[:, np.array([True, False, True])]", "axis 1 of size 4"),
+        ("y[None, :, -y.shape[1] * 2 + 3]", "index -5 is out of bounds for axis 1"),
+        ("y[None, [0], [-y.shape[1] * 2 + 3]]", "out of bounds for axis 1"),
+    ],
+)
+def test_a_message_names_the_axis_at_fault(source, words):
+    rt = xrt.Runtime(build(formula(source), sample((2, 3)), sample((2, 3))))
+    with pytest.raises(xrt.Error, match=f"<string>:1: .*{words}"):
+        rt(sample((2, 3)), sample((2, 4)))
+
+
+def test_a_message_names_the_axis_of_an_input_or_output_at_fault():
+    g = xrt.Subgraph()
+    g.mark_output(g.input("a", ["n", 3]) + g.input("b", [1, "n"]).T, "y")
+    rt, a, b = xrt.Runtime(g), sample((2, 3)), sample((1, 2))
+    for call, words in [
+        (lambda: rt(sample((2, 4)), b), "'a' has shape .* axis 1 must be 3"),
+        (lambda: rt(sample(3), b), "'a' has shape .* rank must be 2"),
+        (lambda: rt(a, sample((1, 5))), "'b' has shape .* axis 1 differs"),
+        (lambda: rt.reshape_input("b", [2, 2]), f"axis 0 must be 1 .at {__file__}"),
+        (lambda: rt(a, b, out=sample((2, 4))), f"'y' has shape .* axis 1 must be 3 .at {__file__}"),
+    ]:
+        with pytest.raises(xrt.ShapeError, match=words):
+            call()
+
+
+@pytest.mark.parametrize("names", ["x", "xy"])
+def test_a_dict_of_inputs_is_told_to_unpack(names):
+    feed = {name: sample(3) for name in names}
+    rt = xrt.Runtime(build(lambda *inputs: sum(inputs), *feed.values()))
+    with pytest.raises(TypeError, match=rf"use `rt\(\*\*feed\)` .at {__file__}"):
+        rt(feed)
+
+
+def test_advice_fits_what_was_passed():
+    rt = xrt.Runtime(build(lambda x, y: x + y, sample(3), sample(3)))
+    with pytest.raises(TypeError, match=r"use rt\(\*arrays\)"):
+        rt([sample(3), sample(3)])
+    with pytest.raises(xrt.DTypeError, match=rf"'x' needs an array of float32, not NoneType .at {__file__}"):
+        rt(None, sample(3))

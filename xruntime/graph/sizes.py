@@ -437,7 +437,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         for axis, dim in enumerate(shape, rank - len(shape)):
             joint = broadcast_dims(result[axis], dim)
             if joint is None:
-                raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
+                clash = f"axis {axis} of the result would be both {result[axis]} and {dim}"
+                raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast: {clash}")
             result[axis] = joint
     return tuple(result)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from xruntime.errors import ShapeError
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, broadcast_shapes, product, require
+from xruntime.graph.sizes import Dim, broadcast_dims, broadcast_shapes, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import widened
 from xruntime.ops.layout import without_axes
@@ -77,6 +77,16 @@ def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
     return spelled, output.replace("...", batch)
 
 
+def _require_matching_sizes(values: list[Value], inputs: list[str]) -> None:
+    known: dict[str, Dim] = {}
+    for number, (x, labels) in enumerate(zip(values, inputs, strict=True)):
+        for axis, (label, dim) in enumerate(zip(labels, x.shape, strict=True)):
+            if (joint := broadcast_dims(known.get(label, 1), dim)) is None:
+                name = label if label in _LETTERS else "..."
+                raise ShapeError(f"axis {axis} of operand {number} has size {dim}, but {name!r} is {known[label]}")
+            known[label] = joint
+
+
 def _without_repeats(x: Value, labels: str) -> _Term:
     while label := next((label for label in labels if labels.count(label) > 1), ""):
         first, last = labels.index(label), labels.rindex(label)
@@ -115,6 +125,7 @@ def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = 
     subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
     values = factors(*operands, dtype=dtype, casting=casting)
     inputs, output = _parse(subscripts, [x.ndim for x in values])
+    _require_matching_sizes(values, inputs)
     result, *waiting = map(_without_repeats, map(widened, values), inputs)
     while waiting:
         shared = [len(_among(term.labels, result.labels)) for term in waiting]

@@ -62,9 +62,9 @@ def _slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
     return start if index.start is None else _near_axis(start, length), _near_axis(step, length), count
 
 
-def position(index: Dim, length: Dim) -> Dim:
+def position(index: Dim, length: Dim, axis: int) -> Dim:
     """An integer index, checked and counted from the start."""
-    message = f"index {index} is out of bounds for an axis of size {length}"
+    message = f"index {index} is out of bounds for axis {axis} of size {length}"
     require((index < length) & (index >= -length), message, BoundsError)
     return _from_start(index, length)
 
@@ -113,6 +113,7 @@ class _Selection:
         self.extent: list[Dim] = []
         self.shape: list[Dim] = []  # the extent, less the axes of integers, plus those of None
         self.arrays: dict[int, Value] = {}  # by their first axis in that shape
+        self.axes: list[int] = []  # the axis of `x` that each array chooses along
         for item in items if ellipses else [*items, ...]:
             for part in [slice(None)] * skipped if item is Ellipsis else [item]:
                 self._add(part)
@@ -130,10 +131,11 @@ class _Selection:
         elif isinstance(item, slice):
             self._keep(*_slice_bounds(item, lengths[0]))
         elif not isinstance(item, Value):
-            self.region.append((position(item, lengths[0]), 1))
+            self.region.append((position(item, lengths[0], len(self.region)), 1))
             self.extent.append(1)
         elif not _is_mask(item):
             self.arrays[len(self.shape)] = item
+            self.axes.append(len(self.region))
             self._keep(0, 1, lengths[0])
         else:
             self._add_mask(item, lengths[: item.ndim])
@@ -144,14 +146,15 @@ class _Selection:
         self.shape.append(count)
 
     def _add_mask(self, mask: Value, lengths: Shape) -> None:
-        for have, want in zip(mask.shape, lengths, strict=True):
-            require(have == want, f"a mask of shape {mask.shape} does not match axes of {lengths}", BoundsError)
+        for axis, (have, want) in enumerate(zip(mask.shape, lengths, strict=True), len(self.region)):
+            require(have == want, f"a mask of shape {mask.shape} does not fit axis {axis} of size {want}", BoundsError)
         arrays = (
             [constant(a, INT64) for a in np.nonzero(np.atleast_1d(mask.array))]
             if isinstance(mask, Constant)
             else [with_rank(mask, 1)]
         )
         self.arrays.update(enumerate(arrays, len(self.shape)))
+        self.axes += range(len(self.region), len(self.region) + len(arrays))
         if not lengths:
             self.shape.append(1)
         for length in lengths:
@@ -167,7 +170,7 @@ class _Selection:
             broadcast_shapes(*[array.shape for array in self.arrays.values()])
         except ShapeError as error:
             raise BoundsError(f"the index arrays' {error}") from None
-        index, *others = map(_checked, self.arrays.values(), lengths)
+        index, *others = map(_checked, self.arrays.values(), lengths, self.axes)
         for other, length in zip(others, lengths[1:], strict=True):
             index = index * length + other
         return with_shape(moved, (product(lengths), *rest)), index
@@ -180,13 +183,13 @@ class _Selection:
         return Assemble(self.x.shape, [(self.x, whole(self.x.shape)), (piece, tuple(self.region))])
 
 
-def _checked(index: Value, length: Dim) -> Value:
+def _checked(index: Value, length: Dim, axis: int) -> Value:
     """Indices that count from the start. One that is out of range raises."""
     if isinstance(index, Constant) and index.array.size:
         for extreme in (index.array.min(), index.array.max()):
-            position(int(extreme), length)
+            position(int(extreme), length, axis)
     else:
-        refuse((index < -length) | (index >= length), BoundsError, "an index is out of bounds for its axis")
+        refuse((index < -length) | (index >= length), BoundsError, f"an index is out of bounds for axis {axis}")
     return where(index < 0, index + length, index)
 
 
@@ -331,5 +334,5 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
     counts = as_shape(repeats)
     if len(counts) == 1:
         return repeated(x, resized((1,) * x.ndim, axis, *counts), each=True)
-    require(x.shape[axis] == len(counts), f"{len(counts)} counts do not match an axis of size {x.shape[axis]}")
+    require(x.shape[axis] == len(counts), f"{len(counts)} counts do not match axis {axis} of size {x.shape[axis]}")
     return take(x, constant(np.repeat(np.arange(len(counts)), [int(count) for count in counts])), axis)

@@ -59,6 +59,14 @@ def _joined_rows(x: Value, axis: Any) -> Value:
     return with_shape(moveaxis(x, 0, axis), resized(x.shape[1:], axis, x.shape[0] * x.shape[axis + 1]))
 
 
+def _require_alike(first: Value, other: Value, free_axis: int | None) -> None:
+    if first.ndim != other.ndim:
+        raise ShapeError(f"shapes {first.shape} and {other.shape} differ in rank")
+    for axis, (have, want) in enumerate(zip(other.shape, first.shape, strict=True)):
+        if axis != free_axis and not sizes.assume(have == want, True):
+            raise ShapeError(f"shapes {first.shape} and {other.shape} differ in axis {axis}")
+
+
 def _concatenate(
     arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Value:
@@ -71,10 +79,7 @@ def _concatenate(
     dtype = result_type(*arrays) if dtype is None else result_dtype(dtype)
     for given, piece in zip(arrays, pieces, strict=True):
         check_cast(result_type(given, dtype.type(0)) if is_weak(given) else piece.dtype, dtype, casting)
-        message = f"shapes {first.shape} and {piece.shape} differ in more than axis {axis}"
-        require(piece.ndim == first.ndim, message)
-        for have, want in zip(resized(piece.shape, axis), resized(first.shape, axis), strict=True):
-            require(have == want, message)
+        _require_alike(first, piece, axis)
     return joined([as_operand(piece, dtype) for piece in pieces], axis)
 
 
@@ -83,6 +88,10 @@ concatenate = concat = define("concatenate", _concatenate, "concat")
 
 @op
 def stack(arrays: Any, axis: Any = 0, out: None = None, **options: Any) -> Value:
+    if not isinstance(arrays, Value):
+        arrays = [as_value(x) for x in arrays]
+        for other in arrays[1:]:
+            _require_alike(arrays[0], other, None)
     return concatenate(_each(arrays, lambda x: expand_dims(x, as_dim(axis))), axis, **options)
 
 
@@ -136,7 +145,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Value:
 @op
 def delete(arr: Any, obj: Any, axis: Any = None) -> Value:
     x, axis = flat_or_along(arr, axis)
-    index = position(_one_index(obj), x.shape[axis])
+    index = position(_one_index(obj), x.shape[axis], axis)
     return joined([narrow(x, axis, 0, index), narrow(x, axis, index + 1, x.shape[axis] - index - 1)], axis)
 
 
@@ -186,7 +195,7 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
         return _array_split(ary, indices_or_sections, axis)
     x = as_value(ary)
     axis = as_axis(axis, x.ndim)
-    require(x.shape[axis] % count == 0, f"an axis of size {x.shape[axis]} does not split into {count} equal parts")
+    require(x.shape[axis] % count == 0, f"axis {axis} of size {x.shape[axis]} has no {count} equal parts")
     return _parts(x, axis, [x.shape[axis] // count] * count)
 
 

@@ -7,10 +7,11 @@ from typing import Any
 from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, broadcast_shapes, product, require
+from xruntime.graph.sizes import assume, broadcast_shapes, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import (
     as_axes,
+    as_axis,
     as_dim,
     as_operand,
     as_value,
@@ -37,8 +38,13 @@ def factors(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> li
     return [cast(x, dtype) for x in values]
 
 
-def _require_inner(left: Dim, right: Dim) -> None:
-    require(left == right, f"the inner sizes {left} and {right} differ")
+def _require_inner(a: Value, left: int, b: Value, right: int) -> None:
+    """`left` and `right` are the axes that are summed over."""
+    if not assume(a.shape[left] == b.shape[right], True):
+        raise ShapeError(
+            f"the inner sizes {a.shape[left]} and {b.shape[right]} differ: "
+            f"axis {left} of the first operand, and axis {right} of the second"
+        )
 
 
 def _sum_of_products(a: Value, b: Value, axis: int, keepdims: bool = False) -> Value:
@@ -56,7 +62,7 @@ def matmul(
     a, b = factors(x1, x2, dtype=dtype, casting=casting)
     if not a.ndim or not b.ndim:
         raise ShapeError("a scalar has no matrix product; use `*`")
-    _require_inner(a.shape[-1], b.shape[-min(b.ndim, 2)])
+    _require_inner(a, a.ndim - 1, b, max(b.ndim - 2, 0))
     if b.ndim == 1:
         return _sum_of_products(a, b, -1)
     if a.ndim == 1:
@@ -89,9 +95,9 @@ def vecdot(
     dtype: Any = None,
     casting: str = "same_kind",
 ) -> Value:
-    a, b = (moveaxis(x, axis, -1) for x in factors(x1, x2, dtype=dtype, casting=casting))
-    _require_inner(a.shape[-1], b.shape[-1])
-    result = _sum_of_products(a, b, -1, keepdims)
+    a, b = factors(x1, x2, dtype=dtype, casting=casting)
+    _require_inner(a, as_axis(axis, a.ndim), b, as_axis(axis, b.ndim))
+    result = _sum_of_products(moveaxis(a, axis, -1), moveaxis(b, axis, -1), -1, keepdims)
     return moveaxis(result, -1, axis) if keepdims else result
 
 
@@ -122,7 +128,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
     left, right = (as_axes(given, x.ndim) for given, x in zip(axes, (a, b), strict=True))
     require(len(left) == len(right), f"axes {left} and {right} do not pair up")
     for i, j in zip(left, right, strict=True):
-        _require_inner(a.shape[i], b.shape[j])
+        _require_inner(a, i, b, j)
     a, b = moveaxis(a, left, range(-len(left), 0)), moveaxis(b, right, range(len(right)))
     rows, inner, columns = a.shape[: a.ndim - len(left)], product(b.shape[: len(right)]), b.shape[len(right) :]
     if not left:

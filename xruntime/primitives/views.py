@@ -114,11 +114,11 @@ def stretch(x: Value, shape: Sequence[Dim]) -> Value:
     if x.shape is shape or keys(x.shape) == keys(shape):
         return x
     message = f"shape {x.shape} does not broadcast to {tuple(shape)}"
-    require(x.ndim <= len(shape), message)
+    require(x.ndim <= len(shape), f"{message}, which has fewer axes")
     source = (1,) * (len(shape) - x.ndim) + x.shape
-    for have, want in zip(source, shape, strict=True):
+    for axis, (have, want) in enumerate(zip(source, shape, strict=True)):
         if key(have) != 1 and not assume(equal(have, want), True):
-            require(equal(have, 1), message)
+            require(equal(have, 1), f"{message}: {have} cannot become the {want} of axis {axis}")
     if isinstance(x, Broadcast) and x.ndim == len(shape):
         return Broadcast(shape, x.dtype, x.operands[0])
     x = with_shape(x, source)

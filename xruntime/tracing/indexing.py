@@ -87,9 +87,9 @@ def _under_mask(array: Traced, index: Any) -> Traced:
     mask, *rest = index_items(index)
     message = f"{user_line()}: a mask of shape {mask.shape} does not match an array of shape {array.shape}"
     require(mask.ndim <= array.ndim, message, BoundsError)
-    for have, want in zip(mask.shape, array.shape, strict=False):
+    for axis, (have, want) in enumerate(zip(mask.shape, array.shape, strict=False)):
         if have != want:
-            raise BoundsError(message)
+            raise BoundsError(f"{message} in axis {axis}")
     return array[(*[slice(None)] * mask.ndim, *rest)] if rest else array
 
 
