@@ -22,6 +22,7 @@ from xruntime.tracing.kinds import is_library_scope
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
+_CONSTANTS = {"LOAD_CONST", "LOAD_COMMON_CONSTANT"}
 _TYPE_TESTS = {"isinstance", "issubclass"}
 _REPORTERS = {"print", "pprint", "debug", "info", "warning", "warn", "error", "log", "write"}
 
@@ -148,8 +149,7 @@ def uses_of(code: CodeType, variable: str) -> set[Use]:
         part.use(index)
         for part in map(listing, nested_code(code))
         for index, instruction in enumerate(part.instructions)
-        if instruction.opcode in dis.hasfree
-        and instruction.opname.endswith("DEREF")
+        if instruction.opname.endswith("DEREF")
         and instruction.opname.startswith("LOAD")
         and instruction.argval == variable
     }
@@ -173,4 +173,4 @@ def has_except(code: CodeType) -> bool:
 def identity_tests(code: CodeType) -> set[Any]:
     """What stands to the right of each `is`: None, True, False, or `Use.VALUE` for anything else."""
     operands = [operand for operand, test in _neighbours(code) if test.opname == "IS_OP"]
-    return {operand.argval if operand.opname == "LOAD_CONST" else Use.VALUE for operand in operands}
+    return {operand.argval if operand.opname in _CONSTANTS else Use.VALUE for operand in operands}

@@ -35,6 +35,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     MethodType: ("__func__", "__self__"),
 }
+_DESCRIBE = {"__repr__", "__annotate__", "__annotate_func__"}  # these compute nothing
 
 
 def _contents(array: Any) -> tuple[Any, ...]:
@@ -89,7 +90,8 @@ class Pins:
             for space, done in list(self._namespaces):
                 for name, member in list(vars(space).items()):
                     is_special = name.startswith("__") and isinstance(member, (FunctionType, staticmethod))
-                    wanted = name != "__repr__" if is_special else name in self.names and not name.startswith("__")
+                    is_named = name in self.names and not name.startswith("__")
+                    wanted = name not in _DESCRIBE if is_special else is_named
                     if wanted and name not in done:
                         done.add(name)
                         self._pin(member, self._probes.add("item", self._probes.root(vars(space)), name))
