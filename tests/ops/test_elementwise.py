@@ -28,7 +28,7 @@ isnan isinf isfinite isposinf isneginf signbit logical_not invert bitwise_count 
 EXACT_BINARY = """add subtract multiply divide floor_divide remainder fmod divmod copysign heaviside nextafter gcd lcm
 equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor
 bitwise_and bitwise_or bitwise_xor left_shift right_shift"""
-EXTREMES = "maximum minimum fmax fmin"  # NumPy leaves open which of two zeros they give
+EXTREMES = "maximum minimum fmax fmin"  # NumPy leaves open which of two zeros they give, but for float16
 OPERATORS = "add sub mul floordiv mod and_ or_ xor lshift rshift lt le gt ge eq ne"
 UFUNCS = sorted(
     {name for name in xrt.ops.__all__ if isinstance(getattr(np, name, None), np.ufunc)}
@@ -57,7 +57,7 @@ def check_all_that_numpy_takes(names, operands, compare=assert_same):
 def test_exact_ops_give_numpys_bits(dtype):
     check_all_that_numpy_takes(EXACT_UNARY, [values(dtype)])
     check_all_that_numpy_takes(EXACT_BINARY, pairs(dtype))
-    check_all_that_numpy_takes(EXTREMES, pairs(dtype), assert_equal)
+    check_all_that_numpy_takes(EXTREMES, pairs(dtype), assert_same if dtype == np.float16 else assert_equal)
 
 
 @pytest.mark.parametrize("name", UFUNCS)
@@ -203,7 +203,7 @@ def test_ldexp(dtype):
         "np.clip(x, -1000, 10**6), x.clip(0.5, 2.5), np.clip(x, 1, 2, dtype=np.float64)",
         "xp.round(x), x.round(2), np.around(x, 1), np.round(x // 4, -1)",
         "np.select([x > 2, x > y], [x, y], 7), xp.select([x > 0], [1.5])",
-        "np.where(x > 0, x, -1), xp.choose(x > y, [x, y]), np.choose((x > 0) * 5 - 1, [x, 7, y], mode='wrap')",
+        "np.where(x > 0, x, 1), xp.choose(x > y, [x, y]), np.choose((x > 0) * 5 - 1, [x, 7, y], mode='wrap')",
         "np.choose((x > 0) * 5 - 1, [x, 7, y], mode='clip'), np.choose(x < x, [1])",
         "xp.nan_to_num(x, nan=1, posinf=2, neginf=3)",
         "xp.isclose(x, y), np.isclose(x, y, 0.3, 1, True), np.isclose(x, 1)",

@@ -77,7 +77,7 @@ def test_sliding_window_view():
 
 def test_digitize_takes_nan_only_where_the_bins_are_still_sorted():
     x, nan = np.array([-1, 0, 0.5, 1, 2, np.nan]), np.nan
-    bins = [[0, 1, nan], [nan, 1, 0], [nan, 1], [nan, nan], [nan]]
+    bins = [[nan], [0, 1, nan], [nan, 1, 0], [nan, 1], [nan, nan]]
     check_formula("np.digitize(x, y), np.digitize(x, y, True)", *[[x, np.array(b)] for b in bins])
     for unsorted in ([1, nan], [0, nan, 1], [1, 0, nan]):
         with pytest.raises(ValueError, match="rise or fall"):

@@ -80,6 +80,12 @@ class Array:
     def transpose(self, *axes: Any) -> Any:
         return registry.call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
+    def choose(self, *choices: Any, **kwargs: Any) -> Any:
+        return registry.call("choose", self, *([choices] if len(choices) > 1 else choices), **kwargs)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        return registry.call("clip", self, min, max, out=out, **kwargs)
+
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
@@ -103,10 +109,9 @@ class Array:
     all, any, argmax, argmin = map(_method, ("all", "any", "argmax", "argmin"))
     max, min, sum, prod = map(_method, ("max", "min", "sum", "prod"))
     mean, std, var, cumsum, cumprod = map(_method, ("mean", "std", "var", "cumsum", "cumprod"))
-    astype, clip, round, copy = map(_method, ("astype", "clip", "round", "copy"))
+    astype, round, copy, searchsorted = map(_method, ("astype", "round", "copy", "searchsorted"))
     ravel, squeeze, swapaxes, repeat, take = map(_method, ("ravel", "squeeze", "swapaxes", "repeat", "take"))
     dot, diagonal, trace, view = map(_method, ("dot", "diagonal", "trace", "view"))
-    choose, searchsorted = map(_method, ("choose", "searchsorted"))
     conjugate = conj
 
     __add__, __radd__ = _both_ways("add")

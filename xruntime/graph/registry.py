@@ -1,5 +1,7 @@
 """Ops by NumPy's name. `xruntime.ops` fills the table; operators, methods and NumPy's protocols read it."""
 
+import contextlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +30,17 @@ def call_ufunc(_operand: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any
 def call_function(_operand: Any, function: Any, _types: Any, args: Any, kwargs: Any) -> Any:
     """`__array_function__`. `np.linalg.norm` is the op "linalg.norm"."""
     path = f"{function.__module__}.{function.__name__}"
+    args, kwargs = first_by_position(function, args, kwargs)
     return call(path.removeprefix("numpy."), *args, **kwargs)
+
+
+def first_by_position(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The arguments of one of NumPy's functions. An op may have another name for the first."""
+    if not args:
+        with contextlib.suppress(ValueError, KeyError, StopIteration):
+            first = next(iter(inspect.signature(function).parameters))
+            return (kwargs[first],), {name: value for name, value in kwargs.items() if name != first}
+    return args, kwargs
 
 
 def call_operator(name: str, *operands: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xruntime.errors import DTypeError, ShapeError, UnsupportedError
+from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
+from xruntime.graph.array import Array
 from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, as_dtype
 from xruntime.graph.op import op
 from xruntime.graph.registry import OPS
@@ -32,6 +33,36 @@ def only_default(name: str, given: Any, *accepted: Any) -> None:
     """Refuses an option of NumPy's that has no counterpart here."""
     if isinstance(given, Value) or given not in accepted:
         raise UnsupportedError(f"{name}={given!r} is not supported; use {' or '.join(map(repr, accepted))}")
+
+
+def ufunc_options(
+    *, order: str | None = "K", subok: bool = True, signature: None = None, axes: None = None, where: Any = True
+) -> None:
+    """Checks the keywords that every ufunc has, and that change no value or have no counterpart here."""
+    only_default("signature", signature, None)
+    only_default("axes", axes, None)
+    only_default("where", where, True)
+
+
+def as_mode(mode: Any, *names: str) -> str:
+    """One of `names`. NumPy also takes its place among them."""
+    mode = as_number(mode)
+    if isinstance(mode, (int, np.integer)) and 0 <= mode < len(names):
+        return names[mode]
+    if mode not in names:
+        raise DomainError(f"mode is {' or '.join(map(repr, names))}, not {mode!r}")
+    return mode
+
+
+def index_mode(mode: Any) -> str:
+    """What to do with an index that is out of range."""
+    return "raise" if mode is None else as_mode(mode, "clip", "wrap", "raise")
+
+
+def check_mask(where: Any) -> None:
+    """NumPy takes any scalars or lists as `where=`, but an array only of bools."""
+    if isinstance(where, (Array, np.ndarray)) and where.dtype != BOOL and where.ndim:
+        raise DTypeError(f"where= takes bools, not {where.dtype}")
 
 
 def is_weak(x: Any) -> bool:
@@ -75,14 +106,14 @@ def as_operand(x: Any, dtype: DType) -> Value:
     return cast(as_value(x), dtype)
 
 
+def as_choice(x: Any, dtype: DType, wraps: bool) -> Value:
+    """`as_operand`, for the functions in which NumPy may wrap a Python int that does not fit."""
+    return as_operand(as_value(x) if wraps and dtype.kind in "iu" else x, dtype)
+
+
 def fits(number: Dim, dtype: DType) -> Dim:
     limits = np.iinfo(dtype)
     return (number >= limits.min) & (number <= (min(limits.max, 2**63 - 1) if isinstance(number, Size) else limits.max))
-
-
-def promoted(*operands: Any) -> list[Value]:
-    dtype = result_type(*operands)
-    return [as_operand(x, dtype) for x in operands]
 
 
 def float_type(*operands: Any) -> DType:
@@ -101,6 +132,8 @@ def widened(x: Value) -> Value:
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if casting == "same_value":
+        raise UnsupportedError("casting='same_value' is not supported; cast, and compare the result with its source")
     if not np.can_cast(source, target, casting):
         raise DTypeError(f"cannot cast {source} to {target} by the rule {casting!r}")
 
@@ -109,6 +142,17 @@ def as_number(x: Any) -> Any:
     """An argument that selects a formula. If it is a size or a tensor, its value is guarded."""
     x = items_of(x).item() if isinstance(x, Value) else x
     return int(x) if isinstance(x, Size) else x
+
+
+def as_whole(x: Any) -> Any:
+    """For the counts that NumPy also takes as Python floats, such as `len(x) / 2`."""
+    if isinstance(x, (list, tuple)):
+        return [as_whole(item) for item in x]
+    if isinstance(x, Value) and x.weak and x.dtype.kind == "f":
+        x = as_number(x)
+    if isinstance(x, float) and not x.is_integer():
+        raise UnsupportedError(f"{x} is not a whole number; round it first")
+    return int(x) if isinstance(x, float) else x
 
 
 def settled(condition: Dim) -> Dim:

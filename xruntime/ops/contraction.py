@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from xruntime.errors import ShapeError
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, broadcast_dims, broadcast_shapes, product, require
+from xruntime.graph.sizes import Dim, assume, broadcast_dims, broadcast_shapes, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import widened
 from xruntime.ops.layout import without_axes
 from xruntime.ops.products import factors, matmul
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.triangles import diagonal
-from xruntime.primitives.maps import cast
+from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, stretch, with_shape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -77,7 +77,7 @@ def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
     return spelled, output.replace("...", batch)
 
 
-def _require_matching_sizes(values: list[Value], inputs: list[str]) -> None:
+def _label_sizes(values: list[Value], inputs: list[str]) -> dict[str, Dim]:
     known: dict[str, Dim] = {}
     for number, (x, labels) in enumerate(zip(values, inputs, strict=True)):
         for axis, (label, dim) in enumerate(zip(labels, x.shape, strict=True)):
@@ -85,6 +85,7 @@ def _require_matching_sizes(values: list[Value], inputs: list[str]) -> None:
                 name = label if label in _LETTERS else "..."
                 raise ShapeError(f"axis {axis} of operand {number} has size {dim}, but {name!r} is {known[label]}")
             known[label] = joint
+    return known
 
 
 def _without_repeats(x: Value, labels: str) -> _Term:
@@ -125,8 +126,11 @@ def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = 
     subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
     values = factors(*operands, dtype=dtype, casting=casting)
     inputs, output = _parse(subscripts, [x.ndim for x in values])
-    _require_matching_sizes(values, inputs)
+    dims = _label_sizes(values, inputs)
     result, *waiting = map(_without_repeats, map(widened, values), inputs)
+    if waiting and not all(assume(dim > 0, True) for label, dim in dims.items() if label not in output):
+        # There are no terms. Summed first, that axis would leave a 0 to be multiplied, perhaps by an infinity.
+        return stretch(constant(0, values[0].dtype), [dims[label] for label in output])
     while waiting:
         shared = [len(_among(term.labels, result.labels)) for term in waiting]
         partner = waiting.pop(shared.index(max(shared)))

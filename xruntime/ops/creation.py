@@ -9,10 +9,11 @@ import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import INT64, result_dtype
+from xruntime.graph.dtypes import FLOAT16, INT64, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Size
 from xruntime.graph.value import Constant, Value
+from xruntime.ops import installed, reductions
 from xruntime.ops.arguments import (
     as_dim,
     as_operand,
@@ -25,10 +26,11 @@ from xruntime.ops.arguments import (
     result_type,
     widened,
 )
+from xruntime.ops.indexing import assignable
 from xruntime.ops.joining import stack
 from xruntime.ops.layout import along, moveaxis, with_rank
 from xruntime.ops.numeric import where
-from xruntime.ops.ufuncs import ceil, floor, power
+from xruntime.ops.ufuncs import ceil, equal, floor, power
 from xruntime.primitives.maps import Iota, cast, constant
 from xruntime.primitives.views import flat, stretch
 
@@ -36,7 +38,7 @@ from xruntime.primitives.views import flat, stretch
 @op
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Value:
     only_default("device", device, None, "cpu")
-    return stretch(asarray(fill_value, dtype), as_shape(shape))
+    return assignable(asarray(fill_value, dtype), as_shape(shape))
 
 
 @op
@@ -79,8 +81,16 @@ asarray = asanyarray = define("asarray", _asarray, "asanyarray")
 
 @op
 def array(
-    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", subok: bool = False, ndmin: Any = 0
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str = "K",
+    subok: bool = False,
+    ndmin: Any = 0,
+    ndmax: Any = 0,
 ) -> Value:
+    only_default("ndmax", ndmax, 0)
     return with_rank(asarray(object, dtype), int(ndmin))
 
 
@@ -139,9 +149,14 @@ def _spaced(start: Any, stop: Any, num: Any, endpoint: bool) -> tuple[Value, Val
     dtype = float_type(start, stop)
     start, stop, (count,) = as_operand(start, dtype), as_operand(stop, dtype), as_shape(num)
     intervals = count - 1 if endpoint else count
-    step = (stop - start) / sizes.maximum(intervals, 1)
+    span = where(equal(start, stop), 0, stop - start) if installed.LINSPACE_REPEATS_INFINITY else stop - start
+    step = span / sizes.maximum(intervals, 1)
     counter = along(Iota(count), 0, step.ndim + 1)
-    samples = cast(counter, dtype) * step + start
+    offsets = cast(counter, dtype) * step
+    if dtype is FLOAT16:  # a step may well underflow, and then NumPy scales the span instead
+        fractions = cast(counter, dtype) / sizes.maximum(intervals, 1)
+        offsets = where(reductions.any(equal(step, 0)), fractions * span, offsets)
+    samples = offsets + start
     if endpoint:
         samples = where(counter == sizes.maximum(intervals, 1), stop, samples)
     return samples, where(intervals > 0, step, np.nan)

@@ -10,11 +10,12 @@ import numpy as np
 
 from xruntime.errors import DTypeError, UnsupportedError
 from xruntime.graph import registry
+from xruntime.graph.array import Array
 from xruntime.graph.dtypes import FLOAT64, DType, result_dtype
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_operand, check_cast, only_default, promotion_type, widened
+from xruntime.ops.arguments import as_operand, check_cast, check_mask, only_default, promotion_type, widened
 from xruntime.primitives.maps import cast, elementwise
 
 Loop = Callable[..., Any]  # computes a ufunc from operands that already have their dtypes
@@ -54,18 +55,29 @@ class Ufunc(Op):
     def __call__(self, *args: Any, out: Any = None, where: Any = True, **kwargs: Any) -> Any:
         if len(args) > self.nin and out is None:
             args, out = args[: self.nin], args[self.nin :] if len(args) > self.nin + 1 else args[self.nin]
-        if where is True:
+        if self.results and out is not None:
+            out = self._all_or_none(out)
+        if where is True or where is np.True_:
             return super().__call__(*args, out=out, **kwargs)
         if out is None or self.results or (isinstance(out, Tensor) and out.slot.kind == "declared"):
             raise UnsupportedError(
                 f"{self.name}(where=...) needs one out= that already holds values; "
                 f"write np.where(condition, {self.name}(...), otherwise)"
             )
+        check_mask(where)
+        if self.name == "power" and isinstance(args[-1], (Array, np.ndarray)) and args[-1].dtype.kind == "i":
+            args = (*args[:-1], registry.call("where", where, args[-1], 0))  # a negative one raises only if it is used
         result = super().__call__(*args, **kwargs)
         result = registry.call("astype", result, out.dtype, casting=kwargs.get("casting", "same_kind"))
         return registry.call("where", where, result, out, out=out)
 
     reduce, accumulate, reduceat, outer, at = map(_method, ("reduce", "accumulate", "reduceat", "outer", "at"))
+
+    def _all_or_none(self, out: Any) -> Any:
+        given = [target for target in (out if isinstance(out, (tuple, list)) else [out]) if target is not None]
+        if len(given) == 1:
+            raise UnsupportedError(f"{self.name} takes an out= for both of its results, or for neither")
+        return out if given else None
 
     def _through_float64(self, operands: tuple[Any, ...], dtype: DType) -> Value:
         kinds = [np.dtype(promotion_type(x)).kind for x in operands]

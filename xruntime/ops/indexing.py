@@ -6,13 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import BoundsError, DomainError, DTypeError, ShapeError, UnsupportedError
+from xruntime.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, INT64, DType
-from xruntime.graph.op import op
+from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
+from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, product, require
 from xruntime.graph.value import Constant, Value
-from xruntime.ops.arguments import as_axis, as_dim, as_operand, as_shape, as_value, only_default, settled, widened
+from xruntime.ops import installed
+from xruntime.ops.arguments import (
+    as_axis,
+    as_choice,
+    as_dim,
+    as_operand,
+    as_shape,
+    as_value,
+    as_whole,
+    holds_tensors,
+    index_mode,
+    only_default,
+    result_type,
+    settled,
+    widened,
+)
 from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
 from xruntime.ops.numeric import clip, where
 from xruntime.primitives.maps import cast, constant
@@ -219,7 +234,7 @@ def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
     return getitem(x, (*[slice(None)] * axis, slice(start, stop)))
 
 
-def _assignable(value: Value, shape: Shape) -> Value:
+def assignable(value: Value, shape: Shape) -> Value:
     """Broadcasts as assignment does, which also drops leading axes of 1."""
     extra = range(value.ndim - len(shape))
     for axis in extra:
@@ -237,35 +252,39 @@ def _masked(selection: _Selection, value: Value, combine: str) -> Value:
     counted = place - len(others) - 1  # the axis, from the end, whose size is the count of true elements
     if -counted <= value.ndim and not assume(value.shape[counted] == 1, True):
         raise UnsupportedError(f"x[mask] = values needs one value for all the chosen elements; {advice}")
-    value = _assignable(value, (*others[:place], 1, *others[place:]))
+    value = assignable(value, (*others[:place], 1, *others[place:]))
     value = with_shape(value, (*others[:axis], *[1] * mask.ndim, *others[axis:]))
     mask = with_shape(mask, (*mask.shape, *[1] * (len(others) - axis)))
     return where(mask, _combined(view, value, combine), view)
 
 
 def _combined(old: Value, new: Value, combine: str) -> Value:
-    return new if combine == "replace" else getattr(np, combine)(old, new)
+    return new if combine == "replace" else cast(getattr(np, combine)(old, new), old.dtype)
 
 
 def _scattered(selection: _Selection, value: Value, combine: str) -> Value:
     base, index = selection.rows()
     rest, place = base.shape[1:], selection.place
-    updates = _assignable(value, (*rest[:place], *index.shape, *rest[place:]))
+    updates = assignable(value, (*rest[:place], *index.shape, *rest[place:]))
     updates = moveaxis(updates, range(place, place + index.ndim), range(index.ndim))
     updates = with_shape(updates, (index.size, *rest))
     if combine != "replace":
         base, updates = (cast(x, INT64) if x.dtype is BOOL else widened(x) for x in (base, updates))
-    result = cast(Scatter(base, flat(index), updates, combine), value.dtype)
+    result = cast(Scatter(base, flat(index), updates, combine), selection.x.dtype)
     axes = list(selection.arrays)
     return moveaxis(with_shape(result, (*[selection.shape[axis] for axis in axes], *rest)), range(len(axes)), axes)
 
 
 def _updates(value: Any, dtype: DType, combine: str) -> Value:
     """`ufunc.at` casts each result, not the value. Where casting the value first could differ, the call is refused."""
-    updates = as_operand(value, dtype)
-    if combine == "replace" or dtype.kind == "f":
-        return updates
+    if combine == "replace":
+        return as_operand(value, dtype)
     given = as_value(value)
+    if dtype is FLOAT16 and result_type(dtype.type(0), value if installed.AT_IS_WEAK else given) is not FLOAT16:
+        return cast(given, FLOAT32)  # too large for float16, it may still give a result that fits
+    updates = as_choice(value, dtype, not installed.AT_IS_WEAK)
+    if dtype.kind == "f":
+        return updates
     wraps_alike = combine in ("add", "multiply") and dtype is not BOOL and given.dtype.kind != "f"
     if not (wraps_alike or np.can_cast(given.dtype, dtype)):
         advice = f"{combine}.at needs values that {dtype} holds exactly; cast the values or the target first"
@@ -285,7 +304,7 @@ def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Valu
     if value.ndim and combine == "replace" and x.dtype is not BOOL and selection.is_one_element:
         raise ShapeError(f"one element takes a scalar, not shape {value.shape}")
     if not selection.arrays:
-        return selection.written(_combined(selection.view, _assignable(value, selection.view.shape), combine))
+        return selection.written(_combined(selection.view, assignable(value, selection.view.shape), combine))
     return selection.written((_masked if selection.has_mask else _scattered)(selection, value, combine))
 
 
@@ -296,20 +315,29 @@ def flat_or_along(x: Any, axis: Any) -> tuple[Value, int]:
 
 
 def _integers(indices: Any) -> Value:
-    value = constant([], INT64) if isinstance(indices, (list, tuple)) and not indices else as_value(indices)
-    if value.dtype.kind == "f":
+    """NumPy converts Python's floats, but no array of them."""
+    if not holds_tensors(indices):
+        return constant(indices, INT64)
+    value = as_value(indices)
+    if value.dtype.kind == "f" and value.ndim:
         raise DTypeError(f"indices are integers, not {value.dtype}")
     return cast(value, INT64)
+
+
+def _places(indices: Any, length: Dim, mode: Any) -> Value:
+    """Indices as `take` and `put` read them."""
+    index, mode = _integers(indices), index_mode(mode)
+    return index if mode == "raise" else index % length if mode == "wrap" else clip(index, 0, length - 1)
+
+
+define("put.places", _places)
 
 
 @op
 def take(a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = "raise") -> Value:
     x, axis = flat_or_along(a, axis)
-    if mode not in ("raise", "wrap", "clip"):
-        raise DomainError(f"mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    index = indices if isinstance(indices, Size) and mode == "raise" else _integers(indices)
-    if mode != "raise":
-        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    is_symbolic = isinstance(indices, Size) and not indices.is_truth and index_mode(mode) == "raise"
+    index = indices if is_symbolic else _places(indices, x.shape[axis], mode)
     return getitem(x, (*[slice(None)] * axis, index))
 
 
@@ -331,7 +359,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Value:
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
     """One count stays symbolic. Several, one for each element, are guarded."""
     x, axis = flat_or_along(a, axis)
-    counts = as_shape(repeats)
+    counts = as_shape(as_whole(repeats))
     if len(counts) == 1:
         return repeated(x, resized((1,) * x.ndim, axis, *counts), each=True)
     require(x.shape[axis] == len(counts), f"{len(counts)} counts do not match axis {axis} of size {x.shape[axis]}")

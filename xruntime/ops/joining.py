@@ -12,7 +12,18 @@ from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, require
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_axis, as_dim, as_dims, as_operand, as_value, check_cast, is_weak, result_type
+from xruntime.ops import installed
+from xruntime.ops.arguments import (
+    as_axis,
+    as_dim,
+    as_dims,
+    as_operand,
+    as_value,
+    as_whole,
+    check_cast,
+    is_weak,
+    result_type,
+)
 from xruntime.ops.indexing import flat_or_along, getitem, part, position
 from xruntime.ops.layout import (
     atleast_1d,
@@ -25,6 +36,7 @@ from xruntime.ops.layout import (
     shape,
     with_rank,
 )
+from xruntime.primitives.maps import cast
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import Region, flat, narrow, stretch, with_shape
 
@@ -80,7 +92,9 @@ def _concatenate(
     for given, piece in zip(arrays, pieces, strict=True):
         check_cast(result_type(given, dtype.type(0)) if is_weak(given) else piece.dtype, dtype, casting)
         _require_alike(first, piece, axis)
-    return joined([as_operand(piece, dtype) for piece in pieces], axis)
+        if is_weak(given) and not installed.CONCATENATE_WRAPS:
+            as_operand(given, dtype)  # raises if it does not fit
+    return joined([cast(piece, dtype) for piece in pieces], axis)
 
 
 concatenate = concat = define("concatenate", _concatenate, "concat")
@@ -154,7 +168,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Value:
     x = as_value(a)
     if axis is None:
         return with_shape(roll(flat(x), shift, 0), x.shape)
-    shifts, axes = as_dims(shift), as_dims(axis)
+    shifts, axes = as_dims(as_whole(shift)), as_dims(axis)
     shifts *= len(axes) if len(shifts) == 1 else 1
     axes *= len(shifts) if len(axes) == 1 else 1
     require(len(shifts) == len(axes), f"{len(shifts)} shifts do not pair up with {len(axes)} axes")
@@ -177,7 +191,7 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Valu
     if ndim(indices_or_sections):
         cuts = [None, *as_dims(indices_or_sections), None]
         return [part(x, axis, *ends) for ends in itertools.pairwise(cuts)]
-    count = int(as_dim(indices_or_sections))
+    count = int(as_dim(as_whole(indices_or_sections)))
     if count <= 0:
         raise ShapeError(f"the number of sections must be positive, not {count}")
     least, longer = divmod(x.shape[axis], count)
@@ -191,7 +205,7 @@ def _parts(x: Value, axis: int, lengths: Sequence[Dim]) -> list[Value]:
 
 
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Value]:
-    if ndim(indices_or_sections) or (count := int(as_dim(indices_or_sections))) <= 0:
+    if ndim(indices_or_sections) or (count := int(as_dim(as_whole(indices_or_sections)))) <= 0:
         return _array_split(ary, indices_or_sections, axis)
     x = as_value(ary)
     axis = as_axis(axis, x.ndim)

@@ -20,6 +20,7 @@ from xruntime.ops.arguments import (
     as_dims,
     as_shape,
     as_value,
+    as_whole,
     only_default,
     plain,
     reduced_axes,
@@ -201,7 +202,7 @@ def fliplr(m: Any) -> Value:
 def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Value:
     x = as_value(m)
     first, second = as_axes(axes, x.ndim)
-    turns = int(as_dim(k) % 4)
+    turns = int(as_dim(as_whole(k)) % 4)
     flipped = flip(x, [(), (second,), (first, second), (first,)][turns])
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 

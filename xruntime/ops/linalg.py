@@ -11,12 +11,11 @@ from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.ops import reductions, triangles
+from xruntime.ops import products, reductions, triangles
 from xruntime.ops.arguments import as_axes, as_dim, as_number, as_operand, as_value, float_type, widened
 from xruntime.ops.layout import matrix_transpose as matrix_transpose
 from xruntime.ops.products import cross as cross
 from xruntime.ops.products import matmul as matmul
-from xruntime.ops.products import outer as outer
 from xruntime.ops.products import tensordot as tensordot
 from xruntime.ops.products import vecdot as vecdot
 from xruntime.ops.reductions import finished, reduce_over
@@ -86,10 +85,16 @@ def _matrix_power(a: Any, n: Any) -> Value:
     return result
 
 
+def _outer(x1: Any, x2: Any) -> Value:
+    require(as_value(x1).ndim == as_value(x2).ndim == 1, "it needs two tensors of rank 1")
+    return products.outer(x1, x2)
+
+
+outer = define("linalg.outer", _outer)
 matrix_power = define("linalg.matrix_power", _matrix_power)
 diagonal = define("linalg.diagonal", lambda x, *, offset=0: triangles.diagonal(x, offset, -2, -1))
 trace = define("linalg.trace", lambda x, *, offset=0, dtype=None: triangles.trace(x, offset, -2, -1, dtype))
 norm = define("linalg.norm", _norm)
 vector_norm = define("linalg.vector_norm", _vector_norm)
 matrix_norm = define("linalg.matrix_norm", _matrix_norm)
-OPS.update({f"linalg.{op.name}": op for op in (cross, matmul, matrix_transpose, outer, tensordot, vecdot)})
+OPS.update({f"linalg.{op.name}": op for op in (cross, matmul, matrix_transpose, tensordot, vecdot)})

@@ -15,17 +15,20 @@ from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Size
 from xruntime.graph.subgraph import SWAPPED_ADVICE, Tensor
 from xruntime.graph.value import Value
+from xruntime.ops import installed
 from xruntime.ops.arguments import (
+    as_choice,
     as_dim,
     as_operand,
     as_value,
     check_cast,
     float_type,
+    index_mode,
     is_weak,
     only_default,
     plain,
-    promoted,
     result_type,
+    ufunc_options,
     widened,
 )
 from xruntime.ops.ufuncs import absolute, equal, isfinite, isnan, maximum, minimum, rint, sin
@@ -98,29 +101,31 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Value:
     if x is None or y is None:
         raise ShapeError("either both or neither of x and y should be given")
     dtype = result_type(x, y)
-    # Here NumPy wraps a Python int that does not fit.
-    choices = [as_operand(as_value(choice) if dtype.kind in "iu" else choice, dtype) for choice in (x, y)]
+    choices = [as_choice(choice, dtype, installed.WHERE_WRAPS) for choice in (x, y)]
     return elementwise("where", as_operand(condition, BOOL), *choices)
 
 
 @op
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
     conditions = [as_value(condition) for condition in condlist]
-    *choices, result = promoted(*choicelist, default)
+    choices = list(choicelist)
+    dtype = result_type(*choices, default)
+    result = as_choice(default, dtype, installed.SELECT_WRAPS)
     if not conditions or len(conditions) != len(choices):
         raise ShapeError(f"it needs one choice for each condition, not {len(choices)} for {len(conditions)}")
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         if condition.dtype is not BOOL:
             raise DTypeError(f"a condition is bool, not {condition.dtype}")
-        result = where(condition, choice, result)
+        result = where(condition, as_operand(choice, dtype), result)
     return result
 
 
 @op
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Value:
-    only_default("mode", mode, "raise", "wrap", "clip")
-    index, (result, *others) = as_value(a), promoted(*choices)
-    check_cast(index.dtype, INT64, "safe")
+    index, mode, choices = as_value(a), index_mode(mode), list(choices)
+    dtype = result_type(*choices)
+    result, *others = (as_choice(choice, dtype, installed.CHOOSE_WRAPS) for choice in choices)
+    check_cast(index.dtype, INT64, "same_kind")
     index = cast(index, INT64)
     if mode == "raise":
         refuse((index < 0) | (index > len(others)), DomainError, "an index is not that of a choice")
@@ -141,7 +146,9 @@ def clip(
     max: Any = None,
     dtype: Any = None,
     casting: str = "same_kind",
+    **options: Any,
 ) -> Value:
+    ufunc_options(**options)
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ShapeError("give a_min and a_max, or min and max, but not both")
     x, low, high = as_value(a), min if a_min is None else a_min, max if a_max is None else a_max

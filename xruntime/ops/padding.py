@@ -9,7 +9,7 @@ from xruntime.graph import sizes
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_axis, as_operand, as_shape, as_value, only_default
+from xruntime.ops.arguments import as_axis, as_choice, as_shape, as_value, only_default
 from xruntime.ops.indexing import take
 from xruntime.ops.joining import joined, region_along
 from xruntime.ops.layout import resized
@@ -33,7 +33,7 @@ def _widths(pad_width: Any, rank: int) -> Widths:
 
 
 def _with_constants(x: Value, widths: Widths, constant_values: Any) -> Value:
-    fills = as_operand(constant_values, x.dtype)
+    fills = as_choice(constant_values, x.dtype, wraps=x.dtype.kind == "u")
     shape = tuple(before + dim + after for dim, (before, after) in zip(x.shape, widths, strict=True))
     pieces: list[tuple[Value, Region]] = [(x, tuple((before, 1) for before, _ in widths))]
     for axis, (before, after) in enumerate(widths):

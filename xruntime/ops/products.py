@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from xruntime.errors import ShapeError
+from xruntime.errors import ShapeError, UnsupportedError
 from xruntime.graph.dtypes import result_dtype
 from xruntime.graph.op import op
-from xruntime.graph.sizes import assume, broadcast_shapes, product, require
+from xruntime.graph.sizes import assume, broadcast_shapes, hint, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import (
     as_axes,
@@ -16,8 +16,8 @@ from xruntime.ops.arguments import (
     as_operand,
     as_value,
     check_cast,
-    only_default,
     result_type,
+    ufunc_options,
     widened,
     working_type,
 )
@@ -27,6 +27,10 @@ from xruntime.ops.reductions import finished, reduce_over
 from xruntime.primitives.maps import cast
 from xruntime.primitives.products import MatMul
 from xruntime.primitives.views import flat, stretch, with_shape
+
+
+class _PlaneVectorsError(UnsupportedError, ShapeError):
+    """A cross product of vectors of 2, which only some releases of NumPy have."""
 
 
 def factors(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> list[Value]:
@@ -56,9 +60,9 @@ def _sum_of_products(a: Value, b: Value, axis: int, keepdims: bool = False) -> V
 
 @op
 def matmul(
-    x1: Any, x2: Any, out: None = None, *, dtype: Any = None, casting: str = "same_kind", axes: None = None
+    x1: Any, x2: Any, out: None = None, *, dtype: Any = None, casting: str = "same_kind", **options: Any
 ) -> Value:
-    only_default("axes", axes, None)
+    ufunc_options(**options)
     a, b = factors(x1, x2, dtype=dtype, casting=casting)
     if not a.ndim or not b.ndim:
         raise ShapeError("a scalar has no matrix product; use `*`")
@@ -94,7 +98,9 @@ def vecdot(
     keepdims: bool = False,
     dtype: Any = None,
     casting: str = "same_kind",
+    **options: Any,
 ) -> Value:
+    ufunc_options(**options)
     a, b = factors(x1, x2, dtype=dtype, casting=casting)
     _require_inner(a, as_axis(axis, a.ndim), b, as_axis(axis, b.ndim))
     result = _sum_of_products(moveaxis(a, axis, -1), moveaxis(b, axis, -1), -1, keepdims)
@@ -104,7 +110,7 @@ def vecdot(
 @op
 def matvec(x1: Any, x2: Any, out: None = None, **options: Any) -> Value:
     require(ndim(x1) >= 2 and ndim(x2) >= 1, "it needs a matrix and a vector")
-    return vecdot(x1, expand_dims(x2, -2), **options)
+    return vecdot(x1, expand_dims(x2, -2), axis=-1, keepdims=False, **options)
 
 
 @op
@@ -167,5 +173,6 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         axisa = axisb = axisc = axis
     a, b = factors(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))
     for x in (a, b):
-        require(x.shape[-1] == 3, f"it needs vectors of 3, not {x.shape[-1]}; in the plane, write ax * by - ay * bx")
+        message = f"it needs vectors of 3, not {x.shape[-1]}; in the plane, write ax * by - ay * bx"
+        require(x.shape[-1] == 3, message, _PlaneVectorsError if hint(x.shape[-1]) == 2 else ShapeError)
     return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

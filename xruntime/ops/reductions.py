@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import DomainError, DTypeError, ShapeError
+from xruntime.errors import DomainError, ShapeError
 from xruntime.graph.dtypes import BOOL, INT64, UINT8, UINT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
-from xruntime.graph.sizes import assume, require
+from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
 from xruntime.ops import numeric, ufuncs
-from xruntime.ops.arguments import as_operand, as_value, reduced_axes, widened
+from xruntime.ops.arguments import as_operand, as_value, check_mask, reduced_axes, widened
 from xruntime.ops.indexing import flat_or_along
-from xruntime.ops.layout import without_axes
+from xruntime.ops.joining import joined
+from xruntime.ops.layout import moveaxis, without_axes
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.reductions import AlongAxis, Reduce, refuse
 from xruntime.primitives.views import stretch, with_shape
@@ -42,10 +43,8 @@ def finished(x: Value, axes: Sequence[int], keepdims: Any) -> Value:
 
 
 def as_mask(where: Any, x: Value) -> Value:
-    mask = as_value(where)
-    if mask.dtype is not BOOL:
-        raise DTypeError(f"where= takes bools, not {mask.dtype}")
-    return stretch(mask, x.shape)
+    check_mask(where)
+    return stretch(as_operand(where, BOOL), x.shape)
 
 
 def masked(x: Value, where: Any, fill: Any) -> Value:
@@ -69,10 +68,28 @@ def _reduction(combine: str, x: Value, axis: Any, keepdims: Any, initial: Any, w
             raise ShapeError(f"{combine} has no identity, so where= needs initial=")
         for index in axes:
             require(x.shape[index] != 0, f"axis {index} is empty, and {combine} has no identity; give initial=")
-    result = reduce_over(combine, masked(x, where, neutral), axes)
-    if initial is not None:
-        result = _PAIRWISE[combine](with_shape(as_operand(initial, x.dtype), ()), result)
-    return finished(result, axes, keepdims)
+    x = masked(x, where, neutral)
+    if initial is None:
+        return finished(reduce_over(combine, x, axes), axes, keepdims)
+    return finished(cast(_starting_from(as_initial(initial, x.dtype), combine, x, axes), x.dtype), axes, keepdims)
+
+
+def as_initial(initial: Any, dtype: DType) -> Value:
+    start = as_operand(initial, dtype)
+    require(not start.ndim, f"initial= is one number, not a tensor of shape {start.shape}")
+    return start
+
+
+def _starting_from(start: Value, combine: str, x: Value, axes: Sequence[int]) -> Value:
+    start, x = widened(start), widened(x)
+    if combine != "prod" or x.dtype.kind != "f" or not axes:
+        return _PAIRWISE[combine](start, reduce_over(combine, x, axes))
+    # As the first factor, a small one keeps the product of the others from overflowing.
+    kept = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
+    rows = moveaxis(x, axes, range(len(kept), x.ndim))
+    rows = with_shape(rows, (*kept, product(rows.shape[len(kept) :])))
+    total = reduce_over(combine, joined([stretch(start, (*kept, 1)), rows], len(kept)), [len(kept)])
+    return with_shape(total, [1 if axis in axes else dim for axis, dim in enumerate(x.shape)])
 
 
 def _accumulation(name: str, combine: str, instead_of_nan: int | None = None) -> Op:

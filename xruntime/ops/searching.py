@@ -10,7 +10,7 @@ from xruntime.graph.dtypes import FLOAT64, INT64
 from xruntime.graph.op import op
 from xruntime.graph.sizes import assume, require
 from xruntime.graph.value import Value
-from xruntime.ops import reductions
+from xruntime.ops import installed, reductions
 from xruntime.ops.arguments import as_operand, as_shape, as_value, only_default
 from xruntime.ops.creation import zeros
 from xruntime.ops.indexing import setitem, take
@@ -55,6 +55,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Value:
     falls = reductions.any(edges[1:] != edges[:-1]) & ~reductions.any(edges[1:] > edges[:-1])
     rising = where(falls, edges[::-1], edges)
     refuse(_sorts_before(rising[1:], rising[:-1]), DomainError, "bins must rise or fall throughout")
+    if not installed.DIGITIZE_TAKES_NAN_BINS:
+        refuse(isnan(edges[1:]) | isnan(edges[:-1]), DomainError, "bins with a NaN neither rise nor fall")
     found = searchsorted(rising, x, side)
     return where(falls, edges.shape[0] - found, found)
 

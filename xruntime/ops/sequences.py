@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import ShapeError
-from xruntime.graph.dtypes import BOOL, INT64
+from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, assume, key, require
 from xruntime.graph.value import Value
-from xruntime.ops import reductions
+from xruntime.ops import installed, reductions
 from xruntime.ops.arguments import (
     as_axes,
     as_axis,
@@ -92,7 +92,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Value:
     x = as_operand(p, result_type(p, period))
     index, half = as_axis(axis, x.ndim), period / 2 if x.dtype.kind == "f" else period // 2
-    steps = cast(diff(p, axis=index), x.dtype)
+    steps = cast(diff(x if installed.UNWRAP_PROMOTES_FIRST else p, axis=index), x.dtype)
     wrapped = (steps + half) % period - half
     # A step of exactly half the period keeps its direction.
     wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
@@ -119,6 +119,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Value:
     return reductions.sum((part(y, index, 1, None) + part(y, index, None, -1)) * dx / 2.0, axis)
 
 
+def _distances(places: Value) -> Value:
+    """From each coordinate to the next, as floats."""
+    if places.dtype.kind == "f" or not installed.GRADIENT_SUBTRACTS_INTEGERS:
+        return diff(cast(places, float_type(places)))
+    steps = diff(cast(places, UINT64))  # these wrap, so the sign comes from a comparison
+    return where(places[1:] < places[:-1], -cast(-steps, FLOAT64), cast(steps, FLOAT64))
+
+
 def _slope(f: Any, axis: int, spacing: Any) -> Value:
     y = as_operand(f, float_type(f))
     require(y.shape[axis] >= 2, f"axis {axis} needs at least 2 elements")
@@ -127,9 +135,9 @@ def _slope(f: Any, axis: int, spacing: Any) -> Value:
     if not ndim(spacing):
         slopes = [first / spacing, (after - before) / (2.0 * spacing), last / spacing]
     else:
-        places = as_operand(spacing, float_type(spacing))
+        places = as_value(spacing)
         require(places.ndim == 1 and places.shape[0] == y.shape[axis], f"coordinates must match axis {axis}")
-        steps = along(diff(places), axis, y.ndim)
+        steps = along(_distances(places), axis, y.ndim)
         back, ahead = part(steps, axis, None, -1), part(steps, axis, 1, None)
         inner = (
             -ahead / (back * (back + ahead)) * before

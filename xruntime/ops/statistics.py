@@ -18,6 +18,7 @@ from xruntime.ops.arguments import (
     as_dim,
     as_operand,
     as_value,
+    as_whole,
     float_type,
     only_default,
     plain,
@@ -26,7 +27,7 @@ from xruntime.ops.arguments import (
     widened,
 )
 from xruntime.ops.joining import concatenate
-from xruntime.ops.layout import moveaxis, squeeze, with_rank
+from xruntime.ops.layout import moveaxis, squeeze, transpose, with_rank
 from xruntime.ops.reductions import as_mask, finished, masked, reduce_over
 from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
@@ -99,7 +100,7 @@ def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
 
 
 def _is_zero(number: Any) -> bool:
-    return isinstance(number, int) and number == 0
+    return isinstance(number, (int, float, np.number)) and number == 0
 
 
 mean = _mean("mean")
@@ -167,11 +168,13 @@ def cov(
     only_default("aweights", aweights, None)
     parts, dtype = [as_value(part) for part in (m, y) if part is not None], result_dtype(dtype)
     require(all(part.ndim <= 2 for part in parts), "it needs a rank of at most 2")
-    parts = [with_rank(part if rowvar else part.T, 2) for part in parts]
+    # Whatever `rowvar` says, NumPy takes a `y` of one row as one variable.
+    by_row = [rowvar, *[rowvar or (part.ndim == 2 and assume(part.shape[0] == 1, False)) for part in parts[1:]]]
+    parts = [with_rank(part if as_it_is else transpose(part), 2) for part, as_it_is in zip(parts, by_row, strict=True)]
     require(y is None or parts[0].shape[0] > 0, "the first tensor has no variables; pass y alone", UnsupportedError)
     rows = widened(cast(concatenate(parts), dtype))
     deviations = rows - mean_over(rows, [1])
-    freedom = sizes.maximum(rows.shape[1] - (int(not bias) if ddof is None else as_dim(ddof)), 0)
+    freedom = sizes.maximum(rows.shape[1] - (int(not bias) if ddof is None else as_dim(as_whole(ddof))), 0)
     return cast(squeeze(deviations @ deviations.T / freedom), dtype)
 
 

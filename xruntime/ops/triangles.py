@@ -11,7 +11,7 @@ from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim
 from xruntime.graph.value import Value
 from xruntime.ops import reductions
-from xruntime.ops.arguments import as_axes, as_dim, as_shape, as_value, only_default
+from xruntime.ops.arguments import as_axes, as_dim, as_shape, as_value, as_whole, only_default
 from xruntime.ops.layout import along, moveaxis
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
@@ -22,7 +22,7 @@ from xruntime.primitives.views import narrow, with_shape
 def _diagonal_and_columns(rows: Any, columns: Any, k: Any) -> tuple[Value, Value]:
     """The column at which each row meets diagonal `k`, and each column's number."""
     rows, columns = as_shape((rows, rows if columns is None else columns))
-    offset = as_dim(k)
+    offset = as_dim(as_whole(k))
     return along(Iota(rows) if sizes.key(offset) == 0 else Iota(rows) + offset, 0, 2), along(Iota(columns), 1, 2)
 
 
@@ -53,13 +53,13 @@ def _up_to_diagonal(x: Value, k: Dim) -> Value:
 @op
 def tril(m: Any, k: Any = 0) -> Value:
     x = as_value(m)
-    return where(_up_to_diagonal(x, as_dim(k)), x, constant(0, x.dtype))
+    return where(_up_to_diagonal(x, as_dim(as_whole(k))), x, constant(0, x.dtype))
 
 
 @op
 def triu(m: Any, k: Any = 0) -> Value:
     x = as_value(m)
-    return where(_up_to_diagonal(x, as_dim(k) - 1), constant(0, x.dtype), x)
+    return where(_up_to_diagonal(x, as_dim(as_whole(k)) - 1), constant(0, x.dtype), x)
 
 
 @op

@@ -9,21 +9,24 @@ from typing import Any
 from xruntime.graph.dtypes import BOOL
 from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.ops import reductions, ufuncs
-from xruntime.ops.arguments import as_axis, as_operand, as_value
+from xruntime.ops import installed, reductions, ufuncs
+from xruntime.ops.arguments import as_axes, as_value, is_weak
 from xruntime.ops.creation import asarray
 from xruntime.ops.dispatch import Ufunc
 from xruntime.ops.indexing import part, setitem
 from xruntime.ops.joining import joined
 from xruntime.ops.normalization import logsumexp
-from xruntime.ops.reductions import masked
+from xruntime.ops.reductions import as_initial, masked
 from xruntime.ops.sequences import cumprod, cumsum, doubling_steps
 from xruntime.primitives.views import with_shape
 
 
 def _outer(ufunc: Ufunc) -> Callable[..., Any]:
     def rule(a: Any, b: Any, **options: Any) -> Value:
+        if installed.OUTER_IS_WEAK and (is_weak(a) or is_weak(b)):
+            return ufunc(a, b, **options)
         a, b = as_value(a), as_value(b)
         return ufunc(with_shape(a, (*a.shape, *[1] * b.ndim)), b, **options)
 
@@ -51,7 +54,7 @@ def _with_initial(ufunc: Ufunc, reduction: Callable[..., Value], identity: Any) 
 
     def extended(x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -> Value:
         result = reduction(masked(x, where, identity), axis, keepdims=keepdims)
-        return result if initial is None else ufunc(result, as_operand(initial, result.dtype))
+        return result if initial is None else ufunc(result, as_initial(initial, result.dtype))
 
     return extended
 
@@ -69,7 +72,9 @@ def _log_of_sum(x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -
 def _accumulate(running: Callable[..., Value]) -> Callable[..., Any]:
     def rule(array: Any, axis: Any = 0, dtype: Any = None, out: None = None) -> Value:
         x = as_value(array)
-        return running(x, as_axis(axis, x.ndim), dtype)
+        axes = as_axes(axis, x.ndim)
+        require(len(axes) == 1, f"it accumulates along one axis, not {len(axes)}")
+        return running(x, *axes, dtype)
 
     return rule
 

@@ -11,6 +11,7 @@ from xruntime.errors import DomainError
 from xruntime.graph.dtypes import BOOL, FLOAT16, INT16, INT32, UINT8, UINT64, as_dtype
 from xruntime.graph.sizes import Size, assume
 from xruntime.graph.value import Constant, Value
+from xruntime.ops import installed
 from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
 from xruntime.ops.dispatch import Loop, Ufunc, by_kind, functor, rounded_once, ufunc
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
@@ -107,7 +108,8 @@ def _nextafter(x: Value, towards: Value) -> Value:
     bits = bitcast(x, INT16)
     moved = bitcast(_where((x < towards) == (x > 0), bits + 1, bits - 1), FLOAT16)
     moved = _where(x == 0, copysign(2.0**-24, towards), moved)
-    return _where(isnan(x) | isnan(towards), x + towards, _where(x == towards, x, moved))
+    if_equal = towards if installed.HALF_NEXTAFTER_TAKES_SECOND_ZERO else x
+    return _where(isnan(x) | isnan(towards), x + towards, _where(x == towards, if_equal, moved))
 
 
 def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
@@ -122,6 +124,11 @@ def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
 
 
 _absolute = _on_sign_bit("absolute", lambda x: x & 0x7FFF)
+
+
+def _extreme(name: str) -> Loop:
+    """Of 0 and -0 the functor gives the second, and NumPy's float16 loop the first."""
+    return lambda a, b: elementwise(name, b, a) if a.dtype is FLOAT16 else elementwise(name, a, b)
 
 
 def _ldexp(x: Value, exponent: Value) -> Value:
@@ -187,10 +194,10 @@ heaviside = ufunc("heaviside", loop=_heaviside)
 gcd = ufunc("gcd")
 lcm = ufunc("lcm", loop=_lcm)
 
-maximum = ufunc("maximum", loop=by_kind(functor("maximum"), b=_or))
-minimum = ufunc("minimum", loop=by_kind(functor("minimum"), b=_and))
-fmax = ufunc("fmax", loop=by_kind(maximum, f=functor("fmax")))
-fmin = ufunc("fmin", loop=by_kind(minimum, f=functor("fmin")))
+maximum = ufunc("maximum", loop=by_kind(_extreme("maximum"), b=_or))
+minimum = ufunc("minimum", loop=by_kind(_extreme("minimum"), b=_and))
+fmax = ufunc("fmax", loop=by_kind(maximum, f=_extreme("fmax")))
+fmin = ufunc("fmin", loop=by_kind(minimum, f=_extreme("fmin")))
 
 power = pow = ufunc("power", "pow", loop=rounded_once(_power))
 float_power = ufunc("float_power", loop=_power)

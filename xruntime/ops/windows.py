@@ -5,18 +5,22 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from xruntime.errors import DomainError, UnsupportedError
+import numpy as np
+
+from xruntime.errors import UnsupportedError
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, require
-from xruntime.graph.value import Value
-from xruntime.ops.arguments import as_axis, as_dims, as_shape, as_value, only_default, widened
-from xruntime.ops.joining import stack
-from xruntime.ops.layout import with_rank
+from xruntime.graph.value import Constant, Value
+from xruntime.ops.arguments import as_axis, as_dims, as_mode, as_shape, as_value, only_default, widened
+from xruntime.ops.joining import joined, stack
+from xruntime.ops.layout import along, with_rank
+from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
 from xruntime.ops.products import factors
+from xruntime.ops.reductions import reduce_over
 from xruntime.ops.ufuncs import add
-from xruntime.primitives.maps import cast
-from xruntime.primitives.views import narrow
+from xruntime.primitives.maps import Iota, Map, cast
+from xruntime.primitives.views import base_of, flat, narrow
 
 _WIDEST = 1024
 
@@ -49,15 +53,39 @@ def _vectors(a: Any, v: Any) -> list[Value]:
     return vectors
 
 
-def _correlated(signal: Value, taps: Value, mode: str) -> Value:
-    width = taps.shape[0]
+def _inside(signal: Value, taps: Value) -> Value:
+    """The results whose windows lie within the signal."""
+    views = _shifted(signal, 0, taps.shape[0])
+    return functools.reduce(add, [view * tap for view, tap in zip(views, taps, strict=True)])
+
+
+def _overhanging(end: Value, taps: Value, before: int, after: int) -> Value:
+    """The results whose windows reach past one end of the signal. The taps beyond it take no part."""
+    windows = _sliding_window_view(pad(end, (before, after)), taps.shape[0])
+    places = along(Iota(before + after), 0, 2) + Iota(taps.shape[0])
+    is_real = places >= before if before else places < end.shape[0]
+    return flat(reduce_over("sum", where(is_real, windows * taps, 0), [1]))
+
+
+def _is_finite(x: Value) -> bool:
+    """Whether that is known before any run."""
+    source = base_of(x)
+    if isinstance(source, Map) and source.functor == "cast" and np.can_cast(source.operands[0].dtype, source.dtype):
+        return _is_finite(source.operands[0])
+    return x.dtype.kind != "f" or (isinstance(source, Constant) and bool(np.isfinite(source.array).all()))
+
+
+def _correlated(signal: Value, taps: Value, mode: Any) -> Value:
+    require(taps.shape[0] > 0, "an operand is empty")
+    width, dtype, may_pad = int(taps.shape[0]), signal.dtype, _is_finite(taps)
     margins = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1, width - 1)}
-    if mode not in margins:
-        raise DomainError(f"mode is 'valid', 'same' or 'full', not {mode!r}")
-    require(width > 0, "an operand is empty")
-    views = _shifted(pad(widened(signal), margins[mode]), 0, width)
-    terms = [view * tap for view, tap in zip(views, widened(taps), strict=True)]
-    return cast(functools.reduce(add, terms), signal.dtype)
+    before, after = margins[as_mode(mode, *margins)]
+    signal, taps = widened(signal), widened(taps)
+    if may_pad:
+        return cast(_inside(pad(signal, (before, after)), taps), dtype)
+    first = [_overhanging(signal[: width - 1], taps, before, 0)] if before else []
+    last = [_overhanging(signal[1 - width :], taps, 0, after)] if after else []
+    return cast(joined([*first, _inside(signal, taps), *last], 0), dtype)
 
 
 @op

@@ -90,6 +90,8 @@ class _Flat:
     def __setitem__(self, index: Any, value: Any) -> None:
         flat = self._array.flatten()
         has_several = not isinstance(value, Masked) and registry.call("ndim", value)
+        if has_several and not registry.call("size", value):
+            return
         if has_several and isinstance(chosen := flat[index], Traced):
             value = _cycled(registry.call("ravel", value), chosen.shape)
         flat[index] = value
@@ -251,7 +253,9 @@ class Traced(Tensor):
             raise AttributeError(f"{name!r} is not an attribute of an array")
         if self.scalar and name in ("is_integer", "bit_length", "hex", "as_integer_ratio"):
             return getattr(self.concrete(f"{name}()", "use NumPy's functions"), name)
-        if name in ("argsort", "nonzero", "put"):
+        if name == "put":
+            return lambda indices, values, mode="raise": self.graph.call(np.put, self, indices, values, mode)
+        if name in ("argsort", "nonzero"):
             return functools.partial(self.graph.call, getattr(np, name), self)
         if name == "sort":
             return lambda *args, **kwargs: self.__setitem__(..., self.graph.call(np.sort, self, *args, **kwargs))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xruntime.errors import UnsupportedError
+from xruntime.errors import BoundsError, ShapeError, UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
 from xruntime.graph.dtypes import DTYPES, DType
 from xruntime.graph.node import map_leaves
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import Size, broadcast_shapes, hint, minimum
-from xruntime.ops.arguments import check_cast
+from xruntime.graph.sizes import Size, broadcast_shapes, hint, key
+from xruntime.ops.arguments import as_axis, check_cast, check_mask
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.failures import check_integer, is_python_number
 from xruntime.tracing.masks import Masked
@@ -47,34 +47,51 @@ def numpy_name(function: Any) -> str:
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     check_cast(result_type(dst, src) if is_python_number(src) else result_type(src), dst.dtype, casting)
+    check_mask(where)
     dst[...] = src if where is True else OPS["where"](where, OPS["asarray"](src, dst.dtype), dst)
 
 
 def _putmask(a: Any, mask: Any, values: Any) -> None:
     if OPS["ndim"](values) and OPS["shape"](values) != a.shape:
         raise UnsupportedError("np.putmask needs one value, or one for each element; write np.where(mask, values, a)")
-    _copyto(a, values, "unsafe", OPS["reshape"](mask, a.shape))
+    casting = "safe" if isinstance(values, (Traced, np.ndarray)) and values.ndim else "unsafe"
+    _copyto(a, values, casting, OPS["astype"](OPS["reshape"](mask, a.shape), bool))
 
 
-def _put(a: Any, ind: Any, v: Any) -> None:
-    a.flat[ind] = v
+def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    a.flat[OPS["put.places"](ind, a.size, mode).ravel()] = v
+
+
+def _require_cube(a: Any) -> None:
+    if a.ndim < 2 or any(dim != a.shape[0] for dim in a.shape):
+        raise ShapeError(f"a diagonal needs two or more axes of one size, not shape {a.shape}")
+
+
+def _diag_indices_from(arr: Any) -> tuple[Any, ...]:
+    _require_cube(arr)
+    return (OPS["arange"](arr.shape[0]),) * arr.ndim
 
 
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if wrap:
-        raise UnsupportedError("np.fill_diagonal takes no wrap= here; write a.flat[:: a.shape[1] + 1] = val")
-    if a.ndim == 2 and not OPS["ndim"](val):
+    if a.ndim != 2:
+        _require_cube(a)
+    if a.ndim == 2 and not wrap and not OPS["ndim"](val):
         _copyto(a, val, "unsafe", OPS["eye"](*a.shape, dtype=bool))
     else:
-        a[(OPS["arange"](minimum(a.shape[0], a.shape[1])),) * a.ndim] = val
+        width = a.shape[-1]
+        a.flat[: None if wrap else width**a.ndim : sum(width**power for power in range(a.ndim))] = val
 
 
 def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if indices.dtype.kind not in "iu":
+        raise BoundsError(f"indices are integers, not {indices.dtype}")
+    if indices.ndim != (1 if axis is None else arr.ndim):
+        raise ShapeError(f"indices of shape {indices.shape} do not fit shape {arr.shape} along axis {axis}")
     if axis is None:
         arr.flat[indices] = values
         return
     index = list(_indices(arr.shape, sparse=True))
-    index[axis] = indices
+    index[as_axis(axis, arr.ndim)] = indices
     arr[tuple(index)] = values
 
 
@@ -97,7 +114,8 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str =
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     shapes = [[-1 if axis == own else 1 for axis in range(len(xi))] for own in axes]
     lines = [OPS["asarray"](x).reshape(shape) for x, shape in zip(xi, shapes, strict=True)]
-    return lines if sparse else OPS["broadcast_arrays"](*lines)
+    kind: Any = type(np.meshgrid(copy=False, sparse=True))  # a list or a tuple, by NumPy's release
+    return kind(lines) if sparse else OPS["broadcast_arrays"](*lines)
 
 
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
@@ -119,6 +137,7 @@ def _open_mesh(*lines: Any) -> tuple[Any, ...]:
         if line.ndim != 1:
             raise ValueError("Cross index must be 1 dimensional")
         places = np.flatnonzero(line) if line.dtype.kind == "b" else line
+        places = places.astype(np.intp) if key(places.size) == 0 else places
         grids.append(places[(*[None] * axis, slice(None), *[None] * (len(lines) - axis - 1))])
     return tuple(grids)
 
@@ -126,7 +145,7 @@ def _open_mesh(*lines: Any) -> tuple[Any, ...]:
 def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     if requirements not in (None, "C", ["C"], ("C",)):
         raise UnsupportedError("np.require takes only 'C' here; write np.array(a, dtype)")
-    return OPS["ascontiguousarray" if requirements else "asarray"](a, dtype)
+    return OPS["ascontiguousarray" if requirements and OPS["ndim"](a) else "asarray"](a, dtype)
 
 
 def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) -> Any:
@@ -155,7 +174,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "scipy.special.logsumexp": lambda a, axis=None, *, keepdims=False: OPS["logsumexp"](a, axis, keepdims=keepdims),
     "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*_indices(shape, dtype), **kwargs),
     "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
-    "diag_indices_from": lambda arr: (OPS["arange"](arr.shape[0]),) * arr.ndim,
+    "diag_indices_from": _diag_indices_from,
     "ix_": _open_mesh,
     "broadcast_shapes": lambda *args: broadcast_shapes(*[s if isinstance(s, tuple) else (s,) for s in args]),
 }
@@ -199,6 +218,7 @@ def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
     if isinstance(out := kwargs.get("out"), tuple) and len(out) == 1:
         kwargs = {**kwargs, "out": out[0]}
     kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "like"}
+    args, kwargs = registry.first_by_position(function, args, kwargs)
     if isinstance(function, type) and issubclass(function, np.generic) and len(args) == 1:
         if isinstance(args[0], Traced) and args[0].plain_type is float and issubclass(function, np.integer):
             check_integer(args[0], np.dtype(function))

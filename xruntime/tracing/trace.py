@@ -258,6 +258,8 @@ class Trace(Subgraph):
         targets = list(out) if isinstance(out, (tuple, list)) else [out]
         if not all(isinstance(target, Traced) and not target.scalar for target in targets):
             raise self.refuse("out= or an operator such as += cannot write to this; assign the result to a name")
+        if op.name in ("concatenate", "stack"):  # each piece goes straight to the target's dtype
+            kwargs = {"dtype": targets[0].dtype, **kwargs}
         results = self.apply(op, args, kwargs)
         for target, result in zip(targets, results if op.results else [results], strict=True):
             broadcasts = isinstance(op, Ufunc) or op.name in ("clip", "where")
