@@ -1,5 +1,7 @@
 """Small models from ONNX's text form, and comparison with ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,6 +12,25 @@ import xruntime as xrt
 def parse(graph, opset=18, functions=""):
     header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 1, "local": 1]>'
     return onnx.parser.parse_model(f"{header} g {graph} {functions}")
+
+
+def run(body, opset=18, stored=(), **arrays):
+    """The results of `body`, which are `y` and perhaps `z`. The arrays named in `stored` are initializers."""
+    outputs = "float[] y, float[] z" if re.search(r"\bz\b", body) else "float[] y"
+    model = parse(f"() => ({outputs}) {{ {body} }}", opset)
+    for port in model.graph.output:
+        port.ClearField("type")
+    for name, array in arrays.items():
+        if name in stored:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+        else:
+            code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            model.graph.input.append(onnx.helper.make_tensor_value_info(name, code, [None] * array.ndim))
+    return xrt.Runtime(xrt.load_onnx(model))(**{name: x for name, x in arrays.items() if name not in stored})
+
+
+def function(name, body, signature="(x) => (y)"):
+    return f'<domain: "local", opset_import: ["": 18, "local": 1]> {name} {signature} {{ {body} }} '
 
 
 def as_tuple(results):

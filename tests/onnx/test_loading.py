@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import xruntime as xrt
 from xruntime.onnx.operators import OPERATORS
 
-from .models import Pair, floats, parse
+from .models import Pair, floats, function, parse
 
 WEIGHT = floats(300, 400)
 
@@ -132,6 +132,13 @@ def test_damaged_bytes_raise_only_our_errors():
         ("y = Neg(x, x)", "has 2 inputs"),
         ("y = Concat(x, x)", "lacks the attribute axis"),
         ("y = Neg(x)  y = Abs(x)", "'y' is defined twice"),
+        ("x = Neg(y)  y = Constant<value_int = 1>()", "'x' is defined twice"),
+        ("t = Neg(y)  y = Abs(t)", "a cycle"),
+        ("y = Sum()", "lacks an input"),
+        ('y = Flatten<axis = "a">(x)', "attribute axis of the wrong type"),
+        ("y = Einsum<equation = 1>(x)", "attribute equation of the wrong type"),
+        ("y = Constant<value_int = 0.5>()", "attribute value_int of the wrong type"),
+        ("y = Constant()", "does not have one value"),
     ],
 )
 def test_an_invalid_graph(body, message):
@@ -172,6 +179,7 @@ def test_external_data_outside_the_folder_is_not_read(tmp_path, location):
         ({"offset": 4}, "which is truncated"),
         ({"offset": -4}, "at offset '-4'"),
         ({"length": 8}, "has 8 bytes"),
+        ({"offset": "9" * 5000}, "at offset '999"),
     ],
 )
 def test_bad_external_data(tmp_path, entries, message):
@@ -201,14 +209,54 @@ def test_one_message_lists_all_that_is_missing():
     ]
 
 
+@pytest.mark.parametrize(
+    ("opset", "body", "reason"),
+    [
+        (18, "y = Dropout(x, , c)", "training_mode"),
+        (18, "t = Constant<value = bool {1}>()  y = Dropout(x, , t)", "training_mode"),
+        (9, "y, m = BatchNormalization(x, x, x, x, x)", "training outputs"),
+        (18, "y = ai.onnx.ml.LinearClassifier<coefficients = [1.0], intercepts = [1.0]>(x)", "two intercepts"),
+        (18, 'y = Constant<value_string = "a">()', "Constant with value_string"),
+        (18, "y = Softmax<opset = 11>(x)", "the attribute opset"),
+        (18, "y = Mul(x, w)", "dtype bfloat16, as in 'w'"),
+    ],
+)
+def test_forms_that_are_refused(opset, body, reason):
+    with pytest.raises(xrt.UnsupportedError, match=reason):
+        xrt.load_onnx(parse(f"(float[n] x, bool c) => (float[] y) <bfloat16 w = {{0}}> {{ {body} }}", opset))
+
+
+@pytest.mark.parametrize("field", ["op_type", "domain", "name", "attribute", "constant", "choice", "input", "output"])
+def test_a_name_in_a_message_stays_text(field):
+    forged = "a\nError: \x1b[2J\u202e\x9b"
+    model = parse(
+        '(float[n] x) => (float[n] y) { c = Constant<value_int = 1>()  y = Gelu<approximate = "tanh">(c, x) }', 20
+    )
+    constant, node = model.graph.node
+    if field in ("op_type", "domain", "name"):
+        setattr(node, field, forged)
+    elif field in ("attribute", "constant"):
+        (node if field == "attribute" else constant).attribute[0].name = forged
+    elif field == "choice":
+        node.attribute[0].s = forged.encode()
+    elif field == "input":
+        model.graph.input.append(helper.make_tensor_value_info(forged, TensorProto.STRING, []))
+    else:
+        model.graph.output[0].name = node.output[0] = forged
+    with pytest.raises(xrt.Error) as caught:
+        xrt.load_onnx(model)
+    assert repr(forged)[1:-1] in str(caught.value)
+    assert str(caught.value).replace("support:\n", "").isprintable()
+
+
 def test_opsets():
     unchanged = "(float[n] x) => (float[n] y) { a = Tanh(x)  y = Add(a, x) }"
     Pair(parse(unchanged, opset=7)).check(x=floats(5))
     xrt.load_onnx(parse(unchanged, opset=29))
     with pytest.raises(xrt.UnsupportedError, match="opset 30"):
         xrt.load_onnx(parse(unchanged, opset=30))
-    with pytest.raises(xrt.UnsupportedError, match="op Clip of opset 9"):
-        xrt.load_onnx(parse("(float[n] x) => (float[n] y) { y = Clip<min = 0.0>(x) }", opset=9))
+    with pytest.raises(xrt.UnsupportedError, match="op Add of opset 6"):
+        xrt.load_onnx(parse("(float[n] x) => (float[n] y) { y = Add(x, x) }", opset=6))
 
 
 def test_every_attribute_of_a_supported_op_is_known():
@@ -236,9 +284,32 @@ def test_the_models_own_functions():
     assert xrt.Runtime(xrt.load_onnx(without_k))(np.float32([-4, 4])).tolist() == [-2, 2]
 
 
+def test_a_function_may_return_its_input_and_lack_an_argument():
+    clip = function("F", "y = Clip(x, low, high)", "(x, low, high) => (y, x, y)")
+    model = parse("(float[n] x, float k) => (float[n] a, float[n] b, float[n] c) { a, b, c = local.F(x, k) }", 18, clip)
+    results = xrt.Runtime(xrt.load_onnx(model))(np.float32([-4, 4]), np.float32(0))
+    assert [y.tolist() for y in results] == [[0, 4], [-4, 4], [0, 4]]
+
+
+def test_overloads_of_a_function():
+    functions = function("F", "y = Neg(x)") + function("F", "y = Abs(x)")
+    model = parse("(float[n] x) => (float[n] y, float[n] z) { y = local.F(x)  z = local.F(x) }", 18, functions)
+    model.functions[1].overload = model.graph.node[1].overload = "other"
+    assert [y.tolist() for y in xrt.Runtime(xrt.load_onnx(model))(np.float32([3]))] == [[-3], [3]]
+
+
+def test_calls_of_a_function_share_its_constant():
+    scale = function("F", "k = Constant<value_floats = [2.0, 3.0]>()  y = Mul(x, k)")
+    graph = xrt.load_onnx(parse("(float[2] x) => (float[2] y) { t = local.F(x)  y = local.F(t) }", 18, scale))
+    assert xrt.Runtime(graph)(np.float32([1, 1])).tolist() == [4, 9]
+    assert graph.nodes[0].inputs[1] is graph.nodes[1].inputs[1]
+
+
 def test_outputs_that_are_inputs_constants_or_repeated():
     model = parse("(float[n] x) => (float[n] x, float c, float[n] y, float[n] y) <float c = {2}> { y = Mul(x, c) }")
     assert [a.tolist() for a in xrt.Runtime(xrt.load_onnx(model))(np.float32([3]))] == [[3], 2, [6], [6]]
+    model = parse("(float x) => (float x, float x, float x_out) { x_out = Neg(x) }")
+    assert list(xrt.load_onnx(model).outputs) == ["x_out2", "x_out3", "x_out"]
 
 
 def test_an_input_with_an_initializer_is_a_constant():

@@ -13,6 +13,9 @@ from .models import Pair, floats, parse, step_kinds
 @pytest.mark.parametrize(
     ("opset", "body"),
     [
+        (9, "y = Clip<min = -0.5>(x)"),
+        (9, "y = Slice<starts = [1], ends = [-1], axes = [2]>(x)"),
+        (9, "y = Pad<pads = [0, 1, 2, 1, 0, -1], value = 3.0>(x)"),
         (11, "y = Softmax(x)"),
         (11, "y = LogSoftmax<axis = 0>(x)"),
         (11, "y = Hardmax(x)"),
@@ -30,6 +33,8 @@ from .models import Pair, floats, parse, step_kinds
         (13, "k = Constant<value = int64[2, 1, 1] {0, -1}>()  t = Transpose(x)  y = GatherND(t, k)"),
         (13, "k = Constant<value_float = 3.0>()  y = Pow(x, k)"),
         (13, "k = Constant<value = bool {0}>()  y = Dropout(x, , k)"),
+        (13, "y = LRN<size = 3, alpha = 0.5>(t)  k = Constant<value_ints = [3]>()  t = Unsqueeze(x, k)"),
+        (13, "y = ReduceMean<axes = [1, -2]>(x)"),
         (14, "y = Trilu<upper = 0>(x)"),
         (18, "y = LpNormalization<axis = 1>(x)"),
     ],

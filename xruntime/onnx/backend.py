@@ -12,7 +12,7 @@ from onnx.backend import base
 import xruntime
 from xruntime.errors import UnsupportedError
 from xruntime.onnx import load_onnx
-from xruntime.onnx.support import NEWEST_OPSETS
+from xruntime.onnx.model import NEWEST_OPSETS
 
 _RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")
 

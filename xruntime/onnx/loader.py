@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import mmap
 import os
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,15 @@ from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
-from xruntime.onnx.model import Model, OnnxNode, Port
+from xruntime.onnx.functions import inlined
+from xruntime.onnx.limits import LimitError
+from xruntime.onnx.model import Attributes, Graph, Model, OnnxNode, Port
+from xruntime.onnx.norms import means_in_norms
 from xruntime.onnx.operators import OPERATORS
-from xruntime.onnx.operators.table import NodeRule, Operator
+from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
+from xruntime.onnx.order import needed_nodes
 from xruntime.onnx.support import unsupported
-from xruntime.onnx.tensors import DTYPE_OF, Source, StoredTensor
+from xruntime.onnx.tensors import DTYPE_OF, Source, StoredTensor, check_unpacked_size
 from xruntime.onnx.wire import Buffer, MalformedError
 
 
@@ -54,46 +59,60 @@ def _load_bytes(data: bytes, title: str) -> Subgraph:
 def _load(data: Buffer, source: Source, title: str) -> Subgraph:
     try:
         model = Model(data, source)
-        if reasons := unsupported(model):
+        graph = _needed_part(model)
+        if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
-        return _Builder(model, title).build()
+        return _Builder(graph, model.opsets, title).build()
     except MalformedError as error:
         raise GraphError(f"{title} is truncated, damaged or not an ONNX model: {error}") from None
+    except LimitError as error:
+        raise LimitError(f"{title} is refused: {error}") from None
+
+
+def _needed_part(model: Model) -> Graph:
+    """The main graph with its calls inlined, in order, and without what no output needs."""
+    graph = model.graph
+    if not graph.outputs:
+        raise MalformedError("its graph has no outputs")
+    nodes = needed_nodes(graph)
+    if model.functions:
+        nodes = needed_nodes(graph._replace(nodes=inlined(nodes, model)))
+    read = {name for node in nodes for name in node.inputs} | {port.name for port in graph.outputs}
+    initializers = {name: tensor for name, tensor in graph.initializers.items() if name and name in read}
+    return graph._replace(nodes=nodes, initializers=initializers)
 
 
 class _Builder:
-    def __init__(self, model: Model, title: str) -> None:
-        self.model, self.title = model, title
+    def __init__(self, source: Graph, opsets: dict[str, int], title: str) -> None:
+        self.source, self.opsets, self.title = source, opsets, title
         self.graph = Subgraph()
         self.slots: dict[str, Slot] = {}
+        self._constants: dict[int, Slot] = {}  # by the attribute, which the calls of a function share
+        self._means_in_norms = means_in_norms(source.nodes)
 
     def build(self) -> Subgraph:
-        if not self.model.outputs:
-            raise MalformedError("its graph has no outputs")
-        for port in self.model.inputs:
-            self._define(port.name, self._input(port))
-        for node in self._needed_nodes():
+        values = [value for node in self.source.nodes for value in node.attributes.values()]
+        check_unpacked_size([*self.source.initializers.values(), *[v for v in values if isinstance(v, StoredTensor)]])
+        for port in self.source.inputs:
+            self.slots[port.name] = self._input(port)
+        for node in self.source.nodes:
             if node.op_type == "Constant":
-                self._define(node.outputs[0], self._constant(_constant_of(node), node.outputs[0]))
+                self._add_constant(node)
             else:
                 self._add(node)
-        taken = {port.name for port in self.model.inputs}
-        for port in self.model.outputs:
-            name = port.name
-            while name in taken:
-                name += "_out"
-            taken.add(name)
-            self.graph.mark_output(Tensor(self.graph, self._slot(port.name, "the graph")), name)
+        self._mark_outputs()
         return self.graph
 
-    def _needed_nodes(self) -> list[OnnxNode]:
-        needed = {port.name for port in self.model.outputs}
-        nodes = []
-        for node in reversed(self.model.nodes):
-            if not needed.isdisjoint(filter(None, node.outputs)):
-                needed.update(node.inputs)
-                nodes.append(node)
-        return nodes[::-1]
+    def _mark_outputs(self) -> None:
+        taken, clashes = {port.name for port in self.source.inputs}, Counter[str]()
+        wanted = {port.name for port in self.source.outputs}
+        for port in self.source.outputs:
+            name = port.name
+            while name in taken or (name != port.name and name in wanted):
+                clashes[port.name] += 1
+                name = f"{port.name}_out{clashes[port.name] if clashes[port.name] > 1 else ''}"
+            taken.add(name)
+            self.graph.mark_output(Tensor(self.graph, self._slot(port.name, "the graph")), name)
 
     def _input(self, port: Port) -> Slot:
         shape = (None,) if port.shape is None else tuple(port.shape)  # not pinned, it takes any rank
@@ -105,38 +124,38 @@ class _Builder:
     def _constant(self, array: NDArray, name: str) -> Slot:
         return self.graph.constant(array, name=name, copy=False).slot
 
-    def _define(self, name: str, slot: Slot) -> None:
-        if name in self.slots or name in self.model.initializers:
-            raise MalformedError(f"{name!r} is defined twice")
-        self.slots[name] = slot
-
-    def _slot(self, name: str, reader: object) -> Slot:
+    def _slot(self, name: str, reader: str) -> Slot:
         if name not in self.slots:
-            if name not in self.model.initializers:
-                raise MalformedError(f"{reader} reads {name!r}, which nothing before it defines")
-            self.slots[name] = self._constant(self.model.initializers[name].read(), name)
+            if name not in self.source.initializers:
+                raise MalformedError(f"{reader} reads {name!r}, which nothing defines")
+            self.slots[name] = self._constant(self.source.initializers[name].array, name)
         return self.slots[name]
+
+    def _add_constant(self, node: OnnxNode) -> None:
+        if len(node.attributes) != 1 or len(node.outputs) != 1:
+            raise MalformedError(f"Constant at {node} does not have one value")
+        ((form, value),) = node.attributes.items()
+        if isinstance(value, (int, float)) or id(value) not in self._constants:
+            self._constants[id(value)] = self._constant(_constant_of(node, form, value), node.outputs[0])
+        self.slots[node.outputs[0]] = self._constants[id(value)]
 
     def _add(self, node: OnnxNode) -> None:
         operator, where = OPERATORS[node.op_type], str(node)
         attributes = {
-            name: value.read() if isinstance(value, StoredTensor) else value for name, value in node.attributes.items()
+            name: value.array if isinstance(value, StoredTensor) else value for name, value in node.attributes.items()
         }
-        if "opset" in operator.attributes:
-            attributes["opset"] = self.model.opsets[node.domain]
-        if "outputs" in operator.attributes:
-            attributes["outputs"] = len(node.outputs)
+        context = self.opsets.get(node.domain), len(node.outputs), node.outputs[0] in self._means_in_norms
+        attributes |= {name: fact for name, fact in zip(CONTEXT, context, strict=True) if name in operator.attributes}
         _check_arguments(node, operator, attributes)
         operands = tuple([self._slot(name, where) if name else None for name in node.inputs])
         wanted = tuple([place for place, name in enumerate(node.outputs) if name])
         results = [Slot("result", node.outputs[place], where=where, made_by=node.op_type) for place in wanted]
         rule = NodeRule(node.op_type, attributes, wanted)
         self.graph.add_node(Node(node.op_type, rule, operands, {}, list(filter(None, operands)), where, results))
-        for place, slot in zip(wanted, results, strict=True):
-            self._define(node.outputs[place], slot)
+        self.slots.update(zip(filter(None, node.outputs), results, strict=True))
 
 
-def _check_arguments(node: OnnxNode, operator: Operator, attributes: dict[str, Any]) -> None:
+def _check_arguments(node: OnnxNode, operator: Operator, attributes: Attributes) -> None:
     for place, parameter in enumerate(operator.inputs):
         if parameter.kind is parameter.VAR_POSITIONAL:
             if not node.inputs or not all(node.inputs):
@@ -150,14 +169,15 @@ def _check_arguments(node: OnnxNode, operator: Operator, attributes: dict[str, A
     for name, parameter in operator.attributes.items():
         if parameter.default is parameter.empty and name not in attributes:
             raise MalformedError(f"{node.op_type} at {node} lacks the attribute {name}")
+        if name in attributes and not operator.accepts(name, attributes[name]):
+            raise MalformedError(f"{node.op_type} at {node} has an attribute {name} of the wrong type")
 
 
-def _constant_of(node: OnnxNode) -> NDArray:
-    match list(node.attributes.items()):
-        case [("value", StoredTensor() as tensor)]:
-            return tensor.read()
-        case [("value_int" | "value_ints", int() | tuple() as integers)]:
-            return np.array(integers, INT64)
-        case [("value_float" | "value_floats", float() | np.ndarray() as floats)]:
-            return np.array(floats, FLOAT32)
-    raise MalformedError(f"Constant at {node} does not have one value")
+def _constant_of(node: OnnxNode, form: str, value: Any) -> NDArray:
+    if form in ("value", "sparse_value") and isinstance(value, StoredTensor):
+        return value.array
+    if form in ("value_int", "value_ints") and type(value) in (int, tuple):
+        return np.array(value, INT64)
+    if form in ("value_float", "value_floats") and isinstance(value, (float, np.ndarray)):
+        return np.array(value, FLOAT32)
+    raise MalformedError(f"Constant at {node} has an attribute {form} of the wrong type")

@@ -1,21 +1,43 @@
-"""What an ONNX file says, as plain records. The numbers here are the fields of onnx.proto."""
+"""What an ONNX file says, as plain records."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from xruntime.onnx.tensors import Source, StoredTensor
+from xruntime.onnx.fields import (
+    AttributeProto,
+    AttributeType,
+    DimensionProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TensorShapeProto,
+    TensorTypeProto,
+    TypeProto,
+    ValueInfoProto,
+)
+from xruntime.onnx.limits import MAX_NESTING, check_limit
+from xruntime.onnx.tensors import Source, SparseTensor, StoredTensor
 from xruntime.onnx.wire import Buffer, MalformedError, Message
 
-_KINDS_BUT_TENSOR = {4: "sequence", 5: "map", 7: "opaque", 8: "sparse tensor", 9: "optional"}
-_MAX_CALL_DEPTH = 64
+NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}
+_PORT_KINDS = {
+    TypeProto.TENSOR: "tensor",
+    TypeProto.SEQUENCE: "sequence",
+    TypeProto.MAP: "map",
+    TypeProto.OPAQUE: "opaque",
+    TypeProto.SPARSE_TENSOR: "sparse tensor",
+    TypeProto.OPTIONAL: "optional",
+}
 
-Attributes = dict[str, Any]  # a graph is the list of its nodes
+Attributes = dict[str, Any]
 
 
 class Port(NamedTuple):
-    """An input or an output of the graph."""
+    """An input or an output of a graph."""
 
     name: str
     kind: str  # "tensor", or what else it is
@@ -31,92 +53,127 @@ class OnnxNode(NamedTuple):
     inputs: list[str]  # "" for one that is left out
     outputs: list[str]
     attributes: Attributes
+    overload: str = ""
+
+    @property
+    def graphs(self) -> dict[str, Graph]:
+        return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
 
     def __str__(self) -> str:
         return f"node {self.name!r}" if self.name else f"the node that makes {next(iter(self.outputs), '')!r}"
 
 
+class Graph(NamedTuple):
+    nodes: list[OnnxNode]
+    initializers: dict[str, StoredTensor]
+    inputs: list[Port]  # without those that have an initializer
+    outputs: list[Port]
+
+
+class Function(NamedTuple):
+    inputs: list[str]
+    outputs: list[str]
+    defaults: Attributes
+    nodes: list[OnnxNode]
+
+
+class Reference(NamedTuple):
+    """In a function's body, an attribute that takes its value from the call."""
+
+    name: str
+
+
+def all_nodes(nodes: list[OnnxNode]) -> Iterator[OnnxNode]:
+    """With those of their graphs."""
+    for node in nodes:
+        yield node
+        for graph in node.graphs.values():
+            yield from all_nodes(graph.nodes)
+
+
 class Model:
-    """The main graph, with calls of the model's own functions spelled out."""
-
     def __init__(self, data: Buffer, source: Source) -> None:
-        self._source = source
         model = Message(data, slice(0, len(data)))
-        if 1 not in model or 7 not in model:
+        if model.integer(ModelProto.IR_VERSION, -1) < 0 or not model.spans(ModelProto.GRAPH):
             raise MalformedError("it holds no graph")
-        self._functions = {(_domain(f.text(10)), f.text(1), f.text(13)): f for f in model.messages(25)}
-        imports = [entry for function in self._functions.values() for entry in function.messages(9)]
-        self.opsets = {_domain(entry.text(1)): entry.integer(2) for entry in imports + model.messages(8)}
-        if not self.opsets:
+        functions = model.messages(ModelProto.FUNCTIONS)
+        imports = [entry for function in functions for entry in function.messages(FunctionProto.OPSET_IMPORT)]
+        imports += model.messages(ModelProto.OPSET_IMPORT)
+        if not imports:
             raise MalformedError("it names no opset")
-        self._calls = 0
-        graph = model.message(7)
-        self.nodes = list(self._read_nodes(graph.messages(1), {}, 0))
-        stored = [StoredTensor(message, source) for message in graph.messages(5)]
-        self.initializers = {tensor.name: tensor for tensor in stored}
-        self.has_sparse_initializers = 15 in graph
-        self.inputs = [port for port in map(_read_port, graph.messages(11)) if port.name not in self.initializers]
-        self.outputs = [_read_port(message) for message in graph.messages(12)]
+        self.opsets = NEWEST_OPSETS | {
+            _domain(entry.text(OperatorSetIdProto.DOMAIN)): entry.integer(OperatorSetIdProto.VERSION)
+            for entry in imports
+        }
+        self.graph = _Reader(source, in_function=False).graph(model.message(ModelProto.GRAPH), 0)
+        # By the `op_type` and `overload` of their calls.
+        self.functions = dict(map(_Reader(source, in_function=True).function, functions))
 
-    def _read_nodes(self, messages: list[Message], given: Attributes, depth: int) -> Iterator[OnnxNode]:
-        """In a function's body, `given` holds the attributes of the call."""
-        if depth > _MAX_CALL_DEPTH:
-            raise MalformedError("its functions or graphs nest without end")
-        for message in messages:
-            domain, op_type = _domain(message.text(7)), message.text(4)
-            node = OnnxNode(
-                f"{domain}.{op_type}" if domain else op_type,
-                domain,
-                message.text(3),
-                message.texts(1),
-                message.texts(2),
-                self._read_attributes(message.messages(5), given, depth),
-            )
-            function = self._functions and self._functions.get((domain, op_type, message.text(8)))
-            if function:
-                yield from self._spell_out(node, function, depth + 1)
-            else:
-                yield node
 
-    def _spell_out(self, call: OnnxNode, function: Message, depth: int) -> Iterator[OnnxNode]:
-        self._calls += 1
-        scope = f"{call.name or call.op_type}#{self._calls}/"
-        names = dict.fromkeys(["", *function.texts(4)], "") | dict(zip(function.texts(4), call.inputs, strict=False))
-        given = self._read_attributes(function.messages(11), {}, depth) | call.attributes
-        for node in self._read_nodes(function.messages(7), given, depth):
-            yield node._replace(
-                name=scope + (node.name or node.op_type),
-                inputs=[names.get(name, scope + name) for name in node.inputs],
-                outputs=[names.get(name, scope + name) for name in node.outputs],
-            )
-        for inner, outer in zip(function.texts(5), call.outputs, strict=False):
-            yield OnnxNode("Identity", "", call.name, [names.get(inner, scope + inner)], [outer], {})
+class _Reader:
+    def __init__(self, source: Source, *, in_function: bool) -> None:
+        self._source, self._in_function = source, in_function
 
-    def _read_attributes(self, messages: list[Message], given: Attributes, depth: int) -> Attributes:
-        """One that refers to an attribute which the call lacks is left out, and so takes its default."""
-        values = {message.text(1): self._read_attribute(message, given, depth) for message in messages}
-        return {name: value for name, value in values.items() if value is not None}
+    def graph(self, graph: Message, depth: int) -> Graph:
+        check_limit(depth, MAX_NESTING, "levels of nesting")
+        stored = [StoredTensor(message, self._source) for message in graph.messages(GraphProto.INITIALIZER)]
+        stored += [SparseTensor(message, self._source) for message in graph.messages(GraphProto.SPARSE_INITIALIZER)]
+        initializers = {tensor.name: tensor for tensor in stored}
+        return Graph(
+            [self._node(message, depth) for message in graph.messages(GraphProto.NODE)],
+            initializers,
+            [port for port in map(_read_port, graph.messages(GraphProto.INPUT)) if port.name not in initializers],
+            [_read_port(message) for message in graph.messages(GraphProto.OUTPUT)],
+        )
 
-    def _read_attribute(self, attribute: Message, given: Attributes, depth: int) -> Any:
-        if 21 in attribute:
-            return given.get(attribute.text(21))
-        match attribute.integer(20):
-            case 1:
-                return float(attribute.floats(2)[-1]) if attribute.floats(2).size else 0.0
-            case 2:
-                return attribute.integer(3)
-            case 3:
-                return attribute.text(4)
-            case 4:
-                return StoredTensor(attribute.message(5), self._source)
-            case 5:
-                return list(self._read_nodes(attribute.message(6).messages(1), given, depth + 1))
-            case 6:
-                return attribute.floats(7)
-            case 7:
-                return tuple(attribute.integers(8))
-            case 8:
-                return tuple(attribute.texts(9))
+    def function(self, function: Message) -> tuple[tuple[str, str], Function]:
+        op_type = _qualified(_domain(function.text(FunctionProto.DOMAIN)), function.text(FunctionProto.NAME))
+        return (op_type, function.text(FunctionProto.OVERLOAD)), Function(
+            function.texts(FunctionProto.INPUT),
+            function.texts(FunctionProto.OUTPUT),
+            _Reader(self._source, in_function=False)._attributes(function.messages(FunctionProto.ATTRIBUTE_PROTO), 0),
+            [self._node(message, 0) for message in function.messages(FunctionProto.NODE)],
+        )
+
+    def _node(self, node: Message, depth: int) -> OnnxNode:
+        domain = _domain(node.text(NodeProto.DOMAIN))
+        return OnnxNode(
+            _qualified(domain, node.text(NodeProto.OP_TYPE)),
+            domain,
+            node.text(NodeProto.NAME),
+            node.texts(NodeProto.INPUT),
+            node.texts(NodeProto.OUTPUT),
+            self._attributes(node.messages(NodeProto.ATTRIBUTE), depth),
+            node.text(NodeProto.OVERLOAD),
+        )
+
+    def _attributes(self, messages: list[Message], depth: int) -> Attributes:
+        """A name that starts with two underscores is some tool's own note."""
+        named = [(message.text(AttributeProto.NAME), message) for message in messages]
+        return {name: self._attribute(message, depth) for name, message in named if not name.startswith("__")}
+
+    def _attribute(self, attribute: Message, depth: int) -> Any:
+        if self._in_function and (referred := attribute.text(AttributeProto.REF_ATTR_NAME)):
+            return Reference(referred)
+        match attribute.enum(AttributeProto.TYPE, AttributeType.COUNT):
+            case AttributeType.FLOAT:
+                return attribute.float32(AttributeProto.F)
+            case AttributeType.INT:
+                return attribute.integer(AttributeProto.I)
+            case AttributeType.STRING:
+                return attribute.text(AttributeProto.S)
+            case AttributeType.TENSOR:
+                return StoredTensor(attribute.message(AttributeProto.T), self._source)
+            case AttributeType.SPARSE_TENSOR:
+                return SparseTensor(attribute.message(AttributeProto.SPARSE_TENSOR), self._source)
+            case AttributeType.GRAPH:
+                return self.graph(attribute.message(AttributeProto.G), depth + 1)
+            case AttributeType.FLOATS:
+                return attribute.floats(AttributeProto.FLOATS)
+            case AttributeType.INTS:
+                return tuple(attribute.integers(AttributeProto.INTS))
+            case AttributeType.STRINGS:
+                return attribute.texts(AttributeProto.STRINGS)
         return NotImplemented
 
 
@@ -124,14 +181,22 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _read_port(message: Message) -> Port:
-    declared = message.message(2)
-    tensor = declared.message(1)
-    sizes = [dim.integer(1) if 1 in dim else -1 for dim in tensor.message(2).messages(1)]
+def _qualified(domain: str, name: str) -> str:
+    return f"{domain}.{name}" if domain else name
+
+
+def _read_port(port: Message) -> Port:
+    declared = port.message(ValueInfoProto.TYPE)
+    kind = _PORT_KINDS[declared.choose(_PORT_KINDS) or TypeProto.TENSOR]
+    tensor = declared.message(TypeProto.TENSOR)
+    dims = tensor.message(TensorTypeProto.SHAPE).messages(TensorShapeProto.DIM)
+    for dim in dims:
+        dim.choose([DimensionProto.PARAM], [DimensionProto.VALUE])
+    sizes = [dim.integer(DimensionProto.VALUE, -1) for dim in dims]
     return Port(
-        message.text(1),
-        next((kind for field, kind in _KINDS_BUT_TENSOR.items() if field in declared), "tensor"),
-        tensor.integer(1),
-        [size if size >= 0 else None for size in sizes] if 2 in tensor else None,
-        tuple([dim.text(2) for dim in tensor.message(2).messages(1)]),
+        port.text(ValueInfoProto.NAME),
+        kind,
+        tensor.int32(TensorTypeProto.ELEM_TYPE),
+        [size if size >= 0 else None for size in sizes] if tensor.spans(TensorTypeProto.SHAPE) else None,
+        tuple([dim.text(DimensionProto.PARAM) for dim in dims]),
     )

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import math
 import mmap
 import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,8 @@ import numpy as np
 from xruntime.errors import GraphError
 from xruntime.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT16, UINT32, UINT64, DType, NDArray, as_dtype
 from xruntime.graph.value import check_rank
+from xruntime.onnx.fields import SparseTensorProto, StringStringEntryProto, TensorProto
+from xruntime.onnx.limits import MAX_UNPACKED_BYTES, check_limit
 from xruntime.onnx.wire import MalformedError, Message
 
 _TYPE_NAMES = (
@@ -23,9 +28,6 @@ _TYPE_NAMES = (
 _NAME_OF_TYPE = dict(enumerate(_TYPE_NAMES.split()))
 DTYPE_OF: dict[int, DType] = {code: as_dtype(_NAME_OF_TYPE[code]) for code in (*range(1, 8), *range(9, 14))}
 
-# TensorProto's fields.
-_DIMS, _DATA_TYPE, _FLOATS, _INT32S, _INT64S, _NAME, _RAW, _DOUBLES, _UINT64S = 1, 2, 4, 5, 7, 8, 9, 10, 11
-_EXTERNAL_DATA, _DATA_LOCATION = 13, 14
 _SMALL_BYTES = 4096
 _OWN_MAPPING_BYTES = 1 << 18
 
@@ -34,74 +36,149 @@ def type_name(code: int) -> str:
     return _NAME_OF_TYPE.get(code, f"number {code}")
 
 
-class Source(NamedTuple):
+class _Extent(NamedTuple):
+    """A tensor's place in a file of external data."""
+
+    path: str
+    offset: int
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+@dataclass
+class Source:
     """Where a model's tensors come from."""
 
     file: io.FileIO | io.BytesIO
     path: str | None
+    external: dict[_Extent, NDArray] = field(default_factory=dict)  # so that tied weights are read once
 
 
 class StoredTensor:
     """A tensor whose elements are read only when they are asked for."""
 
-    __slots__ = ("_message", "_source", "element_type", "name")
-
     def __init__(self, message: Message, source: Source) -> None:
         self._message, self._source = message, source
-        self.name, self.element_type = message.text(_NAME), message.integer(_DATA_TYPE)
+        self.name, self.element_type = message.text(TensorProto.NAME), message.int32(TensorProto.DATA_TYPE)
 
-    def read(self) -> NDArray:
-        """An array that shares nothing with the file."""
-        message, dtype = self._message, DTYPE_OF[self.element_type]
-        shape = message.integers(_DIMS)
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        shape = self._dims()
         check_rank(len(shape))
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:
             raise MalformedError(f"tensor {self.name!r} has the shape {shape}")
-        count, stored = math.prod(shape), dtype.newbyteorder("<")
-        if _DATA_LOCATION in message and message.integer(_DATA_LOCATION):
-            elements = self._read_external(self._source.path, count, stored)
-        elif _RAW in message:
-            span = message.spans(_RAW)[-1]
-            self._check_length(span.stop - span.start, count * dtype.itemsize)
-            if span.stop - span.start <= _SMALL_BYTES:
-                elements = np.frombuffer(message.data[span], stored)
-            else:
-                elements = _read_array(self._source.file, span.start, count, stored)
-        else:
-            elements = self._read_listed(dtype)
-            self._check_length(elements.nbytes, count * dtype.itemsize)
-        return elements.reshape(shape)
+        return tuple(shape)
 
-    def _check_length(self, found: int, needed: int) -> None:
-        if found != needed:
-            raise MalformedError(f"tensor {self.name!r} has {found} bytes, but its shape takes {needed}")
+    @property
+    def dtype(self) -> DType:
+        if self.element_type not in DTYPE_OF:
+            raise MalformedError(f"tensor {self.name!r} has the dtype {type_name(self.element_type)}")
+        return DTYPE_OF[self.element_type]
 
-    def _read_listed(self, dtype: DType) -> NDArray:
-        if dtype in (FLOAT32, FLOAT64):
-            return self._message.floats(_FLOATS if dtype is FLOAT32 else _DOUBLES, dtype.itemsize)
-        field = _INT64S if dtype is INT64 else _UINT64S if dtype in (UINT32, UINT64) else _INT32S
-        integers = np.array(self._message.integers(field), INT64)
-        return integers.astype(UINT16).view(FLOAT16) if dtype is FLOAT16 else integers.astype(dtype)
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
-    def _read_external(self, model_path: str | None, count: int, dtype: DType) -> NDArray:
-        entries = {entry.text(1): entry.text(2) for entry in self._message.messages(_EXTERNAL_DATA)}
-        location, needed = entries.get("location", ""), count * dtype.itemsize
+    @functools.cached_property
+    def array(self) -> NDArray:
+        """It shares nothing with the file."""
+        return self._read().reshape(self.shape)
+
+    @functools.cached_property
+    def extent(self) -> _Extent | None:
+        """None if the data is in the model's own file."""
+        if not self._message.enum(TensorProto.DATA_LOCATION, 2):
+            return None
+        pairs = self._message.messages(TensorProto.EXTERNAL_DATA)
+        entries = {pair.text(StringStringEntryProto.KEY): pair.text(StringStringEntryProto.VALUE) for pair in pairs}
+        location, model_path = entries.get("location", ""), self._source.path
         subject = f"tensor {self.name!r} keeps its data in {location!r}"
         if model_path is None:
             raise GraphError(f"{subject}, and a model in memory has no folder; give load_onnx the model's path")
-        offset, length = entries.get("offset", "0"), entries.get("length", str(needed))
-        if not (offset.isdecimal() and length.isdecimal()) or "\0" in location:
+        offset, length = entries.get("offset") or "0", entries.get("length") or "0"
+        if not all(number.isdecimal() and len(number) < 100 for number in (offset, length)) or "\0" in location:
             raise MalformedError(f"{subject}, at offset {offset!r} with length {length!r}")
-        self._check_length(int(length), needed)
+        self._check_length(int(length) or self.nbytes)
         path = _beside(model_path, location)
         if path is None:
             raise GraphError(f"{subject}, which is outside the model's folder")
         if not os.path.isfile(path):
             raise GraphError(f"{subject}, but there is no such file beside {model_path!r}")
-        if int(offset) + needed > os.path.getsize(path):
+        if int(offset) + self.nbytes > os.path.getsize(path):
             raise GraphError(f"{subject}, which is truncated")
-        with io.FileIO(path) as file:
-            return _read_array(file, int(offset), count, dtype)
+        return _Extent(path, int(offset), self.dtype, self.shape)
+
+    def _dims(self) -> list[int]:
+        return self._message.integers(TensorProto.DIMS)
+
+    def _read(self) -> NDArray:
+        count, stored = math.prod(self.shape), self.dtype.newbyteorder("<")
+        if extent := self.extent:
+            if extent not in self._source.external:
+                with io.FileIO(extent.path) as file:
+                    self._source.external[extent] = _read_array(file, extent.offset, count, stored)
+            return self._source.external[extent]
+        if spans := self._message.spans(TensorProto.RAW_DATA):
+            self._check_length(spans[-1].stop - spans[-1].start)
+            if self.nbytes <= _SMALL_BYTES:
+                return np.frombuffer(self._message.data[spans[-1]], stored)
+            return _read_array(self._source.file, spans[-1].start, count, stored)
+        elements = self._read_listed(self.dtype)
+        self._check_length(elements.nbytes)
+        return elements
+
+    def _check_length(self, found: int) -> None:
+        if found != self.nbytes:
+            raise MalformedError(f"tensor {self.name!r} has {found} bytes, but its shape takes {self.nbytes}")
+
+    def _read_listed(self, dtype: DType) -> NDArray:
+        message = self._message
+        if dtype in (FLOAT32, FLOAT64):
+            return message.floats(
+                TensorProto.FLOAT_DATA if dtype is FLOAT32 else TensorProto.DOUBLE_DATA, dtype.itemsize
+            )
+        if dtype in (INT64, UINT32, UINT64):
+            listed = message.integers(TensorProto.INT64_DATA if dtype is INT64 else TensorProto.UINT64_DATA)
+            return np.array(listed, INT64).astype(dtype)
+        integers = np.array(message.integers(TensorProto.INT32_DATA), INT64).astype(np.int32)
+        return integers.astype(UINT16).view(FLOAT16) if dtype is FLOAT16 else integers.astype(dtype)
+
+
+class SparseTensor(StoredTensor):
+    """Some values and their indices. It is read as a dense tensor, with zeros elsewhere."""
+
+    def __init__(self, message: Message, source: Source) -> None:
+        super().__init__(Message(message.data), source)
+        self._shape = message.integers(SparseTensorProto.DIMS)
+        self.values = StoredTensor(message.message(SparseTensorProto.VALUES), source)
+        self.indices = StoredTensor(message.message(SparseTensorProto.INDICES), source)
+        self.name, self.element_type = self.values.name, self.values.element_type
+
+    def _dims(self) -> list[int]:
+        return self._shape
+
+    def _read(self) -> NDArray:
+        values, dense = self.values.array.ravel(), np.zeros(self.shape, self.dtype)
+        if values.size:
+            # An index is a place in the flat tensor, or a row of coordinates.
+            indices = self.indices.array
+            target = dense.reshape(-1) if indices.ndim == 1 else dense
+            fits = indices.dtype.kind == "i" and indices.shape in [values.shape, (values.size, dense.ndim)]
+            if not (fits and indices.size and ((indices >= 0) & (indices < target.shape)).all()):
+                raise MalformedError(f"the indices of sparse tensor {self.name!r} do not fit its values and shape")
+            target[tuple(indices.reshape(values.size, -1).T)] = values
+        return dense
+
+
+def check_unpacked_size(tensors: Iterable[StoredTensor]) -> None:
+    """Sparse tensors, and tensors that overlap in an external file, take more memory than their files."""
+    tensors = set(tensors)
+    sparse = [tensor for tensor in tensors if isinstance(tensor, SparseTensor)]
+    tensors.update(part for tensor in sparse for part in (tensor.values, tensor.indices))
+    external = {tensor.extent: tensor.nbytes for tensor in tensors if tensor.extent}
+    overlap = sum(external.values()) - sum(map(os.path.getsize, {extent.path for extent in external}))
+    unpacked = sum(tensor.nbytes for tensor in sparse) + max(overlap, 0)
+    check_limit(unpacked, MAX_UNPACKED_BYTES, "bytes of sparse or overlapping weights")
 
 
 def _beside(model_path: str, location: str) -> str | None:

@@ -6,13 +6,14 @@ Reading it here costs less than importing `onnx`, and lets a weight go from the 
 from __future__ import annotations
 
 import mmap
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from xruntime.graph.dtypes import NDArray
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 Buffer = bytes | mmap.mmap
 
 
@@ -32,71 +33,103 @@ def _varint(data: Buffer, position: int) -> tuple[int, int]:
     raise MalformedError("an integer is too long")
 
 
+def _int32(value: int) -> int:
+    return (value + 2**31) % 2**32 - 2**31
+
+
 class Message:
-    """One level of a message. A field's entries are integers, or the spans of their bytes."""
+    """One level of a message, which may be given in several parts.
 
-    __slots__ = ("data", "fields")
+    It is read as protobuf reads it: the parts of a message merge, the last of a scalar wins, numbers may be
+    packed or not, and an entry of the wrong wire type is an unknown field, which is skipped.
+    """
 
-    def __init__(self, data: Buffer, span: slice) -> None:
+    __slots__ = ("_fields", "data")
+
+    def __init__(self, data: Buffer, *parts: slice) -> None:
         self.data = data
-        self.fields: dict[int, list[Any]] = {}
-        try:
-            end = self._split(span.start, span.stop)
-        except IndexError:
-            end = None
-        if end != span.stop:
-            raise MalformedError("it ends in the middle of a field")
+        # Each entry is a wire type, an integer or the span of some bytes, and the position after it.
+        self._fields: dict[int, list[tuple[int, Any, int]]] = {}
+        for part in parts:
+            try:
+                end = self._split(part.start, part.stop)
+            except IndexError:
+                end = None
+            if end != part.stop:
+                raise MalformedError("it ends in the middle of a field")
 
     def _split(self, position: int, stop: int) -> int:
-        data, fields = self.data, self.fields
+        data, fields = self.data, self._fields
+        groups: list[int] = []  # those that are open; ONNX has none, so their fields are unknown ones
         entry: int | slice
         while position < stop:
             tag = data[position]
             tag, position = (tag, position + 1) if tag < 128 else _varint(data, position)
-            kind = tag & 7
+            field, kind = tag >> 3, tag & 7
             if kind == _DELIMITED or kind == _VARINT:  # noqa: SIM109
                 number = data[position]
                 number, position = (number, position + 1) if number < 128 else _varint(data, position)
             elif kind in (_FIXED32, _FIXED64):
                 number = 4 if kind == _FIXED32 else 8
+            elif kind == _GROUP_START:
+                groups.append(field)
+                continue
+            elif kind == _GROUP_END and groups and groups.pop() == field:
+                continue
             else:
                 raise MalformedError("a field is of no known kind")
-            if tag < 8 or (number < 0 and kind != _VARINT):
+            if field < 1 or (number < 0 and kind != _VARINT):
                 raise MalformedError("a field has an impossible number or length")
             if kind == _VARINT:
                 entry = number
             else:
                 entry = slice(position, position + number)
                 position += number
-            fields.setdefault(tag >> 3, []).append(entry)
+            if not groups:
+                fields.setdefault(field, []).append((kind, entry, position))
+        if groups:
+            raise MalformedError("it ends in the middle of a group")
         return position
 
-    def __contains__(self, field: int) -> bool:
-        return field in self.fields
+    def _entries(self, field: int, *kinds: int) -> list[Any]:
+        return [entry for kind, entry, _ in self._fields.get(field, ()) if kind in kinds]
 
     def spans(self, field: int) -> list[slice]:
-        entries = self.fields.get(field, [])
-        if int in map(type, entries):
-            raise MalformedError("an integer stands where bytes should")
-        return entries
+        return self._entries(field, _DELIMITED)
 
     def messages(self, field: int) -> list[Message]:
         return [Message(self.data, span) for span in self.spans(field)]
 
     def message(self, field: int) -> Message:
         """Empty if it is absent."""
-        return Message(self.data, (self.spans(field) or [slice(0, 0)])[-1])
+        return Message(self.data, *self.spans(field))
+
+    def choose(self, delimited: Collection[int], integers: Collection[int] = ()) -> int | None:
+        """Which field of a `oneof` is set. Giving one of them clears the others, and that is done here."""
+        given = sorted(
+            (end, field)
+            for wanted, members in ((_DELIMITED, delimited), (_VARINT, integers))
+            for field in members
+            for kind, _, end in self._fields.get(field, ())
+            if kind == wanted
+        )
+        if not given:
+            return None
+        chosen = given[-1][1]
+        cleared = max((end for end, field in given if field != chosen), default=0)
+        for field in {field for _, field in given}:
+            self._fields[field] = [entry for entry in self._fields[field] if entry[2] > cleared]
+        return chosen
 
     def texts(self, field: int) -> list[str]:
         return [self.data[span].decode(errors="backslashreplace") for span in self.spans(field)]
 
     def text(self, field: int) -> str:
-        return self.texts(field)[-1] if field in self.fields else ""
+        return (self.texts(field) or [""])[-1] if field in self._fields else ""
 
     def integers(self, field: int) -> list[int]:
-        """Packed or not."""
         found = []
-        for entry in self.fields.get(field, ()):
+        for entry in self._entries(field, _VARINT, _DELIMITED):
             if type(entry) is int:
                 found.append(entry)
                 continue
@@ -108,12 +141,22 @@ class Message:
                 found.append(value)
         return found
 
-    def integer(self, field: int) -> int:
-        return (self.integers(field) or [0])[-1]
+    def integer(self, field: int, default: int = 0) -> int:
+        return (self._entries(field, _VARINT) or [default])[-1]
+
+    def int32(self, field: int) -> int:
+        return _int32(self.integer(field))
+
+    def enum(self, field: int, count: int) -> int:
+        """Of an enum whose values are 0 up to `count`. Any other is an unknown field."""
+        return next((v for v in map(_int32, reversed(self._entries(field, _VARINT))) if 0 <= v < count), 0)
 
     def floats(self, field: int, itemsize: int = 4) -> NDArray:
-        """Packed or not."""
-        packed = b"".join([self.data[span] for span in self.spans(field)])
-        if len(packed) % itemsize:
+        spans = self._entries(field, _FIXED32 if itemsize == 4 else _FIXED64, _DELIMITED)
+        if any((span.stop - span.start) % itemsize for span in spans):
             raise MalformedError("it ends in the middle of a number")
-        return np.frombuffer(packed, f"<f{itemsize}")
+        return np.frombuffer(b"".join([self.data[span] for span in spans]), f"<f{itemsize}")
+
+    def float32(self, field: int) -> float:
+        spans = self._entries(field, _FIXED32)
+        return float(np.frombuffer(self.data[spans[-1]], "<f4")[0]) if spans else 0.0

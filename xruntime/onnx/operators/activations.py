@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xruntime import ops
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.elementwise import number_beside
 from xruntime.onnx.operators.table import operator
 from xruntime.primitives.maps import cast
 
@@ -72,7 +73,8 @@ def mish(x: Value) -> Value:
 
 @operator("Shrink", 9)
 def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
-    return cast(ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0)), x.dtype)
+    shift = number_beside(x, bias)
+    return cast(ops.where(x < -lambd, x + shift, ops.where(x > lambd, x - shift, 0)), x.dtype)
 
 
 @operator("Gelu", 20, approximate=_APPROXIMATIONS)

@@ -9,9 +9,9 @@ from xruntime.graph.dtypes import BOOL, FLOAT64
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.creation import positions
+from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.ops.arguments import widened
 from xruntime.ops.reductions import reduce_over
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, with_shape
@@ -22,7 +22,7 @@ def _split_heads(x: Value, heads: int) -> Value:
     if x.ndim == 4:
         return x
     require(x.ndim == 3 and heads > 0, "it takes rank 4, or rank 3 with the number of heads")
-    return permute(x.reshape(*x.shape[:2], heads, x.shape[2] // heads), (0, 2, 1, 3))
+    return permute(ops.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), (0, 2, 1, 3))
 
 
 def _heads_as_in(given: Value, x: Value) -> Value:
@@ -30,7 +30,7 @@ def _heads_as_in(given: Value, x: Value) -> Value:
     return x if given.ndim == 4 else with_shape(permute(x, (0, 2, 1, 3)), (batch, tokens, heads * depth))
 
 
-@operator("RotaryEmbedding", 23)
+@operator("RotaryEmbedding", 23, float16=computes(0, tables=(1, 2)))
 def rotary_embedding(
     x: Value,
     cos: Value,
@@ -47,7 +47,7 @@ def rotary_embedding(
     return _heads_as_in(x, ops.rotary_embedding(heads, cos, sin, interleaved=bool(interleaved)))
 
 
-@operator("Attention", 23, qk_matmul_output_mode=range(4))
+@operator("Attention", 23, float16=computes(0, 1, 2, 0), qk_matmul_output_mode=range(4))
 def attention(
     query: Value,
     key: Value,
@@ -57,6 +57,7 @@ def attention(
     past_value: Value | None = None,
     valid_keys: Value | None = None,
     *,
+    opset: int,
     outputs: int,
     is_causal: int = 0,
     q_num_heads: int = 0,
@@ -68,25 +69,27 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> list[Value]:
-    q = widened(_split_heads(query, q_num_heads))
+    q = _split_heads(query, q_num_heads)
     k, v = (_after(past, _split_heads(x, kv_num_heads)) for past, x in ((past_key, key), (past_value, value)))
     queries, keys = q.shape[2], k.shape[2]
     factor = 1 / math.sqrt(q.shape[3] or 1) if scale is None else scale
     offset = 0 if past_key is None else past_key.shape[2]
     wider_softmax = DTYPE_OF.get(softmax_precision) is FLOAT64 and q.dtype is not FLOAT64
-    spelled_out = bool(softcap) or outputs > 3 or wider_softmax
+    spelled_out = softcap > 0 or outputs > 3 or wider_softmax
     unmasked = mask is None and valid_keys is None and left_window_size < 0
     if is_causal and unmasked and not spelled_out and assume(offset == keys - queries, False):
         return [_heads_as_in(query, cast(ops.attention(q, k, v, causal=True, scale=factor), query.dtype)), k, v]
 
     reach = left_window_size, 0 if is_causal else right_window_size
-    bias = _bias(mask, _visible(queries, keys, offset, valid_keys, reach), q, keys)
-    sees_nothing = None if bias is None else reduce_over("max", bias, [bias.ndim - 1]) == -math.inf
+    added = None if mask is None else _mask_as_bias(mask, q, keys, opset)
+    bias = _bias(added, _visible(queries, keys, offset, valid_keys, reach), q)
+    sees_nothing = None if bias is None else ops.isneginf(reduce_over("max", bias, [bias.ndim - 1]))
     stages = []
     if spelled_out:
         wide_k, wide_v = (ops.repeat(cast(x, q.dtype), q.shape[1] // x.shape[1], 1) for x in (k, v))
-        scores = q @ wide_k.mT * factor
-        capped = softcap * ops.tanh(scores / softcap) if softcap else scores
+        root = math.sqrt(abs(factor))  # each side takes half of the scale, lest their product overflow
+        scores = (q * math.copysign(root, factor)) @ ops.matrix_transpose(wide_k * root)
+        capped = softcap * ops.tanh(scores / softcap) if softcap > 0 else scores
         biased = capped if bias is None else capped + bias
         precise = cast(biased, FLOAT64) if wider_softmax else biased
         weights = _zero_where(sees_nothing, cast(ops.softmax(precise), q.dtype))
@@ -111,23 +114,27 @@ def _visible(queries: Dim, keys: Dim, offset: Dim, valid_keys: Value | None, rea
     if valid_keys is None:
         row = row + offset
     else:
-        valid = valid_keys.reshape(valid_keys.size, 1, 1, 1)
+        valid = with_shape(valid_keys, (valid_keys.size, 1, 1, 1))
         row = row + (valid - queries)
         conditions.append(column < valid)
     if reach[0] >= 0:
-        conditions.append(column >= row - reach[0])
+        conditions.append(row - column <= reach[0])
     if reach[1] >= 0:
-        conditions.append(column <= row + reach[1])
+        conditions.append(column <= row if reach[1] == 0 else column - row <= reach[1])
     return conditions
 
 
-def _bias(mask: Value | None, conditions: list[Value], q: Value, keys: Dim) -> Value | None:
-    zero: Value = constant(0, q.dtype)
-    bias = None
-    if mask is not None:
-        bias = ops.where(mask, zero, -math.inf) if mask.dtype is BOOL else cast(mask, q.dtype)
-        if not assume(bias.shape[-1] == keys, True):
-            bias = ops.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])], constant_values=-math.inf)
+def _mask_as_bias(mask: Value, q: Value, keys: Dim, opset: int) -> Value:
+    """A short last axis is padded, except that opset 23 broadcasts one of size 1."""
+    bias = ops.where(mask, constant(0, q.dtype), -math.inf) if mask.dtype is BOOL else cast(mask, q.dtype)
+    if not bias.ndim:
+        return with_shape(bias, (1,))
+    if assume(bias.shape[-1] == keys, True) or (opset < 24 and assume(bias.shape[-1] == 1, False)):
+        return bias
+    return ops.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])], constant_values=-math.inf)
+
+
+def _bias(bias: Value | None, conditions: list[Value], q: Value) -> Value | None:
     for condition in conditions:
-        bias = ops.where(condition, zero if bias is None else bias, -math.inf)
+        bias = ops.where(condition, constant(0, q.dtype) if bias is None else bias, -math.inf)
     return bias

@@ -12,9 +12,11 @@ from xruntime.graph import sizes
 from xruntime.graph.dtypes import FLOAT64, INT64, NDArray
 from xruntime.graph.sizes import Dim, Size, require
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.bounds import bounded, dim_of, dims_of
+from xruntime.onnx.operators.float16 import as_given, moves
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.ops.arguments import as_axis, as_dim, as_dims, working_type
+from xruntime.ops.arguments import as_axis
 from xruntime.ops.layout import along
 from xruntime.primitives.known import items_of
 from xruntime.primitives.maps import Iota, cast, constant
@@ -27,37 +29,43 @@ def positions(shape: tuple[Dim, ...], axis: int) -> Value:
 
 @operator("ConstantOfShape", 9)
 def constant_of_shape(shape: Value, *, value: NDArray | None = None) -> Value:
-    return ops.broadcast_to(constant(np.float32(0) if value is None else value.reshape(())), as_dims(shape))
+    return ops.broadcast_to(constant(np.float32(0) if value is None else value.reshape(())), dims_of(shape))
 
 
 @operator("Range", 11)
 def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    bounds = [items_of(x, whole_floats=True).item() for x in (start, limit, delta)]
+    bounds = [items_of(bounded(x), whole_floats=True).item() for x in (start, limit, delta)]
     require(bounds[2] != 0, "delta is 0")
-    if all(isinstance(x, (int, Size)) or x.is_integer() for x in bounds):
+    if all(isinstance(x, (int, Size)) or (x.is_integer() and abs(x) <= 2**53) for x in bounds):
         return cast(ops.arange(*[x if isinstance(x, Size) else int(x) for x in bounds]), start.dtype)
     first, last, step = map(float, bounds)
-    counts = cast(Iota(max(math.ceil((last - first) / step), 0)), working_type(start.dtype))
-    return cast(counts * step + first, start.dtype)
+    # In halves, the distance from one end of float64 to the other still fits.
+    half = 1 if math.isfinite(last - first) else 0.5
+    steps = (last * half - first * half) / step / half
+    require(steps < 2**63, f"there is no range from {first} to {last} by {step}")
+    counts = cast(Iota(math.ceil(max(steps, 0))), FLOAT64)
+    return cast((counts * (step * half) + first * half) / half, start.dtype)
 
 
-@operator("EyeLike", 9)
+@operator("EyeLike", 9, float16=as_given)
 def eye_like(x: Value, *, dtype: int = 0, k: int = 0) -> Value:
     require(x.ndim == 2, "it takes a matrix")
     return ops.eye(*x.shape, k, DTYPE_OF.get(dtype, x.dtype))
 
 
-@operator("OneHot", 11)
-def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
-    axis, length = as_axis(axis, indices.ndim + 1), as_dim(cast(depth, INT64))
+@operator("OneHot", 9, float16=moves)
+def one_hot(indices: Value, depth: Value, values: Value, *, opset: int, axis: int = -1) -> Value:
+    axis, length = as_axis(axis, indices.ndim + 1), dim_of(cast(depth, INT64))
     require(length >= 0, f"the depth is {length}")
     wanted = ops.expand_dims(cast(indices, INT64), axis)
     places = positions((*indices.shape[:axis], length, *indices.shape[axis:]), axis)
-    return ops.where((wanted == places) | (wanted + length == places), values[1], values[0])
+    if opset >= 11:  # before that, a negative index chose nothing
+        wanted = ops.where(wanted < 0, wanted + length, wanted)
+    return ops.where(ops.equal(wanted, places), values[1], values[0])
 
 
 def _cosine_window(size: Value, weights: tuple[float, ...], periodic: int, element_type: int) -> Value:
-    length = as_dim(size)
+    length = dim_of(size)
     angles: Any = cast(Iota(sizes.maximum(length, 0)), FLOAT64) * (2 * math.pi) / (length if periodic else length - 1)
     window: Any = weights[0] + sum(weight * ops.cos(k * angles) for k, weight in enumerate(weights[1:], 1))
     return cast(window, DTYPE_OF[element_type])

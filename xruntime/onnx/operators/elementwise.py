@@ -6,11 +6,25 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from xruntime import ops
+from xruntime.graph.dtypes import FLOAT32, FLOAT64, UINT64
 from xruntime.graph.value import Constant, Value
+from xruntime.onnx.operators.float16 import as_given, converted, moves, rounded
+from xruntime.onnx.operators.means import mean_of_terms
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.primitives.maps import bitcast, cast
+from xruntime.primitives.maps import bitcast, cast, constant, elementwise
+from xruntime.primitives.views import with_shape
+
+_LARGEST = float(np.finfo(FLOAT32).max)
+
+
+def number_beside(x: Value, number: float) -> Value | float:
+    """A float attribute as an operand. Beside integers a whole one is an integer, since float64 would lose digits."""
+    is_whole = x.dtype.kind != "f" and float(number).is_integer() and abs(number) < 2**63
+    return cast(constant(int(number)), x.dtype) if is_whole else number
 
 
 def _unary(op_type: str, op: Callable[..., Any], since: int = 6) -> None:
@@ -77,15 +91,32 @@ _variadic("Sum", ops.add)
 
 @operator("Mean", 6)
 def mean(*operands: Value) -> Value:
-    return functools.reduce(ops.add, operands) / len(operands)
+    return mean_of_terms(lambda part: functools.reduce(ops.add, map(part, operands)), len(operands))
 
 
 @operator("Pow", 7)
 def power(base: Value, exponent: Value) -> Value:
-    if isinstance(exponent, Constant) and exponent.size == 1 and exponent.ndim <= base.ndim:
-        number = exponent.array.item()
-        return cast(base ** (int(number) if float(number).is_integer() and abs(number) < 128 else number), base.dtype)
-    return cast(ops.power(base, exponent), base.dtype)
+    """C's `pow`, in the dtype of the base."""
+    if isinstance(exponent, Constant) and exponent.size == 1:
+        base = with_shape(base, (1,) * (exponent.ndim - base.ndim) + base.shape)
+        number, exponent = exponent.array.item(), with_shape(exponent, ())
+        if base.dtype.kind == "f" and number == 0.5:  # unlike sqrt, pow is positive at -0 and at -inf
+            return abs(ops.sqrt(ops.where(ops.isinf(base), np.inf, base)))
+        # Small powers have cheaper forms, which `ops.power` chooses when it is given a number.
+        if abs(number) < 128 and base.dtype.kind == "f" and float(2 * number).is_integer():
+            return base**number
+        if 0 <= number < 128 and float(number).is_integer():
+            return base ** int(number)
+    if exponent.dtype.kind == "f":
+        dtype = base.dtype if exponent.dtype is base.dtype else FLOAT64
+        return cast(elementwise("power", cast(base, dtype), cast(exponent, dtype)), base.dtype)
+    is_odd = ops.not_equal(exponent & 1, 0)
+    if base.dtype.kind == "f":  # as a float, a large exponent would always be even
+        magnitude = cast(ops.power(cast(abs(base), FLOAT64), cast(exponent, FLOAT64)), base.dtype)
+        return ops.where(is_odd, ops.copysign(magnitude, base), magnitude)
+    wrapped = cast(ops.power(cast(base, UINT64), cast(exponent, UINT64)), base.dtype)
+    # A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
+    return ops.where((exponent < 0) & ops.not_equal(abs(base), 1), 0, wrapped)
 
 
 @operator("Mod", 10, fmod=(0, 1))
@@ -98,13 +129,19 @@ def bit_shift(x: Value, count: Value, *, direction: str) -> Value:
     return (ops.left_shift if direction == "LEFT" else ops.right_shift)(x, count)
 
 
-@operator("Clip", 11)
-def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Value:
-    x = x if low is None else ops.maximum(x, low)
-    return x if high is None else ops.minimum(x, high)
+@operator("Clip", 6)
+def clip(
+    x: Value, low: Any = None, high: Any = None, *, opset: int, min: float = -_LARGEST, max: float = _LARGEST
+) -> Value:
+    if opset < 11:
+        low, high = min, max
+    for bound, limit in ((low, ops.maximum), (high, ops.minimum)):
+        if bound is not None:
+            x = limit(x, with_shape(bound, ()) if not x.ndim and ops.size(bound) == 1 and opset >= 11 else bound)
+    return x
 
 
-@operator("Where", 9)
+@operator("Where", 9, float16=moves)
 def where(condition: Value, a: Value, b: Value) -> Value:
     return ops.where(condition, a, b)
 
@@ -118,32 +155,34 @@ def is_nan(x: Value) -> Value:
 def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
     if detect_negative and detect_positive:
         return ops.isinf(x)
-    return x == float("-inf" if detect_negative else "inf" if detect_positive else "nan")
+    return ops.equal(x, float("-inf" if detect_negative else "inf" if detect_positive else "nan"))
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats.
-@operator("Cast", 6)
+@operator("Cast", 6, float16=as_given)
 def cast_to(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return cast(x, DTYPE_OF[to])
+    return converted(x, DTYPE_OF[to])
 
 
-@operator("CastLike", 15)
+@operator("CastLike", 15, float16=as_given)
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return cast(x, like.dtype)
+    return converted(x, like.dtype)
 
 
-@operator("BitCast", 26)
+@operator("BitCast", 26, float16=as_given)
 def bit_cast(x: Value, *, to: int) -> Value:
     if DTYPE_OF[to].itemsize != x.itemsize:
         raise TypeError(f"{x.dtype} and {DTYPE_OF[to]} differ in width")
-    return bitcast(x, DTYPE_OF[to])
+    return bitcast(rounded(x), DTYPE_OF[to])
 
 
-@operator("Identity")
+@operator("Identity", float16=as_given)
 def identity(x: Value) -> Value:
     return x
 
 
-@operator("Dropout", 7)
-def dropout(x: Value, rate: Any = None, training: Any = None, *, ratio: float = 0.5, seed: int = 0) -> list[Value]:
-    return [x, ops.full(x.shape, True)]
+@operator("Dropout", 7, float16=as_given)
+def dropout(
+    x: Value, rate: Any = None, training: Any = None, *, opset: int, ratio: float = 0.5, seed: int = 0
+) -> list[Value]:
+    return [x, ops.full(x.shape, 1, bool if opset >= 10 else x.dtype)]

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from xruntime import ops
 from xruntime.graph.dtypes import INT64
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.creation import positions
-from xruntime.onnx.operators.table import operator
-from xruntime.ops.arguments import as_axis, widened
-from xruntime.primitives.known import from_items
+from xruntime.onnx.operators.float16 import Operands, Run, moves
+from xruntime.onnx.operators.means import divided_total, mean_of_terms
+from xruntime.onnx.operators.table import ARITHMETIC, operator
+from xruntime.ops.arguments import as_axis
+from xruntime.primitives.known import from_items, is_settled
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import narrow, stretch
 
@@ -17,14 +22,15 @@ _COMBINE = {"none": "replace", "add": "add", "mul": "multiply", "min": "minimum"
 _REDUCTIONS = (*_COMBINE, "mean")
 
 
-@operator("Gather")
+@operator("Gather", float16=moves)
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
-    if x.known is not None and x.ndim == 1 and axis in (0, -1) and isinstance(indices, Constant):
+    picks_sizes = x.ndim == 1 and axis in (0, -1) and is_settled(indices)
+    if picks_sizes and x.known is not None and isinstance(indices, Constant):
         return from_items(x.known[indices.array.ravel()].reshape(indices.array.shape), x.dtype)
     return ops.take(x, indices, axis)
 
 
-@operator("GatherElements", 11)
+@operator("GatherElements", 11, float16=moves)
 def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
     axis = as_axis(axis, x.ndim)
     for other in _other_axes(x, indices, axis):
@@ -40,8 +46,9 @@ def _other_axes(x: Value, indices: Value, axis: int) -> list[int]:
     return others
 
 
-@operator("GatherND", 11)
+@operator("GatherND", 11, float16=moves)
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    require(0 <= batch_dims < min(x.ndim, indices.ndim), f"batch_dims is {batch_dims}")
     lookups = indices.shape[:-1]
     batch = [positions(lookups, axis) for axis in range(batch_dims)]
     for axis in range(batch_dims):
@@ -61,19 +68,27 @@ def _scatter(x: Value, coordinates: list[Value], updates: Value, reduction: str)
     index = tuple(coordinates)
     if reduction != "mean":
         return ops.setitem(x, index, updates, combine=_COMBINE[reduction])
-    wide = widened(x) if x.dtype.kind == "f" or x.itemsize == 8 else cast(x, INT64)
-    totals, counts = ops.setitem(wide, index, updates, combine="add"), ops.ones_like(wide)
-    counts = ops.setitem(counts, index, 1, combine="add")
-    return cast(totals / counts if x.dtype.kind == "f" else totals // counts, x.dtype)
+    counts = ops.setitem(ops.ones(x.shape, INT64), index, 1, combine="add")
+
+    def total_of(part: Callable[[Value], Value]) -> Value:
+        return ops.setitem(part(x), index, part(updates), combine="add")
+
+    if x.dtype.kind != "f":
+        return cast(divided_total(total_of, counts)[0], x.dtype)
+    return cast(mean_of_terms(total_of, counts), x.dtype)
 
 
-@operator("ScatterND", 11, reduction=_REDUCTIONS)
+def _moves_or_combines(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
+    return (moves if attributes.get("reduction", "none") == "none" else ARITHMETIC)(run, operands, attributes)
+
+
+@operator("ScatterND", 11, float16=_moves_or_combines, reduction=_REDUCTIONS)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     return _scatter(x, _columns(indices, x.ndim), updates, reduction)
 
 
-@operator("Scatter", 9, reduction=("none",))
-@operator("ScatterElements", 11, reduction=_REDUCTIONS)
+@operator("Scatter", 9, float16=_moves_or_combines, reduction=("none",))
+@operator("ScatterElements", 11, float16=_moves_or_combines, reduction=_REDUCTIONS)
 def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
     axis = as_axis(axis, x.ndim)
     coordinates = [positions(indices.shape, other) for other in _other_axes(x, indices, axis)]
@@ -81,7 +96,7 @@ def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0,
     return _scatter(x, coordinates, updates, reduction)
 
 
-@operator("TensorScatter", 24, mode=("linear", "circular"))
+@operator("TensorScatter", 24, float16=moves, mode=("linear", "circular"))
 def tensor_scatter(
     cache: Value, update: Value, starts: Value | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Value:
@@ -90,13 +105,13 @@ def tensor_scatter(
     _other_axes(cache, update, axis)
     *leading, places = [positions(lookups, other) for other in range(axis + 1)]
     if starts is not None:
-        places = places + starts.reshape(lookups[0], *[1] * axis)
+        places = places + ops.reshape(starts, (lookups[0], *[1] * axis))
     places = places % length if mode == "circular" else places
     return _scatter(cache, [*leading, places], update, "none")
 
 
-@operator("ReverseSequence", 10, batch_axis=(0, 1), time_axis=(0, 1))
+@operator("ReverseSequence", 10, float16=moves, batch_axis=(0, 1), time_axis=(0, 1))
 def reverse_sequence(x: Value, lengths: Value, *, batch_axis: int = 1, time_axis: int = 0) -> Value:
     steps = positions(x.shape, time_axis)
-    ends = lengths.reshape(positions(x.shape, batch_axis).shape)
+    ends = ops.reshape(lengths, positions(x.shape, batch_axis).shape)
     return ops.take_along_axis(x, ops.where(steps < ends, ends - 1 - steps, steps), time_axis)

@@ -12,19 +12,29 @@ import numpy as np
 from xruntime import ops
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import INT64
-from xruntime.graph.sizes import Dim, key, product, require
-from xruntime.graph.value import Value
+from xruntime.graph.sizes import Dim, Size, key, product, require
+from xruntime.graph.value import MAX_RANK, Value, check_rank
+from xruntime.onnx.operators.bounds import dim_of, dims_of
+from xruntime.onnx.operators.float16 import as_given, moves
 from xruntime.onnx.operators.table import operator
-from xruntime.ops.arguments import as_axes, as_axis, as_dim, as_dims
-from xruntime.primitives.known import boxed, from_items, is_settled, items_of
+from xruntime.ops.arguments import as_axes, as_axis
+from xruntime.ops.layout import resized
+from xruntime.primitives.known import MAX_SETTLED, boxed, from_items, is_settled, items_of
+from xruntime.primitives.maps import constant
 from xruntime.primitives.views import narrow, permute, stretch, with_shape
 
 Integers = tuple[int, ...]
+_FAR = 2**60
 
 
 def input_or_attribute(given: Value | None, attribute: Integers | None) -> Any:
     """The integers that newer opsets take as an input, and older ones as an attribute."""
-    return attribute if given is None else as_dims(given)
+    return attribute if given is None else dims_of(given)
+
+
+def distinct_axes(axes: Any, rank: int) -> Integers:
+    """As in ONNX Runtime, an axis may be named twice."""
+    return tuple(sorted({as_axis(axis, rank) for axis in axes}))
 
 
 def _reshaped(x: Value, shape: list[Dim]) -> Value:
@@ -33,79 +43,90 @@ def _reshaped(x: Value, shape: list[Dim]) -> Value:
     return with_shape(x, shape)
 
 
-@operator("Shape")
+@operator("Shape", float16=as_given)
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
     dims = x.shape[start:end]
     return from_items(boxed(dims, (len(dims),)), INT64)
 
 
-@operator("Size")
+@operator("Size", float16=as_given)
 def size_of(x: Value) -> Value:
     return from_items(boxed([x.size], ()), INT64)
 
 
-@operator("Reshape", 5)
+@operator("Reshape", 5, float16=moves)
 def reshape(x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    dims = list(as_dims(shape))
+    dims = list(dims_of(shape))
+    check_rank(len(dims))
     for axis, (dim, own) in enumerate(zip(dims, x.shape, strict=False)):
         if not allowzero and key(dim) != key(own) and sizes.assume(dim == 0, False):
             dims[axis] = own
     return ops.reshape(x, dims)
 
 
-@operator("Flatten")
+@operator("Flatten", float16=moves)
 def flatten(x: Value, *, axis: int = 1) -> Value:
     axis = axis if axis == x.ndim else as_axis(axis, x.ndim)
     return _reshaped(x, [product(x.shape[:axis]), product(x.shape[axis:])])
 
 
-@operator("Squeeze")
+@operator("Squeeze", float16=moves)
 def squeeze(x: Value, given: Value | None = None, *, axes: Integers | None = None) -> Value:
     chosen = input_or_attribute(given, axes)
-    dropped = as_axes(chosen, x.ndim) if chosen else [axis for axis, dim in enumerate(x.shape) if dim == 1]
+    dropped = distinct_axes(chosen, x.ndim) if chosen else [axis for axis, dim in enumerate(x.shape) if dim == 1]
     for axis in dropped:
         require(x.shape[axis] == 1, f"axis {axis} is not of size 1")
     return _reshaped(x, [dim for axis, dim in enumerate(x.shape) if axis not in dropped])
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", float16=moves)
 def unsqueeze(x: Value, given: Value | None = None, *, axes: Integers = ()) -> Value:
     chosen, shape = input_or_attribute(given, axes), list(x.shape)
+    check_rank(x.ndim + len(chosen))
     for axis in sorted(as_axes(chosen, x.ndim + len(chosen))):
         shape.insert(axis, 1)
     return _reshaped(x, shape)
 
 
-@operator("Transpose")
+@operator("Transpose", float16=moves)
 def transpose(x: Value, *, perm: Integers | None = None) -> Value:
     return ops.transpose(x, perm)
 
 
-@operator("Expand", 8)
+@operator("Expand", 8, float16=moves)
 def expand(x: Value, shape: Value) -> Value:
-    dims = as_dims(shape)
+    dims = dims_of(shape)
     for dim in dims:
         require(dim >= 0, f"the shape {dims} has a negative size")
     return stretch(x, sizes.broadcast_shapes(x.shape, dims))
 
 
-@operator("Tile", 6)
+@operator("Tile", 6, float16=moves)
 def tile(x: Value, repeats: Value) -> Value:
-    counts = as_dims(repeats)
+    counts = dims_of(repeats)
     require(len(counts) == x.ndim, "it takes one repeat for each axis")
-    return ops.tile(x, counts)
+    if 2 * x.ndim <= MAX_RANK:
+        return ops.tile(x, counts)
+    for axis, count in enumerate(counts):  # each repeat takes an axis of its own, and a kernel has only so many
+        x = ops.tile(x, resized((1,) * x.ndim, axis, count))
+    return x
 
 
-@operator("Concat", 4)
+@operator("Concat", 4, float16=moves)
 def concat(*parts: Value, axis: int) -> Value:
-    if axis in (0, -1) and all(part.dtype is INT64 and part.ndim == 1 and is_settled(part) for part in parts):
+    are_shapes = axis in (0, -1) and all(part.dtype is INT64 and part.ndim == 1 and is_settled(part) for part in parts)
+    if are_shapes and sum(part.size for part in parts) <= MAX_SETTLED:
         return from_items(np.concatenate([items_of(part) for part in parts]), INT64)
+    joined = as_axis(axis, parts[0].ndim)
+    if len({tuple(map(sizes.hint, resized(part.shape, joined))) for part in parts}) > 1:
+        # ONNX Runtime skips an empty part whatever its shape, and exporters rely on that for an empty cache.
+        parts = tuple(part for part in parts if not sizes.assume(part.size == 0, False)) or parts
     return ops.concatenate(parts, axis)
 
 
-@operator("Split", 2)
+@operator("Split", 2, float16=moves)
 def split_into(
-    x: Value, given: Value | None = None, *, outputs: int, axis: int = 0, split: Any = None, num_outputs: int = 0
+    x: Value, given: Value | None = None, *, outputs: int, axis: int = 0, split: Integers = (), num_outputs: int = 0
 ) -> list[Value]:
     axis = as_axis(axis, x.ndim)
     total, lengths = x.shape[axis], input_or_attribute(given, split)
@@ -121,28 +142,54 @@ def split_into(
     return parts
 
 
-@operator("Slice", 10)
-def slice_of(x: Value, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None) -> Value:
-    firsts, lasts = as_dims(starts), as_dims(ends)
-    strides = (1,) * len(firsts) if steps is None else as_dims(steps)
-    chosen = as_axes(range(len(firsts)) if axes is None else axes, x.ndim)
+def _within_reach(number: Dim) -> Dim:
+    """Still beyond any axis, but safe to add to another such number."""
+    is_derived = isinstance(number, Size) and number.op != "element"  # an input's element may be any int64
+    return number if is_derived else sizes.maximum(-_FAR, sizes.minimum(number, _FAR))
+
+
+@operator("Slice", float16=moves)
+def slice_of(
+    x: Value,
+    given_starts: Value | None = None,
+    given_ends: Value | None = None,
+    given_axes: Value | None = None,
+    steps: Value | None = None,
+    *,
+    starts: Integers | None = None,
+    ends: Integers | None = None,
+    axes: Integers | None = None,
+) -> Value:
+    firsts, lasts = input_or_attribute(given_starts, starts), input_or_attribute(given_ends, ends)
+    require(firsts is not None and lasts is not None, "it takes starts and ends")
+    strides, chosen = (1,) * len(firsts) if steps is None else dims_of(steps), input_or_attribute(given_axes, axes)
+    chosen = as_axes(chosen or range(len(firsts)), x.ndim)
     require(len(firsts) == len(lasts) == len(chosen) == len(strides), "starts, ends, axes and steps differ in length")
     index = [slice(None)] * x.ndim
     for axis, first, last, step in zip(chosen, firsts, lasts, strides, strict=True):
         if step < 0:  # ONNX moves a start before the axis to its first element; NumPy gives nothing
             first = sizes.maximum(first, -x.shape[axis]) if first < -1 else first
-        index[axis] = slice(first, last, step)
+        index[axis] = slice(*map(_within_reach, (first, last, step)))
     return x[tuple(index)]
 
 
-@operator("Pad", 11, mode=("constant", "reflect", "edge", "wrap"))
+@operator("Pad", 2, float16=moves, mode=("constant", "reflect", "edge", "wrap"))
 def pad(
-    x: Value, pads: Value, fill: Value | None = None, axes: Value | None = None, *, mode: str = "constant"
+    x: Value,
+    given: Value | None = None,
+    fill: Value | None = None,
+    axes: Value | None = None,
+    *,
+    mode: str = "constant",
+    pads: Integers = (),
+    value: float = 0.0,
 ) -> Value:
-    amounts, chosen = as_dims(pads), as_axes(axes, x.ndim)
+    amounts, chosen = input_or_attribute(given, pads), as_axes(input_or_attribute(axes, None), x.ndim)
     require(len(amounts) == 2 * len(chosen), f"{len(chosen)} axes take {2 * len(chosen)} pads, not {len(amounts)}")
     widths = dict(zip(chosen, zip(amounts[: len(chosen)], amounts[len(chosen) :], strict=True), strict=True))
-    options = {"constant_values": with_shape(fill, ())} if mode == "constant" and fill is not None and fill.size else {}
+    if fill is None or not fill.size:
+        fill = constant(value, x.dtype)
+    options = {"constant_values": ops.reshape(fill, ())} if mode == "constant" else {}
     return _pad_or_crop(x, widths, mode, **options)
 
 
@@ -159,37 +206,38 @@ def _pad_or_crop(x: Value, widths: dict[int, tuple[Dim, Dim]], mode: str, **opti
     return ops.pad(x, added, mode, **options)
 
 
-@operator("CenterCropPad", 18)
+@operator("CenterCropPad", 18, float16=moves)
 def center_crop_pad(x: Value, shape: Value, *, axes: Integers | None = None) -> Value:
     widths = {}
-    for axis, length in zip(as_axes(axes, x.ndim), as_dims(shape), strict=True):
+    for axis, length in zip(as_axes(axes, x.ndim), dims_of(shape), strict=True):
         growth = length - x.shape[axis]
         before = sizes.select(growth < 0, -(-growth // 2), growth // 2)
         widths[axis] = (before, growth - before)
     return _pad_or_crop(x, widths, "constant")
 
 
-@operator("Trilu", 14)
+@operator("Trilu", 14, float16=moves)
 def trilu(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
-    return (ops.triu if upper else ops.tril)(x, 0 if k is None else as_dim(k))
+    require(x.ndim >= 2, "it takes rank 2 or more")
+    return (ops.triu if upper else ops.tril)(x, 0 if k is None else _within_reach(dim_of(k)))
 
 
-@operator("DepthToSpace", mode=("DCR", "CRD"))
+@operator("DepthToSpace", float16=moves, mode=("DCR", "CRD"))
 def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    require(x.ndim == 4, "it takes rank 4")
+    require(x.ndim == 4 and blocksize > 0, "it takes rank 4 and a positive blocksize")
     (batch, channels, height, width), block = x.shape, blocksize
     depth = channels // block**2
     if mode == "DCR":
-        blocks = permute(x.reshape(batch, block, block, depth, height, width), (0, 3, 4, 1, 5, 2))
+        blocks = permute(ops.reshape(x, (batch, block, block, depth, height, width)), (0, 3, 4, 1, 5, 2))
     else:
-        blocks = permute(x.reshape(batch, depth, block, block, height, width), (0, 1, 4, 2, 5, 3))
+        blocks = permute(ops.reshape(x, (batch, depth, block, block, height, width)), (0, 1, 4, 2, 5, 3))
     return with_shape(blocks, (batch, depth, height * block, width * block))
 
 
-@operator("SpaceToDepth", mode=("DCR", "CRD"))
+@operator("SpaceToDepth", float16=moves, mode=("DCR", "CRD"))
 def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
-    require(x.ndim == 4, "it takes rank 4")
+    require(x.ndim == 4 and blocksize > 0, "it takes rank 4 and a positive blocksize")
     (batch, channels, height, width), block = x.shape, blocksize
-    blocks = x.reshape(batch, channels, height // block, block, width // block, block)
+    blocks = ops.reshape(x, (batch, channels, height // block, block, width // block, block))
     moved = permute(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
     return with_shape(moved, (batch, channels * block**2, height // block, width // block))

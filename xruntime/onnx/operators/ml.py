@@ -26,7 +26,7 @@ def scaler(x: Value, *, offset: NDArray | float = 0.0, scale: NDArray | float = 
 def normalizer(x: Value, *, norm: str = "MAX") -> Value:
     x = cast(x, FLOAT32)
     if norm == "MAX":
-        return divide_unless_zero(x, x.max(-1, keepdims=True))
+        return divide_unless_zero(x, ops.max(x, -1, keepdims=True))
     return lp_normalization(x, p=1 if norm == "L1" else 2)
 
 
@@ -45,8 +45,8 @@ def imputer(
     replaced_value_int64: int = 0,
 ) -> Value:
     if x.dtype.kind != "f":
-        return ops.where(x == replaced_value_int64, constant(imputed_value_int64s, x.dtype), x)
-    missing = ops.isnan(x) if math.isnan(replaced_value_float) else x == replaced_value_float
+        return ops.where(ops.equal(x, replaced_value_int64), constant(imputed_value_int64s, x.dtype), x)
+    missing = ops.isnan(x) if math.isnan(replaced_value_float) else ops.equal(x, replaced_value_float)
     return ops.where(missing, constant(imputed_value_floats, x.dtype), x)
 
 
@@ -88,4 +88,4 @@ def linear_classifier(
 ) -> list[Value]:
     scores = _scores(x, coefficients, intercepts, len(intercepts))
     labels = constant(classlabels_ints, INT64)
-    return [ops.take(labels, scores.argmax(-1)), _TRANSFORMS[post_transform](scores)]
+    return [ops.take(labels, ops.argmax(scores, -1)), _TRANSFORMS[post_transform](scores)]

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32
+from xruntime.graph.dtypes import FLOAT32, FLOAT64
+from xruntime.graph.sizes import Dim, minimum, require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.layout import Integers
+from xruntime.onnx.operators.float16 import computes
+from xruntime.onnx.operators.layout import Integers, distinct_axes
+from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.ops.arguments import as_axis, widened
+from xruntime.ops.arguments import as_axis
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import narrow, with_shape
+
+_DIRECT_WINDOW = 16
 
 
 def _from(axis: int, x: Value) -> Integers:
@@ -18,7 +25,7 @@ def _from(axis: int, x: Value) -> Integers:
 
 
 def _by_channel(parameter: Value, x: Value) -> Value:
-    return parameter.reshape(parameter.size, *[1] * (x.ndim - 2))
+    return with_shape(parameter, (parameter.size, *[1] * (x.ndim - 2)))
 
 
 def _standardized(x: Value, axes: Integers, epsilon: float) -> Value:
@@ -39,12 +46,14 @@ def layer_normalization(
     axes = _from(axis, x)
     results = [ops.layer_norm(x, gain, bias, axis=axes, eps=epsilon)]
     if outputs > 1:
-        stashed = cast(x, DTYPE_OF.get(stash_type, FLOAT32))
-        results += [stashed.mean(axes, keepdims=True), 1 / ops.sqrt(stashed.var(axes, keepdims=True) + epsilon)]
+        scaled, scale = rescaled(x, axes)
+        mean, deviation = (take(scaled, axes, keepdims=True) / scale for take in (ops.mean, ops.std))
+        statistics = mean, 1 / ops.hypot(deviation, ops.sqrt(epsilon))
+        results += [cast(statistic, DTYPE_OF.get(stash_type, FLOAT32)) for statistic in statistics]
     return results
 
 
-@operator("RMSNormalization", 23)
+@operator("RMSNormalization", 23, float16=computes(1))
 def rms_normalization(x: Value, gain: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Value:
     return cast(ops.rms_norm(x, gain, axis=_from(axis, x), eps=epsilon), gain.dtype)
 
@@ -58,12 +67,13 @@ def instance_normalization(x: Value, gain: Value, bias: Value, *, epsilon: float
 def group_normalization(
     x: Value, gain: Value, bias: Value, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Value:
-    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
+    require(x.ndim >= 2 and num_groups > 0, "it takes rank 2 or more, and at least one group")
+    groups = ops.reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
     standard = with_shape(_standardized(groups, _from(2, groups), epsilon), x.shape)
     return standard * _by_channel(gain, x) + _by_channel(bias, x)
 
 
-@operator("BatchNormalization", 9)
+@operator("BatchNormalization", 7, float16=computes(0, 3, 4), spatial=(1,))
 def batch_normalization(
     x: Value,
     gain: Value,
@@ -74,40 +84,56 @@ def batch_normalization(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
+    spatial: int = 1,
 ) -> list[Value]:
     running = []
     if training_mode:
         axes = (0, *range(2, x.ndim))
-        seen = widened(x).mean(axes), widened(x).var(axes)
+        seen = ops.mean(cast(x, FLOAT64), axes), ops.var(cast(x, FLOAT64), axes)
         pairs = zip((mean, variance), seen, strict=True)
         running = [cast(old * momentum + new * (1 - momentum), old.dtype) for old, new in pairs]
         mean, variance = seen
-    factor = gain / ops.sqrt(widened(variance) + epsilon)
-    result = (widened(x) - _by_channel(mean, x)) * _by_channel(factor, x) + _by_channel(bias, x)
+    factor = gain / ops.sqrt(variance + epsilon)
+    result = (x - _by_channel(mean, x)) * _by_channel(factor, x) + _by_channel(bias, x)
     return [cast(result, x.dtype), *running]
 
 
 @operator("MeanVarianceNormalization", 9)
 def mean_variance_normalization(x: Value, *, axes: Integers = (0, 2, 3), epsilon: float = 1e-9) -> Value:
-    wide, over = widened(x), axes or None
-    return cast((wide - wide.mean(over, keepdims=True)) / (wide.std(over, keepdims=True) + epsilon), x.dtype)
+    over = distinct_axes([axis for axis in axes if axis < x.ndim] or range(x.ndim), x.ndim)
+    scaled, scale = rescaled(x, over)
+    centred = scaled - ops.mean(scaled, over, keepdims=True)
+    return cast(centred / (ops.std(scaled, over, keepdims=True) + epsilon * scale), x.dtype)
 
 
 def divide_unless_zero(x: Value, norm: Value) -> Value:
-    return x / ops.where(norm == 0, 1, norm)
+    return x / ops.where(ops.equal(norm, 0), 1, norm)
 
 
 @operator("LpNormalization", p=(1, 2))
 def lp_normalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
-    wide = widened(x)
-    norm = abs(wide).sum(axis, keepdims=True) if p == 1 else ops.sqrt(ops.square(wide).sum(axis, keepdims=True))
-    return cast(divide_unless_zero(wide, norm), x.dtype)
+    scaled, _ = rescaled(x, [as_axis(axis, x.ndim)])
+    total = ops.sum(abs(scaled) if p == 1 else ops.square(scaled), axis, keepdims=True)
+    return cast(divide_unless_zero(scaled, total if p == 1 else ops.sqrt(total)), x.dtype)
+
+
+def _window_sums(x: Value, width: int, count: Dim) -> Value:
+    """The sums of the first `count` windows along axis 1. A wide window is made of its two halves."""
+    if width <= _DIRECT_WINDOW:
+        return functools.reduce(ops.add, [narrow(x, 1, start, count) for start in range(width)])
+    half = width // 2
+    halves = _window_sums(x, half, count + half)
+    total = narrow(halves, 1, 0, count) + narrow(halves, 1, half, count)
+    return total + narrow(x, 1, width - 1, count) if width % 2 else total
 
 
 @operator("LRN")
 def local_response_normalization(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
-    squares = ops.pad(ops.square(widened(x)), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
-    total = sum(narrow(squares, 1, start, x.shape[1]) for start in range(size))
-    return cast(x / (bias + alpha / size * total) ** beta, x.dtype)
+    require(x.ndim >= 2 and size > 0, "it takes rank 2 or more, and a positive size")
+    channels, before, after = x.shape[1], (size - 1) // 2, size // 2
+    if size > _DIRECT_WINDOW:  # beyond the channels there are only zeros
+        before, after = int(minimum(before, channels)), int(minimum(after, channels))
+    squares = ops.pad(ops.square(cast(x, FLOAT64)), [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    return cast(x / (bias + alpha / size * _window_sums(squares, before + 1 + after, channels)) ** beta, x.dtype)

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from xruntime import ops
 from xruntime.graph.sizes import require
-from xruntime.graph.value import Value
+from xruntime.graph.value import Value, current_node
+from xruntime.onnx.limits import MAX_EINSUM_OPERANDS, check_limit
+from xruntime.onnx.operators.bounds import check_growth
+from xruntime.onnx.operators.elementwise import number_beside
 from xruntime.onnx.operators.table import operator
 from xruntime.primitives.maps import cast
+from xruntime.primitives.products import MatMul
+from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import stretch
 
 
@@ -27,13 +32,33 @@ def gemm(
     transB: int = 0,  # noqa: N803
 ) -> Value:
     require(b.ndim == 2, "B is not a matrix")
-    result = ops.matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
-    result = result if alpha == 1 else result * alpha
+    left = ops.matrix_transpose(a) if transA and a.ndim > 1 else a
+    result = _scaled(ops.matmul(left, ops.matrix_transpose(b) if transB else b), alpha)
     if addend is not None and beta:
-        result = result + stretch(addend if beta == 1 else addend * beta, result.shape)
+        result = result + stretch(_scaled(addend, beta), result.shape)
     return cast(result, a.dtype)
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    return x if factor == 1 else x * number_beside(x, factor)
 
 
 @operator("Einsum", 12)
 def einsum(*operands: Value, equation: str) -> Value:
-    return cast(ops.einsum(equation.replace(" ", ""), *operands), operands[0].dtype)
+    check_limit(len(operands), MAX_EINSUM_OPERANDS, "operands of Einsum")
+    result = ops.einsum(equation.replace(" ", ""), *operands)
+    check_growth(_partial_results(result, operands), operands)
+    return cast(result, operands[0].dtype)
+
+
+def _partial_results(result: Value, operands: tuple[Value, ...]) -> list[Value]:
+    """The sums and matrix products on the way from the operands to the result."""
+    found: list[Value] = []
+    seen, waiting = set(map(id, operands)), [result]
+    while waiting:
+        value = waiting.pop()
+        if id(value) not in seen and value.origin is current_node.get():
+            seen.add(id(value))
+            waiting += value.operands
+            found += [value] if isinstance(value, (MatMul, Reduce)) else []
+    return found

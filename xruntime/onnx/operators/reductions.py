@@ -6,13 +6,15 @@ import functools
 from collections.abc import Callable
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT16, FLOAT64
-from xruntime.graph.sizes import minimum
+from xruntime.graph.dtypes import FLOAT64
+from xruntime.graph.sizes import assume, minimum
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.bounds import dim_of
 from xruntime.onnx.operators.creation import positions
-from xruntime.onnx.operators.layout import Integers, flatten, input_or_attribute
+from xruntime.onnx.operators.layout import Integers, distinct_axes, flatten, input_or_attribute
+from xruntime.onnx.operators.means import mean, rescaled
 from xruntime.onnx.operators.table import operator
-from xruntime.ops.arguments import as_axes, as_axis, widened
+from xruntime.ops.arguments import as_axis
 from xruntime.ops.reductions import finished, reduce_over
 from xruntime.ops.statistics import mean_over
 from xruntime.primitives.maps import cast
@@ -33,30 +35,43 @@ def _combining(combine: str) -> Reducer:
 _sum = _combining("sum")
 
 
-def _reduction(op_type: str, reducer: Reducer) -> None:
+def _l2_norm(x: Value, axes: Integers) -> Value:
+    scaled, scale = rescaled(x, axes)
+    return ops.sqrt(_sum(ops.square(scaled), axes)) / scale
+
+
+def _log_sum(x: Value, axes: Integers) -> Value:
+    scaled, scale = rescaled(x, axes)
+    total = _sum(scaled, axes)
+    return ops.where(ops.isinf(total / scale), ops.log(total) - ops.log(scale), ops.log(total / scale))
+
+
+def _reduction(op_type: str, reducer: Reducer, reducer_in_norm: Reducer | None = None) -> None:
     @operator(op_type)
     def rule(
         x: Value,
         given: Value | None = None,
         *,
+        in_norm: bool,
         axes: Integers | None = None,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Value:
-        chosen = input_or_attribute(given, axes) or (() if noop_with_empty_axes else None)
-        reduced = as_axes(chosen, x.ndim)
-        return finished(cast(reducer(widened(x), reduced), x.dtype), reduced, keepdims)
+        chosen = input_or_attribute(given, axes) or range(0 if noop_with_empty_axes else x.ndim)
+        reduced = distinct_axes(chosen, x.ndim) if x.ndim else ()
+        reduce = reducer_in_norm if in_norm and reducer_in_norm and x.dtype.kind == "f" else reducer
+        return finished(cast(reduce(x, reduced), x.dtype), reduced, keepdims)
 
 
 _reduction("ReduceSum", _sum)
 _reduction("ReduceProd", _combining("prod"))
 _reduction("ReduceMax", _combining("max"))
 _reduction("ReduceMin", _combining("min"))
-_reduction("ReduceMean", mean_over)
+_reduction("ReduceMean", mean, mean_over)
 _reduction("ReduceL1", lambda x, axes: _sum(abs(x), axes))
-_reduction("ReduceL2", lambda x, axes: ops.sqrt(_sum(ops.square(_floating(x)), axes)))
+_reduction("ReduceL2", _l2_norm)
 _reduction("ReduceSumSquare", lambda x, axes: _sum(ops.square(x), axes))
-_reduction("ReduceLogSum", lambda x, axes: ops.log(_sum(_floating(x), axes)))
+_reduction("ReduceLogSum", _log_sum)
 _reduction("ReduceLogSumExp", lambda x, axes: ops.logsumexp(_floating(x), axis=axes, keepdims=True))
 
 
@@ -75,7 +90,7 @@ _search("ArgMin", ops.argmin)
 def _scan(op_type: str, scan: Callable[..., Value], identity: int) -> None:
     @operator(op_type, 11)
     def rule(x: Value, along: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-        axis = as_axis(along, x.ndim)
+        axis = as_axis(dim_of(along), x.ndim)
         x = ops.flip(x, axis) if reverse else x
         if exclusive:
             shifted = minimum(x.shape[axis], 1)
@@ -89,26 +104,18 @@ _scan("CumSum", ops.cumsum, 0)
 _scan("CumProd", ops.cumprod, 1)
 
 
-def _softmax(x: Value, axis: int) -> Value:
-    if x.dtype is not FLOAT16:
-        return ops.softmax(x, axis)
-    # ONNX's definition rounds each step to float16, and its tests leave no room for other roundings.
-    powers = widened(ops.exp(x - reduce_over("max", x, [axis])))
-    total = _sum(powers, (axis,))
-    rounded = cast(total, FLOAT16)  # overflows if there are over 65,504 classes
-    return cast(powers / ops.where(ops.isinf(rounded), total, rounded), FLOAT16)
-
-
 def log_softmax(x: Value, axis: int) -> Value:
     """ONNX wants a log-probability near 0 to keep its digits, so the 1 of the largest term stays out of the sum."""
-    shifted = widened(x) - reduce_over("max", widened(x), [axis])
-    is_largest = shifted == 0
+    shifted = x - reduce_over("max", x, [axis])
+    is_largest = ops.equal(shifted, 0)
     ties = _sum(cast(is_largest, shifted.dtype), (axis,)) - 1
-    return cast(shifted - ops.log1p(_sum(ops.where(is_largest, 0, ops.exp(shifted)), (axis,)) + ties), x.dtype)
+    return shifted - ops.log1p(_sum(ops.where(is_largest, 0, ops.exp(shifted)), (axis,)) + ties)
 
 
 def _hardmax(x: Value, axis: int) -> Value:
-    return cast(ops.argmax(x, axis, keepdims=True) == positions(x.shape, axis), x.dtype)
+    if assume(x.shape[axis] == 0, False):
+        return x
+    return cast(ops.equal(ops.argmax(x, axis, keepdims=True), positions(x.shape, axis)), x.dtype)
 
 
 def _over_classes(op_type: str, function: Callable[..., Value]) -> None:
@@ -122,14 +129,14 @@ def _over_classes(op_type: str, function: Callable[..., Value]) -> None:
         return with_shape(function(flatten(x, axis=axis), axis=1), x.shape)
 
 
-_over_classes("Softmax", _softmax)
+_over_classes("Softmax", ops.softmax)
 _over_classes("LogSoftmax", log_softmax)
 _over_classes("Hardmax", _hardmax)
 
 
 @operator("GlobalAveragePool")
 def global_average_pool(x: Value) -> Value:
-    return ops.mean(x, tuple(range(2, x.ndim)), keepdims=True)
+    return mean(x, range(2, x.ndim))
 
 
 @operator("GlobalMaxPool")

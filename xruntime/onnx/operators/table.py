@@ -1,8 +1,8 @@
 """The table of ONNX operators.
 
 An operator is a function on values. Its positional parameters are the node's inputs, and its
-keyword-only ones the attributes, by ONNX's names. It may also ask for `opset`, and for `outputs`,
-the number of the node's outputs.
+keyword-only ones the attributes, by ONNX's names. It may also ask for `opset`, for `outputs`, the
+number of the node's outputs, and for `in_norm`, whether it is the mean in a spelled-out norm.
 """
 
 from __future__ import annotations
@@ -12,18 +12,34 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
+from xruntime.graph.dtypes import FLOAT16
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.bounds import check_growth
+from xruntime.onnx.operators.float16 import Operands, Policy, computes
 from xruntime.primitives.known import is_settled, settle
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
-CONTEXT = ("opset", "outputs")
+CONTEXT = ("opset", "outputs", "in_norm")
+ARITHMETIC = computes(0)
+_ATTRIBUTE_TYPES: dict[str, list[type]] = {
+    "bool": [bool],
+    "int": [int],
+    "float": [float, int],
+    "str": [str],
+    "Integers": [tuple],
+    "NDArray": [np.ndarray],
+}
 
 
 class Operator:
     """`since` is the oldest opset with this meaning, and `choices` the values that some attributes may have."""
 
-    def __init__(self, rule: Callable[..., Any], since: int, choices: Mapping[str, Collection[Any]]) -> None:
-        self.rule, self.since, self.choices = rule, since, choices
+    def __init__(
+        self, rule: Callable[..., Any], since: int, float16: Policy, choices: Mapping[str, Collection[Any]]
+    ) -> None:
+        self.rule, self.since, self.float16, self.choices = rule, since, float16, choices
 
     @functools.cached_property
     def inputs(self) -> list[inspect.Parameter]:
@@ -33,13 +49,20 @@ class Operator:
     def attributes(self) -> dict[str, inspect.Parameter]:
         return {p.name: p for p in inspect.signature(self.rule).parameters.values() if p.kind is p.KEYWORD_ONLY}
 
+    def accepts(self, attribute: str, value: Any) -> bool:
+        """Whether the value has a type that the rule's annotation names."""
+        names = self.attributes[attribute].annotation.split(" | ")
+        return any(type(value) in _ATTRIBUTE_TYPES.get(name, ()) for name in names)
+
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(op_type: str, since: int = 1, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
+def operator(
+    op_type: str, since: int = 1, float16: Policy = ARITHMETIC, **choices: Collection[Any]
+) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        OPERATORS[op_type] = Operator(rule, since, choices)
+        OPERATORS[op_type] = Operator(rule, since, float16, choices)
         return rule
 
     return register
@@ -55,11 +78,19 @@ class NodeRule:
         self.wanted = wanted  # which of the operator's results the node names
 
     def __call__(self, *operands: Value | None) -> list[Value]:
-        result = OPERATORS[self.op_type].rule(*operands, **self.attributes)
-        results = [result] if isinstance(result, Value) else result
+        if any(operand is not None and operand.dtype is FLOAT16 for operand in operands):
+            results = OPERATORS[self.op_type].float16(self._run, operands, self.attributes)
+        else:
+            results = self._run(operands)
         if self.wanted[-1] >= len(results):
             raise ValueError(f"it gives {len(results)} results, not {self.wanted[-1] + 1}")
+        return [results[place] for place in self.wanted]
+
+    def _run(self, operands: Operands) -> list[Value]:
+        result = OPERATORS[self.op_type].rule(*operands, **self.attributes)
+        results = [result] if isinstance(result, Value) else result[: self.wanted[-1] + 1]
+        check_growth(results, operands)
         # Arithmetic on shapes is done here and now, so that no step is left of it.
         if all(operand is None or is_settled(operand) for operand in operands):
-            return [settle(results[place]) for place in self.wanted]
-        return [results[place] for place in self.wanted]
+            return [settle(value) for value in results]
+        return results

@@ -1,0 +1,85 @@
+"""float16 in a model: arithmetic runs in float32, and only a `Cast` and an output round.
+
+Each operator has a policy, which runs its rule if an operand is float16.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from xruntime.graph.dtypes import FLOAT16, FLOAT32, DType
+from xruntime.graph.value import Value
+from xruntime.primitives.known import is_settled, settle
+from xruntime.primitives.maps import cast
+from xruntime.primitives.views import Reshape
+
+Operands = Sequence[Value | None]
+Run = Callable[[Operands], list[Value]]
+Policy = Callable[[Run, Operands, dict[str, Any]], list[Value]]  # the last argument is the node's attributes
+
+
+class Unrounded(Reshape):
+    """A float16 tensor that also has a float32 form, which is what arithmetic reads.
+
+    To the compiler it is a reshape that changes nothing. Only a form that something reads is ever computed.
+    """
+
+    __slots__ = ("wide",)
+
+    def __init__(self, narrow: Value, wide: Value) -> None:
+        super().__init__(narrow.shape, FLOAT16, narrow)
+        self.wide = wide
+
+
+def _unrounded(x: Value) -> Value:
+    """The float32 form, if there is one."""
+    return x.wide if isinstance(x, Unrounded) else x
+
+
+def rounded(x: Value) -> Value:
+    return x.operands[0] if isinstance(x, Unrounded) else x
+
+
+def converted(x: Value, dtype: DType) -> Value:
+    """A cast to the same dtype changes nothing. Converters to float16 leave one wherever a model asked for float32."""
+    return x if x.dtype is dtype else cast(_unrounded(x), dtype)
+
+
+def _wide(x: Value) -> Value:
+    x = _unrounded(x)
+    if x.dtype is not FLOAT16:
+        return x
+    return settle(cast(x, FLOAT32)) if is_settled(x) else cast(x, FLOAT32)
+
+
+def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
+    """For arithmetic. `typed_like` has, for each result, the input whose dtype it takes, or None for its own.
+
+    The inputs in `tables` are not widened as a whole, since the rule first looks up a few of their rows.
+    """
+
+    def policy(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
+        wide = [None if x is None else _unrounded(x) if i in tables else _wide(x) for i, x in enumerate(operands)]
+        results = run(wide)
+        for place, (result, like) in enumerate(zip(results, typed_like, strict=False)):
+            model = None if like is None else operands[like]
+            if model is not None and model.dtype is FLOAT16 and result.dtype is FLOAT32:
+                results[place] = Unrounded(cast(result, FLOAT16), result)
+        return results
+
+    return policy
+
+
+def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
+    """For an operator that only moves elements. It moves each form that they have, and so widens no table."""
+    results = run([None if x is None else rounded(x) for x in operands])
+    if not any(isinstance(x, Unrounded) for x in operands):
+        return results
+    pairs = zip(results, run([None if x is None else _wide(x) for x in operands]), strict=True)
+    return [Unrounded(narrow, wide) if narrow.dtype is FLOAT16 else wide for narrow, wide in pairs]
+
+
+def as_given(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
+    """For an operator that reads no element, or that chooses a form itself."""
+    return run(operands)
