@@ -17,6 +17,7 @@ LAYERS = [
     "compiler",
     "backends",
     "machine",
+    "thread_limits",
     "arrays",
     "nan_check",
     "insight",

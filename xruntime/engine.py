@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import operator
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,24 +16,38 @@ from xruntime.backends import backends, make_plan
 from xruntime.backends.plan import Plan
 from xruntime.errors import StateError, UnsupportedError
 from xruntime.graph.definition import Replay
+from xruntime.graph.weight import Weight
 from xruntime.insight.methods import Insight
 from xruntime.machine import default_threads
 from xruntime.nan_check import run_with_nan_checks
+from xruntime.thread_limits import register_with_threadpoolctl
 
 Probe = tuple[str, int, Any]
-Variant = _native.Variant
+_BYTES_PER_PLAN, _BYTES_PER_TENSOR = 16_000, 1_500  # roughly
+
+register_with_threadpoolctl()
+
+
+class Variant(_native.Variant):
+    """With what the native cache needs in order to choose which to keep."""
+
+    nbytes = 0  # that no earlier variant holds
+    is_dead: Callable[[], bool] | None = None  # whether no call can use it again; None if that never happens
 
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time."""
-    was_enabled = gc.isenabled()
-    if was_enabled:  # or this could undo the end of another thread's pause
-        gc.disable()
+    """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time.
+
+    The switch is the whole process's, so we touch it only while no other thread could see it, set it or fork.
+    """
+    pauses = gc.isenabled() and len(sys._current_frames()) == 1
     try:
+        if pauses:
+            gc.disable()
         yield
     finally:
-        if was_enabled:
+        if pauses:
             gc.enable()
 
 
@@ -47,6 +64,7 @@ class Options(Insight):
         self._backend = backend or usable[0]
         self._threads = min(operator.index(threads), 1 << 16) if threads else default_threads()
         self._nan_check = bool(nan_check)
+        self._counted_weights: weakref.WeakSet[Weight] = weakref.WeakSet()
 
     @property
     def backend(self) -> str:
@@ -87,7 +105,16 @@ class Options(Insight):
             outputs = [replay.bind(slot) for slot in replay.definition.outputs.values()]
             plan = make_plan(self._backend, replay, outputs, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
-        return Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
+        variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
+        variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
+        return variant
+
+    def _new_weight_bytes(self, plan: Plan) -> int:
+        """Those of the first plan do not count: they are the model, which is needed whatever is evicted."""
+        weights = [slot.weight for slot in plan.tensors] + [place.weight for step in plan.steps for place in step.reads]
+        new = {weight for weight in weights if weight and weight not in self._counted_weights}
+        self._counted_weights.update(new)
+        return sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in new) if self._variant_count else 0
 
     def _plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         return self._inspect(args, kwargs, False)[0]

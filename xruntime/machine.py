@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.util
 import math
 import os
 from collections.abc import Iterator
@@ -12,7 +11,6 @@ from collections.abc import Iterator
 from xruntime import _native
 
 _OWN_CGROUPS, _CGROUP_TREE = "/proc/self/cgroup", "/sys/fs/cgroup"
-_NO_LIMIT = 1 << 30
 
 
 def _cgroup_words(controller: str, name: str) -> Iterator[list[str]]:
@@ -47,31 +45,4 @@ def _memory_limit() -> int:
     return min([physical, *[int(words[0]) for words in limits if words and words[0].isdigit()]])
 
 
-def _register_with_threadpoolctl() -> None:
-    import threadpoolctl
-
-    class NoLimit(int):
-        """Shows as the default thread count, but restoring it does not cap a runtime that was given more."""
-
-    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
-        user_api = internal_api = "xruntime"
-        filename_prefixes = ("_native.",)
-        check_symbols = ("xruntime_thread_limit",)
-        limit: int | None = None
-
-        def get_num_threads(self) -> int:
-            return self.limit or NoLimit(default_threads())
-
-        def set_num_threads(self, num_threads: int) -> None:
-            Controller.limit = None if isinstance(num_threads, NoLimit) else num_threads
-            _native.set_thread_limit(min(self.limit or _NO_LIMIT, _NO_LIMIT))
-
-        def get_version(self) -> None:
-            return None
-
-    threadpoolctl.register(Controller)
-
-
 _native.set_memory_limit(_memory_limit())
-if importlib.util.find_spec("threadpoolctl"):
-    _register_with_threadpoolctl()

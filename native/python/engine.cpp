@@ -5,8 +5,6 @@
 namespace xrt {
 namespace {
 
-constexpr std::size_t kMostVariants = 64;
-
 int live_engines = 0;
 
 // The array for a probed object, or nothing if it is not of the kind that was traced.
@@ -63,14 +61,15 @@ Engine::Lease::~Lease() {
 
 void Engine::forget_variants() {
   ++era_;
-  const std::vector<Held> forgotten = std::exchange(cache_, {});  // freeing them may run other threads
+  cache_.clear();
 }
 
-void Engine::remember(const Held& held) {
-  cache_.insert(cache_.begin(), held);
-  if (cache_.size() <= kMostVariants) return;
-  const Held oldest = std::move(cache_.back());  // freed, with whatever that runs, once the cache is whole
-  cache_.pop_back();
+Engine::Held Engine::prepare_by_fingerprint(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
+  const std::size_t print = fingerprint(args, kwargs);
+  cache_.expect(print);
+  Held held = prepare(self, call, args, kwargs);
+  cache_.note_served(print);
+  return held;
 }
 
 Engine::Held Engine::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
@@ -112,7 +111,8 @@ py::object Engine::result(const Variant& variant, Call& call) const {
 
 py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
   const Lease call(*this);
-  const Held held = prepare(self, *call, args, kwargs);
+  const Held held = cache_.is_large() ? prepare_by_fingerprint(self, *call, args, kwargs)
+                                      : prepare(self, *call, args, kwargs);
   run(*held.variant, *call);
   return result(*held.variant, *call);
 }
@@ -129,14 +129,15 @@ py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict
 py::object Engine::latest() const {
   if (idle_.empty()) return py::none();
   const Call& call = *idle_.back();
-  const auto found = std::ranges::find(cache_, call.admitted, &Held::variant);
-  if (found == cache_.end() || !found->object) return py::none();
+  if (!cache_.contains(call.admitted)) return py::none();
+  const Variant& variant = *call.admitted;
   const std::vector<Index> sizes = call.execution.registers;
-  if (sizes.size() != found->variant->program->registers.size()) return py::none();
-  return py::make_tuple(shared(found->variant->plan.ptr()), sizes);
+  if (sizes.size() != variant.program->registers.size()) return py::none();
+  return py::make_tuple(shared(variant.plan.ptr()), sizes);
 }
 
 void Engine::trim() {
+  cache_.drop_dead();
   idle_.clear();
   trim_results();
 }

@@ -2,7 +2,7 @@
 // guards both. Whatever needs words or a new variant is left to methods of the Python subclass.
 #pragma once
 
-#include "python/call.h"
+#include "python/variant_cache.h"
 
 namespace xrt {
 
@@ -27,14 +27,11 @@ class Engine {
 
   template <class Visit>
   void each_reference(Visit visit) {
-    for (Held& held : cache_) visit(held.object);
+    cache_.each_reference(visit);
   }
 
  protected:
-  struct Held {
-    py::object object;
-    const Variant* variant = nullptr;
-  };
+  using Held = VariantCache::Held;
 
   class Lease {
    public:
@@ -50,23 +47,18 @@ class Engine {
     std::unique_ptr<Call> call_;
   };
 
-  // The first cached variant that `accepts`; else the one that `lower` makes.
+  // A cached variant that `accepts`; else the one that `lower` makes.
   template <class Accepts, class Lower>
   Held select(Accepts accepts, Lower lower) {
-    // By index, and holding each: `accepts` may run Python code, and so other threads.
-    for (std::size_t i = 0; i < cache_.size(); ++i) {
-      Held held = cache_[i];
-      if (!held.object || !accepts(*held.variant)) continue;
-      if (i > 0 && i < cache_.size()) std::rotate(cache_.data(), &cache_[i], &cache_[i] + 1);
-      return held;
-    }
+    if (Held held = cache_.find(accepts); held.object) return held;
+    cache_.drop_dead();
     // Another thread may rebind what a function captures between its tracing and this check.
     for (int attempt = 0; attempt < 8; ++attempt) {
       const unsigned era = era_;
       Held held{lower()};
       held.variant = held.object.cast<const Variant*>();
       if (!accepts(*held.variant)) continue;
-      if (era == era_) remember(held);
+      if (era == era_) cache_.add(held);
       return held;
     }
     raise("Error", "no plan accepts this call: something that it reads changes each time it is read");
@@ -78,11 +70,11 @@ class Engine {
   void run(const Variant& variant, Call& call) const;
 
  private:
-  void remember(const Held& held);
+  Held prepare_by_fingerprint(py::handle self, Call& call, PyObject* args, PyObject* kwargs);
 
   int threads_;
-  unsigned era_ = 0;         // of the options, which another thread may change during a lowering
-  std::vector<Held> cache_;  // most recently used first
+  unsigned era_ = 0;  // of the options, which another thread may change during a lowering
+  VariantCache cache_;
   std::vector<std::unique_ptr<Call>> idle_;
 };
 

@@ -44,10 +44,12 @@ Probes::Probes(const py::list& probes) {
   // Checks of an identity or a type become part of the probe that fetches the object.
   std::vector<PyObject*> identities(probes.size() + 2), types(probes.size() + 2);
   for (const py::handle row : probes) {
-    const auto [name, source, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
+    auto [name, source, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
     const auto* const found = std::ranges::find(kNames, name);
     if (found == kNames.end()) throw py::value_error("unknown probe " + name);
     const auto op = static_cast<Op>(found - kNames.begin());
+    // These two come in an `xruntime.tracing.held.Held`, which keeps the object alive for us.
+    if (op == Op::is || op == Op::root) payload = payload.attr("thing");
     if (op == Op::is) identities.at(source) = payload.ptr();
     if (op == Op::type) types.at(source) = payload.ptr();
     rows.emplace_back(op, source, payload.ptr());

@@ -1,7 +1,7 @@
+import functools
 import gc
 import resource
 import tracemalloc
-import weakref
 
 import numpy as np
 import pytest
@@ -44,28 +44,19 @@ def test_memory_is_flat_over_a_million_shapes():
 
 @in_new_process
 def test_memory_is_flat_when_every_call_needs_a_new_variant():
-    rt = xrt.Runtime(build(lambda x, y: x * 2 + y, sample(1), sample(1)), threads=1)
+    g = xrt.Subgraph()
+    g.mark_output(functools.reduce(np.add, [g.input(name, [1]) for name in "abcdef"]))
+    rt, all_ranks = xrt.Runtime(g, threads=1), np.random.default_rng(0).permutation([*np.ndindex((4,) * 6)])
 
-    def stream(rounds):
-        for number in range(100 * rounds):
-            rt(np.ones([1] * (number % 10), np.float32), np.ones([1] * (number // 10 % 10), np.float32))
-        gc.collect()
-        return len(gc.get_objects()), resident_megabytes()
+    def stream(calls):
+        for batch in np.split(calls, 10):
+            for ranks in batch:
+                rt(*[np.ones([1] * rank, np.float32) for rank in ranks])
+            gc.collect()
+        return rt._variant_count, resident_megabytes()
 
-    before, after = stream(8), stream(8)
-    assert after[0] < before[0] + 50 and after[1] < before[1] + 2
-
-
-def test_the_cache_of_variants_is_bounded():
-    rt = xrt.Runtime(build(lambda x, y: x + y, sample(1), sample(1)))
-    first = weakref.ref(rt._plan(sample(1), sample(1)))
-    rt.reshape_input("x", [])
-    rt.reshape_runtime()
-    for rank in range(2, 17):
-        for other in range(6):
-            rt(np.ones([1] * rank, np.float32), np.ones([1] * other, np.float32))
-    gc.collect()
-    assert rt._variant_count == 64 and first() is None
+    full, later = stream(all_ranks[:1500]), stream(all_ranks[1500:2000])
+    assert later[0] == full[0] and later[1] < full[1] + 2
 
 
 @in_new_process

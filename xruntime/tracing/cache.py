@@ -11,9 +11,10 @@ from xruntime.errors import ShapeError
 from xruntime.graph import sizes
 from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
+from xruntime.tracing.held import Held
 from xruntime.tracing.recording import Call, Recording
 
-MOST_RECORDINGS = 64
+MOST_RECORDINGS = 64  # only a new variant needs one, so calls in a longer rotation are not traced again
 RETRACES_BEFORE_WARNING = 8
 
 
@@ -42,6 +43,9 @@ class RecordingCache:
 
     def add(self, recording: Recording) -> None:
         self.recordings = (recording, *[other for other in self.recordings if other is not recording])[:MOST_RECORDINGS]
+
+    def drop_dead(self) -> None:
+        self.recordings = tuple(r for r in self.recordings if not any(map(Held.is_abandoned, r.identities())))
 
     def cause_of_miss(self, call: Call) -> tuple[str, str] | None:
         """The line that turns a call away from the nearest recording, and why. New dtypes and ranks are no cause."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -15,9 +16,12 @@ from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
 from xruntime.tracing.cache import RecordingCache
+from xruntime.tracing.held import Held
 from xruntime.tracing.keeping import keep_in
 from xruntime.tracing.probes import ARGS, Probes
 from xruntime.tracing.recording import Call, Outcome, Recording, definition_line, record
+
+_BYTES_BETWEEN_TRIMS = 32 << 20
 
 
 class Compiled(Engine):
@@ -31,17 +35,35 @@ class Compiled(Engine):
         self._function = _plain_function(function) or function
         self._keep = [keep] if isinstance(keep, str) else list(keep)
         self._cache = RecordingCache()
+        self._holds_objects = False
+        self._bytes_since_trim = 0  # of weights that may have replaced others
+
+    def trim(self) -> None:
+        """Gives back the arena, scratch and recycled buffers, and the weights that the program has let go of."""
+        self._bytes_since_trim = 0
+        if self._holds_objects:
+            gc.collect()  # stand-ins are cyclic garbage, and make what they stood for seem to be in use
+        super().trim()
+        self._cache.drop_dead()
+        if self._holds_objects:
+            gc.collect()  # so is a trace that was dropped
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "keep": self._keep}
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._bytes_since_trim >= _BYTES_BETWEEN_TRIMS and gc.isenabled():
+            self.trim()
+        self._cache.drop_dead()
         token = ambient_graph.set(None)
         inputs: list[NDArray] = []
         try:
             recording, replay, inputs = self._recording_for(Call(args, kwargs))
             result = keep_in(replay, self._keep, recording.result) if self._keep else recording.result
-            return self._variant(replay, recording.probes, result)
+            variant = self._variant(replay, recording.probes, result)
+            variant.nbytes += recording.compared_bytes()
+            variant.is_dead = _death_test(recording)
+            return variant
         finally:
             inputs.clear()  # the variant keeps the replay, which reads from this list
             ambient_graph.reset(token)
@@ -52,6 +74,7 @@ class Compiled(Engine):
         cause = self._cache.cause_of_miss(call)
         outcome = record(self._function, call, _inlined)
         recording = outcome.recording
+        self._count_weights(recording)
         if outcome.reusable:
             self._cache.add(recording)
         else:
@@ -62,6 +85,13 @@ class Compiled(Engine):
         replay = recording.replay(outcome.inputs)
         replay.meets_guards()
         return recording, replay, outcome.inputs
+
+    def _count_weights(self, recording: Recording) -> None:
+        new = set(recording.identities())
+        if new and self._holds_objects:
+            new.difference_update(*[other.identities() for other in self._cache.recordings])
+            self._bytes_since_trim += sum(held.nbytes for held in new)
+        self._holds_objects |= bool(new)
 
     @property
     def _name(self) -> str:
@@ -117,6 +147,13 @@ def _inlined(thing: Any) -> Any:
     return _plain_function(thing)
 
 
+def _death_test(recording: Recording) -> Callable[[], bool] | None:
+    if recording.is_for_one_call:
+        return lambda: True
+    identities = recording.identities()
+    return (lambda: any(map(Held.is_abandoned, identities))) if identities else None
+
+
 def _for_one_call(outcome: Outcome, call: Call) -> Recording:
     """The same recording, behind probes that let this call through, once."""
     waiting = {(threading.get_ident(), id(call.args)): outcome}
@@ -128,7 +165,9 @@ def _for_one_call(outcome: Outcome, call: Call) -> Recording:
             probes.add(op, probes.add("item", found, source), index)
     build = recording.result
     result = build if isinstance(build, str) else lambda outputs, registers: build(outputs, registers[found])
-    return Recording(recording.definition, probes.program, result, probes.lines, recording.guard_lines)
+    return Recording(
+        recording.definition, probes.program, result, probes.lines, recording.guard_lines, is_for_one_call=True
+    )
 
 
 @overload

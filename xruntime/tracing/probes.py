@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from xruntime.graph.node import user_line
+from xruntime.tracing.held import hold
 
 Probe = tuple[str, int, Any]
 ARGS, KWARGS = 0, 1  # the registers that a call fills; probe i writes register i + 2
@@ -29,7 +30,7 @@ class Probes:
         register = self._registers.get(name)
         if register is None:
             register = self._registers[name] = len(self.program) + 2
-            self.program.append((op, source, payload))
+            self.program.append((op, source, hold(payload) if op in ("is", "root") else payload))
             self.lines.append(self.line())
         return register
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from xruntime.graph.op import ambient_graph
 from xruntime.graph.weight import plain_array
 from xruntime.tracing.bytecode import Use
 from xruntime.tracing.captures import Captures
+from xruntime.tracing.held import Held
 from xruntime.tracing.kinds import is_library_scope
 from xruntime.tracing.probes import ARGS, KWARGS, Probe
 from xruntime.tracing.results import Builder, declare_results
@@ -39,6 +41,7 @@ class Recording:
     probe_lines: list[str]  # the user's line that needed each probe
     guard_lines: list[str]  # and each of the definition's guards
     catches_errors: bool = False
+    is_for_one_call: bool = False
 
     def inputs(self, call: Call) -> list[NDArray] | None:
         """The definition's inputs in a call, or None if the probes, a dtype or a rank turn it away."""
@@ -64,6 +67,16 @@ class Recording:
         except (Error, ArithmeticError):
             return True
         return False
+
+    def identities(self) -> list[Held]:
+        """The objects that a call must find, and that may die. Once one has, no call can pass the probes again."""
+        lasting = (NoneType, bool, type, ModuleType, CodeType, BuiltinFunctionType)
+        return [held for op, _, held in self.probes if op == "is" and not issubclass(type(held.thing), lasting)]
+
+    def compared_bytes(self) -> int:
+        """What the probes keep in order to compare it, such as the contents of an array."""
+        kept = [payload for op, _, payload in self.probes if op == "equal"]
+        return sum(sys.getsizeof(part) for each in kept for part in (each if type(each) is tuple else [each]))
 
     def _sources(self) -> list[int]:
         return [source for op, source, _ in self.probes if op == "input"]

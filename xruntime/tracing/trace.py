@@ -19,6 +19,7 @@ from xruntime.ops.arguments import as_dim, check_cast
 from xruntime.ops.dispatch import Ufunc
 from xruntime.tracing import indexing, places
 from xruntime.tracing.arrays import Traced
+from xruntime.tracing.held import held_view
 from xruntime.tracing.integers import TracedSize
 from xruntime.tracing.masks import Masked, apply_masked
 from xruntime.tracing.numpy_calls import call_numpy, leaves_of
@@ -63,7 +64,7 @@ class Trace(Subgraph):
         self.catches_errors = False  # the code has an `except`, so a call that fails has to fail inside it
         self.converted: set[Place] = set()  # a conversion gives these back, but only in native byte order
         self.variables = Variables()
-        self._constants: dict[int, tuple[NDArray, Traced]] = {}
+        self._constants: dict[int, Traced] = {}
 
     def release(self) -> None:
         """Lets go of the call's arrays. The definition's sizes keep the rest alive."""
@@ -94,11 +95,11 @@ class Trace(Subgraph):
 
     def take_frozen(self, array: NDArray, name: str) -> Traced:
         """An array that will never change."""
-        if id(array) not in self._constants:
-            place = Place(self, self.constant(array, name=name, copy=False), _layout_of(array))
+        if id(array) not in self._constants:  # the probes keep it alive, so its id stays its own
+            place = Place(self, self.constant(held_view(array), name=name, copy=False), _layout_of(array))
             place.read_only = True
-            self._constants[id(array)] = array, Traced(place)
-        return self._constants[id(array)][1]
+            self._constants[id(array)] = Traced(place)
+        return self._constants[id(array)]
 
     def take_computed(self, array: NDArray) -> Traced:
         """An array that NumPy has just made, and that the function may write to."""
