@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,8 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.insight.files import replacing
 
 _SIGNATURES = (b"\x93NUM", b"PK\x03\x04", b"PK\x05\x06")
+_UNNAMED = re.compile(r"arr_\d+")
+_LIKE_A_PATH = re.compile(r"(^|/)\.{0,2}(/|$)|\\|^[A-Za-z]:(?!\d+$)")  # "y:0" is TensorFlow's way, not a drive
 
 
 def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, NDArray]:
@@ -22,23 +26,34 @@ def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, NDA
     found: dict[str, NDArray] = {}
     unnamed: list[tuple[str, NDArray]] = []
     for argument in arguments:
-        name, path = _split(argument, names)
-        arrays = _read(path)
-        if name is not None:
-            if name not in arrays and len(arrays) != 1:
-                raise UsageError(f"{path} holds {list(arrays)}, and none is named {name!r}")
-            arrays = {name: arrays.get(name, next(iter(arrays.values())))}
-        for key, array in arrays.items():
-            if key in found:
-                raise UsageError(f"input {key!r} is given twice")
-            if key in names:
-                found[key] = array
-            elif len(arrays) == 1 or key.startswith("arr_"):
-                unnamed.append((path, array))
+        name, path = split_argument(argument, names)
+        with _opened(path) as (keys, read):
+            for key, target in _targets(path, keys, name, names):
+                if target in found:
+                    raise UsageError(f"input {target!r} is given twice")
+                if target is None:
+                    unnamed.append((path, read(key)))
+                else:
+                    found[target] = read(key)
     remaining = [name for name in names if name not in found]
     if len(unnamed) > len(remaining):
         raise UsageError(f"{unnamed[len(remaining)][0]} is one array too many: the inputs are {list(names)}")
     return found | {name: array for name, (_, array) in zip(remaining, unnamed, strict=False)}
+
+
+def archive_keys(names: Sequence[str]) -> dict[str, str]:
+    """The key of each name in a .npz: itself, or percent-encoded if unpacking or NumPy would misread it."""
+    keys, taken = {}, {*names}
+    members = {f"{name}.npy" for name in names}
+    for name in names:
+        key = name
+        if _LIKE_A_PATH.search(name) or not name.isprintable() or name in members:
+            key = re.sub(rb"[^\w-]", lambda byte: b"%%%02X" % ord(byte[0]), name.encode()).decode()
+            while key in taken:
+                key += "_"
+            taken.add(key)
+        keys[name] = key
+    return keys
 
 
 def check_destination(path: Path, names: Sequence[str]) -> None:
@@ -54,12 +69,13 @@ def write_outputs(path: Path, arrays: Mapping[str, NDArray]) -> None:
             np.save(file, next(iter(arrays.values())), allow_pickle=False)
             return
         with zipfile.ZipFile(file, "w") as archive:  # np.savez would take an output named "file" for its own argument
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
+            for name, key in archive_keys(list(arrays)).items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, arrays[name], allow_pickle=False)
 
 
-def _split(argument: str, names: Sequence[str]) -> tuple[str | None, str]:
+def split_argument(argument: str, names: Sequence[str]) -> tuple[str | None, str]:
+    """The input that it names, if any, and the path."""
     if "=" not in argument or Path(argument).exists():
         return None, argument
     for name in names:
@@ -68,19 +84,35 @@ def _split(argument: str, names: Sequence[str]) -> tuple[str | None, str]:
     raise UsageError(f"{argument.partition('=')[0]!r} is not an input: the inputs are {list(names)}")
 
 
-def _read(path: str) -> dict[str, NDArray]:
+def _targets(path: str, keys: list[str], name: str | None, names: Sequence[str]) -> list[tuple[str, str | None]]:
+    """The arrays of a file that are wanted, each with its input, or with None for the next that has no array."""
+    inputs = {key: name for name, key in archive_keys(names).items()} | {name: name for name in names}
+    if name is None:
+        return [(key, inputs.get(key)) for key in keys if key in inputs or len(keys) == 1 or _UNNAMED.fullmatch(key)]
+    matching = keys if len(keys) == 1 else [key for key in keys if inputs.get(key) == name]
+    if not matching:
+        raise UsageError(f"{path} holds {keys}, and none is named {name!r}")
+    return [(matching[0], name)]
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[tuple[list[str], Callable[[str], NDArray]]]:
+    """The keys of a file's arrays, and a function that reads one."""
     with open(path, "rb") as stream:
         file = stream if stream.seekable() else io.BytesIO(stream.read())
-        if file.read(4) not in _SIGNATURES:
+        signature = file.read(4)
+        if signature not in _SIGNATURES:
             raise UsageError(f"{path} is not a .npy or a .npz file")
         file.seek(0)
         try:
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {Path(path).stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            if signature == _SIGNATURES[0]:
+                yield [Path(path).stem], lambda key: np.load(file, allow_pickle=False)
+                return
+            archive = zipfile.ZipFile(file)
+            keys = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
+            if not keys:  # such as PyTorch's files, which are zip archives too
+                raise UsageError(f"{path} holds no NumPy array; write it with np.save or np.savez")
+            yield keys, lambda key: np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             problem = "it holds Python objects, which are never unpickled" if "allow_pickle" in str(error) else error
             raise UsageError(f"{path} cannot be read: {problem}") from None
-    arrays = {name: member for name, member in arrays.items() if isinstance(member, np.ndarray)}
-    if not arrays:  # such as PyTorch's files, which are zip archives too
-        raise UsageError(f"{path} holds no NumPy array; write it with np.save or np.savez")
-    return arrays

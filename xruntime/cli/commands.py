@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option, Typer
 
 import xruntime
-from xruntime.cli.array_files import check_destination, write_outputs
+from xruntime.cli.array_files import archive_keys, check_destination, write_outputs
 from xruntime.cli.bench import run_bench
 from xruntime.cli.display import show, show_arrays, show_table
 from xruntime.cli.failures import UsageError
@@ -61,7 +61,7 @@ def inspect(
 ) -> None:
     """Show a model's inputs and its plan, or all that it needs and xruntime lacks."""
     _check_report_paths(graph, arena)
-    model = Model(path, files, keep=keep or (), backend=backend, fuse=fuse)
+    model = Model(path, files, graph, arena, keep=keep or (), backend=backend, fuse=fuse)
     arrays = model.one_call(shape)
     rows = [(str(slot.name), declaration(slot), str(x.shape)) for slot, x in zip(model.inputs, arrays, strict=True)]
     show_table(("input", "declared", "planned for"), rows)
@@ -91,7 +91,9 @@ def run(
     fuse: Fuse = True,
 ) -> None:
     """Run a model on arrays from files, summarise its outputs, and save them."""
-    model = Model(path, files, keep=keep or (), backend=backend, threads=threads, fuse=fuse, nan_check=nan_check)
+    model = Model(
+        path, files, output, keep=keep or (), backend=backend, threads=threads, fuse=fuse, nan_check=nan_check
+    )
     names = model.runtime.output_names
     if output:
         check_destination(output, names)
@@ -106,6 +108,9 @@ def run(
     show_arrays(outputs)
     if output:
         _wrote(output)
+        for name, key in archive_keys(names).items():
+            if output.suffix == ".npz" and key != name:
+                show(f"{name!r} is saved as {key!r}")
 
 
 @app.command()
@@ -143,7 +148,7 @@ def profile(
 ) -> None:
     """Time each step of a model, with its GB/s and GFLOP/s."""
     _check_report_paths(trace)
-    model = Model(path, files, backend=backend, threads=threads, fuse=fuse)
+    model = Model(path, files, trace, backend=backend, threads=threads, fuse=fuse)
     arrays = model.one_call(shape)
     timed = model.runtime.profile(*arrays, repeat=repeat)
     if files:

@@ -6,7 +6,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from xruntime.errors import Error
+from xruntime.errors import Error, UnsupportedError
 from xruntime.insight.text import printable
 
 
@@ -19,8 +19,8 @@ def one_message() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Our own messages indent their further lines; any other line break came from a name.
-        lines = _message(error).split("\n  ")
+        # Only the list of what a model lacks has further lines, indented. Any other line break came from a name.
+        lines = _message(error).split("\n  ") if isinstance(error, UnsupportedError) else [_message(error)]
         print("error: " + "\n  ".join(map(printable, lines)), file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from xruntime.cli.array_files import read_inputs
+from xruntime.cli.array_files import read_inputs, split_argument
 from xruntime.cli.failures import UsageError
+from xruntime.cli.overwriting import refuse_overwriting
 from xruntime.cli.shapes import Shape, shape_cases
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
@@ -17,11 +18,15 @@ from xruntime.runtime import Runtime
 
 
 class Model:
-    def __init__(self, path: Path, files: Sequence[str] | None, **options: Any) -> None:
+    def __init__(self, path: Path, files: Sequence[str] | None, *destinations: Path | None, **options: Any) -> None:
+        """The destinations are the files that the command will write."""
         graph = load_onnx(path)
         self.inputs = graph.inputs
         self.runtime = Runtime(graph, **options)
-        arrays = read_inputs(files or (), self.runtime.input_names)
+        names = self.runtime.input_names
+        array_files = [split_argument(argument, names)[1] for argument in files or ()]
+        refuse_overwriting([*filter(None, destinations)], path, array_files)
+        arrays = read_inputs(files or (), names)
         self.given = {slot: arrays[slot.name] for slot in self.inputs if slot.name in arrays}
 
     @property
