@@ -40,6 +40,8 @@ def test_a_spelled_out_rms_norm_is_one_kernel_that_does_not_overflow():
         't = Sub(x, x)  b = ScatterND<reduction = "add">(t, rows, a)',
         "t = EyeLike(a)  b = MatMul(a, t)",
         "b = Max(a, x)",
+        "b = Clip(a, , most)  most = ReduceMax<keepdims = 0>(a)",
+        "t = Sub(both, both)  b = Slice(a, t, shape, , ones)  ones = Div(shape, shape)",
     ],
 )
 def test_a_square_keeps_its_digits_on_its_way(step):
@@ -55,6 +57,12 @@ def test_a_scatter_of_stored_values_adds_in_float32():
 
 def test_constants_are_computed_in_float32_too():
     np.testing.assert_array_equal(run("a = Mul(x, x)  y = Div(a, x)", x=X, stored=["x"]), X, strict=True)
+
+
+def test_a_power_of_a_stored_2_is_a_square_that_the_norm_kernel_recognises(norm_kernels):
+    body = "p = Pow(x, k)  m = ReduceMean<axes = [-1]>(p)  v = Add(m, k)  r = Sqrt(v)  y = Div(x, r)"
+    run(body, 17, ["k"], x=np.ones((2, 32), np.float16), k=np.float16([2]))
+    assert [kernel.centred for kernel in norm_kernels] == [False]
 
 
 def test_what_rounds_and_what_does_not():

@@ -141,9 +141,10 @@ def test_past_a_limit_comes_a_quick_refusal():
 @in_new_process
 def test_within_the_limits_comes_an_answer():
     cap_memory()
-    name = "a" * 2**20
+    name = "a" * 2**21
     for model, expected in [
         (calls(10, leaf=f"[{name}] {name} = Neg(x)  y = Neg({name})"), [1, 2]),
+        (calls(8, leaf=f"k = Constant<value_ints = {[0] * 20000}>()  s = Shape(k)  y = CastLike(s, x)"), [20000]),
         (calls(30, body="unread = local.F{levels}(x)  y = Neg(x)"), [-1, -2]),
         (calls(99, step="y = local.F{k}(x)"), [-1, -2]),
         (doubled("Shape(x)", 20), [2]),

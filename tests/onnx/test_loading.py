@@ -1,6 +1,7 @@
 """Files, refusals, and what a loaded model owns."""
 
 import contextlib
+import os
 import pickle
 import subprocess
 import sys
@@ -110,6 +111,30 @@ def test_a_truncated_or_foreign_file_is_named(tmp_path):
             xrt.load_onnx(path)
 
 
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: model.ClearField("ir_version"), "holds no graph"),
+        (lambda model: model.ClearField("opset_import"), "names no opset"),
+        (lambda model: model.graph.ClearField("output"), "has no outputs"),
+        (lambda model: model.graph.initializer[0].dims.extend([-1, -1]), r"has the shape \[300, 400, -1, -1\]"),
+        (lambda model: model.graph.initializer[0].dims.extend([0, 2**62]), "has the shape"),
+    ],
+)
+def test_an_incomplete_model(damage, message):
+    damage(model := dense())
+    with pytest.raises(xrt.GraphError, match=message):
+        xrt.load_onnx(model)
+
+
+def test_a_file_that_shrinks_while_it_is_read(tmp_path, monkeypatch):
+    path = save_with_external_data(tmp_path / "m.onnx")
+    (tmp_path / "w.bin").write_bytes(bytes(8))
+    monkeypatch.setattr(os.path, "getsize", lambda path: WEIGHT.nbytes)
+    with pytest.raises(xrt.GraphError, match="became shorter"):
+        xrt.load_onnx(path)
+
+
 def test_damaged_bytes_raise_only_our_errors():
     model = parse(
         """(float[n, 4] x) => (float[n, 2] y) <float[4, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
@@ -159,6 +184,10 @@ def test_external_data_in_a_cache_of_links(tmp_path):
     for name in ("m.onnx", "w.bin"):
         (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
     check_dense(xrt.Runtime(xrt.load_onnx(tmp_path / "snapshot" / "m.onnx")))
+    for location in ("../blobs/w.bin", tmp_path / "blobs" / "w.bin"):  # only a link may lead there
+        save_with_external_data(tmp_path / "blobs" / "m.onnx", location=location)
+        with pytest.raises(xrt.GraphError, match="outside the model's folder"):
+            xrt.load_onnx(tmp_path / "snapshot" / "m.onnx")
 
 
 @pytest.mark.parametrize("location", ["../other/w.bin", "{other}/w.bin", "link.bin", "linked/w.bin", "../model2/w.bin"])
@@ -218,6 +247,7 @@ def test_one_message_lists_all_that_is_missing():
         (18, "y = ai.onnx.ml.LinearClassifier<coefficients = [1.0], intercepts = [1.0]>(x)", "two intercepts"),
         (18, 'y = Constant<value_string = "a">()', "Constant with value_string"),
         (18, "y = Softmax<opset = 11>(x)", "the attribute opset"),
+        (18, "y = Constant<value = bfloat16 {0}>()", "dtype bfloat16 in op Constant"),
         (18, "y = Mul(x, w)", "dtype bfloat16, as in 'w'"),
     ],
 )
@@ -289,6 +319,26 @@ def test_a_function_may_return_its_input_and_lack_an_argument():
     model = parse("(float[n] x, float k) => (float[n] a, float[n] b, float[n] c) { a, b, c = local.F(x, k) }", 18, clip)
     results = xrt.Runtime(xrt.load_onnx(model))(np.float32([-4, 4]), np.float32(0))
     assert [y.tolist() for y in results] == [[0, 4], [-4, 4], [0, 4]]
+
+
+def test_a_function_passes_on_a_false_training_mode():
+    functions = function("Same", "", "(x) => (x)")
+    model = parse(
+        "(float[n] x) => (float[n] y) <bool k = {0}> { t = local.Same(k)  y = Dropout(x, , t) }", 18, functions
+    )
+    assert xrt.Runtime(xrt.load_onnx(model))(np.float32([3])).tolist() == [3]
+
+
+def test_a_graph_that_is_passed_to_a_function_is_refused_unread():
+    choose = function("F", "y = If<then_branch: graph = @g, else_branch: graph = @g>(x)", "<g> (x) => (y)")
+    model = parse("(bool x) => (float[] y) { y = local.F<g = b () => (float[] u) { u = Det(x) }>(x) }", 18, choose)
+    with pytest.raises(xrt.UnsupportedError, match=r"support:\n  op If$"):
+        xrt.load_onnx(model)
+
+
+def test_an_input_that_is_not_a_tensor():
+    with pytest.raises(xrt.UnsupportedError, match="type sequence, as in 's'"):
+        xrt.load_onnx(parse("(seq(float[n]) s) => (float[] y) { y = Identity(s) }"))
 
 
 def test_overloads_of_a_function():

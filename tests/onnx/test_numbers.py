@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import xruntime as xrt
-from xruntime.compiler.patterns import normalization
-from xruntime.primitives.reductions import Normalize
 
 from .models import Pair, floats, parse, run
 
@@ -88,13 +86,11 @@ def test_attention_scales_before_it_multiplies():
     check(y.ravel(), [2, 2], np.float32)
 
 
-def test_a_spelled_out_layer_norm_is_still_recognised(monkeypatch):
+def test_a_spelled_out_layer_norm_is_still_recognised(norm_kernels):
     body = """m = ReduceMean<axes = [-1]>(x)  d = Sub(x, m)  c = Cast<to = 1>(d)  p = Mul(c, c)
         v = ReduceMean<axes = [-1]>(p)  a = Add(v, e)  r = Sqrt(a)  y = Div(d, r)"""
-    pair, made = Pair(parse(f"(float[n, 32] x) => (float[] y) <float e = {{0.01}}> {{ {body} }}", 17)), []
-    monkeypatch.setattr(normalization, "Normalize", lambda *args: made.append(args) or Normalize(*args))
-    pair.check(x=floats(3, 32))
-    assert [centred for *_, centred in made] == [True]
+    Pair(parse(f"(float[n, 32] x) => (float[] y) <float e = {{0.01}}> {{ {body} }}", 17)).check(x=floats(3, 32))
+    assert [kernel.centred for kernel in norm_kernels] == [True]
 
 
 @pytest.mark.parametrize("stored", [(), ("k",)])

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
 import xruntime as xrt
@@ -87,6 +88,23 @@ def test_protobuf_rules(name):
     np.testing.assert_array_equal(xrt.Runtime(xrt.load_onnx(FILES[name]))(X), y)
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (with_weight(VECTOR + VALUES + varint(99 << 3 | 3)), "middle of a group"),
+        (with_weight(VECTOR + field(4, bytes(6)) + field(4, bytes(6))), "middle of a number"),
+        (with_weight(field(1, b"\x83") + field(2, 1) + VALUES), "middle of an integer"),
+        (with_weight(VECTOR + VALUES + field(0, 1)), "impossible number or length"),
+        (with_weight(VECTOR + VALUES + varint(50 << 3 | 2) + varint(-12)), "impossible number or length"),
+    ],
+)
+def test_what_protobuf_refuses(content, message):
+    with pytest.raises(DecodeError):
+        onnx.load_from_string(content)
+    with pytest.raises(xrt.GraphError, match=message):
+        xrt.load_onnx(content)
+
+
 def test_nodes_out_of_order():
     body = "y = local.F(u)  u = Add(t, k)  t = Relu(x)  k = Constant<value_float = 2.0>()"
     Pair(parse(f"(float[a, b] x) => (float[] y) {{ {body} }}", 18, function("F", "t = Neg(x)  y = Exp(t)"))).check(x=X)
@@ -155,6 +173,13 @@ def test_a_sparse_weight(indices, in_node):
 def test_a_sparse_weight_with_bad_indices(indices):
     with pytest.raises(xrt.GraphError, match="indices of sparse tensor 'w'"):
         xrt.load_onnx(with_sparse_weight(indices))
+
+
+def test_sparse_indices_of_no_dtype():
+    model = with_sparse_weight([1, 5])
+    model.graph.sparse_initializer[0].indices.data_type = 0
+    with pytest.raises(xrt.GraphError, match="has the dtype undefined"):
+        xrt.load_onnx(model)
 
 
 def test_tied_external_weights_are_read_once(tmp_path):

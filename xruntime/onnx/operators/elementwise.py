@@ -11,7 +11,7 @@ import numpy as np
 from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, UINT64
 from xruntime.graph.value import Constant, Value
-from xruntime.onnx.operators.float16 import as_given, converted, moves, rounded
+from xruntime.onnx.operators.float16 import as_given, converted, moves
 from xruntime.onnx.operators.means import mean_of_terms
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
@@ -173,7 +173,7 @@ def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up
 def bit_cast(x: Value, *, to: int) -> Value:
     if DTYPE_OF[to].itemsize != x.itemsize:
         raise TypeError(f"{x.dtype} and {DTYPE_OF[to]} differ in width")
-    return bitcast(rounded(x), DTYPE_OF[to])
+    return bitcast(x, DTYPE_OF[to])
 
 
 @operator("Identity", float16=as_given)

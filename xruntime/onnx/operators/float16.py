@@ -37,10 +37,6 @@ def _unrounded(x: Value) -> Value:
     return x.wide if isinstance(x, Unrounded) else x
 
 
-def rounded(x: Value) -> Value:
-    return x.operands[0] if isinstance(x, Unrounded) else x
-
-
 def converted(x: Value, dtype: DType) -> Value:
     """A cast to the same dtype changes nothing. Converters to float16 leave one wherever a model asked for float32."""
     return x if x.dtype is dtype else cast(_unrounded(x), dtype)
@@ -53,8 +49,8 @@ def _wide(x: Value) -> Value:
     return settle(cast(x, FLOAT32)) if is_settled(x) else cast(x, FLOAT32)
 
 
-def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
-    """For arithmetic. `typed_like` has, for each result, the input whose dtype it takes, or None for its own.
+def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
+    """For arithmetic. `typed_like` has, for each result, the input whose dtype it takes. Further ones keep theirs.
 
     The inputs in `tables` are not widened as a whole, since the rule first looks up a few of their rows.
     """
@@ -63,7 +59,7 @@ def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
         wide = [None if x is None else _unrounded(x) if i in tables else _wide(x) for i, x in enumerate(operands)]
         results = run(wide)
         for place, (result, like) in enumerate(zip(results, typed_like, strict=False)):
-            model = None if like is None else operands[like]
+            model = operands[like]
             if model is not None and model.dtype is FLOAT16 and result.dtype is FLOAT32:
                 results[place] = Unrounded(cast(result, FLOAT16), result)
         return results
@@ -73,7 +69,7 @@ def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
 
 def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
     """For an operator that only moves elements. It moves each form that they have, and so widens no table."""
-    results = run([None if x is None else rounded(x) for x in operands])
+    results = run(operands)
     if not any(isinstance(x, Unrounded) for x in operands):
         return results
     pairs = zip(results, run([None if x is None else _wide(x) for x in operands]), strict=True)
