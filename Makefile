@@ -7,17 +7,30 @@ export PYTHONPATH := $(CURDIR)
 export ORT_DISABLE_TELEMETRY := 1
 
 NATIVE := $(shell find native -name '*.h' -o -name '*.cpp')
-CONFIGURE = cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python \
-	-Dpybind11_DIR=$$(python -m pybind11 --cmakedir)
+configure = cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(1) \
+	-Dpybind11_DIR=$$($(1) -m pybind11 --cmakedir)
+CONFIGURE = $(call configure,$(BIN)/python)
+NEWEST_PYTHON := 3.15
+NEWEST := $(CURDIR)/build/python$(NEWEST_PYTHON)
+QUICK_TESTS := tests/tracing tests/graph tests/upstream tests/insight tests/ops/test_interface.py \
+	$(addprefix tests/runtime/test_,arrays.py caches.py errors.py lifecycle.py neighbours.py processes.py)
 group = $(VENV)/.xruntime-$(1)
 
-.PHONY: demo test dev lint fuzz sanitize emulate bench clean
+.PHONY: demo test test-newest dev lint fuzz sanitize emulate bench clean
 
 demo: dev
 	python examples/reshape_and_rerun.py
 
 test: dev $(call group,test)
 	python -m pytest
+
+# A sample of the tests on the newest Python and NumPy. The kernels do not depend on Python, so they are built once.
+test-newest: dev $(NEWEST)/bin/python
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade --prefer-binary --group build --group quick-test
+	$(call configure,$(NEWEST)/bin/python) -B build/newest -DXRT_KERNELS_FROM=$(CURDIR)/build/dev
+	cmake --build build/newest
+	cmake --install build/newest --prefix .
+	$(NEWEST)/bin/python -m pytest $(QUICK_TESTS)
 
 # Builds the extension into xruntime/.
 dev: $(call group,build)
@@ -52,6 +65,9 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(NEWEST)/bin/python:
+	micromamba create --yes --quiet --prefix $(NEWEST) --channel conda-forge python=$(NEWEST_PYTHON) pip
 
 $(call group,%): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'

@@ -37,9 +37,9 @@ def show_arrays(arrays: Mapping[str, NDArray]) -> None:
 def with_progress(items: Sequence[_Item], description: str) -> Iterable[_Item]:
     """The bar is redrawn between items only, so that no thread of it competes with what is timed."""
     console = Console(stderr=True)
-    return track(
-        items, description, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
-    )
+    if not console.is_terminal:
+        return items
+    return track(items, description, console=console, auto_refresh=False, transient=True)
 
 
 def _statistics(array: NDArray) -> list[str]:
