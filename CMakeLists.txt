@@ -40,9 +40,16 @@ if(XRT_SANITIZE)
   add_link_options(-fsanitize=${XRT_SANITIZE})
 endif()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS native/runtime/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS native/runtime/*.cpp native/steps/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
+
+# set.cpp registers the kernels of every other file.
+list(TRANSFORM kernel_sources REPLACE ".*/(.*)\\.cpp" "F(\\1)" OUTPUT_VARIABLE kernel_files)
+list(REMOVE_ITEM kernel_files "F(set)")
+list(JOIN kernel_files " " kernel_files)
+file(CONFIGURE OUTPUT generated/kernel_files.h CONTENT "#define XRT_KERNEL_FILES(F) ${kernel_files}\n")
+include_directories("${CMAKE_BINARY_DIR}/generated")
 
 pybind11_add_module(_native NO_EXTRAS ${runtime_sources} ${binding_sources})
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
@@ -70,14 +77,14 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(baseline -march=x86-64-v2)
   add_instruction_set(avx2 -march=x86-64-v3)
   add_instruction_set(avx512 -march=x86-64-v4)
-  # The two extra banks of banks.h. Only GCC can set registers aside, and any call to a library would overwrite them.
+  # The two extra accumulators of accumulators.h. Only GCC can set registers aside, and any call to a library would overwrite them.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT XRT_SANITIZE)
-    set(banks -DXRT_BANKS -fno-lto)
+    set(accumulators -DXRT_ACCUMULATORS -fno-lto)
     foreach(number RANGE 16 31)
-      list(APPEND banks -ffixed-xmm${number})
+      list(APPEND accumulators -ffixed-xmm${number})
     endforeach()
     set_source_files_properties(native/kernels/light_ops.cpp PROPERTIES COMPILE_OPTIONS
-      "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512>:${banks}>")
+      "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512>:${accumulators}>")
   endif()
 elseif(XRT_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(baseline)

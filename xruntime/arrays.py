@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DTypeError, ShapeError
-from xruntime.graph.dtypes import DType, NDArray
+from xruntime.graph.dtypes import UNSIGNED, DType, NDArray
 from xruntime.graph.weight import plain_array
 
 BY_NAME_ADVICE = "to pass arrays by name, use `rt(**feed)`"
@@ -71,3 +71,9 @@ def _from_python(source: Any, dtype: DType, name: str) -> NDArray:
             return natural.astype(dtype)
     except OverflowError:
         raise DTypeError(f"input {name} holds an integer too large for any float") from None
+
+
+def write_changes(target: NDArray, before: NDArray, after: NDArray) -> None:
+    """Writes only the elements whose bits differ between two copies of the target."""
+    bits = UNSIGNED[after.itemsize]
+    np.copyto(target, after, where=before.view(bits) != after.view(bits))

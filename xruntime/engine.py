@@ -102,8 +102,7 @@ class Options(Insight):
                 run_with_nan_checks(replay)
             else:
                 replay.run()
-            outputs = [replay.bind(slot) for slot in replay.definition.outputs.values()]
-            plan = make_plan(self._backend, replay, outputs, fuse=bool(self._asked["fuse"]))
+            plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
         variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)

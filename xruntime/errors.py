@@ -41,6 +41,10 @@ class DomainError(Error, ValueError):
     """A value that an op refuses, such as a negative integer exponent."""
 
 
+class ReadOnlyError(UnsupportedError, ValueError):
+    """A write that NumPy would refuse too."""
+
+
 class SizeOverflowError(ShapeError, MemoryError):
     """Sizes whose product does not fit in 64 bits."""
 

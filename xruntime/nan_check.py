@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from xruntime.errors import NaNError
 from xruntime.graph.definition import Replay
 from xruntime.graph.node import Node, Slot
-from xruntime.graph.value import ValueOf
+from xruntime.primitives.checks import Check
 from xruntime.primitives.maps import elementwise
-from xruntime.primitives.reductions import first_true
+from xruntime.program.faults import Fault
 
 
 def run_with_nan_checks(replay: Replay) -> None:
@@ -27,11 +25,6 @@ def _watch(replay: Replay, slot: Slot, name: str, origin: Node | None) -> None:
     value = replay.values[slot]
     if value.dtype.kind != "f":
         return
-    shape = value.shape
-
-    def error(place: int, value_of: ValueOf) -> Exception:
-        index = np.unravel_index(place, [value_of(dim) for dim in shape])
-        return NaNError(f"NaN in {name} at index {tuple(map(int, index))}")
-
-    replay.checks.append(first_true(elementwise("isnan", value), error))
+    fault = Fault(NaNError, "NaN in {subject} at index {index}", name, value.shape)
+    replay.checks.append(Check(elementwise("isnan", value), fault))
     replay.checks[-1].origin = origin

@@ -1,4 +1,4 @@
-// Running sums and products, and the place of an extreme.
+// Kernels that walk an axis in order: running totals, products of floats, and the position of an extreme.
 #include "kernels/combiners.h"
 
 namespace xrt::XRT_ISA {
@@ -33,6 +33,32 @@ void scan(Block out, Block in, Index length, Index cols) {
   Index c = 0;
   for (; c + 3 <= cols; c += 3) some.template operator()<3>(c);
   for (; c < cols; ++c) some.template operator()<1>(c);
+}
+
+// In any other order than NumPy's, a partial product could overflow where NumPy's does not. Columns run side
+// by side.
+template <class T>
+void multiply_in_order(Block out, Block in, Index length, Index cols) {
+  Index c = 0;
+  if (in.col == sizeof(T) && out.col == sizeof(T) && cols >= kLanes<T>) {
+    T* __restrict totals = row_of<T>(out, 0);
+    for (c = 0; c < cols; ++c) totals[c] = 1;
+    for (Index r = 0; r < length; ++r) {
+      for (c = 0; c < cols; ++c) totals[c] *= row_of<T>(in, r)[c];
+    }
+    return;
+  }
+  const auto some = [&]<int Cols>() {
+    for (; c + Cols <= cols; c += Cols) {
+      T totals[Cols];
+      unroll<Cols>([&](Index k) { totals[k] = 1; });
+      for (Index r = 0; r < length; ++r) unroll<Cols>([&](Index k) { totals[k] *= at<T>(in, r, c + k); });
+      unroll<Cols>([&](Index k) { at<T>(out, 0, c + k) = totals[k]; });
+    }
+  };
+  some.template operator()<6>();
+  some.template operator()<3>();
+  some.template operator()<1>();
 }
 
 // The first NaN wins, else the first extreme.
@@ -108,16 +134,14 @@ void find(Block out, Block in, Index length, Index cols) {
 
 }  // namespace
 
-void add_axis_kernels(Kernels& kernels) {
+void add_along_axis(Kernels& /*kernels*/, Registry& registry) {
   for_each_type(Numbers{}, [&]<class T>() {
-    const auto set = [&](AxisFunction function, AxisKernel kernel) {
-      kernels.along_axis[static_cast<int>(function)][static_cast<int>(dtype_of<T>)] = kernel;
-    };
-    set(AxisFunction::argmax, find<Combine::max, T>);
-    set(AxisFunction::argmin, find<Combine::min, T>);
-    set(AxisFunction::cumsum, scan<Combine::sum, Wrapping<T>>);
-    set(AxisFunction::cumprod, scan<Combine::prod, Wrapping<T>>);
+    registry.add_kernel("argmax", dtype_of<T>, find<Combine::max, T>);
+    registry.add_kernel("argmin", dtype_of<T>, find<Combine::min, T>);
+    registry.add_kernel("cumsum", dtype_of<T>, scan<Combine::sum, Wrapping<T>>);
+    registry.add_kernel("cumprod", dtype_of<T>, scan<Combine::prod, Wrapping<T>>);
   });
+  for_each_type(Floats{}, [&]<class T>() { registry.add_kernel("prod", dtype_of<T>, multiply_in_order<T>); });
 }
 
 }  // namespace xrt::XRT_ISA

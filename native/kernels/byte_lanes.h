@@ -1,8 +1,8 @@
-// Instructions that move between bytes in memory and wider lanes in a bank, so that images and truth values
-// need no pass of their own.
+// Instructions that move between bytes in memory and wider lanes in an accumulator, so that images and truth
+// values need no pass of their own.
 #pragma once
 
-#include "kernels/banks.h"
+#include "kernels/accumulators.h"
 #include "kernels/math/resize.h"
 
 namespace xrt::XRT_ISA {
@@ -27,26 +27,26 @@ XRT_INLINE Vec<T> widened(const std::byte* strip) {
          T(0xff);
 }
 
-template <class T, int kBank>
+template <class T, int kAccumulator>
 [[gnu::flatten]] void widen(XRT_HANDLER_PARAMETERS) {
-  const Port& port = ports[code->a];
+  const Operand& operand = operands[code->a];
   const Index element = offset >> std::countr_zero(sizeof(T));
-#define XRT_WIDEN_IF(condition, stride)                                                 \
-  if (constexpr int kStride = stride; condition) {                                      \
-    const std::byte* strip = port.data + (port.mode == kStrip ? 0 : element * kStride); \
-    XRT_IN_TURN(XRT_APPLY);                                                             \
-    return XRT_NEXT(XRT_KEEP);                                                          \
+#define XRT_WIDEN_IF(condition, stride)                                                       \
+  if (constexpr int kStride = stride; condition) {                                            \
+    const std::byte* strip = operand.data + (operand.mode == kStrip ? 0 : element * kStride); \
+    XRT_IN_TURN(XRT_APPLY);                                                                   \
+    return XRT_NEXT(XRT_KEEP);                                                                \
   }
 #define XRT_APPLY(k, next) XRT_SET(k, (widened<T, kStride, k>(strip)))
   if constexpr (sizeof(T) == 4) {
-    XRT_WIDEN_IF(port.mode == kStride, 2)
-    XRT_WIDEN_IF(port.mode == kStride, 3)
-    XRT_WIDEN_IF(port.mode == kStride, kWidestByteStride)
+    XRT_WIDEN_IF(operand.mode == kStride, 2)
+    XRT_WIDEN_IF(operand.mode == kStride, 3)
+    XRT_WIDEN_IF(operand.mode == kStride, kWidestByteStride)
   }
-  XRT_WIDEN_IF(port.mode != kScalar, 1)
+  XRT_WIDEN_IF(operand.mode != kScalar, 1)
 #undef XRT_APPLY
 #undef XRT_WIDEN_IF
-  const Vec<T> scalar(read<std::uint8_t>(port.data));
+  const Vec<T> scalar(read<std::uint8_t>(operand.data));
 #define XRT_APPLY(k, next) XRT_SET(k, scalar)
   XRT_IN_TURN(XRT_APPLY);
 #undef XRT_APPLY
@@ -65,11 +65,11 @@ XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
   }
 }
 
-template <class T, int kBank>
+template <class T, int kAccumulator>
 [[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
-  const Port& port = ports[code->out];
-  std::byte* out = port.data + ((offset & port.mode) >> std::countr_zero(sizeof(T)));
-#define XRT_APPLY(k) typed<T>(XRT_GET(kBank, k))
+  const Operand& operand = operands[code->out];
+  std::byte* out = operand.data + ((offset & operand.mode) >> std::countr_zero(sizeof(T)));
+#define XRT_APPLY(k) typed<T>(XRT_GET(kAccumulator, k))
   Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
 #undef XRT_APPLY
   constexpr int kTogether = sizeof(T);
@@ -81,9 +81,9 @@ template <class T, int kBank>
 
 inline void add_byte_lanes(Registry& registry) {
   for_each_type(Types<std::uint16_t, std::uint32_t, std::uint64_t>{}, [&]<class T>() {
-    unroll<kBanks>([&](auto bank) {
-      add_handler<T>(registry, "widen", {Form::accumulate, bank}, widen<T, bank>);
-      add_handler<T>(registry, "to_bool", {Form::accumulate, bank}, store_truths<T, bank>);
+    unroll<kAccumulators>([&](auto accumulator) {
+      add_handler<T>(registry, "widen", {Form::accumulate, accumulator}, widen<T, accumulator>);
+      add_handler<T>(registry, "to_bool", {Form::accumulate, accumulator}, store_truths<T, accumulator>);
     });
   });
 }

@@ -233,7 +233,7 @@ constexpr Cast shared_cast() {
 
 }  // namespace
 
-void add_casts(Registry& registry) {
+void add_casts(Kernels& /*kernels*/, Registry& registry) {
   for_each_type(Stored{}, [&]<class From>() {
     for_each_type(Stored{}, [&]<class To>() {
       registry.add_cast(dtype_of<From>, dtype_of<To>, shared_cast<From, To>());

@@ -3,10 +3,11 @@
 
 #include <cstdint>
 
+#include "kernels/enums.h"
+
 namespace xrt {
 
-enum class DType : std::uint8_t { i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64 };
-inline constexpr int kDTypes = 11;
+XRT_ENUM(DType, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64)
 
 // A storage type: arithmetic on it runs in float.
 struct Half {
@@ -14,7 +15,10 @@ struct Half {
 };
 
 template <class... Ts>
-struct Types {};
+struct Types {
+  static constexpr int kCount = sizeof...(Ts);
+  static constexpr int kSizes[] = {sizeof(Ts)...};
+};
 
 using Floats = Types<float, double>;
 using Signed = Types<std::int8_t, std::int16_t, std::int32_t, std::int64_t>;
@@ -26,6 +30,7 @@ Types<As..., Bs...> join(Types<As...>, Types<Bs...>);
 using Integers = decltype(join(Signed{}, Unsigned{}));
 using Numbers = decltype(join(Integers{}, Floats{}));
 using Stored = decltype(join(Integers{}, Types<Half, float, double>{}));  // in DType's order
+inline constexpr int kDTypes = Stored::kCount;
 
 // Calls `body.template operator()<T>()` for each type of the list.
 template <class... Ts, class Body>
@@ -45,8 +50,7 @@ inline constexpr DType dtype_of = [] {
 }();
 
 [[gnu::always_inline]] constexpr int item_size(DType dtype) {
-  const int index = static_cast<int>(dtype);
-  return index < 8 ? 1 << (index % 4) : 2 << (index - 8);
+  return Stored::kSizes[static_cast<int>(dtype)];
 }
 
 }  // namespace xrt

@@ -8,7 +8,7 @@
 
 namespace xrt::XRT_ISA {
 
-void add_functions(Registry& registry) {
+void add_functions(Kernels& /*kernels*/, Registry& registry) {
   heavy<Floats>(registry, "exp", [](auto x) { return math::exp(x); });
   heavy<Floats>(registry, "exp2", [](auto x) { return math::exp2(x); });
   heavy<Floats>(registry, "expm1", [](auto x) { return math::expm1(x); });

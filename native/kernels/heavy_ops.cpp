@@ -7,12 +7,12 @@ namespace xrt::XRT_ISA {
 namespace {
 
 template <class T, class F, class Shared>
-[[gnu::noinline, gnu::flatten]] void scalar_loop(const Instruction* code, const Port* ports, Index offset,
-                                                 Index vectors) {
-  T* out = address<T>(ports[code->out], offset);
+[[gnu::noinline, gnu::flatten]] void scalar_loop(const Instruction* code, const Operand* operands,
+                                                 Index offset, Index vectors) {
+  T* out = address<T>(operands[code->out], offset);
   Vec<T> splat;
-  Reader<T> a(ports[code->a], offset, splat);
-  const Shared b(read<T>(ports[code->b].data));
+  Reader<T> a(operands[code->a], offset, splat);
+  const Shared b(read<T>(operands[code->b].data));
   for (Index k = 0; k < vectors; ++k) F{}(a.next(), b).store_unaligned(out + k * kLanes<T>);
 }
 
@@ -28,10 +28,10 @@ struct WithSecondAs {
 // and a vector as a Varying.
 template <class T, class F, class Shared, class Varying>
 void through_memory_by_mode(XRT_HANDLER_PARAMETERS) {
-  if (ports[code->b].mode == kScalar) {
-    scalar_loop<T, F, Shared>(code, ports, offset, course->vectors);
+  if (operands[code->b].mode == kScalar) {
+    scalar_loop<T, F, Shared>(code, operands, offset, course->vectors);
   } else {
-    memory_loop<T, WithSecondAs<F, Varying>>(code, ports, offset, course->vectors);
+    memory_loop<T, WithSecondAs<F, Varying>>(code, operands, offset, course->vectors);
   }
   XRT_NEXT(XRT_LOST);
 }
@@ -55,7 +55,7 @@ void narrow_shift(Registry& registry, const char* name, F /*functor*/) {
 
 }  // namespace
 
-void add_heavy_ops(Registry& registry) {
+void add_heavy_ops(Kernels& /*kernels*/, Registry& registry) {
   EitherSign either_sign(registry);
   narrow_shift<Unsigned>(either_sign, "left_shift", [](auto a, auto b) { return math::left_shift(a, b); });
   narrow_shift<Integers>(registry, "right_shift", [](auto a, auto b) { return math::right_shift(a, b); });

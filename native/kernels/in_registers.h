@@ -3,28 +3,28 @@
 
 #include <array>
 
-#include "kernels/banks.h"
+#include "kernels/accumulators.h"
 
 namespace xrt::XRT_ISA {
 
-template <class T, class F, int kBank>
+template <class T, class F, int kAccumulator>
 [[gnu::flatten]] void unary(XRT_HANDLER_PARAMETERS) {
-#define XRT_APPLY(k, next) XRT_SET(k, F{}(typed<T>(XRT_GET(kBank, k))))
+#define XRT_APPLY(k, next) XRT_SET(k, F{}(typed<T>(XRT_GET(kAccumulator, k))))
   XRT_IN_TURN(XRT_APPLY);
 #undef XRT_APPLY
   XRT_NEXT(XRT_KEEP);
 }
 
-template <class T, class F, int kBank, int kSource>
+template <class T, class F, int kAccumulator, int kSource>
 [[gnu::flatten]] void binary(XRT_HANDLER_PARAMETERS) {
-#define XRT_USE(k, operand) XRT_SET(k, F{}(typed<T>(XRT_GET(kBank, k)), operand))
-  if constexpr (kSource == kPort) {
-    XRT_READ(ports[code->a], XRT_USE_LINES);
+#define XRT_USE(k, operand) XRT_SET(k, F{}(typed<T>(XRT_GET(kAccumulator, k)), operand))
+  if constexpr (kSource == kOperand) {
+    XRT_READ(operands[code->a], XRT_USE_LINES);
   } else if constexpr (kSource == kConstant) {
     const Vec<T> scalar(read<T>(&code->bits));
     XRT_IN_TURN(XRT_USE_SCALAR);
   } else {
-    XRT_IN_TURN(XRT_USE_BANK);
+    XRT_IN_TURN(XRT_USE_ACCUMULATOR);
   }
 #undef XRT_USE
   XRT_NEXT(XRT_KEEP);
@@ -38,15 +38,15 @@ struct Reversed {
   }
 };
 
-// Calls `body(bank, source)` for each pair that an op on T has.
+// Calls `body(accumulator, source)` for each pair that an op on T has.
 template <class T, class Body>
 void for_each_operand_pair(Body body) {
-  unroll<kBanks>([&]<int kBank>(std::integral_constant<int, kBank> bank) {
-    body(bank, std::integral_constant<int, kPort>{});
-    // Without these, the port serves, a little more slowly.
-    if constexpr (std::is_floating_point_v<T>) body(bank, std::integral_constant<int, kConstant>{});
-    unroll<kBanks>([&](auto source) {
-      if constexpr (source != kBank) body(bank, source);
+  unroll<kAccumulators>([&]<int kAccumulator>(std::integral_constant<int, kAccumulator> accumulator) {
+    body(accumulator, std::integral_constant<int, kOperand>{});
+    // Without these, the operand serves, a little more slowly.
+    if constexpr (std::is_floating_point_v<T>) body(accumulator, std::integral_constant<int, kConstant>{});
+    unroll<kAccumulators>([&](auto source) {
+      if constexpr (source != kAccumulator) body(accumulator, source);
     });
   });
 }
@@ -56,14 +56,17 @@ void for_each_operand_pair(Body body) {
 template <class List, class F, class Swapped = Reversed<F>>
 void light(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{}, [&]<class T>() {
-    add_sweep<T, F>(registry, name);
+    add_single_op_loop<T, F>(registry, name);
     if constexpr (Unary<F, T>) {
-      unroll<kBanks>(
-          [&](auto bank) { add_handler<T>(registry, name, {Form::accumulate, bank}, unary<T, F, bank>); });
+      unroll<kAccumulators>([&](auto accumulator) {
+        add_handler<T>(registry, name, {Form::accumulate, accumulator}, unary<T, F, accumulator>);
+      });
     } else {
-      for_each_operand_pair<T>([&](auto bank, auto source) {
-        add_handler<T>(registry, name, {Form::accumulate, bank, source}, binary<T, F, bank, source>);
-        add_handler<T>(registry, name, {Form::reversed, bank, source}, binary<T, Swapped, bank, source>);
+      for_each_operand_pair<T>([&](auto accumulator, auto source) {
+        add_handler<T>(registry, name, {Form::accumulate, accumulator, source},
+                       binary<T, F, accumulator, source>);
+        add_handler<T>(registry, name, {Form::reversed, accumulator, source},
+                       binary<T, Swapped, accumulator, source>);
       });
     }
   });
@@ -74,18 +77,18 @@ void commutative(Registry& registry, const char* name, F functor) {
   light<List, F, F>(registry, name, functor);
 }
 
-// Each of the first ports has loads of its own. The processor prefetches for a load instruction that keeps to
-// one stream, and not having to look the port up shortens the wait for the strip.
-template <class T, int kBank, int kOwnPort>
+// Each of the first operands has loads of its own. The processor prefetches for a load instruction that keeps
+// to one stream, and not having to look the operand up shortens the wait for the strip.
+template <class T, int kAccumulator, int kOwnOperand>
 [[gnu::flatten]] void load(XRT_HANDLER_PARAMETERS) {
 #define XRT_USE XRT_SET
 #define XRT_SET_LINE(k, next) XRT_SET(k, lines[k])
-#define XRT_SHIFT_LINE(k, next) XRT_CHANGE(XRT_SHIFT, k, XRT_GET(kBank, next))
-#define XRT_LOAD_LINES()                                                     \
-  XRT_IN_TURN(XRT_SET_LINE);                                                 \
-  [[maybe_unused]] const Register r8 = lines[8], bank1_8 = r8, bank2_8 = r8; \
+#define XRT_SHIFT_LINE(k, next) XRT_CHANGE(XRT_SHIFT, k, XRT_GET(kAccumulator, next))
+#define XRT_LOAD_LINES()                                                   \
+  XRT_IN_TURN(XRT_SET_LINE);                                               \
+  [[maybe_unused]] const Register r8 = lines[8], acc1_8 = r8, acc2_8 = r8; \
   XRT_IN_TURN(XRT_SHIFT_LINE)
-  XRT_READ(ports[kOwnPort >= 0 ? kOwnPort : code->a], XRT_LOAD_LINES);
+  XRT_READ(operands[kOwnOperand >= 0 ? kOwnOperand : code->a], XRT_LOAD_LINES);
 #undef XRT_USE
 }
 
@@ -95,18 +98,18 @@ XRT_INLINE void store_in_turn(float* to, Vec<float> value) {
   asm volatile("" ::: "memory");
 }
 
-template <int kBank>
+template <int kAccumulator>
 void store(XRT_HANDLER_PARAMETERS) {
   using T = float;
-  const Port& port = ports[code->out];
-  T* data = address<T>(port, offset);
-  if (port.mode < 0 && is_aligned(data)) [[unlikely]] {
-#define XRT_APPLY(k, next) store_uncached(data + (k) * kLanes<T>, XRT_GET(kBank, k))
+  const Operand& operand = operands[code->out];
+  T* data = address<T>(operand, offset);
+  if (operand.mode < 0 && is_aligned(data)) [[unlikely]] {
+#define XRT_APPLY(k, next) store_uncached(data + (k) * kLanes<T>, XRT_GET(kAccumulator, k))
     XRT_IN_TURN(XRT_APPLY);
 #undef XRT_APPLY
     return XRT_NEXT(XRT_KEEP);
   }
-#define XRT_APPLY(k, next) store_in_turn(data + (k) * kLanes<T>, XRT_GET(kBank, k))
+#define XRT_APPLY(k, next) store_in_turn(data + (k) * kLanes<T>, XRT_GET(kAccumulator, k))
   XRT_IN_TURN(XRT_APPLY);
 #undef XRT_APPLY
   XRT_NEXT(XRT_KEEP);
@@ -126,15 +129,15 @@ inline void add_moves(Registry& registry) {
   static constexpr std::array kLoads{"load", "load0", "load1", "load2", "load3", "load4", "load5"};
   const auto second = [](auto /*old*/, auto value) { return value; };
   for_each_type(Unsigned{}, [&]<class T>() {
-    unroll<kBanks>([&]<int kBank>(std::integral_constant<int, kBank>) {
+    unroll<kAccumulators>([&]<int kAccumulator>(std::integral_constant<int, kAccumulator>) {
       unroll<kLoads.size()>([&](auto k) {
-        add_handler<T>(registry, kLoads[k], {Form::accumulate, kBank}, load<T, kBank, k - 1>);
+        add_handler<T>(registry, kLoads[k], {Form::accumulate, kAccumulator}, load<T, kAccumulator, k - 1>);
       });
-      unroll<kBanks>([&](auto source) {
-        add_handler<T>(registry, "load", {Form::accumulate, kBank, source},
-                       binary<T, decltype(second), kBank, source>);
+      unroll<kAccumulators>([&](auto source) {
+        add_handler<T>(registry, "load", {Form::accumulate, kAccumulator, source},
+                       binary<T, decltype(second), kAccumulator, source>);
       });
-      add_handler<T>(registry, "store", {Form::accumulate, kBank}, store<kBank>);
+      add_handler<T>(registry, "store", {Form::accumulate, kAccumulator}, store<kAccumulator>);
     });
     add_handler<T>(registry, "stop", {Form::accumulate}, stop);
   });

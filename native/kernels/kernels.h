@@ -12,10 +12,10 @@ struct Block {
 };
 
 // Moving elements of one size.
-struct Mover {
+struct Copier {
   void (*copy)(Block to, Block from, Index rows, Index cols);
   // to[r][c] = the element `offsets[c]` bytes into row r of `from`.
-  void (*pick)(Block to, Block from, const Index* offsets, Index rows, Index cols);
+  void (*gather)(Block to, Block from, const Index* offsets, Index rows, Index cols);
 };
 
 // Every reduction has one order, whichever way its loops run: position p falls into lane
@@ -24,26 +24,26 @@ struct Mover {
 inline constexpr Index kReduceLanes = 32;
 inline constexpr Index kReduceChunk = 16 * kReduceLanes;
 
-enum class Combine : std::uint8_t { sum, prod, max, min, fmax, fmin };
+XRT_ENUM(Combine, sum, prod, max, min, fmax, fmin)
 
 // What a sum of floats can work out on its way, with the bits of the separate ops.
-enum class Term : std::uint8_t { plain, square, magnitude, product, squared_difference, absolute_difference };
-inline constexpr int kTerms = 6;
+XRT_ENUM(Summand, plain, square, magnitude, product, squared_difference, absolute_difference)
+inline constexpr int kSummands = 6;
 
 // Columns are adjacent, but b may instead have one value for each row.
-struct Terms {
+struct ReduceInput {
   Block a, b;
   Index ahead = 0;  // `columns` fetches what lies this far past each term
 };
 
 struct Reducer {
   // Reduces each of `rows` whole rows.
-  void (*rows)(std::byte* out, const Terms& in, Index rows, Index length);
+  void (*rows)(std::byte* out, const ReduceInput& in, Index rows, Index length);
   // Reduces each of `cols` whole columns, of up to kReduceChunk rows. `out` may be the first row.
-  void (*columns)(std::byte* out, const Terms& in, Index rows, Index cols);
+  void (*columns)(std::byte* out, const ReduceInput& in, Index rows, Index cols);
   // Adds positions [position, position + rows) of `cols` reductions to a stack of partial results,
   // each kReduceLanes x cols.
-  void (*feed)(std::byte* stack, Index position, const Terms& in, Index rows, Index cols);
+  void (*feed)(std::byte* stack, Index position, const ReduceInput& in, Index rows, Index cols);
   // Joins partial results.
   void (*merge)(std::byte* into, const std::byte* from, Index count);
   // Folds a partial result of lanes x cols into `out`.
@@ -52,7 +52,6 @@ struct Reducer {
 
 // Runs down `length` rows, for each of `cols` columns.
 using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
-enum class AxisFunction : std::uint8_t { argmax, argmin, cumsum, cumprod };
 
 // Short rows are taken several at a time, just over this much: enough to pay for folding their totals.
 inline constexpr Index kRowGroupBytes = 5 << 10;
@@ -106,19 +105,18 @@ struct FloatKernels {
   void (*normalize)(const RowJob& job);
   void (*scale)(std::byte* data, Index bytes, const std::byte* factor);  // whole vectors
   void (*multiply)(const PanelProduct& product);
-  Reducer sums[kTerms][2];  // the second for a b with one value for each row
+  Reducer sums[kSummands][2];  // the second for a b with one value for each row
 };
 
 struct Kernels {
   int vector_bytes;
   int panel_bytes, product_rows;  // the tile of a matrix product that fits the registers
-  Mover movers[4];                // by log2 of the item size
+  Copier copiers[4];              // by log2 of the item size
   Reducer reducers[6][kDTypes];
-  AxisKernel along_axis[4][kDTypes];
   FloatKernels floats[2];
   // Runs machine code on strips that cover [begin, end) bytes. The last ends at `end`, and so may overlap
   // what comes before it. Each has `vectors` vectors that matter.
-  void (*run)(const Instruction* code, Index length, const Port* ports, Index begin, Index end,
+  void (*run)(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
               Index vectors);
   // Copies past the caches, but for the ragged ends.
   void (*stream)(std::byte* to, const std::byte* from, Index bytes);

@@ -82,7 +82,7 @@ void add_float_ops(Registry& registry) {
 
 }  // namespace
 
-void add_light_ops(Registry& registry) {
+void add_light_ops(Kernels& /*kernels*/, Registry& registry) {
   add_moves(registry);
   add_byte_lanes(registry);
   EitherSign either_sign(registry);

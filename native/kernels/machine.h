@@ -21,17 +21,17 @@ struct Course {
 #define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
 #define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
 // `slack` masks the bytes that may be read on either side of this strip, since they belong to others.
-#define XRT_HANDLER_PARAMETERS                                                                 \
-  const Instruction *code, const Port *ports, Index offset, Index slack, const Course *course, \
+#define XRT_HANDLER_PARAMETERS                                                                       \
+  const Instruction *code, const Operand *operands, Index offset, Index slack, const Course *course, \
       XRT_EACH_VECTOR(XRT_PARAMETER)
 #define XRT_GO(to, F) \
-  reinterpret_cast<Step>((to)->handler)(to, ports, offset, slack, course, XRT_EACH_VECTOR(F))
+  reinterpret_cast<ChainHandler>((to)->handler)(to, operands, offset, slack, course, XRT_EACH_VECTOR(F))
 #define XRT_NEXT(F) XRT_GO(code + 1, F)
 #define XRT_KEEP(k) r##k
 #define XRT_LOST(k) \
   Register {}
 
-using Step = void (*)(XRT_HANDLER_PARAMETERS);
+using ChainHandler = void (*)(XRT_HANDLER_PARAMETERS);
 
 template <class T>
 XRT_INLINE Vec<T> typed(Register bits) {
@@ -49,8 +49,8 @@ XRT_INLINE Register untyped(Mask<T> truth) {
 }
 
 template <class T>
-XRT_INLINE T* address(const Port& port, Index offset) {
-  return reinterpret_cast<T*>(port.data + (offset & port.mode));
+XRT_INLINE T* address(const Operand& operand, Index offset) {
+  return reinterpret_cast<T*>(operand.data + (offset & operand.mode));
 }
 template <class T>
 XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
@@ -67,14 +67,15 @@ XRT_INLINE void fetch_ahead(const void* strip) {
   }
 }
 
-// Reads a port of any mode, vector after vector, without a branch for each.
+// Reads an operand of any mode, vector after vector, without a branch for each.
 template <class T>
 class Reader {
  public:
-  XRT_INLINE Reader(const Port& port, Index offset, Vec<T>& splat) : data_(address<T>(port, offset)) {
-    if (port.mode == kUncached) fetch_ahead(data_);
-    if (port.mode == kScalar) {
-      splat = Vec<T>(read<T>(port.data));
+  XRT_INLINE Reader(const Operand& operand, Index offset, Vec<T>& splat)
+      : data_(address<T>(operand, offset)) {
+    if (operand.mode == kUncached) fetch_ahead(data_);
+    if (operand.mode == kScalar) {
+      splat = Vec<T>(read<T>(operand.data));
       data_ = reinterpret_cast<const T*>(&splat);
       step_ = 0;
     }
@@ -94,13 +95,13 @@ template <class F, class T>
 concept Unary = std::invocable<F, Vec<T>>;
 
 template <class T, class F>
-[[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Port* ports, Index offset,
-                                                 Index vectors) {
-  auto* out = address<float>(ports[code->out], offset);
-  const bool uncached = ports[code->out].mode == kUncached && is_aligned(out);
+[[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Operand* operands,
+                                                 Index offset, Index vectors) {
+  auto* out = address<float>(operands[code->out], offset);
+  const bool uncached = operands[code->out].mode == kUncached && is_aligned(out);
   Vec<T> splats[2];
-  Reader<T> a(ports[code->a], offset, splats[0]);
-  Reader<T> b(Unary<F, T> ? Port{nullptr, kStrip} : ports[code->b], offset, splats[1]);
+  Reader<T> a(operands[code->a], offset, splats[0]);
+  Reader<T> b(Unary<F, T> ? Operand{nullptr, kStrip} : operands[code->b], offset, splats[1]);
   for (Index k = 0; k < vectors; ++k, out += kLanes<float>) {
     Vec<float> result;
     if constexpr (Unary<F, T>) {
@@ -114,18 +115,19 @@ template <class T, class F>
 
 template <class T, class F>
 void through_memory(XRT_HANDLER_PARAMETERS) {
-  memory_loop<T, F>(code, ports, offset, course->vectors);
+  memory_loop<T, F>(code, operands, offset, course->vectors);
   XRT_NEXT(XRT_LOST);
 }
 
 template <class T>
-void add_handler(Registry& registry, const char* name, Variety variety, Step step) {
+void add_handler(Registry& registry, const char* name, Variety variety, ChainHandler step) {
   registry.add_op(name, dtype_of<T>, variety, reinterpret_cast<Handler>(step));
 }
 
 template <class T, class F>
-void add_sweep(Registry& registry, const char* name) {
-  registry.add_op(name, dtype_of<T>, {Form::alone}, reinterpret_cast<Handler>(Sweep{memory_loop<T, F>}));
+void add_single_op_loop(Registry& registry, const char* name) {
+  registry.add_op(name, dtype_of<T>, {Form::single_op},
+                  reinterpret_cast<Handler>(SingleOpLoop{memory_loop<T, F>}));
 }
 
 // An op too long to unroll: it loops over the strip, in the first-level cache.
@@ -133,7 +135,7 @@ template <class List, class F>
 void heavy(Registry& registry, const char* name, F /*functor*/) {
   for_each_type(List{}, [&]<class T>() {
     add_handler<T>(registry, name, {Form::memory}, through_memory<T, F>);
-    add_sweep<T, F>(registry, name);
+    add_single_op_loop<T, F>(registry, name);
   });
 }
 
@@ -153,11 +155,5 @@ class EitherSign final : public Registry {
  private:
   Registry& target_;
 };
-
-// One for each source file of functors.
-void add_light_ops(Registry& registry);
-void add_heavy_ops(Registry& registry);
-void add_functions(Registry& registry);
-void add_casts(Registry& registry);
 
 }  // namespace xrt::XRT_ISA

@@ -1,5 +1,5 @@
 // Instructions of the accumulator machine, which runs a chain of same-width ops on strips of
-// kStripVectors vectors. A bank is a set of registers that holds a strip from op to op.
+// kStripVectors vectors. An accumulator is a set of registers that holds a strip from op to op.
 #pragma once
 
 #include <compare>
@@ -26,38 +26,38 @@ enum Mode : Index {
 // Bytes that are widened to 32 bits may also have their stride as their mode, from 2 up to this.
 inline constexpr int kWidestByteStride = 4;
 
-struct Port {
+struct Operand {
   std::byte* data;
   Mode mode;
 };
 
 struct Instruction {
   Handler handler;
-  std::int32_t a, b, out;  // ports
-  std::uint64_t bits;      // of port a, if it is a constant
+  std::int32_t a, b, out;  // operands
+  std::uint64_t bits;      // of operand a, if it is a constant
 };
 
 // Where an op finds its operands and leaves its result.
-enum class Form : std::uint8_t {
-  accumulate,  // bank = f(bank[, a])
-  reversed,    // bank = f(a, bank)
-  memory,      // out = f(a[, b]), and the banks are lost
-  alone,       // the same for any number of vectors, as a Sweep and not an instruction of a chain
-};
+XRT_ENUM(Form,
+         accumulate,  // accumulator = f(accumulator[, a])
+         reversed,    // accumulator = f(a, accumulator)
+         memory,      // out = f(a[, b]), and the accumulators are lost
+         single_op    // the same for any number of vectors, as a SingleOpLoop and not as part of a chain
+)
 
-// Where `a` is: in one of the banks, which count from 0, or else one of these.
-inline constexpr int kPort = -1;
+// Where `a` is: in one of the accumulators, which count from 0, or else one of these.
+inline constexpr int kOperand = -1;
 inline constexpr int kConstant = -2;
 
 struct Variety {
-  Form form;
-  int bank = 0;
-  int source = kPort;
+  Form form = Form::accumulate;
+  int accumulator = 0;
+  int source = kOperand;
   auto operator<=>(const Variety&) const = default;
 };
 
 // One op gains nothing from the accumulator, and a plain loop streams better.
-using Sweep = void (*)(const Instruction* op, const Port* ports, Index offset, Index vectors);
+using SingleOpLoop = void (*)(const Instruction* op, const Operand* operands, Index offset, Index vectors);
 
 // Converts `count` adjacent elements; touches no byte beyond them.
 using Cast = void (*)(void* out, const void* in, Index count);
@@ -67,6 +67,12 @@ class Registry {
  public:
   virtual void add_op(const char* name, DType dtype, Variety variety, Handler handler) = 0;
   virtual void add_cast(DType from, DType to, Cast cast) = 0;
+
+  // A kernel of any signature, which a step finds again with `Backend::kernel`.
+  template <class Function>
+  [[gnu::always_inline]] void add_kernel(const char* name, DType dtype, Function* kernel) {
+    add_op(name, dtype, {}, reinterpret_cast<Handler>(kernel));
+  }
 
  protected:
   ~Registry() = default;

@@ -110,7 +110,7 @@ void scale(std::byte* data, Index bytes, const std::byte* factor) {
 
 }  // namespace
 
-void add_products(Kernels& kernels) {
+void add_products(Kernels& kernels, Registry& /*registry*/) {
   kernels.panel_bytes = kPanelVectors * kVectorBytes;
   kernels.product_rows = kTileRows;
   kernels.floats[0].scale = scale<float>;

@@ -1,13 +1,13 @@
 // Reductions in the one order that kernels.h describes.
 #include "kernels/combiners.h"
-#include "kernels/terms.h"
+#include "kernels/reduce_input.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-template <Combine kHow, class T, Term kTerm = Term::plain, bool kScalarB = false>
+template <Combine kHow, class T, Summand kSummand = Summand::plain, bool kScalarB = false>
 struct Reduction {
-  using Row = TermRow<T, kTerm, kScalarB>;
+  using Row = InputRow<T, kSummand, kScalarB>;
   using OfPartials = Reduction<kHow, T>;
   static constexpr Combiner<kHow, T> combine{};
   static constexpr T kIdentity = Combiner<kHow, T>::kIdentity;
@@ -77,8 +77,8 @@ struct Reduction {
     for (Index r = 0; r < rows; ++r) out[r] = fold_lanes(from_zero(each[r]), combine);
   }
 
-  [[gnu::flatten]] static void rows(std::byte* out, const Terms& terms, Index rows, Index length) {
-    const Terms in = terms;
+  [[gnu::flatten]] static void rows(std::byte* out, const ReduceInput& terms, Index rows, Index length) {
+    const ReduceInput in = terms;
     Vec<T> each[kLanes<T>];
     for (Index first = 0; first < rows; first += kLanes<T>) {
       const Index count = lesser(kLanes<T>, rows - first);
@@ -108,10 +108,10 @@ struct Reduction {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] static void columns(std::byte* out, const Terms& terms, Index rows,
+  [[gnu::flatten, gnu::noinline]] static void columns(std::byte* out, const ReduceInput& terms, Index rows,
                                                       Index cols) {
     constexpr int kFew = 4;
-    const Terms in = terms;
+    const ReduceInput in = terms;
     T* results = reinterpret_cast<T*>(out);
     Index at = 0;
     const auto whole_vectors = [&]<int kMost>() XRT_FLAT {
@@ -144,14 +144,14 @@ struct Reduction {
   }
 
   static void fold(std::byte* out, std::byte* partial, Index lanes, Index cols) {
-    const Terms in = plain_terms(partial, cols * Index{sizeof(T)});
+    const ReduceInput in = plain_input(partial, cols * Index{sizeof(T)});
     cols == 1 ? rows(out, in, 1, lanes) : columns(out, in, lanes, cols);
   }
 
   // Combines `rows` rows of `count` terms into `total`.
-  [[gnu::flatten, gnu::noinline]] static void accumulate(T* total, bool fresh, const Terms& terms, Index rows,
-                                                         Index count) {
-    const Terms in = terms;
+  [[gnu::flatten, gnu::noinline]] static void accumulate(T* total, bool fresh, const ReduceInput& terms,
+                                                         Index rows, Index count) {
+    const ReduceInput in = terms;
     const Vec<T> identity(kIdentity);
     Index at = 0;
     for (; at + 2 * kLanes<T> <= count; at += 2 * kLanes<T>) {
@@ -172,7 +172,7 @@ struct Reduction {
   }
 
   static void merge(std::byte* into, const std::byte* from, Index count) {
-    accumulate(reinterpret_cast<T*>(into), false, plain_terms(from, 0), 1, count);
+    accumulate(reinterpret_cast<T*>(into), false, plain_input(from, 0), 1, count);
   }
 
   // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack
@@ -207,10 +207,11 @@ struct Reduction {
     }
   }
 
-  static void feed(std::byte* stack, Index position, const Terms& in, Index rows, Index cols) {
+  static void feed(std::byte* stack, Index position, const ReduceInput& in, Index rows, Index cols) {
     const Index entry = kReduceLanes * cols;
     const Index pitch = cols * Index{sizeof(T)};
-    const bool is_flat = in.a.row == pitch && (kTerm < Term::product || in.b.row == (kScalarB ? 0 : pitch));
+    const bool is_flat =
+        in.a.row == pitch && (kSummand < Summand::product || in.b.row == (kScalarB ? 0 : pitch));
     for (Index r = 0; r < rows;) {
       auto done = static_cast<std::uint64_t>(position + r) / kReduceChunk;
       if (cols == 1 && is_flat && (position + r) % (4 * kReduceChunk) == 0 && rows - r >= 4 * kReduceChunk) {
@@ -250,21 +251,21 @@ void add(Kernels& kernels) {
 
 }  // namespace
 
-void add_reducers(Kernels& kernels) {
+void add_reducers(Kernels& kernels, Registry& /*registry*/) {
   for_each_type(Numbers{}, [&]<class T>() {
     add<Combine::sum, T>(kernels);
-    add<Combine::prod, T>(kernels);
+    if constexpr (std::is_integral_v<T>) add<Combine::prod, T>(kernels);
     add<Combine::max, T>(kernels);
     add<Combine::min, T>(kernels);
   });
   for_each_type(Floats{}, [&]<class T>() {
     add<Combine::fmax, T>(kernels);
     add<Combine::fmin, T>(kernels);
-    unroll<kTerms>([&](auto index) {
-      constexpr auto kTerm = static_cast<Term>(+index);
+    unroll<kSummands>([&](auto index) {
+      constexpr auto kSummand = static_cast<Summand>(+index);
       Reducer* pair = kernels.floats[sizeof(T) / 8].sums[index];
-      pair[0] = Reduction<Combine::sum, T, kTerm>::kReducer;
-      pair[1] = Reduction<Combine::sum, T, kTerm, kTerm >= Term::product>::kReducer;
+      pair[0] = Reduction<Combine::sum, T, kSummand>::kReducer;
+      pair[1] = Reduction<Combine::sum, T, kSummand, kSummand >= Summand::product>::kReducer;
     });
   });
 }

@@ -43,7 +43,7 @@ class Span {
     return spot.kLast ? xsimd::select(lanes_, value, padding) : value;
   }
 
-  XRT_INLINE void sweep(auto... passes) const {
+  XRT_INLINE void run(auto... passes) const {
     for (Index block = 0;; block += kRowBlock<T>) {
       const Index whole = lesser(block + kRowBlock<T>, last());
       Index at = block;
@@ -112,14 +112,14 @@ class Totalling {
 };
 
 // A pass without totals.
-template <class Step>
+template <class Visit>
 struct Visiting {
   XRT_INLINE void end_block() const {}
   XRT_INLINE void end(bool /*is_one_block*/, bool /*is_one_vector*/) const {}
-  Step step;
+  Visit step;
 };
-template <class Step>
-Visiting(Step) -> Visiting<Step>;
+template <class Visit>
+Visiting(Visit) -> Visiting<Visit>;
 
 // A vector for each row of a group.
 template <class T>
@@ -135,7 +135,7 @@ struct Partials {
 };
 
 template <class T>
-struct Place {
+struct RowPosition {
   Index row, member;  // within the job, and within its group
   T* kept;            // the row's copy in scratch
   Index unread;       // a row that is worth fetching meanwhile, perhaps of the next job
@@ -156,7 +156,7 @@ XRT_INLINE void run_passes(const RowJob& job, Kernel& kernel) {
     const Index reading = first < job.rows ? lesser(group, job.rows - first) : 0;
     const auto place = [&](Index r, Index lag, T* kept) XRT_FLAT {
       const Index row = first - lag * group + r;
-      return Place<T>{row, r, kept + r * span.pitch(), row + lesser(job.rows, (lag + 1) * group)};
+      return RowPosition<T>{row, r, kept + r * span.pitch(), row + lesser(job.rows, (lag + 1) * group)};
     };
     const auto read_row = [&](Index r)
                               XRT_FLAT { return kernel.reading(place(r, 0, even), of_reading.each[r]); };
@@ -164,10 +164,10 @@ XRT_INLINE void run_passes(const RowJob& job, Kernel& kernel) {
                                 XRT_FLAT { return kernel.middle(place(r, 1, odd), of_middle.each[r]); };
     const auto write_row = [&](Index r) XRT_FLAT { return kernel.writing(place(r, 2, even)); };
     const Index together = lesser(reading, writing);
-    for (Index r = 0; r < together; ++r) span.sweep(write_row(r), read_row(r), middle_row(r));
-    for (Index r = together; r < middle; ++r) span.sweep(middle_row(r));
-    for (Index r = together; r < writing; ++r) span.sweep(write_row(r));
-    for (Index r = together; r < reading; ++r) span.sweep(read_row(r));
+    for (Index r = 0; r < together; ++r) span.run(write_row(r), read_row(r), middle_row(r));
+    for (Index r = together; r < middle; ++r) span.run(middle_row(r));
+    for (Index r = together; r < writing; ++r) span.run(write_row(r));
+    for (Index r = together; r < reading; ++r) span.run(read_row(r));
     if (middle > 0) kernel.after_middle(of_middle, middle, odd);
     if (reading > 0) kernel.after_reading(of_reading, reading);
     writing = std::exchange(middle, reading);

@@ -57,7 +57,7 @@ template <class T, int kVectors, bool kAdds>
 struct Softmax : RowKernel<T, kVectors, kAdds> {
   using RowKernel<T, kVectors, kAdds>::RowKernel;
 
-  XRT_INLINE auto reading(Place<T> place, Vec<T>& largest) const {
+  XRT_INLINE auto reading(RowPosition<T> place, Vec<T>& largest) const {
     return Totalling(largest, Larger<T>{},
                      [score = this->input(place.row, place.kept, Larger<T>::kIdentity)](Vec<T> top, auto spot)
                          XRT_FLAT { return Larger<T>{}(top, score(spot)); });
@@ -66,7 +66,7 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
     write(this->notes->of_reading, largest.totals(rows, Larger<T>{}));
   }
 
-  XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
+  XRT_INLINE auto middle(RowPosition<T> place, Vec<T>& sums) const {
     return Totalling(sums, Plus<T>{},
                      [=, top = Vec<T>(this->notes->of_reading[place.member]),
                       fetch = this->fetcher(place.unread)](Vec<T> total, auto spot) XRT_FLAT {
@@ -86,7 +86,7 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
     }
   }
 
-  XRT_INLINE auto writing(Place<T> place) const {
+  XRT_INLINE auto writing(RowPosition<T> place) const {
     return this->output(place.row, [=, factor = Vec<T>(this->notes->factors[place.member])](auto spot)
                                        XRT_FLAT { return read<Vec<T>>(place.kept + spot.at) * factor; });
   }
@@ -115,7 +115,7 @@ template <class T, bool kAdds, bool kCentred, int kAffine>
 struct Normalize : RowKernel<T, 0, kAdds> {
   using RowKernel<T, 0, kAdds>::RowKernel;
 
-  XRT_INLINE auto reading(Place<T> place, Vec<T>& sums) const {
+  XRT_INLINE auto reading(RowPosition<T> place, Vec<T>& sums) const {
     return Totalling(sums, Plus<T>{},
                      [input = this->input(place.row, place.kept, 0)](Vec<T> total, auto spot) XRT_FLAT {
                        const Vec<T> x = input(spot);
@@ -126,7 +126,7 @@ struct Normalize : RowKernel<T, 0, kAdds> {
     write(this->notes->of_reading, mean(sums, rows));
   }
 
-  XRT_INLINE auto middle(Place<T> place, Vec<T>& sums) const {
+  XRT_INLINE auto middle(RowPosition<T> place, Vec<T>& sums) const {
     if constexpr (kCentred) {
       return Totalling(
           sums, Plus<T>{},
@@ -146,7 +146,7 @@ struct Normalize : RowKernel<T, 0, kAdds> {
     write(this->notes->means, read<Vec<T>>(this->notes->of_reading));
   }
 
-  XRT_INLINE auto writing(Place<T> place) const {
+  XRT_INLINE auto writing(RowPosition<T> place) const {
     const T* gain = row_of<T>(this->job.gain, place.row);
     const T* bias = row_of<T>(this->job.bias, place.row);
     const Notes<T>& notes = *this->notes;
@@ -206,7 +206,7 @@ void normalize(const RowJob& job) {
 
 }  // namespace
 
-void add_row_kernels(Kernels& kernels) {
+void add_rows(Kernels& kernels, Registry& /*registry*/) {
   for_each_type(Floats{}, [&]<class T>() {
     kernels.floats[sizeof(T) / 8].softmax = softmax<T>;
     kernels.floats[sizeof(T) / 8].normalize = normalize<T>;

@@ -1,18 +1,20 @@
 // The accumulator machine's outer loop, and the table of everything in this instruction set.
+#include "kernel_files.h"
 #include "kernels/machine.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-void run(const Instruction* code, Index length, const Port* ports, Index begin, Index end, Index vectors) {
+void run(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
+         Index vectors) {
   constexpr Index kStrip = Index{kStripVectors} * kVectorBytes;
   // Bounds the stack in builds whose handlers call each other instead of jumping.
   const Index most = kStrip << (10 - lesser(std::bit_width(static_cast<std::uint64_t>(length)), 10));
   for (; begin < end; begin += most) {
     const Course course{code, lesser(begin + most, end) - kStrip, vectors};
-    reinterpret_cast<Step>(code->handler)(code, ports, lesser(begin, course.last), 0, &course,
-                                          XRT_EACH_VECTOR(XRT_LOST));
+    reinterpret_cast<ChainHandler>(code->handler)(code, operands, lesser(begin, course.last), 0, &course,
+                                                  XRT_EACH_VECTOR(XRT_LOST));
   }
 }
 
@@ -35,17 +37,13 @@ void drain_strip(std::byte* to, const std::byte* strip, Index bytes) {
 
 }  // namespace
 
+// Each other source file `name.cpp` of this folder defines `add_name`. The build lists them.
+#define XRT_DECLARE(name) void add_##name(Kernels& kernels, Registry& registry);
+XRT_KERNEL_FILES(XRT_DECLARE)
+
 void describe(Kernels& kernels, Registry& registry) {
-  add_light_ops(registry);
-  add_heavy_ops(registry);
-  add_functions(registry);
-  add_casts(registry);
-  add_movers(kernels);
-  add_pickers(kernels);
-  add_reducers(kernels);
-  add_axis_kernels(kernels);
-  add_row_kernels(kernels);
-  add_products(kernels);
+#define XRT_ADD(name) add_##name(kernels, registry);
+  XRT_KERNEL_FILES(XRT_ADD)
   kernels.vector_bytes = kVectorBytes;
   kernels.run = run;
   kernels.fill_strip = fill_strip;

@@ -8,14 +8,6 @@
 
 namespace xrt::XRT_ISA {
 
-// One for each source file.
-void add_movers(Kernels& kernels);
-void add_pickers(Kernels& kernels);
-void add_reducers(Kernels& kernels);
-void add_axis_kernels(Kernels& kernels);
-void add_row_kernels(Kernels& kernels);
-void add_products(Kernels& kernels);
-
 XRT_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
 
 template <class V>

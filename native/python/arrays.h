@@ -32,8 +32,8 @@ inline py::object shared(PyObject* object) { return py::reinterpret_borrow<py::o
 
 // For a call of C that takes the GIL. At shutdown, Python ends a daemon thread that asks for it by unwinding
 // its stack, whose destructors would then touch Python objects. Wait for the process to end instead.
-template <class Call>
-void halting_at_exit(Call call) {
+template <class Function>
+void halting_at_exit(Function call) {
   struct Halt {
     bool unwinding = true;
     ~Halt() {

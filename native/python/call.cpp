@@ -27,12 +27,12 @@ void set_main_thread(unsigned long identity) {
 void Call::resize(std::size_t externals) {
   if (arrays.size() >= externals && !execution.bases.empty()) return;
   arrays.resize(externals);
-  stand_ins_.resize(externals);
+  staged_.resize(externals);
   execution.bases.resize(externals + 2);
 }
 
 [[gnu::flatten]] void Call::clear() {
-  for (auto* held : {&arrays, &stand_ins_, &objects}) {
+  for (auto* held : {&arrays, &staged_, &objects}) {
     for (py::object& object : *held) {
       if (object) object = {};
     }
@@ -50,7 +50,34 @@ bool Call::read_elements(const Variant& variant) {
   return true;
 }
 
-bool Call::needs_stand_in(const Variant& variant, std::size_t output) const {
+void Call::copy_written_inputs(const Program& program) {
+  for (int i = 0; i < program.inputs; ++i) {
+    if (program.externals[i].is_written) arrays[i] = arrays[i].attr("copy")("K");
+  }
+}
+
+// Python decides whether arrays with overlapping bounds really share an element, and words the refusal.
+void Call::check_writes(const Variant& variant) const {
+  const Program& program = *variant.program;
+  bool is_doubtful = false;
+  for (int i = 0; i < program.inputs; ++i) {
+    if (!program.externals[i].is_written) continue;
+    is_doubtful |= !PyArray_ISWRITEABLE(as_array(arrays[i]));
+    for (int other = 0; other < program.inputs; ++other)
+      is_doubtful |= other != i && may_overlap(arrays[i], arrays[other]);
+  }
+  if (is_doubtful)
+    variant.plan.attr("check_writes")(std::vector(arrays.begin(), arrays.begin() + program.inputs));
+}
+
+[[gnu::always_inline]] inline bool Call::input_needs_staging(const Variant& variant,
+                                                             std::size_t input) const {
+  if (!is_native(arrays[input], variant.dtypes[input])) return true;
+  return variant.program->externals[input].is_written &&
+         (!variant.interpreter.is_none() || may_overlap_itself(arrays[input]));
+}
+
+bool Call::output_needs_staging(const Variant& variant, std::size_t output) const {
   const py::object& array = arrays[output];
   if (!is_native(array, variant.dtypes[output]) || may_overlap_itself(array)) return true;
   for (std::size_t other = 0; other < output; ++other) {
@@ -60,10 +87,10 @@ bool Call::needs_stand_in(const Variant& variant, std::size_t output) const {
   return false;
 }
 
-void Call::use_stand_in(const Variant& variant, std::size_t external) {
-  stand_ins_[external] = new_array(variant.dtypes[external], dims_of(arrays[external]));
-  if (std::cmp_less(external, variant.program->inputs)) copy_into(stand_ins_[external], arrays[external]);
-  bind(*variant.program, external, stand_ins_[external]);
+void Call::stage_copy(const Variant& variant, std::size_t external) {
+  staged_[external] = new_array(variant.dtypes[external], dims_of(arrays[external]));
+  if (std::cmp_less(external, variant.program->inputs)) copy_into(staged_[external], arrays[external]);
+  bind(*variant.program, external, staged_[external]);
 }
 
 [[gnu::always_inline]] inline void Call::bind(const Program& program, std::size_t external,
@@ -90,13 +117,14 @@ void Call::run(const Variant& variant, int threads) {
   const std::size_t inputs = program.inputs;
   const std::size_t externals = program.externals.size();
   Index* registers = execution.registers.data();
+  if (program.writes_inputs) check_writes(variant);
   for (std::size_t i = 0; i < externals; ++i) {
     if (!arrays[i]) {
       npy_intp dims[kMaxRank];
       std::ranges::transform(program.externals[i].shape, dims, [&](Reg dim) { return registers[dim]; });
       arrays[i] = new_array(variant.dtypes[i], {dims, program.externals[i].shape.size()});
-    } else if (i < inputs ? !is_native(arrays[i], variant.dtypes[i]) : needs_stand_in(variant, i)) {
-      use_stand_in(variant, i);
+    } else if (i < inputs ? input_needs_staging(variant, i) : output_needs_staging(variant, i)) {
+      stage_copy(variant, i);
       continue;
     }
     bind(program, i, arrays[i]);
@@ -105,16 +133,28 @@ void Call::run(const Variant& variant, int threads) {
     if (!evaluate(program.stride_code, registers)) throw std::bad_alloc();
     settled = true;
     for (std::size_t i = 0; i < externals; ++i) {
-      if (registers[program.externals[i].fits] != 0 || stand_ins_[i]) continue;
-      use_stand_in(variant, i);
+      if (registers[program.externals[i].fits] != 0 || staged_[i]) continue;
+      stage_copy(variant, i);
       settled = false;
     }
   }
   execution.threads = std::min(threads, thread_limit());
-  execute(variant);
+  program.writes_inputs ? execute_and_write_back(variant) : execute(variant);
   for (std::size_t i = inputs; i < externals; ++i) {
-    if (stand_ins_[i]) copy_into(arrays[i], stand_ins_[i]);
+    if (staged_[i]) copy_into(arrays[i], staged_[i]);
   }
+}
+
+// Only what changed in a staging copy goes back, since other threads may be writing the rest of the array.
+void Call::execute_and_write_back(const Variant& variant) {
+  const Program& program = *variant.program;
+  std::vector<std::pair<int, py::object>> before;
+  for (int i = 0; i < program.inputs; ++i) {
+    if (program.externals[i].is_written && staged_[i]) before.emplace_back(i, staged_[i].attr("copy")());
+  }
+  execute(variant);
+  for (const auto& [i, old] : before)
+    py::module_::import("xruntime.arrays").attr("write_changes")(arrays[i], old, staged_[i]);
 }
 
 // Buffers that would each be granted may not fit together. An output that is a view may be of a file.
@@ -122,7 +162,7 @@ void Call::require_all_memory(const Program& program) const {
   Index total = execution.registers[program.arena_bytes];
   require_memory(total);
   for (std::size_t i = program.inputs; i < program.externals.size(); ++i) {
-    PyArrayObject* output = as_array(stand_ins_[i] ? stand_ins_[i] : arrays[i]);
+    PyArrayObject* output = as_array(staged_[i] ? staged_[i] : arrays[i]);
     if (PyArray_CHKFLAGS(output, NPY_ARRAY_OWNDATA)) total += PyArray_NBYTES(output);
   }
   require_memory(total);
@@ -133,7 +173,7 @@ void Call::execute(const Variant& variant) {
   if (!variant.interpreter.is_none()) {
     py::list used;
     for (std::size_t i = 0; i < program.externals.size(); ++i)
-      used.append(stand_ins_[i] ? stand_ins_[i] : arrays[i]);
+      used.append(staged_[i] ? staged_[i] : arrays[i]);
     variant.interpreter(used, execution.registers);
     return;
   }

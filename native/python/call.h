@@ -55,6 +55,8 @@ class Call {
     return admit(variant, [&](int input) { return dims_of(arrays[input]); });
   }
 
+  // After `admit`, for a run that must leave the caller's arrays as they are.
+  void copy_written_inputs(const Program& program);
   // After `admit`. Outputs that are not given are made.
   void run(const Variant& variant, int threads);
 
@@ -66,13 +68,16 @@ class Call {
 
  private:
   bool read_elements(const Variant& variant);
-  [[nodiscard]] bool needs_stand_in(const Variant& variant, std::size_t output) const;
-  void use_stand_in(const Variant& variant, std::size_t external);
+  void check_writes(const Variant& variant) const;
+  [[nodiscard]] bool input_needs_staging(const Variant& variant, std::size_t input) const;
+  [[nodiscard]] bool output_needs_staging(const Variant& variant, std::size_t output) const;
+  void stage_copy(const Variant& variant, std::size_t external);
   void bind(const Program& program, std::size_t external, const py::handle& array);
   void require_all_memory(const Program& program) const;
   void execute(const Variant& variant);
+  void execute_and_write_back(const Variant& variant);
 
-  std::vector<py::object> stand_ins_;  // dense copies, where the caller's array will not do
+  std::vector<py::object> staged_;  // dense copies, where the caller's array will not do
 };
 
 void set_main_thread(unsigned long identity);

@@ -92,7 +92,7 @@ void Engine::run(const Variant& variant, Call& call) const {
   try {
     call.run(variant, threads_);
   } catch (const Fault& fault) {
-    variant.plan.attr("raise_fault")(fault.tag, fault.value, fault.limit, call.execution.registers);
+    variant.plan.attr("raise_fault")(fault.number, fault.value, fault.limit, call.execution.registers);
     throw;
   }
 }
@@ -122,7 +122,10 @@ py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict
   const Lease call(*this);
   const Held held = prepare(self, *call, args.ptr(), kwargs.ptr());
   call->execution.timings = &seconds;
-  if (run_it) run(*held.variant, *call);
+  if (run_it) {
+    call->copy_written_inputs(*held.variant->program);
+    run(*held.variant, *call);
+  }
   return py::make_tuple(held.variant->plan, call->execution.registers, seconds);
 }
 

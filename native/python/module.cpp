@@ -62,6 +62,25 @@ std::unique_ptr<Variant> make_variant(std::shared_ptr<const Program> program, co
                                            py::make_tuple(plan, interpreter, result, own_probes)});
 }
 
+// Runs a program that has no inputs. Returns false if a step refuses its data.
+bool evaluate_into(std::shared_ptr<const Program> program, const std::vector<py::object>& outputs) {
+  std::vector<py::object> dtypes;
+  dtypes.reserve(outputs.size());
+  for (const py::object& output : outputs) dtypes.push_back(output.attr("dtype"));
+  const auto variant = make_variant(std::move(program), py::none(), py::none(), std::move(dtypes), {},
+                                    py::tuple(), py::none());
+  Call call;
+  call.resize(outputs.size());
+  call.arrays = outputs;
+  try {
+    if (!call.admit(*variant)) return false;
+    call.run(*variant, 1);
+  } catch (const Fault&) {
+    return false;
+  }
+  return true;
+}
+
 // Binds a method that also takes its own Python object.
 template <class T, class Result, class... Args>
 auto with_self(Result (T::*method)(py::handle, Args...)) {
@@ -118,6 +137,7 @@ PYBIND11_MODULE(_native, module) {
                if (!program.run(args.ptr(), kwargs.ptr(), registers)) return py::none();
                return program.as_tuple(registers);
              });
+  module.def("evaluate_into", evaluate_into);
   module.def("set_memory_limit", set_memory_limit);
   module.def("set_thread_limit", set_thread_limit);
   module.def("thread_limit", thread_limit);

@@ -10,15 +10,6 @@ namespace xrt {
 
 inline constexpr int kMaxRank = 24;  // a tensor's 16, and room for the axes that ops add inside
 
-// Where a step finds an operand. The offset and strides are in bytes.
-struct Access {
-  static constexpr Index kCounterOrigin = Index{1} << 32;  // stands for the buffer of 0, 1, 2, ...
-  int buffer;                                              // among the execution's bases, or -1
-  std::byte* constant;                                     // if -1
-  Reg offset;
-  std::vector<Reg> strides;
-};
-
 struct Axis {
   Index extent;
   const Index* strides;  // one for each operand
@@ -107,7 +98,7 @@ class Axes {
 };
 
 // A step's extents, pointers and strides for the call at hand.
-class Operands {
+class LoopNest {
  public:
   void resize(int rank, int count) {
     rank_ = rank;

@@ -18,12 +18,17 @@ class Backend final : public Kernels, private Registry {
   static std::vector<std::string> names();  // best first
   static const Backend& named(const std::string& name);
 
-  [[nodiscard]] const std::map<Signature, Handler>& handlers() const { return handlers_; }
+  [[nodiscard]] bool has(const Signature& signature) const { return handlers_.contains(signature); }
+  // Throws std::out_of_range if there is none.
+  template <class Pointer>
+  [[nodiscard]] Pointer kernel(std::string name, DType dtype, Variety variety = {}) const {
+    return reinterpret_cast<Pointer>(handlers_.at({std::move(name), dtype, variety}));
+  }
   [[nodiscard]] Cast cast(DType from, DType to) const {
     return casts_[static_cast<int>(from)][static_cast<int>(to)];
   }
-  [[nodiscard]] const Mover& mover(Index item) const {
-    return movers[std::countr_zero(static_cast<unsigned>(item))];
+  [[nodiscard]] const Copier& copier(Index item) const {
+    return copiers[std::countr_zero(static_cast<unsigned>(item))];
   }
   [[nodiscard]] const FloatKernels& for_floats(Index item) const { return floats[item / 8]; }
   [[nodiscard]] Index strip_bytes() const { return Index{kStripVectors} * vector_bytes; }

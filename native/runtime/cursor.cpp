@@ -8,50 +8,50 @@ void Cursor::make_room(const Loop& loop, Index scratch_bytes) {
   backend_ = loop.backend;
   lookahead_.clear();
   scratch_.reserve(scratch_bytes);
-  if (ports_.size() >= loop.ports.size()) return;
-  ports_.resize(loop.ports.size());
-  parked_.resize(loop.ports.size());
-  spots_.resize(loop.ports.size());
-  strides_.resize(loop.ports.size());
+  if (operands_.size() >= loop.operands.size()) return;
+  operands_.resize(loop.operands.size());
+  parked_.resize(loop.operands.size());
+  spots_.resize(loop.operands.size());
+  strides_.resize(loop.operands.size());
 }
 
-void Cursor::open_port(const PortSpec& spec, int port, Index place, Mode mode) {
+void Cursor::open_operand(const OperandSpec& spec, int operand, Index place, Mode mode) {
   auto* bits = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&spec.bits));
-  spots_[port].buffer = scratch_.data() + place;
-  spots_[port].held = nullptr;
-  ports_[port] = {spec.role == Role::constant ? bits : buffer(port), mode};
+  spots_[operand].buffer = scratch_.data() + place;
+  spots_[operand].held = nullptr;
+  operands_[operand] = {spec.role == Role::constant ? bits : buffer(operand), mode};
 }
 
 void Cursor::open(const Tiling& tiling, const Index* registers) {
   tiling_ = &tiling;
   registers_ = registers;
   make_room(*tiling.loop, tiling.scratch_bytes);
-  const std::vector<PortSpec>& specs = tiling.loop->ports;
+  const std::vector<OperandSpec>& specs = tiling.loop->operands;
   for (int k = 0; k < std::ssize(specs); ++k)
-    open_port(specs[k], k, tiling.routes[k].buffer, tiling.routes[k].mode);
+    open_operand(specs[k], k, tiling.routes[k].buffer, tiling.routes[k].mode);
 }
 
-Port* Cursor::open_plain(const Loop& loop, Index count) {
+Operand* Cursor::open_plain(const Loop& loop, Index count) {
   const Index strip = loop.backend->strip_bytes();
   const Index room = ((count * loop.widest + strip) & -strip) + kCacheLine;
-  const auto ports = static_cast<int>(loop.ports.size());
-  make_room(loop, room * ports);
-  for (int k = 0; k < ports; ++k) {
-    const Role role = loop.ports[k].role;
-    open_port(loop.ports[k], k, k * room,
-              role == Role::constant    ? kScalar
-              : role == Role::temporary ? kStrip
-                                        : kStream);
+  const auto operands = static_cast<int>(loop.operands.size());
+  make_room(loop, room * operands);
+  for (int k = 0; k < operands; ++k) {
+    const Role role = loop.operands[k].role;
+    open_operand(loop.operands[k], k, k * room,
+                 role == Role::constant    ? kScalar
+                 : role == Role::temporary ? kStrip
+                                           : kStream);
   }
-  return ports_.data();
+  return operands_.data();
 }
 
 void Cursor::run_plain(const Loop& loop, Index count) {
   for (const Stage& stage : loop.stages) {
-    if (stage.kind == StageKind::run) {
+    if (stage.kind == StageKind::chain) {
       run_flat(stage, count * stage.item);
     } else {
-      stage.cast(ports_[stage.writes[0]].data, ports_[stage.reads[0]].data, count);
+      stage.cast(operands_[stage.writes[0]].data, operands_[stage.reads[0]].data, count);
     }
   }
 }
@@ -71,14 +71,14 @@ void Cursor::run_tiles(Index begin, Index end) {
     const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.col_grain;
     rows_ = std::min(taken * plan.row_grain, plan.rows.extent - first_row);
     cols_ = std::min(taken * plan.col_grain, plan.cols.extent - first_col);
-    for (int k = 0; k < plan.operands->count(); ++k) {
-      spots_[k].tile = plan.operands->data(k) + plan.outer.offset(indices, k);
+    for (int k = 0; k < plan.nest->count(); ++k) {
+      spots_[k].tile = plan.nest->data(k) + plan.outer.offset(indices, k);
     }
     indices[0] += taken - 1;
     plan.outer.advance(indices);
     if (plan.looks_ahead) {
-      for (int k = 0; k < plan.operands->count(); ++k)
-        spots_[k].next = plan.operands->data(k) + plan.outer.offset(indices, k);
+      for (int k = 0; k < plan.nest->count(); ++k)
+        spots_[k].next = plan.nest->data(k) + plan.outer.offset(indices, k);
       look_ahead(indices);
     }
     run_tile();
@@ -90,12 +90,13 @@ void Cursor::look_ahead(const Index* indices) {
   const Tiling& plan = *tiling_;
   Index passes = 0;
   lookahead_.clear();
-  for (int k = 0; k < plan.operands->count(); ++k) {
-    const PortSpec& port = plan.loop->ports[k];
+  for (int k = 0; k < plan.nest->count(); ++k) {
+    const OperandSpec& operand = plan.loop->operands[k];
     const Route& route = plan.routes[k];
     const std::byte* next = spots_[k].next;
-    if (port.role == Role::store && route.buffered && !port.per_row && plan.uncached) passes += port.item;
-    if (port.role != Role::load || port.per_row || next == spots_[k].tile) continue;
+    if (operand.role == Role::store && route.buffered && !operand.per_row && plan.uncached)
+      passes += operand.item;
+    if (operand.role != Role::load || operand.per_row || next == spots_[k].tile) continue;
     if (route.interleaved) {
       // Each tile of a family fetches its part of the stretch that the next family will read.
       const Index stretch = plan.outer[plan.row_axis].strides[k];
@@ -124,8 +125,9 @@ void Cursor::look_ahead(const Index* indices) {
     }
   }
   for (const Stage& stage : plan.loop->stages)
-    passes +=
-        (stage.kind == StageKind::run && !stage.per_row) || stage.kind == StageKind::reduce ? stage.item : 0;
+    passes += (stage.kind == StageKind::chain && !stage.per_row) || stage.kind == StageKind::reduce
+                  ? stage.item
+                  : 0;
   lookahead_.pace(passes * rows_ * plan.segments * cols_);
 }
 
@@ -133,8 +135,8 @@ Index Cursor::select(Index unit) {
   const Tiling& plan = *tiling_;
   Index indices[kMaxRank];
   plan.outer.unravel(unit, indices);
-  for (int k = 0; k < plan.operands->count(); ++k) {
-    spots_[k].unit = plan.operands->data(k) + plan.outer.offset(indices, k);
+  for (int k = 0; k < plan.nest->count(); ++k) {
+    spots_[k].unit = plan.nest->data(k) + plan.outer.offset(indices, k);
   }
   if (plan.order == Order::long_rows) return 1;
   const Index first_col = plan.col_axis < 0 ? 0 : indices[plan.col_axis] * plan.tile_cols;
@@ -153,7 +155,7 @@ void Cursor::accumulate(Index begin, Index end) {
     if (!by_columns) cols_ = std::min({plan.tile_cols, row_length - col, end - at});
     const bool whole_rows = by_columns || cols_ == row_length;
     rows_ = whole_rows ? std::min({plan.tile_rows, plan.rows.extent - row, (end - at) / row_length}) : 1;
-    for (int k = 0; k < plan.operands->count(); ++k) {
+    for (int k = 0; k < plan.nest->count(); ++k) {
       spots_[k].tile = spots_[k].unit + plan.reduced.offset(indices, k) + row * plan.rows.strides[k] +
                        col * plan.cols.strides[k];
     }
@@ -161,7 +163,7 @@ void Cursor::accumulate(Index begin, Index end) {
     if (plan.looks_ahead) {
       const bool is_whole = rows_ == plan.length && plan.outer.rank() > 0;
       const Axis next = is_whole ? Axis{1, plan.outer.back().strides} : Axis{rows_, plan.rows.strides};
-      for (int k = 0; k < plan.operands->count(); ++k)
+      for (int k = 0; k < plan.nest->count(); ++k)
         spots_[k].next = spots_[k].tile + next.extent * next.strides[k];
       look_ahead(indices);
     }
@@ -185,38 +187,38 @@ void Cursor::accumulate(Index begin, Index end) {
 }
 
 std::byte* Cursor::result_place(const Stage& stage, std::byte* otherwise) const {
-  const int port = stage.writes[0];
-  return tiling_->routes[port].col == stage.item ? spots_[port].unit : otherwise;
+  const int operand = stage.writes[0];
+  return tiling_->routes[operand].col == stage.item ? spots_[operand].unit : otherwise;
 }
 
 void Cursor::store_result(const Stage& stage, std::byte* partial) const {
   const Index cols = tiling_->order == Order::by_columns ? cols_ : 1;
-  const int port = stage.writes[0];
+  const int operand = stage.writes[0];
   std::byte* place = result_place(stage, partial);
   if (!tiling_->folds_at_once())
     stage.reducer->fold(place, partial, std::min(tiling_->length, kReduceLanes), cols);
   if (place != partial) return;
-  backend_->mover(stage.item)
-      .copy({spots_[port].unit, 0, tiling_->routes[port].col}, {partial, 0, stage.item}, 1, cols);
+  backend_->copier(stage.item)
+      .copy({spots_[operand].unit, 0, tiling_->routes[operand].col}, {partial, 0, stage.item}, 1, cols);
 }
 
 void Cursor::run_tile() {
   const Tiling& plan = *tiling_;
   const Loop& loop = *plan.loop;
-  const int count = plan.operands->count();
+  const int count = plan.nest->count();
   width_ = plan.segments * cols_;
   if (loop.stages.empty()) return copy_tile();
   for (int k = 0; k < count; ++k) {
     if (!plan.routes[k].buffered) {
-      ports_[k].data = spots_[k].tile;
-    } else if (loop.ports[k].role == Role::load) {
+      operands_[k].data = spots_[k].tile;
+    } else if (loop.operands[k].role == Role::load) {
       load(k);
     }
   }
   int reduction = 0;
   for (const Stage& stage : loop.stages) {
     switch (stage.kind) {
-      case StageKind::run:
+      case StageKind::chain:
         run(stage);
         break;
       case StageKind::cast:
@@ -229,8 +231,8 @@ void Cursor::run_tile() {
       case StageKind::normalize:
         along_rows(stage);
         break;
-      case StageKind::spread:
-        spread(stage);
+      case StageKind::broadcast:
+        broadcast(stage);
         break;
       case StageKind::gather:
         gather(stage);
@@ -241,7 +243,7 @@ void Cursor::run_tile() {
     }
   }
   for (int k = 0; k < count; ++k) {
-    if (plan.routes[k].buffered && loop.ports[k].role == Role::store) store(k);
+    if (plan.routes[k].buffered && loop.operands[k].role == Role::store) store(k);
   }
 }
 
@@ -259,40 +261,41 @@ void Cursor::copy_tile() {
   store(1);
 }
 
-Block Cursor::in_memory(int port, Index segment) const {
-  const Route& route = tiling_->routes[port];
+Block Cursor::in_memory(int operand, Index segment) const {
+  const Route& route = tiling_->routes[operand];
   const Index offset = segment == 0 ? 0 : tiling_->offsets[route.offsets + segment];
-  return {spots_[port].tile + offset, route.row, route.col};
+  return {spots_[operand].tile + offset, route.row, route.col};
 }
 
 // A broadcast operand is the same in tile after tile, and is laid out only once.
-void Cursor::load(int port) {
-  Spot& spot = spots_[port];
+void Cursor::load(int operand) {
+  Spot& spot = spots_[operand];
   if (spot.held == spot.tile && spot.held_cols == cols_ && spot.held_rows >= rows_) return;
   spot.held = spot.tile;
   spot.held_rows = rows_;
   spot.held_cols = cols_;
-  const PortSpec& spec = tiling_->loop->ports[port];
-  const Route& route = tiling_->routes[port];
+  const OperandSpec& spec = tiling_->loop->operands[operand];
+  const Route& route = tiling_->routes[operand];
   const auto copy_run = [&](Index stride, Index count) {
-    backend_->mover(spec.item).copy({buffer(port), 0, spec.item}, {spot.tile, 0, stride}, 1, count);
+    backend_->copier(spec.item).copy({buffer(operand), 0, spec.item}, {spot.tile, 0, stride}, 1, count);
   };
   if (spec.per_row) return copy_run(route.row, rows_);
   if (route.pitch == 0) return copy_run(route.col, width_);
-  copy_in(port, seen(port, spec.item));
+  copy_in(operand, seen(operand, spec.item));
 }
 
-void Cursor::copy_in(int port, Block to) const {
-  const Route& route = tiling_->routes[port];
-  const Mover& mover = backend_->mover(tiling_->loop->ports[port].item);
-  if (route.even) return mover.copy(to, in_memory(port, 0), rows_, width_);
-  if (route.picks) return mover.pick(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, width_);
+void Cursor::copy_in(int operand, Block to) const {
+  const Route& route = tiling_->routes[operand];
+  const Copier& copier = backend_->copier(tiling_->loop->operands[operand].item);
+  if (route.even) return copier.copy(to, in_memory(operand, 0), rows_, width_);
+  if (route.picks)
+    return copier.gather(to, in_memory(operand, 0), &tiling_->offsets[route.offsets], rows_, width_);
   if (route.col == to.col) {
-    return backend_->join(to, in_memory(port, 0), &tiling_->offsets[route.offsets], rows_, tiling_->segments,
-                          cols_ * to.col);
+    return backend_->join(to, in_memory(operand, 0), &tiling_->offsets[route.offsets], rows_,
+                          tiling_->segments, cols_ * to.col);
   }
   for (Index s = 0; s < tiling_->segments; ++s) {
-    mover.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(port, s), rows_, cols_);
+    copier.copy({to.data + s * cols_ * to.col, to.row, to.col}, in_memory(operand, s), rows_, cols_);
   }
 }
 
@@ -316,16 +319,16 @@ void Cursor::stream(Block to, Block from, Index item) {
   }
 }
 
-void Cursor::store(int port) {
-  const PortSpec& spec = tiling_->loop->ports[port];
-  const Route& route = tiling_->routes[port];
-  const Mover& mover = backend_->mover(spec.item);
-  const Block from = seen(port, spec.item);
-  if (spec.per_row) return mover.copy({spots_[port].tile, 0, route.row}, from, 1, rows_);
-  if (tiling_->streams(port)) return stream(in_memory(port, 0), from, spec.item);
-  if (route.even) return mover.copy(in_memory(port, 0), from, rows_, width_);
+void Cursor::store(int operand) {
+  const OperandSpec& spec = tiling_->loop->operands[operand];
+  const Route& route = tiling_->routes[operand];
+  const Copier& copier = backend_->copier(spec.item);
+  const Block from = seen(operand, spec.item);
+  if (spec.per_row) return copier.copy({spots_[operand].tile, 0, route.row}, from, 1, rows_);
+  if (tiling_->streams(operand)) return stream(in_memory(operand, 0), from, spec.item);
+  if (route.even) return copier.copy(in_memory(operand, 0), from, rows_, width_);
   for (Index s = 0; s < tiling_->segments; ++s) {
-    mover.copy(in_memory(port, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_);
+    copier.copy(in_memory(operand, s), {from.data + s * cols_ * from.col, from.row, from.col}, rows_, cols_);
   }
 }
 

@@ -65,17 +65,17 @@ void Execution::help(const void* context, int thread, Tasks& tasks) {
   notice.step->run(worker);
 }
 
-const Operands& Worker::bind(const Step& step) {
+const LoopNest& Worker::bind(const Step& step) {
   const auto rank = static_cast<int>(step.shape.size());
   const auto count = static_cast<int>(step.accesses.size());
-  operands_.resize(rank, count);
-  for (int axis = 0; axis < rank; ++axis) operands_.extent(axis) = registers[step.shape[axis]];
+  nest_.resize(rank, count);
+  for (int axis = 0; axis < rank; ++axis) nest_.extent(axis) = registers[step.shape[axis]];
   for (int k = 0; k < count; ++k) {
     const Access& access = step.accesses[k];
-    operands_.data(k) = address(access);
-    for (int axis = 0; axis < rank; ++axis) operands_.stride(axis, k) = registers[access.strides[axis]];
+    nest_.data(k) = address(access);
+    for (int axis = 0; axis < rank; ++axis) nest_.stride(axis, k) = registers[access.strides[axis]];
   }
-  return operands_;
+  return nest_;
 }
 
 void Execution::poll() {

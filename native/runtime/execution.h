@@ -6,38 +6,11 @@
 
 #include "runtime/cursor.h"
 #include "runtime/pool.h"
-#include "runtime/step.h"
+#include "runtime/program.h"
 
 namespace xrt {
 
 class Execution;
-
-// An input or an output.
-struct External {
-  std::vector<Reg> shape;
-  Reg strides;  // the first of as many
-  Reg fits;     // 0 if the program cannot step through those strides, and needs a dense copy
-};
-
-// An input's element that decides a size.
-struct Element {
-  Reg out;
-  int input;
-  Index position;
-};
-
-struct Program {
-  int inputs = 0;
-  std::vector<External> externals;  // the inputs, then the outputs
-  std::vector<Element> elements;
-  std::vector<Index> registers;              // their first values
-  std::vector<SizeInstruction> shape_code;   // guards, sizes and the arena's plan
-  std::vector<SizeInstruction> stride_code;  // what depends on the arrays' strides too
-  Reg arena_bytes = 0;
-  Reg picoseconds = 0;          // a rough cost of a call
-  bool works_in_place = false;  // its one output may be one of its inputs
-  std::vector<std::shared_ptr<Step>> steps;
-};
 
 // One thread's view of a run, and its scratch.
 class alignas(128) Worker {
@@ -45,9 +18,9 @@ class alignas(128) Worker {
   explicit Worker(Execution& execution) : execution(execution) {}
 
   // The step's shape and accesses, evaluated.
-  const Operands& bind(const Step& step);
+  const LoopNest& bind(const Step& step);
   [[nodiscard]] std::byte* address(const Access& access) const {
-    return (access.buffer < 0 ? access.constant : bases[access.buffer]) + registers[access.offset];
+    return (access.base < 0 ? access.fixed : bases[access.base]) + registers[access.offset];
   }
 
   // Calls `body(worker, begin, end)` on ranges that cover [0, count), which take `nanoseconds` in all.
@@ -64,7 +37,7 @@ class alignas(128) Worker {
   Crew crew;
   Cursor cursor;
   Tiling tiling;
-  Operands block;
+  LoopNest block;
   Buffer left, right, product, values;
 
  private:
@@ -73,7 +46,7 @@ class alignas(128) Worker {
   template <class Body>
   void divide(Index count, double nanoseconds, bool reruns, Body body);
 
-  Operands operands_;
+  LoopNest nest_;
   Tasks* tasks_ = nullptr;  // while it helps with a step
 };
 

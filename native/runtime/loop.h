@@ -4,22 +4,20 @@
 #include <vector>
 
 #include "runtime/backend.h"
+#include "runtime/record.h"
 #include "runtime/sizes.h"
 
 namespace xrt {
 
-// The first three are operands in memory, and come first among a loop's ports.
-enum class Role : std::uint8_t {
-  load,
-  store,
-  raw,        // a stage walks its strides itself
-  slot,       // a tile that one stage leaves for another
-  spread,     // a value for each row, seen along the row
-  temporary,  // a strip within one run
-  constant,
-};
+// The first three are operands in memory, and come first among a loop's operands.
+XRT_ENUM(Role, load, store,
+         raw,        // a stage walks its strides itself
+         slot,       // a tile that one stage leaves for another
+         broadcast,  // a value for each row, seen along the row
+         temporary,  // a strip within one run
+         constant)
 
-struct PortSpec {
+struct OperandSpec {
   Role role;
   int item;
   bool per_row;     // one element for each row of a reduction
@@ -30,10 +28,10 @@ struct PortSpec {
   std::uint64_t bits;
 };
 
-enum class StageKind : std::uint8_t { run, cast, reduce, softmax, normalize, spread, gather, iota };
+XRT_ENUM(StageKind, chain, cast, reduce, softmax, normalize, broadcast, gather, iota)
 
 struct Moving {
-  int port;
+  int operand;
   int item;  // the stage's, or 1 for bytes that it widens or narrows to
 };
 
@@ -43,25 +41,25 @@ struct Stage {
   int item;  // of the result
   std::vector<int> reads, writes;
   std::vector<Instruction> code;  // run
-  Instruction sweep{};            // run: if it has one op, that as a Sweep
+  Instruction single_op{};        // run: if it has one op, that as a SingleOpLoop
   std::vector<Moving> moving{};   // the reads, then the writes
   bool is_heavy = false;          // run: it has an op that loops over the strip
   int source_item = 0;            // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;  // with a second operand, a pair as in FloatKernels
-  Term term = Term::plain;
+  Summand summand = Summand::plain;
   Reg length = 0, stride = 0;  // gather: of the table's indexed axis
-  int tag = 0;
+  int fault = 0;
   RowJob row_job{};                       // softmax and normalize: its numbers
-  int addend = -1, gain = -1, bias = -1;  // and the ports that it has
+  int addend = -1, gain = -1, bias = -1;  // and the operands that it has
 };
 
 struct Loop {
   const Backend* backend;
-  std::vector<PortSpec> ports;
-  std::vector<Stage> stages;  // with none, port 0 is copied to port 1
+  std::vector<OperandSpec> operands;
+  std::vector<Stage> stages;  // with none, operand 0 is copied to operand 1
   std::uint32_t row_axes;     // a bit for each axis that is reduced or normalised
-  bool has_runs;
+  bool has_chains;
   bool has_row_kernel;
   bool needs_whole_rows;  // a row's results are used within the loop
   int leader;             // the operand whose memory order the loops follow
@@ -70,5 +68,8 @@ struct Loop {
   int footprint;       // and in all operands and buffers
   double nanoseconds;  // for an element, roughly
 };
+
+// From a `LoopRecord`.
+Loop link_loop(const Record& record, const Backend& backend);
 
 }  // namespace xrt

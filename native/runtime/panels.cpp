@@ -15,8 +15,8 @@ void Panels::pack(std::byte* packed, Block b, Index depth, Index cols, Index beg
     std::byte* start = packed + first * item_ * depth + k * pitch(count);
     // Stale bytes in the padding could be subnormal, which is slow.
     if (pitch(count) > count * item_) std::memset(start, 0, packed_bytes(rows, count));
-    backend_.mover(item_).copy({start, pitch(count), item_},
-                               {b.data + k * b.row + first * b.col, b.row, b.col}, rows, count);
+    backend_.copier(item_).copy({start, pitch(count), item_},
+                                {b.data + k * b.row + first * b.col, b.row, b.col}, rows, count);
   }
 }
 
@@ -39,9 +39,8 @@ void Panels::multiply_in_bands(const PanelProduct& whole, Block b, Index cols, B
       backend_.for_floats(item_).multiply(job);
     }
   }
-  const Reducer& sum =
-      backend_
-          .reducers[static_cast<int>(Combine::sum)][static_cast<int>(item_ == 4 ? DType::f32 : DType::f64)];
+  const Reducer& sum = backend_.reducers[static_cast<int>(Combine::sum)]
+                                        [static_cast<int>(item_ == 4 ? DType::float32 : DType::float64)];
   for (Index r = 0; whole.start == Start::add && r < whole.rows; ++r) {
     sum.merge(whole.c.data + r * whole.c.row, sums.data + r * bytes, cols);
   }
@@ -62,7 +61,7 @@ void Panels::multiply(Block c, Block a, const Right& b, Index rows, Index depth,
     if (pack_left) {
       const Index apart = pitch(block) | kCacheLine;
       const Block compact{left.reserve(rows * apart), apart, item_};
-      backend_.mover(item_).copy(compact, job.a, rows, block);
+      backend_.copier(item_).copy(compact, job.a, rows, block);
       job.a = compact;
     }
     Index first = 0;

@@ -11,19 +11,7 @@ namespace xrt {
 
 using Reg = std::int32_t;
 
-enum class SizeOp : std::uint8_t {
-  guard,
-  add,
-  multiply,
-  floordiv,
-  mod,
-  min,
-  max,
-  eq,
-  lt,
-  select,
-  float_bits
-};
+XRT_ENUM(SizeOp, guard, add, multiply, floordiv, mod, min, max, eq, lt, select, float_bits)
 
 struct SizeInstruction {
   SizeOp op;

@@ -9,8 +9,8 @@ namespace xrt {
 namespace {
 
 template <class T>
-void look_up(T* out, const T* table, const Index* places, Index count, Index length, int tag) {
-  for (Index i = 0; i < count; ++i) out[i] = table[checked_index(places[i], length, tag)];
+void look_up(T* out, const T* table, const Index* places, Index count, Index length, int fault) {
+  for (Index i = 0; i < count; ++i) out[i] = table[checked_index(places[i], length, fault)];
 }
 
 }  // namespace
@@ -26,25 +26,27 @@ void Cursor::cast(const Stage& stage) const {
 
 void Cursor::reduce(const Stage& stage, int reduction) {
   const int b = stage.reads.back();
-  const bool is_scalar = ports_[b].mode == kScalar;
-  Terms in{seen(stage.reads[0], stage.item), seen(b, stage.item)};
+  const bool is_scalar = operands_[b].mode == kScalar;
+  ReduceInput in{seen(stage.reads[0], stage.item), seen(b, stage.item)};
   in.b.col = is_scalar ? 0 : stage.item;
   const Reducer& reducer = stage.reducer[is_scalar ? 1 : 0];
   if (tiling_->order == Order::by_columns) return reduce_columns(stage, reducer, in, stack(reduction));
   const bool is_flat = in.a.row == width_ * in.a.col && in.b.row == width_ * in.b.col;
   if (tiling_->order == Order::tiles) {
-    std::byte* out = ports_[stage.writes[0]].data;
-    if (tiling_->turns_rows() && rows_ >= 32 && is_flat) return reduce_turned(stage, reducer, in, out);
+    std::byte* out = operands_[stage.writes[0]].data;
+    if (tiling_->transposes_rows() && rows_ >= 32 && is_flat)
+      return reduce_transposed(stage, reducer, in, out);
     return reduce_rows(reducer, in, out);
   }
   // A long row is fed as one column.
   for (Index r = 0, together = is_flat ? rows_ : 1; r < rows_; r += together) {
-    const Terms column{{in.a.data + r * in.a.row, in.a.col, 0}, {in.b.data + r * in.b.row, in.b.col, 0}};
+    const ReduceInput column{{in.a.data + r * in.a.row, in.a.col, 0},
+                             {in.b.data + r * in.b.row, in.b.col, 0}};
     reducer.feed(stack(reduction), position_ + r * cols_, column, together * cols_, 1);
   }
 }
 
-void Cursor::reduce_columns(const Stage& stage, const Reducer& reducer, Terms& in, std::byte* stack) {
+void Cursor::reduce_columns(const Stage& stage, const Reducer& reducer, ReduceInput& in, std::byte* stack) {
   lookahead_.advance(rows_ * cols_ * stage.item);
   if (!tiling_->folds_at_once()) return reducer.feed(stack, position_, in, rows_, cols_);
   if (tiling_->uncached && !tiling_->looks_ahead && tiling_->outer.rank() > 0) {
@@ -55,20 +57,20 @@ void Cursor::reduce_columns(const Stage& stage, const Reducer& reducer, Terms& i
   reducer.columns(result_place(stage, stack), in, rows_, cols_);
 }
 
-void Cursor::reduce_turned(const Stage& stage, const Reducer& reducer, const Terms& in,
-                           std::byte* out) const {
+void Cursor::reduce_transposed(const Stage& stage, const Reducer& reducer, const ReduceInput& in,
+                               std::byte* out) const {
   const Index item = stage.item;
-  std::byte* turned = scratch_.data() + tiling_->spare;
+  std::byte* transposed = scratch_.data() + tiling_->spare;
   std::byte* terms = in.a.data;
-  if (stage.term != Term::plain) {
-    terms = turned + rows_ * width_ * item;
+  if (stage.summand != Summand::plain) {
+    terms = transposed + rows_ * width_ * item;
     reducer.columns(terms, in, 1, rows_ * width_);
   }
-  backend_->mover(item).copy({turned, rows_ * item, item}, {terms, item, width_ * item}, width_, rows_);
-  reducer.fold(out, turned, width_, rows_);
+  backend_->copier(item).copy({transposed, rows_ * item, item}, {terms, item, width_ * item}, width_, rows_);
+  reducer.fold(out, transposed, width_, rows_);
 }
 
-void Cursor::reduce_rows(const Reducer& reducer, Terms& in, std::byte* out) {
+void Cursor::reduce_rows(const Reducer& reducer, ReduceInput& in, std::byte* out) {
   if (!lookahead_.is_active()) return reducer.rows(out, in, rows_, width_);
   constexpr std::uint64_t kPiece = 4096;
   const Index row_bytes = width_ * in.a.col;
@@ -83,7 +85,7 @@ void Cursor::reduce_rows(const Reducer& reducer, Terms& in, std::byte* out) {
 }
 
 void Cursor::along_rows(const Stage& stage) const {
-  const auto block = [&](int port) { return port < 0 ? Block{} : seen(port, stage.item); };
+  const auto block = [&](int operand) { return operand < 0 ? Block{} : seen(operand, stage.item); };
   RowJob job = stage.row_job;
   job.out = block(stage.writes[0]);
   job.in = block(stage.reads[0]);
@@ -94,19 +96,19 @@ void Cursor::along_rows(const Stage& stage) const {
   job.length = width_;
   job.scratch = scratch_.data() + tiling_->spare;
   job.fetches_ahead = tiling_->uncached && !tiling_->looks_ahead;
-  job.uncached = ports_[stage.writes[0]].mode == kUncached;
+  job.uncached = operands_[stage.writes[0]].mode == kUncached;
   const FloatKernels& kernels = backend_->for_floats(stage.item);
   (stage.kind == StageKind::softmax ? kernels.softmax : kernels.normalize)(job);
 }
 
-void Cursor::spread(const Stage& stage) {
-  std::byte* values = ports_[stage.reads[0]].data;
-  const int port = stage.writes[0];
-  if (!tiling_->routes[port].buffered) {
-    ports_[port].data = values;
+void Cursor::broadcast(const Stage& stage) {
+  std::byte* values = operands_[stage.reads[0]].data;
+  const int operand = stage.writes[0];
+  if (!tiling_->routes[operand].buffered) {
+    operands_[operand].data = values;
     return;
   }
-  backend_->mover(stage.item).copy(seen(port, stage.item), {values, stage.item, 0}, rows_, width_);
+  backend_->copier(stage.item).copy(seen(operand, stage.item), {values, stage.item, 0}, rows_, width_);
 }
 
 void Cursor::gather(const Stage& stage) const {
@@ -123,13 +125,13 @@ void Cursor::gather(const Stage& stage) const {
         const auto source = [&](Index c) {
           const Index wanted = *reinterpret_cast<const Index*>(index.data + r * index.row + c * index.col);
           return table.data + r * table.row + c * table.col +
-                 checked_index(wanted, length, stage.tag) * stride;
+                 checked_index(wanted, length, stage.fault) * stride;
         };
         if (index.col == 0 && table.col == sizeof(T) && cols >= 4) {
           std::memcpy(out, source(0), cols * sizeof(T));
         } else if (index.col == sizeof(Index) && table.col == 0 && stride == sizeof(T)) {
           look_up(out, reinterpret_cast<const T*>(table.data + r * table.row),
-                  reinterpret_cast<const Index*>(index.data + r * index.row), cols, length, stage.tag);
+                  reinterpret_cast<const Index*>(index.data + r * index.row), cols, length, stage.fault);
         } else {
           for (Index c = 0; c < cols; ++c) out[c] = *reinterpret_cast<const T*>(source(c));
         }

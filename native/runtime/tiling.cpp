@@ -10,14 +10,14 @@ constexpr Index kFirstLevelBytes = 36 << 10;   // of a tile's operands together
 constexpr Index kColumnBytes = 2 << 10;        // kReduceLanes of these fit the second-level cache
 constexpr double kCachedUpTo = 1 << 20;        // bytes read and written by one thread
 constexpr double kUncachedFrom = 32 << 20;     // bytes read and written: more than a last-level cache keeps
-constexpr Index kTurnedTileBytes = 192 << 10;
+constexpr Index kTransposedTileBytes = 192 << 10;
 constexpr Index kMostFolded = 256;
 
 }  // namespace
 
-bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in_cache) {
+bool Tiling::plan(const Loop& planned, const LoopNest& bound, Crew crew, bool in_cache) {
   loop = &planned;
-  operands = &bound;
+  nest = &bound;
   Axes kept(bound.count());
   reduced.reset(bound.count());
   for (int i = 0; i < bound.rank(); ++i)
@@ -55,18 +55,18 @@ bool Tiling::plan(const Loop& planned, const Operands& bound, Crew crew, bool in
 
 // An axis along which some operand is adjacent while the columns jump through it.
 int Tiling::crossing_axis(const Axes& axes) const {
-  for (int k = 0; k < operands->count(); ++k) {
-    const PortSpec& port = loop->ports[k];
-    if (port.role == Role::raw || std::abs(cols.strides[k]) <= Index{4} * port.item) continue;
+  for (int k = 0; k < nest->count(); ++k) {
+    const OperandSpec& operand = loop->operands[k];
+    if (operand.role == Role::raw || std::abs(cols.strides[k]) <= Index{4} * operand.item) continue;
     for (int i = axes.rank() - 1; i >= 0; --i) {
-      if (std::abs(axes[i].strides[k]) == port.item) return i;
+      if (std::abs(axes[i].strides[k]) == operand.item) return i;
     }
   }
   return -1;
 }
 
 void Tiling::shape_map(Axes& kept) {
-  cols = kept.pop(operands->unit_axis());
+  cols = kept.pop(nest->unit_axis());
   tile_cols = cols.extent;
   if (const int across = cols.extent >= 16 ? crossing_axis(kept) : -1; across >= 0) {
     transposing_ = true;
@@ -78,11 +78,11 @@ void Tiling::shape_map(Axes& kept) {
     width *= kept[first - 1].extent;
   }
   while (first < kept.rank()) folded_.push(kept.take(first));
-  rows = kept.pop(operands->unit_axis());
+  rows = kept.pop(nest->unit_axis());
 }
 
 void Tiling::shape_reduction(Axes& kept) {
-  const Axis unit = operands->unit_axis();
+  const Axis unit = nest->unit_axis();
   if (reduced.rank() > 1) {
     reduced.follow(loop->leader);
     reduced.merge();
@@ -130,7 +130,7 @@ void Tiling::shape_reduction(Axes& kept) {
 // In bytes of the widest operand.
 Index Tiling::capacity(bool buffered) const {
   // From memory, both sides of a transposition need long runs, and the tile lives in the second-level cache.
-  if (transposing_ && uncached && may_cut_columns()) return kTurnedTileBytes;
+  if (transposing_ && uncached && may_cut_columns()) return kTransposedTileBytes;
   if (loop->stages.empty()) {
     // Runs of adjacent elements are copied in one pass, which no cache has to hold.
     const bool joins = routes[0].col == loop->widest && !routes[0].picks && segments > 1;
@@ -192,7 +192,7 @@ void Tiling::size_tiles(bool buffered, bool has_outer_axes) {
 }
 
 void Tiling::count_tiles(const Axes& kept) {
-  const int count = operands->count();
+  const int count = nest->count();
   outer.reset(count);
   for (int i = 0; i < kept.rank(); ++i) outer.push(kept[i]);
   row_axis = col_axis = -1;
@@ -233,9 +233,9 @@ void Tiling::find_families() {
   if (row_axis < 0 || col_axis >= 0) return;
   family = 1;
   for (int i = row_axis + 1; i < outer.rank(); ++i) family *= outer[i].extent;
-  for (int k = 0; family > 1 && k < operands->count(); ++k) {
+  for (int k = 0; family > 1 && k < nest->count(); ++k) {
     Route& route = routes[k];
-    const Index read = family * segments * tile_cols * loop->ports[k].item;
+    const Index read = family * segments * tile_cols * loop->operands[k].item;
     route.interleaved = route.row <= 2 * read && route.row * tile_rows <= kDirectTileBytes;
     for (int i = row_axis + 1; i < outer.rank(); ++i)
       route.interleaved &= outer[i].strides[k] > 0 && outer[i].strides[k] < route.row;

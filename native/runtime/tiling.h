@@ -17,7 +17,7 @@ enum class Order : std::uint8_t {
   by_columns,  // a tile's columns are separate reductions, and its rows are steps of them
 };
 
-// How a port meets its operand.
+// How an operand meets its operand.
 struct Route {
   static constexpr Index kPacked = -1;
   Index row, col;  // the operand's strides within a tile
@@ -34,13 +34,13 @@ struct Route {
 class Tiling {
  public:
   // Returns false if there is nothing to do.
-  bool plan(const Loop& loop, const Operands& operands, Crew crew, bool in_cache);
+  bool plan(const Loop& loop, const LoopNest& nest, Crew crew, bool in_cache);
 
   // Whether a store from a buffer has runs long enough to bypass the caches.
-  [[nodiscard]] bool streams(int port) const {
-    const Route& route = routes[port];
+  [[nodiscard]] bool streams(int operand) const {
+    const Route& route = routes[operand];
     const Index bytes = segments * tile_cols * route.col;
-    return uncached && route.even && route.col == loop->ports[port].item &&
+    return uncached && route.even && route.col == loop->operands[operand].item &&
            (bytes >= 4 * kCacheLine || route.row == bytes);
   }
 
@@ -49,12 +49,12 @@ class Tiling {
     return order == Order::by_columns && length <= 3 * kReduceLanes && tile_rows == length;
   }
   // Rows this short fill no vector, so a reduction turns the tile and takes its columns.
-  [[nodiscard]] bool turns_rows() const {
+  [[nodiscard]] bool transposes_rows() const {
     return order == Order::tiles && length > 0 && length < 8 && loop->row_axes != 0;
   }
 
   const Loop* loop = nullptr;
-  const Operands* operands = nullptr;
+  const LoopNest* nest = nullptr;
   Order order = Order::tiles;
   int threads = 1;
   double nanoseconds = 0;
@@ -83,8 +83,8 @@ class Tiling {
  private:
   void shape_map(Axes& kept);
   void shape_reduction(Axes& kept);
-  [[nodiscard]] bool is_even(int port) const;
-  Index list_offsets(int port, Index count);
+  [[nodiscard]] bool is_even(int operand) const;
+  Index list_offsets(int operand, Index count);
   [[nodiscard]] int crossing_axis(const Axes& axes) const;
   bool choose_routes();
   bool route_by_rows(int k, bool may_have_gaps);

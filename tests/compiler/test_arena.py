@@ -16,9 +16,9 @@ def buffers(rt, *arrays):
     plan, registers, _ = rt._inspect(arrays, {}, False)
     value_of, found = plan.value_of(registers), {}
     for index, step in enumerate(plan.steps):
-        for place in (place for place in step.reads + step.writes if place.kind == "arena"):
-            first, start = found[place.name][0].start if place.name in found else index, value_of(place.offset)
-            found[place.name] = range(first, index + 1), range(start, start + value_of(place.nbytes))
+        for buffer in (buffer for buffer in step.reads + step.writes if buffer.kind is _native.BufferKind.arena):
+            first, start = found[buffer][0].start if buffer in found else index, value_of(buffer.offset)
+            found[buffer] = range(first, index + 1), range(start, start + value_of(buffer.nbytes))
     return value_of(plan.arena_bytes), list(found.values())
 
 

@@ -9,7 +9,7 @@ import xruntime as xrt
 from xruntime.compiler.match import match
 from xruntime.graph.definition import Replay
 from xruntime.graph.value import in_order
-from xruntime.primitives.products import Attention
+from xruntime.primitives.attention import Attention
 from xruntime.primitives.views import Broadcast, Reshape
 
 SLOPE = math.sqrt(2 / math.pi)

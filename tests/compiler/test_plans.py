@@ -6,6 +6,7 @@ from random_graphs import NumPy
 from support import as_list, whole_numbers
 
 import xruntime as xrt
+from xruntime._native import BufferKind
 
 ROWS, COLS = 10, 64
 MATRIX, ROW, COLUMN = 4 * ROWS * COLS, 4 * COLS, 4 * ROWS
@@ -23,9 +24,9 @@ def plan(source, fuse=True):
     for result, expected in zip(as_list(rt(*arrays)), as_list(function(NumPy(), *arrays)), strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, strict=True)
     found, registers, _ = rt._inspect(tuple(arrays), {}, False)
-    buffers = [place for step in found.steps for place in step.writes if place.kind == "arena"]
-    sizes = {place.name: found.value_of(registers)(place.nbytes) for place in buffers}
-    return " ".join(step.kind for step in found.steps), sorted(sizes.values())
+    buffers = {buffer for step in found.steps for buffer in step.writes if buffer.kind is BufferKind.arena}
+    sizes = [found.value_of(registers)(buffer.nbytes) for buffer in buffers]
+    return " ".join(step.kind for step in found.steps), sorted(sizes)
 
 
 @pytest.mark.parametrize(

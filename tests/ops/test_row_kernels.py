@@ -8,7 +8,7 @@ from support import as_list, assert_close, assert_equal, assert_same, before_gua
 
 import xruntime as xrt
 from xruntime.compiler.match import match
-from xruntime.compiler.simplify import merge_and_fold
+from xruntime.compiler.simplify import merge_equal
 from xruntime.graph.definition import Replay
 from xruntime.graph.value import in_order
 from xruntime.primitives.reductions import Normalize
@@ -42,7 +42,7 @@ def norms_in(function, x):
     definition = build(function, x).freeze()
     replay = Replay(definition, [x.shape])
     replay.run()
-    values = in_order(match(merge_and_fold([replay.bind(slot) for slot in definition.outputs.values()])))
+    values = in_order(match(merge_equal([replay.bind(slot) for slot in definition.outputs.values()])))
     return [value for value in values if isinstance(value, Normalize)]
 
 

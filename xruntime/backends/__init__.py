@@ -6,8 +6,8 @@ from xruntime import _native
 from xruntime.backends.native import compile_plan
 from xruntime.backends.plan import Plan
 from xruntime.backends.reference import interpreted_plan
+from xruntime.compiler.rewriting import Graph
 from xruntime.graph.definition import Replay
-from xruntime.graph.value import Value
 
 
 def backends() -> list[str]:
@@ -15,7 +15,9 @@ def backends() -> list[str]:
     return [*_native.Backend.names(), "reference"]
 
 
-def make_plan(backend: str, replay: Replay, outputs: list[Value], *, fuse: bool) -> Plan:
+def make_plan(backend: str, replay: Replay, *, fuse: bool) -> Plan:
+    """For a replay that has run."""
+    graph = Graph.of(replay)
     if backend == "reference":
-        return interpreted_plan(replay, outputs)
-    return compile_plan(_native.Backend.named(backend), replay, outputs, fuse=fuse)
+        return interpreted_plan(replay, graph)
+    return compile_plan(_native.Backend.named(backend), replay, graph, fuse=fuse)

@@ -1,212 +1,180 @@
-"""Lowers a schedule to the program that C++ runs."""
+"""Lowers a schedule to a program's records, and links them."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
 
 from xruntime import _native
+from xruntime._native import Backend, BufferKind
 from xruntime.backends import packing
-from xruntime.backends.lanes import NATIVE_DTYPE, UNSIGNED
-from xruntime.backends.plan import Fault, Plan, finish_plan, start_registers
+from xruntime.backends.plan import Plan, make_record, start_registers
 from xruntime.backends.summary import Summaries
-from xruntime.backends.tiles import TileProgram
-from xruntime.compiler.fusion import Step, Term
-from xruntime.compiler.layout import Layout, Storage
-from xruntime.compiler.pipeline import schedule
+from xruntime.compiler.folding import Evaluator
+from xruntime.compiler.pipeline import Schedule, schedule, simplify
+from xruntime.compiler.rewriting import Graph
+from xruntime.compiler.steps import KernelStep, LoopStep, Step, Term
 from xruntime.graph import sizes
 from xruntime.graph.definition import Replay
-from xruntime.graph.sizes import Dim, Shape
-from xruntime.graph.value import Check, Value
-from xruntime.primitives.movement import Scatter, out_of_bounds
-from xruntime.primitives.products import Attention, MatMul
-from xruntime.primitives.reductions import AlongAxis
+from xruntime.graph.dtypes import NDArray
+from xruntime.graph.node import Node
+from xruntime.graph.sizes import Dim, Shape, SizeTable
+from xruntime.graph.value import Value, size_of
+from xruntime.graph.weight import Weight
+from xruntime.loops.stages import StagedLoop
+from xruntime.primitives.step import Cost, Epilogue, Label
+from xruntime.program.faults import OUT_OF_BOUNDS, Fault
+from xruntime.program.layout import Layout, Storage
+from xruntime.program.records import Access, ArenaSpan, GatherOptions, Options, ProgramRecord, Register, StepRecord
 
-_AXIS_FUNCTIONS = ("argmax", "argmin", "cumsum", "cumprod")
-_UPDATES = ("replace", "add", "multiply", "minimum", "maximum")
 _ENOUGH_ELEMENTS = 1 << 32  # to count as a long call; more could overflow the estimate
 
-Access = tuple[int, int, int, list[int]]
+
+def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) -> Plan:
+    evaluator = Evaluator((backend.vector_bytes, fuse), functools.partial(_evaluate, backend, fuse))
+    lowered = Lowering(backend, graph, schedule(simplify(graph, evaluator), fuse=fuse, arena_gap=_native.ARENA_GAP))
+    plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
+    plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
+    plan.kept = [lowered.arrays, lowered.weights]
+    return plan
 
 
-def compile_plan(backend: _native.Backend, replay: Replay, outputs: list[Value], *, fuse: bool) -> Plan:
-    return _Lowering(backend, replay, outputs, fuse).plan
+def _evaluate(backend: Backend, fuse: bool, values: list[Value]) -> list[NDArray] | None:
+    """Works out constants with the kernels that a call would use, so that folding changes no bits."""
+    graph = Graph(SizeTable(lowering=True), [], [], values, {})
+    lowered = Lowering(backend, graph, schedule(graph, fuse=fuse, arena_gap=_native.ARENA_GAP), may_release=False)
+    arrays = [np.empty(tuple(map(size_of, value.shape)), value.dtype) for value in values]
+    return arrays if _native.evaluate_into(lowered.link(), arrays) else None
 
 
-class _Lowering:
-    def __init__(self, backend: _native.Backend, replay: Replay, outputs: list[Value], fuse: bool) -> None:
-        self.backend, self.externals = backend, len(replay.inputs) + len(outputs)
-        self.schedule = schedule(replay, outputs, fuse=fuse, arena_gap=_native.ARENA_GAP)
-        self.registers = start_registers(replay, outputs)
-        self.arrays: list[Any] = []
-        self.faults: list[Fault] = []
-        self.summaries = Summaries(self.schedule.placement.reasons)
-        self.costs: dict[Any, tuple[Shape, float]] = {}
-        self.read_as_is = {storage.weight for step in self.schedule.steps for storage in _unpacked_reads(step)}
-        self.weight_bytes = sum(_packed_bytes(step) for step in self.schedule.steps)
+class Lowering:
+    """Builds `record`. While it lowers a step, it is that step's `Site`."""
 
-        steps = [self._lower(step) for step in self.schedule.steps]
-        conditions = {index: storage.conditions for index, storage in self.schedule.placement.externals.items()}
+    def __init__(self, backend: Backend, graph: Graph, schedule: Schedule, *, may_release: bool = True) -> None:
+        self.backend, self.schedule = backend, schedule
+        self.registers = start_registers(graph)
+        self.arrays: list[NDArray] = []  # by the numbers that accesses give them
+        self.weights: list[Weight] = []
+        self.faults: list[tuple[Node | None, Fault]] = []
+        self.summaries = Summaries()
+        self.operands: list[Layout] = []
+        self.results: list[Layout] = []
+        self._records: list[StepRecord] = []
+        self._costs: dict[object, tuple[Shape, float]] = {}
+        self._may_release = may_release
+        packed = [_packed_layout(step) for step in schedule.steps]
+        self._read_unpacked = {
+            layout.storage.weight
+            for step, packs in zip(schedule.steps, packed, strict=True)
+            for layout in step.read_layouts()
+            if layout is not packs
+        }
+        self._packed_bytes = sum(packing.nbytes(layout) for layout in packed if layout)
+
+        for self._step in schedule.steps:
+            if isinstance(self._step, KernelStep):
+                self.operands, self.results = self._step.operands, self._step.results
+                self._step.value.lower(self)
+            elif isinstance(self._step, LoopStep):
+                self._lower_loop(self._step)
+        self.record = self._finish(graph)
+
+    def link(self) -> _native.Program:
+        return _native.Program(self.record, self.backend, self.arrays)
+
+    def register(self, size: Dim) -> Register:
+        return self.registers(size)
+
+    def access(self, layout: Layout | None, strides: Sequence[Dim]) -> Access:
+        if layout is None:
+            return Access(BufferKind.counter, 0, self.registers(0), self.registers.each(strides))
+        storage, number, offset = layout.storage.owner, 0, layout.offset
+        if storage.kind is BufferKind.external:
+            number = storage.external
+        elif storage.kind is BufferKind.arena:
+            offset = storage.offset + offset
+        elif storage.kind is BufferKind.size:
+            offset = 8 * self.registers(storage.size)
+        elif storage.weight is not None:
+            number = self._number(storage.weight, storage.weight.array)
+        return Access(storage.kind, number, self.registers(offset), self.registers.each(strides))
+
+    def packed(self, layout: Layout, rank: int) -> tuple[Access, int]:
+        weight, zero = layout.storage.weight, self.registers(0)
+        assert weight is not None
+        panels = packing.packed(self.backend, layout, release=self._may_release and weight not in self._read_unpacked)
+        return Access(BufferKind.weight, self._number(weight, panels), zero, [zero] * rank), self._packed_bytes
+
+    def fault(self, fault: Fault, origin: Node | None = None) -> int:
+        is_own = origin is None and isinstance(self._step, KernelStep)
+        self.faults.append((self._step.values()[0].origin if is_own else origin, fault))
+        return len(self.faults) - 1
+
+    def epilogue(self) -> Epilogue:
+        loop = self._step.loop
+        assert loop is not None
+        staged = StagedLoop(self.backend, loop, self._link_table)
+        return Epilogue(staged.record, loop.shape, staged.layouts, staged.post_ops)
+
+    def emit(
+        self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost, label: Label | None = None
+    ) -> None:
+        assert isinstance(self._step, KernelStep)
+        self._append(kind, shape, accesses, options, cost)
+        self.summaries.add(self._step, self._step.value.name, cost, label)
+
+    def _lower_loop(self, step: LoopStep) -> None:
+        loop = step.loop
+        staged = StagedLoop(self.backend, loop, self._link_table)
+        plain = "copy" if staged.is_copy else "elementwise"
+        cost = Cost(loop.shape, staged.nanoseconds, staged.flops)
+        accesses = [self.access(layout, layout.strides) for layout in staged.layouts if layout]
+        self._append("loop", loop.shape, accesses, staged.record, cost)
+        self.summaries.add(step, "rows" if loop.needs_whole_rows else "reduction" if loop.row_axes else plain, cost)
+
+    def _append(self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost) -> None:
+        name = sizes.keys(cost.shape)
+        self._costs[name] = (cost.shape, self._costs.get(name, ((), 0))[1] + cost.nanoseconds)
+        touched: list[Storage] = self._step.in_arena() if _native.ARENA_GAP else []
+        spans = [ArenaSpan(self.registers(storage.offset), self.registers(storage.nbytes)) for storage in touched]
+        self._records.append(StepRecord(kind, self.registers.each(shape), accesses, options, spans))
+
+    def _link_table(self, term: Term) -> GatherOptions:
+        length, stride = self.registers.each(term.table_axis)
+        return GatherOptions(length, stride, self.fault(OUT_OF_BOUNDS, term.value.origin))
+
+    def _number(self, weight: Weight, array: NDArray) -> int:
+        self.weights.append(weight)
+        self.arrays.append(array)
+        return len(self.arrays) - 1
+
+    def _finish(self, graph: Graph) -> ProgramRecord:
+        conditions = {index: storage.conditions for index, storage in self.schedule.externals.items()}
         picoseconds = [
             sizes.minimum(sizes.product(shape), _ENOUGH_ELEMENTS) * (int(nanoseconds * 1000) + 1)
-            for shape, nanoseconds in self.costs.values()
+            for shape, nanoseconds in self._costs.values()
         ]
-        self.plan = finish_plan(
-            replay,
-            outputs,
+        return make_record(
+            graph,
             self.registers,
-            steps,
+            self._records,
             arena_bytes=self.schedule.arena_bytes,
             picoseconds=sum(picoseconds),
             fits={index: functools.reduce(sizes.minimum, needs) for index, needs in conditions.items() if needs},
-            works_in_place=len(outputs) == 1 and _works_in_place(self.schedule.steps),
-        )
-        self.plan.steps, self.plan.faults, self.plan.arrays = self.summaries.steps, self.faults, self.arrays
-
-    def _lower(self, step: Step) -> _native.Step:
-        value = step.value
-        if value is None:
-            native = self._loop(step)
-        elif isinstance(value, MatMul):
-            native = self._product(step)
-        elif isinstance(value, Attention):
-            native = self._attention(step, value)
-        elif isinstance(value, AlongAxis):
-            native = self._along_axis(step, value)
-        elif isinstance(value, Scatter):
-            native = self._scatter(step, value)
-        else:
-            assert isinstance(value, Check)
-            error = value.error
-            self.faults.append((value.origin, lambda place, _, value_of: error(place, value_of)))
-            self._note(step, "check", (), 0, 0)
-            native = _native.Step.check([self._access(step.operands[0])], len(self.faults) - 1)
-        if _native.ARENA_GAP:
-            touched = [s for s in (*step.reads(), *step.writes()) if s.kind == "arena"]
-            native.in_arena = [(self.registers(s.offset), self.registers(s.nbytes)) for s in touched]
-        return native
-
-    def _loop(self, step: Step) -> _native.Step:
-        loop = step.loop
-        assert loop is not None
-        tiles = TileProgram(self.backend, loop, self._gather)
-        plain = "copy" if tiles.is_copy else "elementwise"
-        kind = "rows" if loop.needs_whole_rows else "reduction" if loop.row_axes else plain
-        self._note(step, kind, loop.shape, tiles.nanoseconds, tiles.flops)
-        accesses = [self._access(layout) for layout in tiles.layouts if layout]
-        return _native.Step.fused(self.registers.each(loop.shape), accesses, tiles.native)
-
-    def _product(self, step: Step) -> _native.Step:
-        assert step.loop is not None
-        a, b = step.operands
-        tiles = TileProgram(self.backend, step.loop, self._gather)
-        shape = (*step.loop.shape, a.shape[-1])
-        zeros = [self.registers(0)] * len(shape)
-        accesses = [self._access(at, (*at.strides, 0)) if at else (-1, 0, zeros[0], zeros) for at in tiles.layouts]
-        accesses.append(self._access(a, (*a.strides[:-1], 0, a.strides[-1])))
-        is_packed = packing.is_packable(b)
-        if is_packed:
-            panels = packing.packed(self.backend, b, release=b.storage.weight not in self.read_as_is)
-            self.arrays += [panels, b.storage.weight]
-            accesses.append((-1, panels.ctypes.data, zeros[0], zeros))
-        else:
-            accesses.append(self._access(b, (*b.strides[:-2], 0, b.strides[-1], b.strides[-2])))
-        self._note(step, "matmul", shape, 0.015, 2)
-        weight_bytes = self.weight_bytes if is_packed else 0
-        return _native.Step.product(self.registers.each(shape), accesses, tiles.native, tiles.shortcut, weight_bytes)
-
-    def _attention(self, step: Step, value: Attention) -> _native.Step:
-        assert step.target is not None
-        q, k, v, scale, *bias = step.operands
-        shape = (*q.shape[:-1], k.shape[-2], q.shape[-1], v.shape[-1])
-        queries, keys, depth, width = range(4)
-
-        def access(layout: Layout, *roles: int) -> Access:
-            inner = dict(zip(roles, layout.strides[-2:], strict=True))
-            return self._access(layout, (*layout.strides[:-2], *[inner.get(role, 0) for role in range(4)]))
-
-        accesses = [access(q, queries, depth), access(k, keys, depth), access(v, keys, width)]
-        accesses += [access(step.target, queries, width), self._access(scale, (0,) * len(shape))]
-        accesses += [access(layout, queries, keys) for layout in bias]
-        diagonal = -1 if value.diagonal is None else self.registers(value.diagonal)
-        self._note(step, "attention", (*shape[:-2], shape[-2] + shape[-1]), 0.03, 2)
-        dims = self.registers.each(shape)
-        return _native.Step.attention(dims, accesses, self.backend, value.itemsize, diagonal, value.nan_as_zero)
-
-    def _along_axis(self, step: Step, value: AlongAxis) -> _native.Step:
-        assert step.target is not None
-        order = [axis for axis in range(value.ndim) if axis != value.axis] + [value.axis]
-        source, target = step.operands[0].along(order), step.target.along(order)
-        self._note(step, value.function, source.shape, 0.3, 1)
-        kernel = _AXIS_FUNCTIONS.index(value.function), NATIVE_DTYPE[value.operands[0].dtype]
-        accesses = [self._access(source), self._access(target)]
-        return _native.Step.along_axis(self.registers.each(source.shape), accesses, self.backend, *kernel)
-
-    def _scatter(self, step: Step, value: Scatter) -> _native.Step:
-        assert step.target is not None
-        index, updates = step.operands
-        accesses = [self._access(updates), self._access(index, (*index.strides, *[0] * (value.ndim - 1)))]
-        dtype = UNSIGNED[value.itemsize] if value.combine == "replace" else value.dtype
-        self._note(step, "scatter", updates.shape, 1, 0)
-        return _native.Step.scatter(
-            self.registers.each(updates.shape),
-            [*accesses, self._access(step.target)],
-            NATIVE_DTYPE[dtype],
-            _UPDATES.index(value.combine),
-            self.registers(value.shape[0]),
-            self._bounds_fault(value),
+            works_in_place=len(graph.outputs) == 1 and _works_in_place(self.schedule.steps),
         )
 
-    def _gather(self, term: Term) -> list[int]:
-        return [*self.registers.each(term.detail), self._bounds_fault(term.value)]
 
-    def _bounds_fault(self, value: Value) -> int:
-        self.faults.append((value.origin, lambda index, length, _: out_of_bounds(index, length)))
-        return len(self.faults) - 1
-
-    def _access(self, layout: Layout, strides: Sequence[Dim] | None = None) -> Access:
-        storage, buffer, address, offset = layout.storage, -1, 0, layout.offset
-        if storage.kind == "external":
-            buffer = storage.external
-        elif storage.kind == "arena":
-            buffer, offset = self.externals, storage.offset + offset
-        elif storage.kind == "size":
-            buffer, offset = self.externals + 1, 8 * self.registers(storage.size)
-        elif storage.weight is not None:
-            self.arrays += [storage.weight.array, storage.weight]
-            address = self.arrays[-2].ctypes.data
-        else:
-            address = _native.COUNTER_ORIGIN
-        return (
-            buffer,
-            address,
-            self.registers(offset),
-            self.registers.each(layout.strides if strides is None else strides),
-        )
-
-    def _note(self, step: Step, kind: str, shape: Shape, nanoseconds: float, flops: int) -> None:
-        name = sizes.keys(shape)
-        self.costs[name] = (shape, self.costs.get(name, (shape, 0))[1] + nanoseconds)
-        self.summaries.add(step, kind, shape, flops)
-
-
-def _packed_bytes(step: Step) -> int:
-    if not isinstance(step.value, MatMul) or not packing.is_packable(step.operands[1]):
-        return 0
-    return int(sizes.product(step.operands[1].shape[-2:])) * step.value.itemsize
-
-
-def _unpacked_reads(step: Step) -> list[Storage]:
-    reads = list(step.reads())
-    if _packed_bytes(step):
-        del reads[1]
-    return reads
+def _packed_layout(step: Step) -> Layout | None:
+    if isinstance(step, KernelStep) and (position := step.value.packed_operand(step.operands)) is not None:
+        return step.operands[position]
+    return None
 
 
 def _works_in_place(steps: list[Step]) -> bool:
     """Whether each element of the output is written after the last read of that element of any input."""
-    loop = steps[0].loop
-    if len(steps) != 1 or steps[0].value is not None or loop is None or loop.row_axes:
+    if len(steps) != 1 or not isinstance(steps[0], LoopStep) or steps[0].loop.row_axes:
         return False
-    return not any(term.kind == "gather" or (term.kind == "load" and term.detail) for term in loop.terms)
+    return not any(term.kind == "gather" or term.is_moved for term in steps[0].loop.terms)

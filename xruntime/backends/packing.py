@@ -1,4 +1,4 @@
-"""Constant matrices in the panels that the product kernel reads, packed once and held once."""
+"""Constant matrices in the panels that the matmul kernel reads, packed once and held once."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from xruntime import _native
-from xruntime.compiler.layout import Layout
 from xruntime.graph.dtypes import NDArray
-from xruntime.graph.sizes import key, keys
+from xruntime.graph.sizes import keys, product
+from xruntime.program.layout import Layout
 
 
-def is_packable(b: Layout) -> bool:
-    """Whether `b` is one constant matrix, whatever the sizes."""
-    one = all(key(stride) == 0 or key(dim) == 1 for dim, stride in zip(b.shape[:-2], b.strides, strict=False))
-    fixed = keys((b.offset, *b.shape[-2:], *b.strides[-2:]))
-    return b.storage.weight is not None and one and all(isinstance(size, int) for size in fixed) and all(fixed[1:])
+def nbytes(b: Layout) -> int:
+    assert b.storage.weight is not None
+    return int(product(b.shape[-2:])) * b.storage.weight.dtype.itemsize
 
 
 def packed(backend: _native.Backend, b: Layout, *, release: bool) -> NDArray:

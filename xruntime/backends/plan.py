@@ -1,4 +1,4 @@
-"""A plan: one variant's program, and what Python needs to describe it and to word its faults."""
+"""A plan: one variant's program, and what Python needs to describe it and to word its errors."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+import numpy as np
+
 from xruntime import _native
-from xruntime.backends.registers import Registers
 from xruntime.backends.summary import StepSummary, TensorType, type_of
+from xruntime.compiler.rewriting import Graph
+from xruntime.errors import ReadOnlyError, UnsupportedError
 from xruntime.graph import sizes
 from xruntime.graph.definition import Definition, Replay
-from xruntime.graph.dtypes import DType
+from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.sizes import Dim
-from xruntime.graph.value import Value, ValueOf
-
-Fault = tuple[Node | None, Callable[[int, int, ValueOf], Exception]]
+from xruntime.graph.value import ValueOf
+from xruntime.program.faults import Fault
+from xruntime.program.records import External, ProgramRecord, StepRecord
+from xruntime.program.registers import Registers
 
 
 @dataclass(eq=False)
@@ -25,22 +29,40 @@ class Plan:
     definition: Definition
     dtypes: list[DType]  # of the inputs, then the outputs
     tensors: dict[Slot, TensorType]
-    arena_bytes: Dim
     registers: dict[tuple[int], tuple[int]]
+    arena_bytes: Dim = 0
     steps: list[StepSummary] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-    arrays: list[Any] = field(default_factory=list)  # constants that the program points into
+    faults: list[tuple[Node | None, Fault]] = field(default_factory=list)
+    kept: object = None  # the weights that the program points into
     interpreter: Callable[[list[Any], list[int]], None] | None = None
+
+    @classmethod
+    def of(cls, replay: Replay, graph: Graph, program: _native.Program, registers: Registers) -> Plan:
+        dtypes = [value.dtype for value in (*graph.inputs, *graph.outputs)]
+        tensors = {slot: type_of(value) for slot, value in replay.values.items()}
+        return cls(program, replay.definition, dtypes, tensors, registers.of_size)
 
     def value_of(self, registers: Sequence[int]) -> ValueOf:
         """Evaluates sizes for the call that left these registers."""
         known = {name: registers[index] for name, (index,) in self.registers.items()}
         return lambda dim: int(sizes.fold(sizes.resolve(dim), known, sizes.evaluate))
 
-    def raise_fault(self, tag: int, value: int, limit: int, registers: Sequence[int]) -> NoReturn:
-        origin, error = self.faults[tag]
+    def raise_fault(self, number: int, value: int, limit: int, registers: Sequence[int]) -> NoReturn:
+        origin, fault = self.faults[number]
         value_of = self.value_of(registers)
-        raise self.in_context(error(value, limit, value_of), origin, value_of)
+        raise self.in_context(fault.exception(value, limit, value_of), origin, value_of)
+
+    def check_writes(self, arrays: list[NDArray]) -> None:
+        """Raises unless the program may write these inputs in place."""
+        slots = self.definition.inputs
+        for index in self.definition.writes:
+            if not arrays[index].flags.writeable:
+                raise ReadOnlyError(f"the function writes to {slots[index]}, which is read-only; pass a copy")
+            for other, array in enumerate(arrays):
+                if other != index and np.shares_memory(arrays[index], array):
+                    raise UnsupportedError(
+                        f"the function writes to {slots[index]}, which overlaps {slots[other]}; pass a copy of one"
+                    )
 
     def in_context(self, error: Exception, origin: Node | None, value_of: ValueOf) -> Exception:
         if origin is None:
@@ -48,41 +70,33 @@ class Plan:
         return type(error)(f"{origin.describe(self.tensors.__getitem__, value_of)}: {error}")  # type: ignore[arg-type]
 
 
-def start_registers(replay: Replay, outputs: list[Value]) -> Registers:
-    return Registers([value.ndim for value in (*replay.inputs, *outputs)])
+def start_registers(graph: Graph) -> Registers:
+    return Registers([value.ndim for value in (*graph.inputs, *graph.outputs)])
 
 
-def finish_plan(
-    replay: Replay,
-    outputs: list[Value],
+def make_record(
+    graph: Graph,
     registers: Registers,
-    steps: Sequence[_native.Step] = (),
+    steps: Sequence[StepRecord] = (),
     *,
     arena_bytes: Dim = 0,
     picoseconds: Dim = 0,
     fits: dict[int, Dim] | None = None,
     works_in_place: bool = False,
-) -> Plan:
+) -> ProgramRecord:
     """Adds what every backend needs: the guards, and the shapes of the externals."""
-    shapes = [list(range(first, first + x.ndim)) for first, x in zip(registers.dims, replay.inputs, strict=False)]
-    shapes += [registers.each(output.shape) for output in outputs]
-    externals = [(shape, registers.strides[i], registers((fits or {}).get(i, 1))) for i, shape in enumerate(shapes)]
+    shapes = [list(range(first, first + x.ndim)) for first, x in zip(registers.dims, graph.inputs, strict=False)]
+    shapes += [registers.each(output.shape) for output in graph.outputs]
+    externals = [
+        External(shape, registers.strides[i], registers((fits or {}).get(i, 1)), i in graph.writes)
+        for i, shape in enumerate(shapes)
+    ]
     totals = registers(arena_bytes), registers(picoseconds)
-    for size, expected in replay.table.guards:
+    for size, expected in graph.table.guards:
         registers.guard(size, expected)
-    for leaf in replay.table.leaves():
+    for leaf in graph.table.leaves():
         registers.unresolved(leaf)
-    program = _native.Program(
-        len(replay.inputs),
-        externals,
-        registers.elements,
-        registers.values,
-        registers.shape_code,
-        registers.stride_code,
-        *totals,
-        works_in_place,
-        list(steps),
+    code = registers.shape_code, registers.stride_code
+    return ProgramRecord(
+        len(graph.inputs), externals, registers.elements, registers.values, *code, *totals, works_in_place, list(steps)
     )
-    dtypes = [value.dtype for value in (*replay.inputs, *outputs)]
-    tensors = {slot: type_of(value) for slot, value in replay.values.items()}
-    return Plan(program, replay.definition, dtypes, tensors, arena_bytes, registers.of_size)

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xruntime.compiler.fusion import Step
-from xruntime.compiler.layout import Storage
+from xruntime._native import BufferKind
+from xruntime.compiler.steps import Step
 from xruntime.graph.dtypes import DType
 from xruntime.graph.node import Node
 from xruntime.graph.sizes import Dim, Shape
 from xruntime.graph.value import Constant, Input, SizeScalar, Value
 from xruntime.graph.weight import Weight
+from xruntime.primitives.checks import Check
+from xruntime.primitives.step import Cost, Label
+from xruntime.program.layout import Storage
 
 
 class TensorType(NamedTuple):
@@ -24,61 +27,55 @@ def type_of(value: Value) -> TensorType:
     return TensorType(value.shape, value.dtype, value.known is not None or isinstance(value, (Constant, SizeScalar)))
 
 
-@dataclass(slots=True)
-class Place:
-    """Memory that a step reads or writes."""
+@dataclass(eq=False, slots=True)
+class StorageSummary:
+    """Memory that steps read or write."""
 
-    kind: str  # "external", "arena", "constant", "size" or "counter"
-    name: int  # the same for every step that touches it
+    kind: BufferKind
     external: int
     nbytes: Dim
     offset: Dim  # in the arena
     origin: Node | None
-    reason: str  # why it was not fused into its readers, if it could have been
+    reason: str  # why it was not fused into its readers
     type: TensorType | None  # of what a step writes there
     weight: Weight | None
 
 
 @dataclass(slots=True)
 class StepSummary:
-    kind: str  # "elementwise", "copy", "reduction", "rows", "matmul", "attention", "scatter", "check" or an op
+    kind: str  # "elementwise", "copy", "reduction", "rows", or the name of a primitive with its own step
     shape: Shape  # of its loops
+    label: Label | None  # of its extent, if that is not just the shape
     nodes: list[Node]
-    reads: list[Place]
-    writes: list[Place]
+    reads: list[StorageSummary]
+    writes: list[StorageSummary]
     flops: int  # for each element of `shape`
 
 
 class Summaries:
-    def __init__(self, reasons: dict[int, str]) -> None:
+    def __init__(self) -> None:
         self.steps: list[StepSummary] = []
-        self._reasons = reasons
-        self._places: dict[Storage, Place] = {}
+        self._storages: dict[Storage, StorageSummary] = {}
 
-    def add(self, step: Step, kind: str, shape: Shape, flops: int) -> None:
-        terms = step.loop.terms if step.loop else []
-        values = [
-            step.value,
-            *[term.value for term in terms if term.kind not in ("load", "constant", "same", "spread")],
-        ]
-        values += [storage.value for storage in step.writes()]
+    def add(self, step: Step, kind: str, cost: Cost, label: Label | None = None) -> None:
+        values = [*step.values(), *[storage.value for storage in step.writes()]]
         nodes = list(dict.fromkeys(value.origin for value in values if value is not None and value.origin))
-        reads = [self._place(storage) for storage in dict.fromkeys(step.reads())]
-        writes = [self._place(storage) for storage in dict.fromkeys(step.writes()) if kind != "check"]
-        self.steps.append(StepSummary(kind, shape, nodes, reads, writes, flops))
+        written = [storage for storage in step.writes() if not isinstance(storage.value, Check)]
+        reads, writes = (list(dict.fromkeys(map(self._summary, some))) for some in (step.reads(), written))
+        self.steps.append(StepSummary(kind, cost.shape, label, nodes, reads, writes, cost.flops))
 
-    def _place(self, storage: Storage) -> Place:
-        if storage not in self._places:
+    def _summary(self, touched: Storage) -> StorageSummary:
+        storage = touched.owner
+        if storage not in self._storages:
             value = None if isinstance(storage.value, (Input, Constant)) else storage.value
-            self._places[storage] = Place(
+            self._storages[storage] = StorageSummary(
                 storage.kind,
-                len(self._places),
                 storage.external,
                 storage.nbytes,
                 storage.offset,
                 None if value is None else value.origin,
-                self._reasons.get(id(value), ""),
+                storage.reason,
                 None if value is None else type_of(value),
                 storage.weight,
             )
-        return self._places[storage]
+        return self._storages[storage]

@@ -12,7 +12,7 @@ from xruntime.cli.overwriting import refuse_overwriting
 from xruntime.cli.shapes import Shape, shape_cases
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
-from xruntime.insight.stand_ins import stand_in_array
+from xruntime.insight.samples import sample_array
 from xruntime.onnx import load_onnx
 from xruntime.runtime import Runtime
 
@@ -39,7 +39,7 @@ class Model:
 
     def arrays(self, shapes: Sequence[Shape]) -> list[NDArray]:
         pairs = zip(self.inputs, shapes, strict=True)
-        return [self.given[slot] if slot in self.given else stand_in_array(slot, shape) for slot, shape in pairs]
+        return [self.given[slot] if slot in self.given else sample_array(slot, shape) for slot, shape in pairs]
 
     def one_call(self, options: Sequence[str] | None) -> list[NDArray]:
         first, *others = self.cases(options)

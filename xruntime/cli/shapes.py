@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from xruntime.cli.failures import UsageError
 from xruntime.graph.node import Slot
-from xruntime.insight.stand_ins import BATCH, axis_labels, open_axes, shape_with
+from xruntime.insight.samples import BATCH, axis_labels, open_axes, shape_with
 
 Shape = tuple[int, ...]
 _Choice = dict[str | Slot, int | Shape]  # a size for a label, or a whole shape for an input

@@ -11,14 +11,24 @@ import heapq
 import itertools
 from typing import Any
 
-from xruntime.compiler.layout import Storage
+from xruntime.compiler.steps import Step
 from xruntime.graph import sizes
 from xruntime.graph.sizes import Dim, Size
+from xruntime.program.layout import Storage
 
 _ALIGNMENT = 64
 _MOST_ALIVE = 128  # fitting takes time by the square of this
 
 Lifetimes = dict[Storage, tuple[int, int]]
+
+
+def find_lifetimes(steps: list[Step]) -> Lifetimes:
+    """The first and the last step that touch each buffer of the arena."""
+    lifetimes: Lifetimes = {}
+    for index, step in enumerate(steps):
+        for storage in step.in_arena():
+            lifetimes[storage] = (lifetimes.get(storage, (index, index))[0], index)
+    return lifetimes
 
 
 def plan_arena(lifetimes: Lifetimes, gap: int) -> Dim:

@@ -2,72 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+import itertools
+from collections.abc import Hashable
 
-from xruntime.compiler.layout import Layout, Storage, long_axes
-from xruntime.compiler.placement import FUSIBLE, GIVEN, Placement
-from xruntime.graph.dtypes import DType
+from xruntime._native import BufferKind
+from xruntime.compiler.buffers import Buffers
+from xruntime.compiler.steps import FUSIBLE, GIVEN, KernelStep, Loop, LoopStep, Step, Term
+from xruntime.compiler.stored import Stored
 from xruntime.graph.sizes import Shape, key, keys
 from xruntime.graph.value import Constant, Value
 from xruntime.primitives.maps import Iota, Map
-from xruntime.primitives.movement import Assemble, Gather, Scatter
-from xruntime.primitives.reductions import AlongRows, Reduce, Softmax
-from xruntime.primitives.views import Slice, Transpose, View
+from xruntime.primitives.movement import Assemble, Gather
+from xruntime.primitives.reductions import AlongRows, Reduce
+from xruntime.primitives.step import StepValue
+from xruntime.primitives.views import Broadcast, Reshape, Transpose, View, base_of, split_views
+from xruntime.program.layout import Layout, Storage, dense_layout, long_axes
 
-Path = tuple[Value, ...]  # views between a value and the loop that reads it, the nearest to the value first
-
-
-@dataclass(eq=False, slots=True)
-class Term:
-    """One value within a loop."""
-
-    kind: str  # "load", "constant", "map", "gather", "iota", "reduce", "softmax", "normalize", "spread" or "same"
-    dtype: DType
-    value: Value
-    args: tuple[Term, ...] = ()
-    layouts: tuple[Layout, ...] = ()  # what it reads, over the loop's axes
-    detail: Any = None  # a gather's indexed axis; whether a load is moved about
-    per_row: bool = False
-
-
-@dataclass(eq=False, slots=True)
-class Loop:
-    shape: Shape  # without the axes that are known to be 1
-    row_axes: tuple[int, ...] = ()
-    terms: list[Term] = field(default_factory=list)  # arguments first
-    stores: list[tuple[Term, Layout]] = field(default_factory=list)
-    needs_whole_rows: bool = False
-
-
-@dataclass(eq=False, slots=True)
-class Step:
-    """A loop; or a value with a kernel of its own, and for a product, the loop that is its epilogue."""
-
-    level: int
-    loop: Loop | None = None
-    value: Value | None = None
-    operands: list[Layout] = field(default_factory=list)  # of `value`
-    target: Layout | None = None
-    after: Step | None = None  # writes the same storage first
-
-    def reads(self) -> Iterator[Storage]:
-        yield from (layout.storage for layout in self.operands)
-        if self.loop:
-            yield from (layout.storage for term in self.loop.terms for layout in term.layouts)
-
-    def writes(self) -> Iterator[Storage]:
-        if self.target:
-            yield self.target.storage
-        if self.loop:
-            yield from (layout.storage for _, layout in self.loop.stores)
+Path = tuple[View, ...]  # views between a value and the loop that reads it, the nearest to the value first
 
 
 class _LoopBuilder:
-    def __init__(self, placement: Placement, shape: Shape, members: list[Value]) -> None:
-        self.placement, self.shape, self.axes = placement, shape, long_axes(shape)
-        self.members = set(map(id, members))
+    def __init__(self, stored: Stored, buffers: Buffers, shape: Shape, members: list[Value]) -> None:
+        self.stored, self.buffers, self.shape, self.axes = stored, buffers, shape, long_axes(shape)
+        self.members = set(members)
         self.loop = Loop(tuple([shape[axis] for axis in self.axes]))
         self.terms: dict[tuple[int, ...], Term] = {}
 
@@ -77,14 +34,13 @@ class _LoopBuilder:
     def add(self, value: Value) -> None:
         if isinstance(value, (Reduce, AlongRows)):
             reduces = isinstance(value, Reduce)
-            kind = "reduce" if reduces else "softmax" if isinstance(value, Softmax) else "normalize"
-            term = Term(kind, value.dtype, value, (self.expand(value.operands[0]),), per_row=reduces)
+            term = Term("rows", value.dtype, value, (self.expand(value.operands[0]),), per_row=reduces)
             self.loop.terms.append(term)
             self.loop.row_axes = tuple(self.axes.index(axis) for axis in _row_axes(value))
             self.loop.needs_whole_rows |= not reduces
         else:
             term = self.expand(value)
-        self.store(term, self.placement.in_memory(value))
+        self.store(term, self.buffers.layout(value))
 
     def expand(self, root: Value) -> Term:
         """The root's term, with its views pushed down to the loads."""
@@ -96,7 +52,7 @@ class _LoopBuilder:
             name = _name(value, path)
             if name in terms:
                 continue
-            computed = not self.placement.is_stored(value) or (not path and id(value) in self.members)
+            computed = value not in self.stored or (not path and value in self.members)
             if args is not None:
                 term = Term("map", value.dtype, value, tuple([terms[arg] for arg in args]))
             elif computed and isinstance(value, Map):
@@ -114,29 +70,28 @@ class _LoopBuilder:
         if isinstance(value, Constant) and value.size == 1:
             return Term("constant", value.dtype, value)
         if computed and isinstance(value, Iota):
-            counter = Layout(Storage("counter"), value.shape, (1,))
+            counter = Layout(Storage(BufferKind.counter), value.shape, (1,))
             return Term("iota", value.dtype, value, layouts=(self._viewed(counter, path),))
         if computed and isinstance(value, Gather):
-            table, index = map(self.placement.in_memory, value.operands)
-            layouts = (self._viewed(table.along(range(1, len(table.shape))), path), self._viewed(index, path))
-            return Term("gather", value.dtype, value, layouts=layouts, detail=(table.shape[0], table.strides[0]))
-        moved = any(isinstance(view, (Transpose, Slice)) for view in path)
-        return Term("load", value.dtype, value, (), (self._viewed(self.placement.in_memory(value), path),), moved)
+            table, index = map(self.buffers.layout, value.operands)
+            both = (self._viewed(table.along(range(1, len(table.shape))), path), self._viewed(index, path))
+            return Term("gather", value.dtype, value, layouts=both, table_axis=(table.shape[0], table.strides[0]))
+        moves = [view for view in path if not isinstance(view, (Reshape, Broadcast))]
+        is_partial = not all(isinstance(view, Transpose) for view in moves)
+        layouts = (self._viewed(self.buffers.layout(value), path),)
+        return Term("load", value.dtype, value, (), layouts, is_moved=bool(moves), is_partial=is_partial)
 
     def _viewed(self, layout: Layout, path: Path) -> Layout:
         for view in path:
-            viewed = layout.viewed(view, even=True)
-            assert viewed is not None  # placement copies what strides cannot reshape
-            layout = viewed
+            layout = view.strided(layout)
         return layout.along(self.axes)
 
 
 def _strip(value: Value, path: Path) -> tuple[Value, Path]:
-    views = []
-    while isinstance(value, View):
-        views.append(value)
-        value = value.operands[0]
-    return value, (*reversed(views), *path) if views else path
+    if not isinstance(value, View):
+        return value, path
+    base, views = split_views(value)
+    return base, (*views, *path)
 
 
 def _name(value: Value, path: Path) -> tuple[int, ...]:
@@ -152,7 +107,7 @@ def _domain(value: Value) -> Shape:
     return value.operands[0].shape if isinstance(value, Reduce) else value.shape
 
 
-def _connected(members: list[Value], placement: Placement) -> list[list[Value]]:
+def _connected(members: list[Value], stored: Stored) -> list[list[Value]]:
     """Splits values of one level and shape into sets that share an operand or a result."""
     if len(members) == 1:
         return [members]
@@ -163,18 +118,18 @@ def _connected(members: list[Value], placement: Placement) -> list[list[Value]]:
             parents[index] = index = parents[parents[index]]
         return index
 
-    owners = {id(member): index for index, member in enumerate(members)}
+    owners = {member: index for index, member in enumerate(members)}
     for index, member in enumerate(members):
         stack = [] if isinstance(member, Gather) else list(member.operands)
         while stack:
             value = stack.pop()
             if isinstance(value, View) and keys(value.shape) != keys(value.operands[0].shape) and _is_given(value):
                 continue
-            if id(value) in owners:
-                parents[find(owners[id(value)])] = find(index)
+            if value in owners:
+                parents[find(owners[value])] = find(index)
                 continue
-            owners[id(value)] = index
-            if not placement.is_stored(value) and not isinstance(value, Gather):
+            owners[value] = index
+            if value not in stored and not isinstance(value, Gather):
                 stack += value.operands
     groups: dict[int, list[Value]] = {}
     for index, member in enumerate(members):
@@ -183,50 +138,84 @@ def _connected(members: list[Value], placement: Placement) -> list[list[Value]]:
 
 
 def _is_given(view: Value) -> bool:
-    return isinstance(_strip(view, ())[0], GIVEN)
+    return isinstance(base_of(view), GIVEN)
 
 
-def build_steps(placement: Placement, fuse: bool) -> list[Step]:
-    levels = placement.levels()
+def build_steps(stored: Stored, buffers: Buffers, fuse: bool) -> list[Step]:
+    levels = stored.levels()
     steps: list[Step] = []
     siblings: dict[Hashable, list[Value]] = {}
     claims: dict[Hashable, tuple[int, ...]] = {}  # a loop reduces over one set of axes
-    for value in placement.order:
-        if id(value) not in levels or not placement.is_stored(value):
+    for value in stored.order:
+        if value not in levels or value not in stored:
             continue
-        level = levels[id(value)]
-        if not isinstance(value, (*FUSIBLE, Reduce, AlongRows)):
-            steps += _own_steps(value, level, placement)
+        for result in value.results if isinstance(value, StepValue) else [value]:
+            storage = buffers.layout(result).storage
+            storage.reason = storage.reason or stored.reasons.get(result) or _why_stored(value)
+        level = levels[value]
+        if isinstance(value, (Assemble, StepValue)):
+            steps += _own_steps(value, level, stored, buffers)
             continue
         name: Hashable = (level, keys(_domain(value))) if fuse else id(value)
         if (axes := _row_axes(value)) and claims.setdefault(name, axes) != axes:
             name = (name, axes)
         siblings.setdefault(name, []).append(value)
     for members in siblings.values():
-        for group in _connected(members, placement):
-            builder = _LoopBuilder(placement, _domain(group[0]), [v for v in group if isinstance(v, FUSIBLE)])
+        for group in _connected(members, stored):
+            builder = _LoopBuilder(stored, buffers, _domain(group[0]), [v for v in group if isinstance(v, FUSIBLE)])
             for value in group:
                 builder.add(value)
-            steps.append(Step(levels[id(group[0])], builder.loop))
+            steps.append(LoopStep(levels[group[0]], builder.loop))
     return steps
 
 
-def copy_step(value: Value, target: Layout, level: int, placement: Placement, after: Step | None = None) -> Step:
-    builder = _LoopBuilder(placement, value.shape, [])
-    builder.store(builder.expand(value), target)
-    return Step(level, builder.loop, after=after)
+def _why_stored(value: Value) -> str:
+    """For a value that no loop could compute as it reads it. `attach_epilogues` explains those that take one."""
+    if isinstance(value, StepValue):
+        return "" if value.takes_epilogue else f"{value.name} is a kernel of its own"
+    if isinstance(value, Assemble):
+        return "it is assembled from pieces"
+    return "the reduction must end before its result is read"
 
 
-def _own_steps(value: Value, level: int, placement: Placement) -> list[Step]:
-    target = placement.in_memory(value)
+def _own_steps(value: Assemble | StepValue, level: int, stored: Stored, buffers: Buffers) -> list[Step]:
+    settled = buffers.in_place.settled.get(value, 0)
+
+    def copy(piece: Value, target: Layout) -> list[Step]:
+        builder = _LoopBuilder(stored, buffers, piece.shape, [])
+        builder.store(builder.expand(piece), target)
+        loops = _split_if_overlapping(builder.loop, piece) if settled else [builder.loop]
+        return [LoopStep(level, loop) for loop in loops]
+
     steps: list[Step] = []
     if isinstance(value, Assemble):
-        for piece, region in zip(value.operands, value.regions, strict=True):
-            place = target.window(region, piece.shape)
-            steps.append(copy_step(piece, place, level, placement, steps[-1] if steps else None))
-        return steps
-    operands = value.operands
-    if isinstance(value, Scatter):
-        steps, operands = [copy_step(operands[0], target, level, placement)], operands[1:]
-    layouts = [placement.in_memory(operand) for operand in operands]
-    return [*steps, Step(level, None, value, layouts, target, steps[0] if steps else None)]
+        for piece, region in zip(value.operands[settled:], value.regions[settled:], strict=True):
+            steps += copy(piece, buffers.layout(value).window(region, piece.shape))
+    else:
+        operands, results = value.operands, list(map(buffers.layout, value.results))
+        if value.updates_first_operand:
+            steps, operands = [] if settled else copy(operands[0], results[0]), operands[1:]
+        steps.append(KernelStep(level, None, value, list(map(buffers.layout, operands)), results))
+    for earlier, later in itertools.pairwise(steps):
+        later.after.append(earlier)
+    if steps and settled:
+        steps[0].overwrites = True
+    return steps
+
+
+def _split_if_overlapping(loop: Loop, piece: Value) -> list[Loop]:
+    """A loop that could read an element after it has replaced it writes to a buffer, which is then copied."""
+    ((result, target),) = loop.stores
+
+    def is_safe(term: Term, read: Layout) -> bool:
+        if read.storage.owner is not target.storage.owner:
+            return True
+        return term.kind == "load" and (read.same_elements(target) or read.is_apart_from(target, piece.itemsize))
+
+    if all(is_safe(term, read) for term in loop.terms for read in term.layouts):
+        return [loop]
+    storage = Storage(BufferKind.arena, piece.nbytes, value=piece, reason="it overlaps the elements that it replaces")
+    buffer = dense_layout(storage, loop.shape, piece.itemsize)
+    loop.stores = [(result, buffer)]
+    load = Term("load", piece.dtype, piece, (), (buffer,))
+    return [loop, Loop(loop.shape, terms=[load], stores=[(load, target)])]

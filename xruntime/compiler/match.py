@@ -9,10 +9,10 @@ from xruntime.compiler.patterns.attention import find_attention
 from xruntime.compiler.patterns.normalization import find_normalization
 from xruntime.compiler.patterns.reading import Found
 from xruntime.compiler.patterns.softmax import find_softmax
-from xruntime.compiler.simplify import rewrite
+from xruntime.compiler.rewriting import rewrite
 from xruntime.graph.value import Value, current_node, in_order
 from xruntime.primitives.maps import Map
-from xruntime.primitives.products import MatMul
+from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
 
 _TELLTALES = frozenset(["exp", "sigmoid", "sqrt", *GELUS])
@@ -24,7 +24,7 @@ def match(roots: list[Value]) -> list[Value]:
     if not any(isinstance(v, Softmax) or (isinstance(v, Map) and v.functor in _TELLTALES) for v in order):
         return roots
     reads = _Reads(order, roots)
-    gates: dict[int, tuple[Map, int]] = {}
+    gates: dict[Value, tuple[Map, int]] = {}
 
     def replace(value: Value) -> Value:
         if not isinstance(value, (Map, MatMul)):
@@ -42,20 +42,20 @@ def match(roots: list[Value]) -> list[Value]:
     return rewrite(roots, replace, order)
 
 
-def _find(value: Map | MatMul, gates: dict[int, tuple[Map, int]]) -> Found | None:
+def _find(value: Map | MatMul, gates: dict[Value, tuple[Map, int]]) -> Found | None:
     """`gates` holds, for values shortly after an erf or a tanh, that gate and how far under them it is."""
     if isinstance(value, MatMul):
         return find_attention(value)
     if value.functor in GELUS:
-        gates[id(value)] = (value, 0)
+        gates[value] = (value, 0)
     if value.functor not in ("add", "multiply", "divide"):
         return None
-    if near := [gates[id(operand)] for operand in value.operands if id(operand) in gates]:
+    if near := [gates[operand] for operand in value.operands if operand in gates]:
         gate, distance = min(near, key=lambda entry: entry[1])
         if found := find_gelu(value, gate):
             return found
         if distance < MAX_DEPTH:
-            gates[id(value)] = (gate, distance + 1)
+            gates[value] = (gate, distance + 1)
     return (find_softmax(value) if value.functor == "divide" else find_silu(value)) or find_normalization(value)
 
 
@@ -63,16 +63,16 @@ class _Reads:
     """How often each value is read, kept up to date as values are replaced."""
 
     def __init__(self, order: list[Value], roots: list[Value]) -> None:
-        self._counts = Counter([id(operand) for value in order for operand in value.operands])
-        self._counts.update(map(id, roots))
+        self._counts = Counter([operand for value in order for operand in value.operands])
+        self._counts.update(roots)
 
     def are_all_within(self, top: Value, inner: list[Value]) -> bool:
-        members = {id(value): value for value in (top, *inner)}
-        within = Counter([id(operand) for value in members.values() for operand in value.operands])
-        return all(within[id(value)] == self._counts[id(value)] for value in inner)
+        members = {top, *inner}
+        within = Counter([operand for value in members for operand in value.operands])
+        return all(within[value] == self._counts[value] for value in inner)
 
     def move(self, old: Value, new: Value) -> None:
-        count = self._counts[id(old)]
+        count = self._counts[old]
         self._change(new, count)
         self._change(old, -count)
 
@@ -81,7 +81,7 @@ class _Reads:
         stack = [(value, change)]
         while stack:
             value, change = stack.pop()
-            before = self._counts[id(value)]
-            self._counts[id(value)] += change
+            before = self._counts[value]
+            self._counts[value] += change
             if not before or not before + change:
                 stack += [(operand, 1 if change > 0 else -1) for operand in value.operands]

@@ -4,36 +4,49 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xruntime.compiler.arena import Lifetimes, plan_arena
-from xruntime.compiler.fusion import Step, build_steps
+from xruntime.compiler.arena import find_lifetimes, plan_arena
+from xruntime.compiler.axis_orders import assign_axis_orders
+from xruntime.compiler.buffers import Buffers
+from xruntime.compiler.epilogues import attach_epilogues
+from xruntime.compiler.folding import Evaluator, fold_constants
+from xruntime.compiler.fusion import build_steps
+from xruntime.compiler.hazards import protect_reads
+from xruntime.compiler.in_place import plan_in_place
 from xruntime.compiler.match import match
-from xruntime.compiler.placement import Placement
-from xruntime.compiler.schedule import attach_epilogues, fuse_rows, lifetimes, put_in_order
-from xruntime.compiler.simplify import expand, merge_and_fold
-from xruntime.graph.definition import Replay
+from xruntime.compiler.ordering import put_in_order
+from xruntime.compiler.rewriting import Graph
+from xruntime.compiler.rows import fuse_rows
+from xruntime.compiler.simplify import carve_backgrounds, expand, merge_equal
+from xruntime.compiler.steps import Step
+from xruntime.compiler.stored import decide_stored
 from xruntime.graph.sizes import Dim
-from xruntime.graph.value import Value
+from xruntime.graph.value import in_order
+from xruntime.program.layout import Storage
 
 
 @dataclass
 class Schedule:
     steps: list[Step]
-    placement: Placement
-    lifetimes: Lifetimes
+    externals: dict[int, Storage]
     arena_bytes: Dim
 
 
-def schedule(replay: Replay, outputs: list[Value], *, fuse: bool, arena_gap: int) -> Schedule:
-    checks = len(replay.checks)
-    roots = merge_and_fold([*replay.checks, *outputs])  # only what the roots need is ever visited
-    if fuse:
-        roots = match(roots)
-    roots = expand(roots)
-    placement = Placement(replay.table, len(replay.inputs), roots[:checks], roots[checks:], fuse)
-    steps = build_steps(placement, fuse)
-    steps = attach_epilogues(steps, placement, fuse)
-    steps = put_in_order(steps, placement)
+def simplify(graph: Graph, evaluator: Evaluator) -> Graph:
+    return graph.with_roots(fold_constants(merge_equal(graph.roots), evaluator))
+
+
+def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
+    graph = graph.with_roots(expand(match(graph.roots) if fuse else graph.roots))
+    graph, in_place = plan_in_place(graph)
+    graph = graph.with_roots(carve_backgrounds(graph.roots, in_place.kept))
+    buffers = Buffers(graph.table, in_place)
+    graph, must_store = buffers.bind_outputs(graph)
+    sequence = protect_reads(graph, in_place, must_store)
+    order = in_order(sequence)
+    buffers.axis_orders = assign_axis_orders(order, graph.outputs)
+    stored = decide_stored(sequence, order, buffers, must_store, fuse)
+    steps = attach_epilogues(build_steps(stored, buffers, fuse), fuse)
+    steps = put_in_order(steps, [buffers.layout(root).storage for root in graph.roots])
     if fuse:
         steps = fuse_rows(steps)
-    spans = lifetimes(steps)
-    return Schedule(steps, placement, spans, plan_arena(spans, arena_gap))
+    return Schedule(steps, buffers.externals, plan_arena(find_lifetimes(steps), arena_gap))

@@ -3,97 +3,37 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Container, Hashable
 
 import numpy as np
 
-from xruntime.errors import Error
+from xruntime.compiler.rewriting import rewrite
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
-from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum
-from xruntime.graph.value import Check, Constant, Input, SizeScalar, Value, current_node, in_order, interpret, size_of
-from xruntime.graph.weight import Weight
+from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
+from xruntime.graph.value import Constant, Input, SizeScalar, Value, current_node, in_order
+from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
+from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Assemble, whole
-from xruntime.primitives.products import MatMul
 from xruntime.primitives.reductions import Reduce, Softmax
-from xruntime.primitives.views import Broadcast, Region, Reshape, View, base_of, permute, window
-
-_SMALL = 4096  # elements that a folded constant may have, however small its operands
-_folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()  # so that variants share them
-
-
-def rewrite(roots: list[Value], replace: Callable[[Value], Value], order: list[Value] | None = None) -> list[Value]:
-    """Replaces each value, operands first."""
-    order = in_order(roots) if order is None else order
-    replaced: dict[int, Value] = {}
-    for value in order:
-        if replaced:
-            value.operands = tuple([replaced.get(id(operand), operand) for operand in value.operands])
-        better = replace(value)
-        if better is not value:
-            replaced[id(value)] = better
-    return [replaced.get(id(root), root) for root in roots]
+from xruntime.primitives.step import Result
+from xruntime.primitives.views import Broadcast, Reshape, View, permute, window, with_shape
+from xruntime.program.layout import Region
 
 
-def merge_and_fold(roots: list[Value]) -> list[Value]:
-    """Equal values become one, and what depends on constants alone becomes a constant. No algebra."""
+def merge_equal(roots: list[Value]) -> list[Value]:
+    """Values that are computed alike become one. No algebra."""
     seen: dict[Hashable, Value] = {}
-    fixed: dict[int, tuple[Hashable, int]] = {}  # of a constant or a view of one: a lasting name, and its size
 
     def replace(value: Value) -> Value:
         shape = keys(value.shape)
         if isinstance(value, (Reshape, Broadcast)) and shape == keys(value.operands[0].shape):
             return value.operands[0]
-        attributes = value.attributes()
-        name: tuple[Any, ...] = (type(value), attributes, value.dtype, shape)
-        first = seen.setdefault((*name, *map(id, value.operands)), value)
-        if first is not value:
-            return first
-        if isinstance(value, Constant):
-            fixed[id(value)] = (name if isinstance(attributes, bytes) else value.weight.token, int(value.size))
-        elif value.operands and all(id(operand) in fixed for operand in value.operands) and _is_static(value):
-            lasting = (*name, *[fixed[id(operand)][0] for operand in value.operands])
-            size = sum(fixed[id(operand)][1] for operand in value.operands)
-            if isinstance(value, View):
-                if len(in_order([value])) < 8:
-                    fixed[id(value)] = (lasting, size)
-            elif size_of(value.size) <= max(size, _SMALL) and (folded := _fold(value, lasting)) is not None:
-                seen[(*name, *map(id, value.operands))] = merged = replace(folded)
-                return merged
-        return value
+        if isinstance(value, Result):  # its step may have been merged
+            return value.with_operands(value.operands)
+        return seen.setdefault((type(value), value.attributes(), value.dtype, shape, *map(id, value.operands)), value)
 
     return rewrite(roots, replace)
-
-
-def _is_static(value: Value) -> bool:
-    regions: Any = getattr(value, "regions", None) or [getattr(value, "region", ())]
-    dims = [*value.shape, *[dim for region in regions for axis in region for dim in axis]]
-    moves = getattr(value, "diagonal", None) is not None
-    return not isinstance(value, Check) and not moves and all(isinstance(key(dim), int) for dim in dims)
-
-
-def _fold(value: Value, name: Hashable) -> Constant | None:
-    if any(size_of(operand.size) > max(_SMALL, size_of(base_of(operand).size)) * 64 for operand in value.operands):
-        return None
-    small = size_of(value.nbytes) <= 64
-    if not small:
-        import hashlib
-
-        name = hashlib.blake2b(repr(name).encode()).digest()
-    weight = None if small else _folded.get(name)
-    if weight is None:
-        try:
-            (array,) = interpret(in_order([value]), [value], np.empty, size_of)
-        except Error:
-            return None  # each run reports it, with its context
-        weight = Weight(array, copy=False)
-        if not small:
-            weight.token, _folded[name] = name, weight
-    constant = Constant(weight)
-    constant.origin = value.origin
-    return constant
 
 
 def expand(roots: list[Value]) -> list[Value]:
@@ -102,8 +42,8 @@ def expand(roots: list[Value]) -> list[Value]:
     if all(isinstance(value, (Map, View, Input, Constant)) for value in order):
         return roots
     # Before any rewrite, since these guards may show that a reduction's axis is 1.
-    dots = {id(value) for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}
-    readers = Counter([id(operand) for value in order for operand in value.operands] + list(map(id, roots)))
+    dots = {value for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}
+    readers = Counter([operand for value in order for operand in value.operands] + roots)
 
     def replace(value: Value) -> Value:
         token = current_node.set(value.origin)
@@ -112,7 +52,7 @@ def expand(roots: list[Value]) -> list[Value]:
                 return _reduce(value)
             if isinstance(value, Softmax):
                 return _softmax(value)
-            if id(value) in dots:
+            if value in dots:
                 return _dot_products(value)
             if isinstance(value, Assemble):
                 _flatten(value, readers)
@@ -122,8 +62,14 @@ def expand(roots: list[Value]) -> list[Value]:
         finally:
             current_node.reset(token)
 
-    roots = rewrite(roots, replace, order)
-    return rewrite(roots, lambda value: _carve(value) if isinstance(value, Assemble) else value)
+    return rewrite(roots, replace, order)
+
+
+def carve_backgrounds(roots: list[Value], in_place: Container[Value]) -> list[Value]:
+    """Where a piece covers much of a background, only the border around it is written."""
+    return rewrite(
+        roots, lambda value: _carve(value) if isinstance(value, Assemble) and value not in in_place else value
+    )
 
 
 def _size_as_float(value: Map, dim: Dim) -> Value:
@@ -138,7 +84,19 @@ def _reduce(value: Reduce) -> Value:
     (x,) = value.operands
     if x.dtype is BOOL:
         return cast(_reduce(Reduce(value.combine, bitcast(x, UINT8), value.axes)), BOOL)
-    return x if all(key(x.shape[axis]) == 1 for axis in value.axes) else value
+    if all(key(x.shape[axis]) == 1 for axis in value.axes):
+        return x
+    return _product_in_order(value) if value.combine == "prod" and x.dtype.kind == "f" else value
+
+
+def _product_in_order(value: Reduce) -> Value:
+    """Reductions run in lanes, whose partial products could overflow where NumPy's running product does not."""
+    (x,) = value.operands
+    if len(value.axes) == 1:
+        return AlongAxis("prod", x, value.axes[0])
+    kept = [axis for axis in range(x.ndim) if axis not in value.axes]
+    shape = (*[x.shape[axis] for axis in kept], product(x.shape[axis] for axis in value.axes))
+    return with_shape(AlongAxis("prod", with_shape(permute(x, [*kept, *value.axes]), shape), len(kept)), value.shape)
 
 
 def _softmax(value: Softmax) -> Value:
@@ -150,37 +108,35 @@ def _softmax(value: Softmax) -> Value:
 
 
 def _dot_products(value: Value) -> Value:
-    """A product with one column would use one lane of each vector."""
+    """A matmul with one column would use one lane of each vector."""
     a, b = value.operands
     row = permute(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
     return _reduce(Reduce("sum", elementwise("multiply", a, row), [a.ndim - 1]))
 
 
-def _flatten(value: Assemble, readers: Counter[int]) -> None:
+def _flatten(value: Assemble, readers: Counter[Value]) -> None:
     """A piece that is itself assembled, for this one reader, is written in place."""
     pieces: list[tuple[Value, Region]] = []
     for piece, region in zip(value.operands, value.regions, strict=True):
-        if not isinstance(piece, Assemble) or readers[id(piece)] != 1:
+        if not isinstance(piece, Assemble) or readers[piece] != 1:
             pieces.append((piece, region))
-        elif _is_whole(piece, region, value):
+        elif value.is_covered_by(piece, region):
             pieces += zip(piece.operands, piece.regions, strict=True)
         elif len(piece.operands) > 16:
             pieces.append((piece, region))
         else:
             for part, inner in zip(piece.operands, piece.regions, strict=True):
                 pieces.append((part, tuple((a + s * b, s * t) for (a, s), (b, t) in zip(region, inner, strict=True))))
+    # Python runs `x[i] += 1` as a write through the view, and then the same write again.
+    names = [(id(piece), *map(keys, region)) for piece, region in pieces]
+    pieces = [piece for piece, name, before in zip(pieces, names, [None, *names], strict=False) if name != before]
     value.operands, value.regions = tuple(piece for piece, _ in pieces), tuple(region for _, region in pieces)
 
 
-def _is_whole(piece: Value, region: Region, value: Value) -> bool:
-    return keys(piece.shape) == keys(value.shape) and all(keys(axis) == (0, 1) for axis in region)
-
-
 def _carve(value: Assemble) -> Value:
-    """Of a background, writes only the border that its largest solid cover leaves."""
     pieces = list(zip(value.operands, value.regions, strict=True))
     solid = [piece for piece in pieces[1:] if all(key(step) == 1 for _, step in piece[1])]
-    if not solid or not _is_whole(*pieces[0], value):
+    if not solid or not value.is_covered_by(*pieces[0]):
         return value
     cover, hole = max(solid, key=lambda piece: sum(key(dim) != 1 for dim in piece[0].shape))
     background = pieces[0][0]

@@ -11,7 +11,7 @@ from xruntime.graph import sizes
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.shapes import Reading
 from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
-from xruntime.graph.value import Check, Constant, Input, Value, check_rank
+from xruntime.graph.value import Constant, Input, Value, check_rank
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Definition:
     fixed_ranks: set[int]  # inputs whose axes that code referred to
     readings: dict[Slot, Reading]  # the shapes that it looked into, if any rank may change
     variables: dict[str, Slot] = field(default_factory=dict)  # that code's own names, if it was traced
+    writes: dict[int, Slot] = field(default_factory=dict)  # what some inputs are to hold after a call, by position
 
 
 def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
@@ -67,7 +68,7 @@ class Replay:
         self.definition = definition
         self.table = SizeTable(lowering=shapes is not None)
         self.values: dict[Slot, Value] = {}
-        self.checks: list[Check] = []
+        self.checks: list[Value] = []
         self.inputs: list[Input] = []
         self._adopted: dict[tuple[int], Dim] = {}
         self._named: dict[str, tuple[Slot, Dim]] = {}

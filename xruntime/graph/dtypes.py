@@ -12,6 +12,8 @@ NDArray = np.ndarray[Any, DType]
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES: tuple[DType, ...] = tuple(np.dtype(name) for name in _NAMES.split())
 BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64 = DTYPES
+SIGNED = {dtype.itemsize: dtype for dtype in (INT8, INT16, INT32, INT64)}
+UNSIGNED = {dtype.itemsize: dtype for dtype in (UINT8, UINT16, UINT32, UINT64)}
 _BY_KIND_AND_SIZE = {(dtype.kind, dtype.itemsize): dtype for dtype in DTYPES}
 
 

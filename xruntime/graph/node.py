@@ -13,13 +13,13 @@ from typing import Any
 from xruntime.errors import BoundsError, DTypeError, Error, ShapeError
 from xruntime.graph.dtypes import DType, as_dtype
 from xruntime.graph.sizes import hint
-from xruntime.graph.value import Check, Value, ValueOf, check_rank, current_node
+from xruntime.graph.value import Value, ValueOf, check_rank, current_node
 from xruntime.graph.weight import Weight
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # Where the running rule leaves the checks that it wants made on every call.
-pending_checks: ContextVar[list[Check]] = ContextVar("pending_checks")
+pending_checks: ContextVar[list[Value]] = ContextVar("pending_checks")
 
 
 def user_line() -> str:
@@ -86,7 +86,7 @@ class Node:
     where: str
     outputs: list[Slot] = field(default_factory=list)
 
-    def run(self, bind: Callable[[Any], Any], checks: list[Check]) -> Any:
+    def run(self, bind: Callable[[Any], Any], checks: list[Value]) -> Any:
         """Runs the rule on `bind` of each argument. Every error gets its context here."""
         node, pending = current_node.set(self), pending_checks.set(checks)
         try:

@@ -14,7 +14,7 @@ from xruntime.graph.array import Array
 from xruntime.graph.node import Node, map_leaves, user_line
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size
-from xruntime.graph.value import Check, Constant, Value, current_node, in_order, interpret, size_of
+from xruntime.graph.value import Constant, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Op:
         return out
 
     def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        checks: list[Check] = []
+        checks: list[Value] = []
         node = Node(self.name, self.rule, args, kwargs, [], user_line())
         result = node.run(lambda x: Constant(Weight(x, copy=False)) if isinstance(x, np.ndarray) else x, checks)
         roots = [result] if isinstance(result, Value) else list(result)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xruntime.errors import Error, ShapeError
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import BOOL, INT64, DType, NDArray
+from xruntime.graph.dtypes import INT64, DType, NDArray
+from xruntime.graph.order import depth_first
 from xruntime.graph.sizes import Dim, Shape, Size, SizeTable, key, resolve
 from xruntime.graph.weight import Weight
 
@@ -37,8 +40,18 @@ class Value(Array):
         """All that tells this value from another of its class, shape, dtype and operands."""
         return None
 
+    def with_operands(self, operands: Iterable[Value]) -> Value:
+        """The same primitive, applied to other values."""
+        other = copy.copy(self)
+        other.operands = tuple(operands)
+        return other
+
+    def sizes_used(self) -> Iterable[Dim]:
+        """All the sizes that it depends on, apart from those of its operands."""
+        return self.shape
+
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        """The value in plain NumPy."""
+        """The value in plain NumPy. A step with several results gives a list."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -95,27 +108,11 @@ class SizeScalar(Value):
     def attributes(self) -> Hashable:
         return key(self.dim)
 
+    def sizes_used(self) -> Iterable[Dim]:
+        return [self.dim]
+
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return np.array(value_of(self.dim), f"i{self.itemsize}").view(self.dtype)
-
-
-class Check(Value):
-    """A root that raises `error` if `place`, an int64 scalar, is not PASSED."""
-
-    __slots__ = ("error",)
-    PASSED = 2**63 - 1
-
-    def __init__(self, place: Value, error: Callable[[int, ValueOf], Exception]) -> None:
-        super().__init__((), BOOL, place)
-        self.error = error
-
-    def attributes(self) -> Hashable:
-        return id(self)
-
-    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        if operands[0] != self.PASSED:
-            raise self.error(int(operands[0]), value_of)
-        return True
 
 
 def check_rank(rank: int) -> None:
@@ -131,39 +128,29 @@ def size_of(dim: Dim) -> int:
 
 def in_order(roots: Iterable[Value]) -> list[Value]:
     """Every value that the roots need, operands first, depth first."""
-    order: list[Value] = []
-    seen: set[int] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, ready = stack.pop()
-        if ready:
-            order.append(value)
-        elif id(value) not in seen:
-            seen.add(id(value))
-            stack.append((value, True))
-            stack += [(operand, False) for operand in reversed(value.operands)]
-    return order
+    return depth_first(list(roots), attrgetter("operands"))
 
 
 def interpret(
     order: list[Value], roots: list[Value], inputs: Callable[[int], NDArray], value_of: ValueOf
 ) -> list[NDArray]:
     """Runs values in plain NumPy, keeping each array only until its last reader."""
-    last_reader = {id(operand): value for value in order for operand in value.operands}
-    kept = {id(root) for root in roots}
-    arrays: dict[int, NDArray] = {}
+    last_reader = {operand: value for value in order for operand in value.operands}
+    kept = set(roots)
+    arrays: dict[Value, Any] = {}
     with np.errstate(all="ignore"):
         for value in order:
             if isinstance(value, Input):
-                arrays[id(value)] = inputs(value.index)
+                arrays[value] = inputs(value.index)
                 continue
-            operands = [arrays[id(operand)] for operand in value.operands]
+            operands = [arrays[operand] for operand in value.operands]
             try:
-                arrays[id(value)] = np.asarray(value.reference(value_of, *operands), value.dtype)
+                result = value.reference(value_of, *operands)
+                arrays[value] = result if type(result) is list else np.asarray(result, value.dtype)
             except Error as error:
                 error.origin = value.origin
                 raise
             for operand in value.operands:
-                if last_reader[id(operand)] is value and id(operand) not in kept:
-                    arrays.pop(id(operand), None)
-    return [arrays[id(root)] for root in roots]
+                if last_reader[operand] is value and operand not in kept:
+                    arrays.pop(operand, None)
+    return [arrays[root] for root in roots]

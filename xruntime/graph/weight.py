@@ -36,26 +36,30 @@ class Weight:
         self._array: NDArray | None = np.array(array, self.dtype, copy=copy or None, order="C")
         self._restore: Callable[[], NDArray] | None = None
         self.derived: dict[Hashable, Any] = {}
-        self.token: Hashable = next(_tokens)  # names its values, also after it is gone
+        self.token = next(_tokens)  # names its values, also after it is gone
 
     @property
     def array(self) -> NDArray:
         """C-contiguous, aligned and in native byte order."""
+        array = self._array = self.peek()
+        return array
+
+    def peek(self) -> NDArray:
+        """The array. If it was released, it is restored only for as long as the caller holds it."""
         array = self._array
         if array is None:
             assert self._restore is not None
-            array = self._array = self._restore()
+            return self._restore()
         return array
 
     def holds(self, array: NDArray) -> bool:
         """Whether the array has the same dtype, shape and bits."""
         bits = f"u{self.dtype.itemsize}"
-        return array.dtype == self.dtype and np.array_equal(array.view(bits), self.array.view(bits))
+        return array.dtype == self.dtype and np.array_equal(array.view(bits), self.peek().view(bits))
 
     def release(self, restore: Callable[[], NDArray]) -> None:
         """Drops the array, now that a derived form holds the same values."""
         self._restore, self._array = restore, None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        array, restore = self._array, self._restore
-        return Weight, (restore() if array is None and restore else array,)
+        return Weight, (self.peek(),)

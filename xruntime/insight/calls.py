@@ -10,7 +10,7 @@ from xruntime.backends.plan import Plan
 from xruntime.errors import ShapeError, StateError
 from xruntime.insight.reading import read_plan
 from xruntime.insight.report import Report
-from xruntime.insight.stand_ins import open_axes, shape_with, stand_in_array
+from xruntime.insight.samples import open_axes, sample_array, shape_with
 
 if TYPE_CHECKING:
     from xruntime.insight.methods import Insight
@@ -30,7 +30,7 @@ def planned_call(engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any])
         except TypeError as error:
             raise StateError(f"there is no recent call to look into, so pass the arguments of one: {error}") from None
     sizes = open_axes(inputs)
-    arrays = tuple(stand_in_array(slot, shape_with(slot, sizes)) for slot in inputs)
+    arrays = tuple(sample_array(slot, shape_with(slot, sizes)) for slot in inputs)
     try:
         plan, registers, _ = engine._inspect(arrays, {}, False)
     except ShapeError as error:
@@ -47,7 +47,7 @@ def timed_calls(
     note = ""
     if not args and not kwargs and (inputs := engine._declared_inputs()):
         shapes = [buffer.shape for buffer in planned_call(engine, (), {}).inputs]
-        args = tuple(map(stand_in_array, inputs, shapes))
+        args = tuple(map(sample_array, inputs, shapes))
         note = f"The data are stand-ins, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
     plan, registers, _ = engine._inspect(args, kwargs, True)
     runs = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xruntime.insight.report import Buffer, Op, Report, Step
+from xruntime.insight.report import Buffer, Op, Report, StepReport
 from xruntime.insight.text import Text, aligned, counted, format_bytes, onnx_node_name
 
 
@@ -17,7 +17,7 @@ def explain(report: Report) -> Text:
     return Text("\n".join(lines))
 
 
-def _step_lines(step: Step) -> list[str]:
+def _step_lines(step: StepReport) -> list[str]:
     lines = aligned([_op_row(op) for op in step.ops])
     if step.reads:
         lines.append(f"reads   {_reads(step)}")
@@ -36,7 +36,7 @@ def _op_row(op: Op) -> tuple[str, ...]:
     return f"  {op.name}", names, types, "" if node and names.startswith(node) else op.where
 
 
-def _reads(step: Step) -> str:
+def _reads(step: StepReport) -> str:
     names = [buffer.name for buffer in step.reads if buffer.kind != "constant"]
     if constants := [buffer.nbytes for buffer in step.reads if buffer.kind == "constant"]:
         names.append(f"{counted(len(constants), 'constant')} ({format_bytes(sum(constants))})")
@@ -46,4 +46,4 @@ def _reads(step: Step) -> str:
 def _location(buffer: Buffer) -> str:
     if buffer.kind == "arena":
         return f"{format_bytes(buffer.nbytes)} at arena offset {buffer.offset}"
-    return "an output"
+    return "an output" if buffer.kind == "output" else "in place"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xruntime.insight import svg
 from xruntime.insight.layers import Box, Lane, lay_out
-from xruntime.insight.report import Buffer, Op, Report, Step
+from xruntime.insight.report import Buffer, Op, Report, StepReport
 from xruntime.insight.svg import CHARACTER, FAINT_INK, GREY, INK, MARGIN, Colours, Picture
 from xruntime.insight.text import counted, shortened, summarise_sources
 
@@ -19,10 +19,10 @@ def draw_graph(report: Report) -> Picture:
     steps = report.steps[:_MOST_STEPS]
     inputs = [b for b in report.inputs if b.readers and b.readers[0].number <= len(steps)]
     outputs = [b for b in report.outputs if b.writers and b.writers[-1].number <= len(steps)]
-    drawings: dict[Step | Buffer, tuple[Box, list[str]]] = {b: _external(b) for b in inputs[:_MOST_EXTERNALS]}
+    drawings: dict[StepReport | Buffer, tuple[Box, list[str]]] = {b: _external(b) for b in inputs[:_MOST_EXTERNALS]}
     for item in [*steps, *outputs[:_MOST_EXTERNALS]]:
-        assert isinstance(item, (Step, Buffer))
-        box, parts = _step(item) if isinstance(item, Step) else _external(item)
+        assert isinstance(item, (StepReport, Buffer))
+        box, parts = _step(item) if isinstance(item, StepReport) else _external(item)
         box.sources = [drawings[source][0] for source in dict.fromkeys(_sources(item)) if source in drawings]
         drawings[item] = box, parts
     boxes = lay_out([box for box, _ in drawings.values()]) if drawings else []
@@ -38,7 +38,7 @@ def draw_graph(report: Report) -> Picture:
     return Picture(f"a graph of {caption}", width + 2 * MARGIN, _TOP + height + MARGIN, parts)
 
 
-def _sources(item: Step | Buffer) -> list[Step | Buffer]:
+def _sources(item: StepReport | Buffer) -> list[StepReport | Buffer]:
     if isinstance(item, Buffer):
         return [*item.writers]
     writers = [writer for buffer in item.reads for writer in buffer.writers]
@@ -60,7 +60,7 @@ def _external(buffer: Buffer) -> tuple[Box, list[str]]:
     ]
 
 
-def _step(step: Step) -> tuple[Box, list[str]]:
+def _step(step: StepReport) -> tuple[Box, list[str]]:
     paint, title = svg.colours(step.kind), f"{step.number} {step.kind}"
     extent, source = shortened(step.extent, _COLUMNS), shortened(step.source, _COLUMNS)
     width = max(len(title) + len(extent) + 2, len(source)) * CHARACTER

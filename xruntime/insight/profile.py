@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xruntime.insight.files import FilePath, write_text
-from xruntime.insight.report import Report, Step
+from xruntime.insight.report import Report, StepReport
 from xruntime.insight.text import aligned, counted, format_seconds, shortened
 
 _MOST_OPS_LISTED = 4
@@ -96,7 +96,7 @@ class Profile:
         )
 
 
-def _timed(step: Step, seconds: float) -> StepTime:
+def _timed(step: StepReport, seconds: float) -> StepTime:
     lines = list(dict.fromkeys(op.where for op in step.ops))
     return StepTime(step.number, step.kind, [op.name for op in step.ops], lines, seconds, step.nbytes, step.flops)
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from xruntime._native import BufferKind
 from xruntime.backends.plan import Plan
-from xruntime.backends.summary import Place, TensorType
+from xruntime.backends.summary import StorageSummary, TensorType
 from xruntime.graph.names import tensor_names
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.op import identity
-from xruntime.insight.report import Buffer, Named, Op, Report, Step
+from xruntime.insight.report import Buffer, Named, Op, Report, StepReport
 from xruntime.insight.text import printable
-
-_LOOPS = {"reduction", "rows", "elementwise", "copy"}
 
 
 def read_plan(plan: Plan, registers: Sequence[int], backend: str, threads: int, note: str) -> Report:
@@ -26,7 +25,6 @@ def read_plan(plan: Plan, registers: Sequence[int], backend: str, threads: int, 
             buffer.writers.append(step)
     arena = [buffer for buffer in reader.buffers.values() if buffer.kind == "arena" and buffer.writers]
     for buffer in arena:
-        buffer.reason = _why_stored(buffer)
         made_by_readers = [result.name for step in buffer.readers for op in step.ops for result in op.results]
         if buffer.name in made_by_readers:  # as the sum within a mean
             buffer.name = f"part of {buffer.name}"
@@ -45,21 +43,24 @@ class _Reader:
         self.static = self._static_nodes()
         self.inputs = [self._external(self.names[slot], slot, "input") for slot in definition.inputs]
         self.outputs = [self._external(printable(name), slot, "output") for name, slot in definition.outputs.items()]
-        self.buffers: dict[int, Buffer] = {}
+        self.results = dict(enumerate(definition.outputs.values(), len(self.inputs))) | definition.writes
+        self.buffers: dict[StorageSummary, Buffer] = {}
         self.ops: dict[Node, Op] = {}
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[StepReport]:
         steps = []
         for number, (summary, nodes) in enumerate(zip(self.plan.steps, self._nodes_of_steps(), strict=True), 1):
             shape = tuple(map(self.value_of, summary.shape))
             ops = self._ops(nodes)
             reads, writes = self._buffers(summary.reads), self._buffers(summary.writes)
-            steps.append(Step(number, summary.kind, shape, ops, reads, writes, summary.flops * math.prod(shape)))
+            label, flops = summary.label, summary.flops * math.prod(shape)
+            extent = label.template.format(*map(self.value_of, label.sizes)) if label else str(shape)
+            steps.append(StepReport(number, summary.kind, shape, extent, ops, reads, writes, flops))
         return steps
 
-    def whole_graph(self) -> Step:
-        nodes = self._unclaimed_makers(list(self.plan.definition.outputs.values()), set())
-        return Step(1, "numpy", (), self._ops(nodes), self.inputs, self.outputs, 0)
+    def whole_graph(self) -> StepReport:
+        nodes = self._unclaimed_makers(list(self.results.values()), set())
+        return StepReport(1, "numpy", (), "", self._ops(nodes), self.inputs, self.outputs, 0)
 
     def _static_nodes(self) -> set[Node]:
         tensors = self.plan.tensors
@@ -75,9 +76,8 @@ class _Reader:
         """Views, and the parts of a recognised composite, leave no trace in a step: they go to their first reader."""
         groups = [[node for node in step.nodes if node in self.order] for step in self.plan.steps]
         claimed = self.static.union(*groups)
-        outputs = list(self.plan.definition.outputs.values())
         for step, nodes in zip(self.plan.steps, groups, strict=True):
-            written = [outputs[p.external - len(self.inputs)] for p in step.writes if p.kind == "external"]
+            written = [self.results[at.external] for at in step.writes if at.kind is BufferKind.external]
             nodes += self._unclaimed_makers([slot for node in nodes for slot in node.inputs] + written, claimed)
         return groups
 
@@ -108,44 +108,21 @@ class _Reader:
         known = self.plan.tensors[slot]
         return Buffer(name, known.dtype, self._shape(known), kind)
 
-    def _buffers(self, places: list[Place]) -> list[Buffer]:
-        in_memory = [place for place in places if place.kind not in ("size", "counter")]
-        for place in in_memory:
-            if place.name not in self.buffers:
-                self.buffers[place.name] = self._buffer(place)
-        return [self.buffers[place.name] for place in in_memory]
+    def _buffers(self, storages: list[StorageSummary]) -> list[Buffer]:
+        in_memory = [storage for storage in storages if storage.kind not in (BufferKind.size, BufferKind.counter)]
+        for storage in in_memory:
+            if storage not in self.buffers:
+                self.buffers[storage] = self._buffer(storage)
+        return [self.buffers[storage] for storage in in_memory]
 
-    def _buffer(self, place: Place) -> Buffer:
-        if place.kind == "external":
-            return (self.inputs + self.outputs)[place.external]
-        if weight := place.weight:
+    def _buffer(self, storage: StorageSummary) -> Buffer:
+        if storage.kind is BufferKind.external:
+            return (self.inputs + self.outputs)[storage.external]
+        if weight := storage.weight:
             return Buffer(self.constants.get(weight, ""), weight.dtype, weight.shape, "constant")
-        assert place.type is not None
-        dtype, shape = place.type.dtype, self._shape(place.type)
-        results = self._op(place.origin).results if place.origin in self.order and place.origin else []
+        assert storage.type is not None
+        dtype, shape = storage.type.dtype, self._shape(storage.type)
+        results = self._op(storage.origin).results if storage.origin in self.order and storage.origin else []
         whole = [r.name for r in results if r.dtype == dtype and math.prod(r.shape) == math.prod(shape)]
         name = whole[0] if whole else f"part of {results[0].name}" if results else "a temporary"
-        return Buffer(name, dtype, shape, "arena", self.value_of(place.offset), printable(place.reason))
-
-
-def _why_stored(buffer: Buffer) -> str:
-    """Placement words the choices that it makes. The rest follow from the kinds of the steps."""
-    writer, readers = buffer.writers[-1], {step.kind for step in buffer.readers}
-    if "check" in readers:
-        return "a check reads it"
-    kernels = readers - _LOOPS
-    if kernels and (buffer.reason.endswith("reads it from memory") or not buffer.reason):
-        return f"{min(kernels)} reads it from memory"
-    if buffer.reason:
-        return buffer.reason
-    if writer.kind == "scatter" or len(buffer.writers) > 1:
-        return "it is assembled from pieces"
-    if writer.kind not in {"matmul", *_LOOPS}:
-        return f"{writer.kind} is a kernel of its own"
-    if writer.kind != "matmul":
-        return "the reduction must end before its result is read"
-    if len(buffer.readers) > 1:
-        return "several steps read the product"
-    if readers & {"reduction", "rows"}:
-        return "its reader reduces, and a product takes in elementwise ops only"
-    return "its reader is not one pass over the product in order"
+        return Buffer(name, dtype, shape, "arena", self.value_of(storage.offset), printable(storage.reason))

@@ -33,8 +33,8 @@ class Buffer(Named):
     kind: str  # "input", "output", "arena" or "constant"
     offset: int = 0  # in the arena
     reason: str = ""  # why its writer and its readers are separate steps
-    writers: list[Step] = field(default_factory=list, repr=False)
-    readers: list[Step] = field(default_factory=list, repr=False)
+    writers: list[StepReport] = field(default_factory=list, repr=False)
+    readers: list[StepReport] = field(default_factory=list, repr=False)
 
     @property
     def lifetime(self) -> range:
@@ -51,10 +51,11 @@ class Op:
 
 
 @dataclass(eq=False)
-class Step:
+class StepReport:
     number: int  # from 1
     kind: str
     shape: tuple[int, ...]  # of its loops
+    extent: str  # as it is shown
     ops: list[Op]
     reads: list[Buffer]
     writes: list[Buffer]
@@ -70,16 +71,6 @@ class Step:
         visited = math.inf if self.kind == "numpy" else math.prod(self.shape)
         return int(sum(min(b.nbytes, visited * b.dtype.itemsize) for b in self.reads + self.writes))
 
-    @property
-    def extent(self) -> str:
-        if self.kind == "matmul":
-            *rows, columns, inner = self.shape
-            return f"{math.prod(rows)} x {inner} @ {inner} x {columns}"
-        if self.kind == "attention":
-            *heads, queries, keys, _ = self.shape
-            return f"{math.prod(heads)} x {queries} queries x {keys} keys"
-        return "" if self.kind in ("check", "numpy") else str(self.shape)
-
 
 @dataclass(eq=False)
 class Report:
@@ -90,7 +81,7 @@ class Report:
     outputs: list[Buffer]
     arena: list[Buffer]
     arena_bytes: int
-    steps: list[Step]
+    steps: list[StepReport]
     static_ops: int  # those on constants and sizes alone, which no step runs
 
     @property

@@ -30,9 +30,10 @@ from xruntime.ops.arguments import (
 )
 from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
 from xruntime.ops.numeric import clip, where
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
-from xruntime.primitives.movement import Assemble, Gather, Scatter, whole
-from xruntime.primitives.reductions import refuse
+from xruntime.primitives.movement import Assemble, Gather, whole
+from xruntime.primitives.scatter import Scatter
 from xruntime.primitives.views import flat, stretch, window, with_shape
 
 _FAR = 2**62  # beyond any axis, and safe to add a size to

@@ -38,7 +38,8 @@ from xruntime.ops.layout import (
 )
 from xruntime.primitives.maps import cast
 from xruntime.primitives.movement import Assemble
-from xruntime.primitives.views import Region, flat, narrow, stretch, with_shape
+from xruntime.primitives.views import flat, narrow, stretch, with_shape
+from xruntime.program.layout import Region
 
 
 def region_along(rank: int, axis: int, start: Dim, step: Dim = 1) -> Region:

@@ -32,8 +32,8 @@ from xruntime.ops.arguments import (
     widened,
 )
 from xruntime.ops.ufuncs import absolute, equal, isfinite, isnan, maximum, minimum, rint, sin
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
-from xruntime.primitives.reductions import refuse
 from xruntime.primitives.views import stretch
 
 

@@ -16,7 +16,8 @@ from xruntime.ops.layout import resized
 from xruntime.ops.ufuncs import minimum
 from xruntime.primitives.maps import Iota
 from xruntime.primitives.movement import Assemble
-from xruntime.primitives.views import Region, narrow, stretch
+from xruntime.primitives.views import narrow, stretch
+from xruntime.program.layout import Region
 
 Widths = list[tuple[Dim, Dim]]  # before and after, for each axis
 

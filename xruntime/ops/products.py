@@ -25,7 +25,7 @@ from xruntime.ops.joining import stack
 from xruntime.ops.layout import expand_dims, matrix_transpose, moveaxis, ndim, with_rank, without_axes
 from xruntime.ops.reductions import finished, reduce_over
 from xruntime.primitives.maps import cast
-from xruntime.primitives.products import MatMul
+from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.views import flat, stretch, with_shape
 
 

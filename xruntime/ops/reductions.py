@@ -17,8 +17,10 @@ from xruntime.ops.arguments import as_operand, as_value, check_mask, reduced_axe
 from xruntime.ops.indexing import flat_or_along
 from xruntime.ops.joining import joined
 from xruntime.ops.layout import moveaxis, without_axes
+from xruntime.primitives.along_axis import AlongAxis
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
-from xruntime.primitives.reductions import AlongAxis, Reduce, refuse
+from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import stretch, with_shape
 
 _PAIRWISE = {

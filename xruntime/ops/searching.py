@@ -19,8 +19,8 @@ from xruntime.ops.numeric import where
 from xruntime.ops.products import factors
 from xruntime.ops.sequences import doubling_steps
 from xruntime.ops.ufuncs import isnan
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast
-from xruntime.primitives.reductions import refuse
 from xruntime.primitives.views import flat
 
 

@@ -32,8 +32,8 @@ from xruntime.ops.layout import along, ndim, resized
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
 from xruntime.ops.reductions import accumulator_type, nan_as
+from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Iota, cast
-from xruntime.primitives.reductions import AlongAxis
 from xruntime.primitives.views import stretch, with_shape
 
 

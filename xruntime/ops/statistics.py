@@ -31,8 +31,8 @@ from xruntime.ops.layout import moveaxis, squeeze, transpose, with_rank
 from xruntime.ops.reductions import as_mask, finished, masked, reduce_over
 from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, size_value
-from xruntime.primitives.reductions import refuse
 from xruntime.primitives.views import stretch
 
 

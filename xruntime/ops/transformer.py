@@ -17,9 +17,9 @@ from xruntime.ops.joining import region_along
 from xruntime.ops.layout import expand_dims, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.ufuncs import rsqrt
+from xruntime.primitives.attention import Attention
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.movement import Assemble
-from xruntime.primitives.products import Attention
 from xruntime.primitives.views import narrow, stretch, with_shape
 
 

@@ -14,8 +14,8 @@ from xruntime.graph.value import Constant, Value
 from xruntime.ops import installed
 from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
 from xruntime.ops.dispatch import Loop, Ufunc, by_kind, functor, rounded_once, ufunc
+from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
-from xruntime.primitives.reductions import refuse
 from xruntime.primitives.views import stretch
 
 _where, _or, _and = map(functor, ("where", "bitwise_or", "bitwise_and"))

@@ -1,4 +1,4 @@
-"""Sliding windows and convolution, as one shifted view for each place in the window. Its width is guarded."""
+"""Sliding windows, which are views, and the convolution of vectors."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import UnsupportedError
 from xruntime.graph.op import define, op
-from xruntime.graph.sizes import Dim, require
+from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
 from xruntime.ops.arguments import as_axis, as_dims, as_mode, as_shape, as_value, only_default, widened
-from xruntime.ops.joining import joined, stack
+from xruntime.ops.joining import joined
 from xruntime.ops.layout import along, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
@@ -20,16 +19,9 @@ from xruntime.ops.products import factors
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.ufuncs import add
 from xruntime.primitives.maps import Iota, Map, cast
-from xruntime.primitives.views import base_of, flat, narrow
+from xruntime.primitives.views import Windows, base_of, flat, narrow
 
-_WIDEST = 1024
-
-
-def _shifted(x: Value, axis: int, width: Dim) -> list[Value]:
-    require(width > 0, "a window cannot be empty")
-    require(width <= x.shape[axis], f"a window of {width} does not fit an axis of size {x.shape[axis]}")
-    require(width <= _WIDEST, f"a window of {width} is wider than the limit of {_WIDEST}", UnsupportedError)
-    return [narrow(x, axis, start, x.shape[axis] - width + 1) for start in range(width)]
+_MOST_UNROLLED = 16  # up to this many taps, a convolution is an elementwise formula that fuses with its neighbours
 
 
 def _sliding_window_view(
@@ -40,7 +32,9 @@ def _sliding_window_view(
     axes = range(x.ndim) if axis is None else [as_axis(index, x.ndim) for index in as_dims(axis)]
     require(len(axes) == len(widths), f"{len(widths)} widths do not pair up with {len(axes)} axes")
     for index, width in zip(axes, widths, strict=True):
-        x = stack(_shifted(x, index, width), -1)
+        require(width > 0, "a window cannot be empty")
+        require(width <= x.shape[index], f"a window of {width} does not fit an axis of size {x.shape[index]}")
+        x = Windows(x, index, width)
     return x
 
 
@@ -55,8 +49,11 @@ def _vectors(a: Any, v: Any) -> list[Value]:
 
 def _inside(signal: Value, taps: Value) -> Value:
     """The results whose windows lie within the signal."""
-    views = _shifted(signal, 0, taps.shape[0])
-    return functools.reduce(add, [view * tap for view, tap in zip(views, taps, strict=True)])
+    width = int(taps.shape[0])
+    if width > _MOST_UNROLLED:
+        return flat(reduce_over("sum", _sliding_window_view(signal, width) * taps, [1]))
+    count = signal.shape[0] - width + 1
+    return functools.reduce(add, [narrow(signal, 0, start, count) * taps[start] for start in range(width)])
 
 
 def _overhanging(end: Value, taps: Value, before: int, after: int) -> Value:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from xruntime.errors import BoundsError
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import Dim, Shape, keys
 from xruntime.graph.value import Value, ValueOf
-from xruntime.primitives.views import Region, region_index
+from xruntime.primitives.views import region_index
+from xruntime.program.faults import OUT_OF_BOUNDS
+from xruntime.program.layout import Region
 
 
 class Assemble(Value):
@@ -25,6 +26,12 @@ class Assemble(Value):
 
     def attributes(self) -> Hashable:
         return tuple(tuple(map(keys, region)) for region in self.regions)
+
+    def is_covered_by(self, piece: Value, region: Region) -> bool:
+        return keys(piece.shape) == keys(self.shape) and all(keys(axis) == (0, 1) for axis in region)
+
+    def sizes_used(self) -> Iterable[Dim]:
+        return [*self.shape, *[dim for region in self.regions for axis in region for dim in axis]]
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         result = np.empty([value_of(dim) for dim in self.shape], operands[0].dtype)
@@ -46,45 +53,14 @@ class Gather(Value):
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         table, index = operands
-        _check_bounds(index, len(table))
+        check_bounds(index, len(table), value_of)
         return np.take_along_axis(table, index[None], 0)[0, ...] if index.size else np.empty(index.shape, table.dtype)
 
 
-class Scatter(Value):
-    """A copy of `base`, with `combine` of row index[i] and updates[i] written to that row, for each i in turn.
-
-    `combine` is "replace", "add", "multiply", "minimum" or "maximum"; only the first takes bool or
-    float16. The index is int64 of rank 1, and is read as in `Gather`.
-    """
-
-    __slots__ = ("combine",)
-
-    def __init__(self, base: Value, index: Value, updates: Value, combine: str) -> None:
-        super().__init__(base.shape, base.dtype, base, index, updates)
-        self.combine = combine
-
-    def attributes(self) -> Hashable:
-        return self.combine
-
-    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        base, index, updates = operands
-        _check_bounds(index, len(base))
-        result = base.copy()
-        if self.combine == "replace":
-            result[index] = updates
-        else:
-            getattr(np, self.combine).at(result, index, updates)
-        return result
-
-
-def out_of_bounds(index: int, length: int) -> BoundsError:
-    return BoundsError(f"index {index} is out of bounds for an axis of size {length}")
-
-
-def _check_bounds(index: NDArray, length: int) -> None:
+def check_bounds(index: NDArray, length: int, value_of: ValueOf) -> None:
     outside = index[(index < -length) | (index >= length)]
     if outside.size:
-        raise out_of_bounds(int(outside[0]), length)
+        raise OUT_OF_BOUNDS.exception(int(outside[0]), length, value_of)
 
 
 def whole(shape: Shape) -> Region:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, UINT8, NDArray
-from xruntime.graph.node import pending_checks
+from xruntime.graph.dtypes import BOOL, FLOAT64, UINT8, NDArray
 from xruntime.graph.sizes import Shape, product
-from xruntime.graph.value import Check, Value, ValueOf
-from xruntime.primitives.maps import Iota, constant, elementwise
-from xruntime.primitives.views import with_shape
+from xruntime.graph.value import Value, ValueOf
 
 LONGEST_FUSED_ROW = 1 << 16  # a longer row leaves the cache anyway, and its passes are better shared among threads
 
 
-def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
+def collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
 
 
@@ -30,7 +27,7 @@ class Reduce(Value):
     __slots__ = ("axes", "combine")
 
     def __init__(self, combine: str, x: Value, axes: Sequence[int]) -> None:
-        super().__init__(_collapsed(x.shape, axes), x.dtype, x)
+        super().__init__(collapsed(x.shape, axes), x.dtype, x)
         self.combine, self.axes = combine, tuple(axes)
 
     def attributes(self) -> Hashable:
@@ -51,24 +48,6 @@ class Reduce(Value):
             return (np.any if self.combine == "max" else np.all)(x.view(UINT8) != 0, self.axes, keepdims=True)
         low, high = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         return getattr(np, self.combine)(x, self.axes, keepdims=True, initial=low if self.combine == "max" else high)
-
-
-class AlongAxis(Value):
-    """ "argmax" or "argmin" of an axis that is not empty, which stays as 1; or "cumsum" or "cumprod"."""
-
-    __slots__ = ("axis", "function")
-
-    def __init__(self, function: str, x: Value, axis: int) -> None:
-        finds = function.startswith("arg")
-        super().__init__(_collapsed(x.shape, [axis]) if finds else x.shape, INT64 if finds else x.dtype, x)
-        self.function, self.axis = function, axis
-
-    def attributes(self) -> Hashable:
-        return self.function, self.axis
-
-    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        options = {"keepdims": True} if self.function.startswith("arg") else {"dtype": self.dtype}
-        return getattr(np, self.function)(operands[0], self.axis, **options)
 
 
 class AlongRows(Value):
@@ -122,15 +101,3 @@ def softmax_reference(x: NDArray, axis: int) -> Any:
     rows = np.ascontiguousarray(np.moveaxis(x, axis, -1), FLOAT64)
     powers = np.exp(rows - rows.max(-1, keepdims=True, initial=-np.inf))
     return np.moveaxis(powers / powers.sum(-1, keepdims=True), -1, axis)
-
-
-def first_true(truths: Value, error: Callable[[int, ValueOf], Exception]) -> Check:
-    """A check that raises `error(flat index, value_of)` for the first true element."""
-    places = with_shape(Iota(product(truths.shape)), truths.shape)
-    marked = elementwise("where", truths, places, constant(Check.PASSED, INT64))
-    return Check(with_shape(Reduce("min", marked, range(marked.ndim)), ()), error)
-
-
-def refuse(truths: Value, error: type[Exception], message: str) -> None:
-    """From a rule: makes every call in which an element is true raise `error`."""
-    pending_checks.get().append(first_true(truths, lambda place, value_of: error(message)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,16 @@ import numpy as np
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import Dim, Shape, assume, equal, key, keys, product, require
 from xruntime.graph.value import Value, ValueOf
-
-Region = tuple[tuple[Dim, Dim], ...]  # the start and step along each axis
+from xruntime.program.layout import Layout, Region
 
 
 class View(Value):
     __slots__ = ()
+    repeats = False  # it may show an element of its operand at several positions
+
+    def strided(self, layout: Layout) -> Layout:
+        """The view's layout, from its operand's."""
+        raise NotImplementedError
 
 
 class Transpose(View):
@@ -31,6 +35,9 @@ class Transpose(View):
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return operands[0].transpose(self.order)
 
+    def strided(self, layout: Layout) -> Layout:
+        return layout.along(self.order)
+
 
 class Slice(View):
     __slots__ = ("region",)
@@ -45,14 +52,44 @@ class Slice(View):
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return operands[0][region_index(self.region, self.shape, value_of)]
 
+    def sizes_used(self) -> Iterable[Dim]:
+        return [*self.shape, *[dim for axis in self.region for dim in axis]]
+
+    def strided(self, layout: Layout) -> Layout:
+        return layout.window(self.region, self.shape)
+
 
 class Broadcast(View):
     """Stretches axes that are known to be 1, and keeps the rank."""
 
     __slots__ = ()
+    repeats = True
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return np.broadcast_to(operands[0], [value_of(dim) for dim in self.shape])
+
+    def strided(self, layout: Layout) -> Layout:
+        return layout.stretched(self.shape)
+
+
+class Windows(View):
+    """Each stretch of `width` elements along an axis. The position within a stretch is a new last axis."""
+
+    __slots__ = ("axis",)
+    repeats = True
+
+    def __init__(self, x: Value, axis: int, width: Dim) -> None:
+        super().__init__((*x.shape[:axis], x.shape[axis] - width + 1, *x.shape[axis + 1 :], width), x.dtype, x)
+        self.axis = axis
+
+    def attributes(self) -> Hashable:
+        return self.axis
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        return np.lib.stride_tricks.sliding_window_view(operands[0], value_of(self.shape[-1]), self.axis)
+
+    def strided(self, layout: Layout) -> Layout:
+        return Layout(layout.storage, self.shape, (*layout.strides, layout.strides[self.axis]), layout.offset)
 
 
 class Reshape(View):
@@ -61,11 +98,35 @@ class Reshape(View):
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return operands[0].reshape([value_of(dim) for dim in self.shape])
 
+    def strided(self, layout: Layout) -> Layout:
+        reshaped = layout.reshaped(self.shape, even=True)
+        assert reshaped is not None  # the compiler copies an operand whose strides would not do
+        return reshaped
+
 
 def base_of(value: Value) -> Value:
     while isinstance(value, View):
         value = value.operands[0]
     return value
+
+
+def split_views(value: Value) -> tuple[Value, list[View]]:
+    """What lies under a value's views, and those views from the innermost on."""
+    views = []
+    while isinstance(value, View):
+        views.append(value)
+        value = value.operands[0]
+    return value, views[::-1]
+
+
+def viewed_if_possible(layout: Layout, views: Sequence[View]) -> Layout | None:
+    """None if a reshape among the views would need a copy. It puts no condition on a caller's strides."""
+    for view in views:
+        viewed = layout.reshaped(view.shape, commit=False) if isinstance(view, Reshape) else view.strided(layout)
+        if viewed is None:
+            return None
+        layout = viewed
+    return layout
 
 
 def region_index(region: Region, shape: Shape, value_of: ValueOf) -> tuple[Any, ...]:

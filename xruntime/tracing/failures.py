@@ -11,7 +11,7 @@ from xruntime.graph.dtypes import FLOAT64, DType
 from xruntime.graph.op import Op
 from xruntime.graph.sizes import Size
 from xruntime.graph.value import Value
-from xruntime.primitives.reductions import refuse
+from xruntime.primitives.checks import refuse
 
 
 def _nonzero(divisor: Value) -> Value:

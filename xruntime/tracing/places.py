@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xruntime.errors import UnsupportedError
+from xruntime.errors import ReadOnlyError, UnsupportedError
 from xruntime.graph.node import map_leaves
 from xruntime.graph.op import Op
 from xruntime.graph.registry import OPS
@@ -34,10 +34,6 @@ _COPY_IF_STRIDED = {"reshape", "ravel", "ascontiguousarray"}
 _PARTS = {"split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "broadcast_arrays", "einsum"}
 _READ_ONLY = {"broadcast_to", "diagonal", "linalg.diagonal", "diag", "sliding_window_view"}
 _ALWAYS_CONTIGUOUS = {"zeros", "ones", "empty", "full", "eye", "identity", "tri", "ascontiguousarray", "ravel"}
-
-
-class ReadOnlyError(UnsupportedError, ValueError):
-    """A write that NumPy would refuse too."""
 
 
 @dataclass

@@ -112,7 +112,7 @@ def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
     trace, probes = captures.trace, captures.probes
     if captures.compares_identity:
         _guard_aliases(captures)
-    definition = replace(trace.freeze(), variables=trace.variables.slots)
+    definition = replace(trace.freeze(), variables=trace.variables.slots, writes=trace.writes)
     recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines, trace.catches_errors)
     reusable = not captures.single_use and recording.inputs(call) is not None and not _was_rebound(captures, call)
     outcome = Outcome(recording, trace.examples, captures.found, reusable)

@@ -11,16 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import UnsupportedError
-from xruntime.graph.dtypes import NDArray
 from xruntime.graph.registry import OPS
-from xruntime.graph.weight import plain_array
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.captures import Captures, rebuilt
 from xruntime.tracing.integers import TracedSize
 from xruntime.tracing.kinds import guard_if_immutable, is_library, module_of, slot_names
 from xruntime.tracing.masks import Masked
-from xruntime.tracing.places import ReadOnlyError
 from xruntime.tracing.probes import Probes
 from xruntime.tracing.proxies import tracker_of
 
@@ -46,31 +42,8 @@ def declare_results(captures: Captures, returned: Any) -> str | Builder:
     for source in written:
         if source.place in trace.converted:
             trace.assume_native_order(source)
-    inputs = [_whereabouts(source) for source in trace.sources if not source.scalar]
-    targets = [(*_whereabouts(source), _mark(source)) for source in written]
-
-    def write_and_build(outputs: Sequence[Any], registers: Registers) -> Any:
-        for register, name, _ in targets:
-            others = [(registers[other], label) for other, label in inputs if other != register]
-            _check_target(plain_array(registers[register]), name, others)
-        for register, _, output in targets:
-            np.copyto(plain_array(registers[register]), outputs[output])
-        return build(outputs, registers)
-
-    return write_and_build
-
-
-def _whereabouts(source: Traced) -> tuple[int, str]:
-    assert source.register is not None
-    return source.register, str(source.place.origin)
-
-
-def _check_target(target: NDArray, name: str, others: list[tuple[Any, str]]) -> None:
-    if not target.flags.writeable:
-        raise ReadOnlyError(f"the function writes to {name}, which is read-only; pass a copy")
-    for other, label in others:
-        if np.shares_memory(target, plain_array(other)):
-            raise UnsupportedError(f"the function writes to {name}, which overlaps {label}; pass a copy of one")
+        trace.writes[trace.inputs.index(source.place.origin)] = trace.snapshot(source).slot
+    return build
 
 
 def _mark(array: Traced) -> int:

@@ -64,6 +64,7 @@ class Trace(Subgraph):
         self.catches_errors = False  # the code has an `except`, so a call that fails has to fail inside it
         self.converted: set[Place] = set()  # a conversion gives these back, but only in native byte order
         self.variables = Variables()
+        self.writes: dict[int, Slot] = {}
         self._constants: dict[int, Traced] = {}
 
     def release(self) -> None:

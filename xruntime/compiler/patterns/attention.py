@@ -9,8 +9,9 @@ import numpy as np
 from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, scalar_of, unstretched
 from xruntime.graph.sizes import Shape, keys
 from xruntime.graph.value import Value
+from xruntime.primitives.attention import Attention
 from xruntime.primitives.maps import constant, elementwise
-from xruntime.primitives.products import Attention, MatMul
+from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
 from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, stretch, with_shape
 

@@ -10,7 +10,7 @@ from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.elementwise import number_beside
 from xruntime.onnx.operators.table import operator
 from xruntime.primitives.maps import cast
-from xruntime.primitives.products import MatMul
+from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import stretch
 

@@ -1,0 +1,96 @@
+"""Joins a matmul with the loop that reads its result, which then runs on each block while that is in cache."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from xruntime._native import BufferKind
+from xruntime.compiler.steps import KernelStep, Loop, LoopStep, Step, Term
+from xruntime.graph.sizes import Dim, key, keys
+from xruntime.program.layout import Layout, Storage, long_axes
+
+
+def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
+    """Each step that takes an epilogue gets one: the loop that alone reads its result, or else a copy."""
+    waiting = {
+        step.results[0].storage: step for step in steps if isinstance(step, KernelStep) and step.value.takes_epilogue
+    }
+    if not waiting:
+        return steps
+    reads = Counter(storage for step in steps for storage in step.reads())
+    writes: dict[Storage, list[int]] = {}  # the levels at which each buffer is written in place
+    for step in steps:
+        for storage in step.writes():
+            if storage.shares:
+                writes.setdefault(storage.shares, []).append(step.level)
+
+    def obstacle(reader: Step, kernel: KernelStep) -> str:
+        if not fuse:
+            return "fuse=False"
+        if reads[kernel.results[0].storage] > 1:
+            return "several steps read the product"
+        if reader.loop and reader.loop.row_axes:
+            return "its reader reduces, and a product takes in elementwise ops only"
+        if any(kernel.level < level <= reader.level for x in kernel.reads() for level in writes.get(x.owner, ())):
+            return "a write replaces what it reads"
+        return ""
+
+    joined: dict[Step, Step] = {}
+    for step in steps:
+        if not isinstance(step, LoopStep):
+            continue
+        loads = [term for term in step.loop.terms if term.kind == "load" and term.layouts[0].storage in waiting]
+        for term in sorted(loads, key=lambda term: -waiting[term.layouts[0].storage].level):
+            storage = term.layouts[0].storage
+            kernel, reason = waiting[storage], "its reader is the epilogue of another product"
+            if step not in joined and storage.kind is BufferKind.arena:
+                reason = obstacle(step, kernel) or _attach(kernel, step.loop, term)
+            if reason:
+                storage.reason = storage.reason or reason
+            else:
+                kernel.level, kernel.after, kernel.overwrites = step.level, step.after, step.overwrites
+                joined[step] = waiting.pop(storage)
+    for kernel in waiting.values():
+        block = Term("block", kernel.value.dtype, kernel.value)
+        kernel.loop, kernel.results = Loop(kernel.value.shape, terms=[block], stores=[(block, kernel.results[0])]), []
+    for step in steps:
+        step.after = [joined.get(other, other) for other in step.after]
+    return [step for step in steps if step not in joined]
+
+
+def _attach(matmul: KernelStep, loop: Loop, term: Term) -> str:
+    """Works if the loop reads each result once, and its axes can stand for the matmul's. Else says why not."""
+    refusal = "its reader is not one pass over the product in order"
+    (a, b), whole = matmul.operands, matmul.value.shape
+    order = None if term.is_partial else _dense_order(term.layouts[0], term.dtype.itemsize)
+    if not order or key(loop.shape[order[-1]]) != key(whole[-1]):
+        return refusal
+    *rows, columns = shape = tuple([loop.shape[axis] for axis in order])
+    if keys(shape) == keys([whole[axis] for axis in long_axes(whole)]):
+        positions, shape = long_axes(whole), whole
+    elif any(key(stride) and key(dim) != 1 for stride, dim in zip(b.strides[:-2], b.shape, strict=False)):
+        return refusal
+    else:  # all rows share b, so the loop may group them in its own way
+        regrouped = a.reshaped((*rows, 1, a.shape[-1]))
+        if regrouped is None:
+            return refusal
+        a, b = regrouped, Layout(b.storage, (*rows, *b.shape[-2:]), (*[0] * len(rows), *b.strides[-2:]), b.offset)
+        positions, shape = [*range(len(rows)), len(rows) + 1], (*rows, 1, columns)
+    term.kind, term.layouts, term.is_moved = "block", (), False
+    loop.move_axes(shape, [positions[order.index(axis)] for axis in range(len(order))])
+    matmul.loop, matmul.operands, matmul.results = loop, [a, b], []
+    return ""
+
+
+def _dense_order(layout: Layout, item: int) -> list[int] | None:
+    """The order of its axes in which a layout has no gaps, outermost first."""
+    left, order = list(range(len(layout.shape))), []
+    stride: Dim = item
+    while left and key(layout.offset) == 0:
+        inner = next((axis for axis in reversed(left) if key(layout.strides[axis]) == key(stride)), None)
+        if inner is None:
+            break
+        left.remove(inner)
+        order.append(inner)
+        stride = stride * layout.shape[inner]
+    return None if left else order[::-1]

@@ -1,0 +1,148 @@
+"""Constant folding: what depends on constants alone is worked out once, and shared by all variants.
+
+Only the last values of such a computation are kept. Each has a name made from the weights and ops that lead to it,
+under which a later variant finds it again without computing anything.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.simplify import merge_equal
+from xruntime.graph.dtypes import DType, NDArray
+from xruntime.graph.sizes import key, keys
+from xruntime.graph.value import Constant, Value, in_order, size_of
+from xruntime.graph.weight import Weight
+from xruntime.primitives.checks import Check
+from xruntime.primitives.maps import Iota, Map
+from xruntime.primitives.step import StepValue
+from xruntime.primitives.views import View
+
+# A result may have as many elements as the constants that it comes from, or else this many. Anything larger, such
+# as a broadcast, is cheaper to compute on each call than to keep and read.
+_SMALL = 4096
+_MOST_GROWTH = 64  # of the values on the way to a result, over that limit
+
+_folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()
+
+
+class Evaluator(NamedTuple):
+    name: Hashable  # differs wherever its bits could
+    run: Callable[[list[Value]], list[NDArray] | None]  # None if a step refuses its data
+
+
+class _Fixed(NamedTuple):
+    """What is known of a value that is the same on every call."""
+
+    sources: int  # about how many elements of constants it comes from
+    largest: int  # elements in any value on the way
+
+
+def fold_constants(roots: list[Value], evaluator: Evaluator) -> list[Value]:
+    order = in_order(roots)
+    fixed = _find_fixed(order)
+    results = _last_foldable(roots, order, fixed)
+    if not results:
+        return roots
+    names = _lasting_names(results, evaluator.name)
+    weights = {value: _folded.get(names[value]) for value in results}
+    for value in results:
+        # One at a time, so that few large arrays are alive at once.
+        if weights[value] is None and (weight := _evaluate(value, evaluator)):
+            weights[value] = _folded[names[value]] = weight
+
+    def replace(value: Value) -> Value:
+        weight = weights.get(value)
+        if weight is None:
+            return value
+        constant = Constant(weight)
+        constant.origin = value.origin
+        return constant
+
+    return merge_equal(rewrite(roots, replace, order))
+
+
+def _find_fixed(order: list[Value]) -> dict[Value, _Fixed]:
+    fixed: dict[Value, _Fixed] = {
+        value: _Fixed(size_of(value.size), 0) for value in order if isinstance(value, Constant)
+    }
+    in_all = sum(known.sources for known in fixed.values())
+    for value in order:
+        if not (value.operands or isinstance(value, Iota)) or not all(operand in fixed for operand in value.operands):
+            continue
+        if isinstance(value, Check) or not all(isinstance(key(dim), int) for dim in value.sizes_used()):
+            continue
+        operands = [fixed[operand] for operand in dict.fromkeys(value.operands)]
+        largest = max([size_of(value.size), *[known.largest for known in operands]])
+        fixed[value] = _Fixed(min(sum(known.sources for known in operands), in_all), largest)
+    return fixed
+
+
+def _last_foldable(roots: list[Value], order: list[Value], fixed: dict[Value, _Fixed]) -> list[Value]:
+    """The foldable values that something else needs at run time. Views stay, since they cost nothing."""
+    needed, found = set(roots), []
+    for value in reversed(order):
+        if value not in needed:
+            continue
+        if value in fixed and _is_worth_folding(value, fixed[value]):
+            found.append(value)
+        else:
+            needed.update(value.operands)
+    return found[::-1]
+
+
+def _is_worth_folding(value: Value, known: _Fixed) -> bool:
+    if isinstance(value, (Constant, Iota, View)) or (isinstance(value, StepValue) and len(value.results) > 1):
+        return False
+    limit = max(known.sources, _SMALL)
+    return size_of(value.size) <= limit and known.largest <= limit * _MOST_GROWTH
+
+
+def _lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
+    import hashlib
+
+    names: dict[Value, bytes] = {}
+    for value in in_order(results):
+        attributes = value.attributes()
+        own = attributes.token if isinstance(attributes, Weight) else attributes
+        parts = (salt, type(value), own, value.dtype, keys(value.shape), [names[x] for x in value.operands])
+        names[value] = hashlib.blake2b(repr(parts).encode(), digest_size=24).digest()
+    return names
+
+
+def _evaluate(value: Value, evaluator: Evaluator) -> Weight | None:
+    """None if it fails. Each call then reports that, with its context."""
+    arrays = evaluator.run([_duplicate(value)])
+    if arrays is None:
+        return None
+    weight = Weight(arrays[0], copy=False)
+    if isinstance(value, Map) and value.functor == "cast":
+        _release_source(value.operands[0], weight)
+    return weight
+
+
+def _duplicate(root: Value) -> Value:
+    """The passes that evaluate a value change it, and other readers may share its operands."""
+    copies: dict[Value, Value] = {}
+    for value in in_order([root]):
+        copies[value] = value.with_operands([copies[operand] for operand in value.operands])
+    return copies[root]
+
+
+def _release_source(source: Value, converted: Weight) -> None:
+    """A weight that was converted without loss gives up its own array, since it can be converted back."""
+    if isinstance(source, Constant) and size_of(source.size) > _SMALL:
+        restore = functools.partial(_convert_back, converted, source.dtype)
+        if source.weight.holds(restore()):
+            source.weight.release(restore)
+
+
+def _convert_back(converted: Weight, dtype: DType) -> NDArray:
+    with np.errstate(all="ignore"):
+        return converted.peek().astype(dtype)

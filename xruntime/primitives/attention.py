@@ -1,0 +1,90 @@
+"""Attention as one step, in float32 or float64. Operands have the same leading axes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xruntime import _native
+from xruntime.graph.dtypes import FLOAT64, NDArray
+from xruntime.graph.sizes import Dim, key, product
+from xruntime.graph.value import Value, ValueOf
+from xruntime.primitives.reductions import softmax_reference
+from xruntime.primitives.step import Cost, Label, Site, StepValue
+from xruntime.program.layout import AxisOrder, Layout, long_axes
+from xruntime.program.records import KERNEL_DTYPE, Access, Register
+
+
+class AttentionOptions(NamedTuple):
+    dtype: _native.DType
+    diagonal: Register | None
+    nan_as_zero: bool
+
+
+class Attention(StepValue):
+    """softmax(q @ k.mT * scale + bias) @ v, for q (..., m, d), k (..., n, d) and v (..., n, e).
+
+    `scale` is a scalar, and `bias` is (..., m, n) or None. With a `diagonal`, query i sees the keys
+    up to i + diagonal. With `nan_as_zero`, a row whose softmax is NaN has weights of 0.
+    """
+
+    __slots__ = ("diagonal", "nan_as_zero")
+    name = "attention"
+
+    def __init__(
+        self,
+        q: Value,
+        k: Value,
+        v: Value,
+        scale: Value,
+        bias: Value | None = None,
+        diagonal: Dim | None = None,
+        nan_as_zero: bool = False,
+    ) -> None:
+        super().__init__((*q.shape[:-1], v.shape[-1]), q.dtype, q, k, v, scale, *([] if bias is None else [bias]))
+        self.diagonal, self.nan_as_zero = diagonal, nan_as_zero
+
+    def attributes(self) -> Hashable:
+        return None if self.diagonal is None else key(self.diagonal), self.nan_as_zero
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        q, k, v, scale, *bias = (x.astype(FLOAT64) for x in operands)
+        scores = q @ k.mT * scale + sum(bias)
+        if self.diagonal is not None:
+            scores = np.where(np.tri(q.shape[-2], k.shape[-2], value_of(self.diagonal), bool), scores, -np.inf)
+        weights = softmax_reference(scores, -1)
+        return (np.where(np.isnan(weights), 0, weights) if self.nan_as_zero else weights) @ v
+
+    def sizes_used(self) -> Iterable[Dim]:
+        return self.shape if self.diagonal is None else (*self.shape, self.diagonal)
+
+    def result_order(self, index: int) -> AxisOrder:
+        """Tokens before heads, as the projection that follows reads them."""
+        order = list(range(self.ndim))
+        if self.ndim > 2:
+            order.insert(int(self.ndim > 3), order.pop(-2))
+        return tuple([axis for axis in order if axis in long_axes(self.shape)])
+
+    def operand_order(self, position: int) -> AxisOrder | None:
+        """Only the bias is read along its rows as it lies. The others are packed or copied."""
+        return tuple(long_axes(self.operands[position].shape)) if position == 4 else None
+
+    def lower(self, site: Site) -> None:
+        q, k, v, scale, *bias = site.operands
+        shape = (*q.shape[:-1], k.shape[-2], q.shape[-1], v.shape[-1])
+        queries, keys, depth, width = range(4)
+
+        def access(layout: Layout, *roles: int) -> Access:
+            inner = dict(zip(roles, layout.strides[-2:], strict=True))
+            return site.access(layout, (*layout.strides[:-2], *[inner.get(role, 0) for role in range(4)]))
+
+        accesses = [access(q, queries, depth), access(k, keys, depth), access(v, keys, width)]
+        accesses += [access(site.results[0], queries, width), site.access(scale, (0,) * len(shape))]
+        accesses += [access(layout, queries, keys) for layout in bias]
+        diagonal = None if self.diagonal is None else site.register(self.diagonal)
+        options = AttentionOptions(KERNEL_DTYPE[self.dtype], diagonal, self.nan_as_zero)
+        cost = Cost((*shape[:-2], shape[-2] + shape[-1]), 0.03, 2)
+        label = Label("{} x {} queries x {} keys", (product(shape[:-4]), *shape[-4:-2]))
+        site.emit("attention", shape, accesses, options, cost, label)

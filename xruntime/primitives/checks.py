@@ -1,0 +1,52 @@
+"""Checks on data that a call must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from xruntime.graph.dtypes import BOOL, INT64, NDArray
+from xruntime.graph.node import pending_checks
+from xruntime.graph.sizes import product
+from xruntime.graph.value import Value, ValueOf
+from xruntime.primitives.maps import Iota, constant, elementwise
+from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.step import Cost, Label, Site, StepValue
+from xruntime.primitives.views import with_shape
+from xruntime.program.faults import Fault
+
+_PASSED = 2**63 - 1
+
+
+class CheckOptions(NamedTuple):
+    fault: int
+
+
+class Check(StepValue):
+    """A root that raises its fault if any of `truths` is true. The fault's value is the first flat position."""
+
+    __slots__ = ("fault",)
+    name = "check"
+
+    def __init__(self, truths: Value, fault: Fault) -> None:
+        positions = with_shape(Iota(product(truths.shape)), truths.shape)
+        marked = elementwise("where", truths, positions, constant(_PASSED, INT64))
+        super().__init__((), BOOL, with_shape(Reduce("min", marked, range(marked.ndim)), ()))
+        self.fault = fault
+
+    def attributes(self) -> Hashable:
+        return id(self)
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        if operands[0] != _PASSED:
+            raise self.fault.exception(int(operands[0]), 0, value_of)
+        return True
+
+    def lower(self, site: Site) -> None:
+        options = CheckOptions(site.fault(self.fault))
+        site.emit("check", (), [site.access(site.operands[0], ())], options, Cost((), 0), Label(""))
+
+
+def refuse(truths: Value, error: type[Exception], message: str) -> None:
+    """From a rule: makes every call in which an element is true raise `error`."""
+    pending_checks.get().append(Check(truths, Fault(error, "{subject}", message)))

@@ -1,0 +1,126 @@
+"""Primitives that cannot be part of a fused loop, and so are steps of their own.
+
+Each is one class that tells the compiler all about itself: its results, the axis orders that suit it, what it
+packs, and the record, cost and label of its native step. The compiler knows none of them by name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from xruntime.graph.dtypes import DType
+from xruntime.graph.sizes import Dim, Shape
+from xruntime.graph.value import Value, ValueOf
+from xruntime.program.faults import Fault
+from xruntime.program.layout import AxisOrder, Layout
+from xruntime.program.records import Access, LoopRecord, Options, PostOps, Register
+
+
+class Cost(NamedTuple):
+    shape: Shape  # of the step's loops
+    nanoseconds: float  # for each of their iterations, roughly
+    flops: int = 0  # likewise
+
+
+class Label(NamedTuple):
+    """How `explain` shows a step's extent: a template, and the sizes that fill it."""
+
+    template: str
+    sizes: Shape = ()
+
+
+class Epilogue(NamedTuple):
+    """A fused loop that runs on each block of a step's result while that is in cache."""
+
+    record: LoopRecord
+    shape: Shape
+    layouts: list[Layout | None]  # of its operands in memory; None stands for the block
+    post_ops: PostOps | None
+
+
+class Site(Protocol):
+    """Where one step stands in the program being built."""
+
+    operands: list[Layout]
+    results: list[Layout]  # none if an epilogue takes the result
+
+    def register(self, size: Dim) -> Register: ...
+
+    def access(self, layout: Layout | None, strides: Sequence[Dim]) -> Access:
+        """`strides` has one for each axis of the step. None gives an access that is never used."""
+
+    def packed(self, layout: Layout, rank: int) -> tuple[Access, int]:
+        """The operand that `packed_operand` chose, in packed form; and the bytes that the program packs in all."""
+
+    def fault(self, fault: Fault) -> int: ...
+
+    def epilogue(self) -> Epilogue: ...
+
+    def emit(
+        self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost, label: Label | None = None
+    ) -> None:
+        """Appends a native step, whose `kind` is the name that its file in native/steps/ registers."""
+
+
+class StepValue(Value):
+    """With one result, it is that result. With several, it only stands for the step, and `results` has them."""
+
+    __slots__ = ("_results",)
+    name: str  # as `explain` and `profile` call it
+    takes_epilogue = False
+    updates_first_operand = False  # its result starts as that operand, which is then not among the site's operands
+
+    def __init__(
+        self, shape: Iterable[Dim], dtype: DType, *operands: Value, others: Sequence[tuple[Shape, DType]] = ()
+    ) -> None:
+        """`others` are the shapes and dtypes of any results after the first."""
+        super().__init__(shape, dtype, *operands)
+        types = [(self.shape, dtype), *others] if others else []
+        self._results = tuple([Result(self, index, *described) for index, described in enumerate(types)])
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return self._results or (self,)
+
+    def with_operands(self, operands: Iterable[Value]) -> Value:
+        other = super().with_operands(operands)
+        assert isinstance(other, StepValue)
+        other._results = tuple([Result(other, k, x.shape, x.dtype) for k, x in enumerate(self._results)])
+        return other
+
+    def result_order(self, index: int) -> AxisOrder | None:
+        """How it would lay a result out, if not in C order. An output's strides are the caller's regardless."""
+        return None
+
+    def operand_order(self, position: int) -> AxisOrder | None:
+        """The order in which it reads an operand fastest, if it cares. It must take any strides regardless."""
+        return None
+
+    def packed_operand(self, operands: list[Layout]) -> int | None:
+        """The position of a constant operand that it reads in packed form."""
+        return None
+
+    def lower(self, site: Site) -> None:
+        raise NotImplementedError
+
+
+class Result(Value):
+    """One of a step's several results."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, step: StepValue, index: int, shape: Shape, dtype: DType) -> None:
+        super().__init__(shape, dtype, step)
+        self.index = index
+
+    def attributes(self) -> Hashable:
+        return self.index
+
+    def with_operands(self, operands: Iterable[Value]) -> Value:
+        (step,) = operands
+        assert isinstance(step, StepValue)
+        return step.results[self.index]
+
+    def reference(self, value_of: ValueOf, *operands: Any) -> Any:
+        return operands[0][self.index]

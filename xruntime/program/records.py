@@ -1,0 +1,166 @@
+"""A program as plain data: integers, strings, enums and lists, with no address and no closure.
+
+C++ reads these records by their field names when it links a program. Kernels are given by name, and weights and
+faults by number. Whatever depends on a call's shapes is given as a register. Offsets and strides are in bytes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xruntime import _native
+from xruntime._native import BufferKind, Combine, Form, Role, SizeOp, StageKind, Summand
+from xruntime.graph.dtypes import DTYPES, DType
+
+Register = int
+Options = tuple[object, ...]  # a named tuple, which each kind of step or stage defines for itself
+
+KERNEL_DTYPE: dict[DType, _native.DType] = {dtype: _native.DType[dtype.name] for dtype in DTYPES[1:]}
+
+
+class Access(NamedTuple):
+    """Where a step finds an operand."""
+
+    buffer: BufferKind
+    number: int  # of an external or a weight
+    offset: Register
+    strides: list[Register]  # one for each axis of the step
+
+
+class ArenaSpan(NamedTuple):
+    offset: Register
+    nbytes: Register
+
+
+class StepRecord(NamedTuple):
+    kind: str  # as its file in native/steps/ registers it
+    shape: list[Register]
+    accesses: list[Access]
+    options: Options
+    in_arena: list[ArenaSpan]  # all that it may touch there, in builds that check this
+
+
+class SizeInstruction(NamedTuple):
+    op: SizeOp
+    out: Register
+    a: Register
+    b: Register
+    c: Register = 0
+
+
+class External(NamedTuple):
+    """An input or an output."""
+
+    shape: list[Register]
+    strides: Register  # the first of as many as it has axes
+    fits: Register  # holds 0 if the steps cannot follow those strides, and need a dense copy
+    is_written: bool  # an input that steps write in place
+
+
+class Element(NamedTuple):
+    """An input's element that decides a size."""
+
+    out: Register
+    input: int
+    position: int
+
+
+class ProgramRecord(NamedTuple):
+    inputs: int
+    externals: list[External]  # the inputs, then the outputs
+    elements: list[Element]
+    registers: list[int]  # their first values
+    shape_code: list[SizeInstruction]  # guards, sizes and the arena's plan
+    stride_code: list[SizeInstruction]  # what depends on the arrays' strides too
+    arena_bytes: Register
+    picoseconds: Register  # a rough cost of a call
+    works_in_place: bool  # its one output may be one of its inputs
+    steps: list[StepRecord]
+
+
+class OperandRecord(NamedTuple):
+    """Where a loop's stages find or leave a value. `native/runtime/loop.h` explains the fields."""
+
+    role: Role
+    item: int
+    per_row: bool
+    may_splat: bool
+    may_stride: bool
+    write_only: bool
+    bits: int
+
+
+class StageRecord(NamedTuple):
+    kind: StageKind
+    per_row: bool
+    item: int
+    reads: list[int]  # positions among the loop's operands
+    writes: list[int]
+    options: Options
+
+
+class LoopRecord(NamedTuple):
+    operands: list[OperandRecord]
+    stages: list[StageRecord]
+    row_axes: list[int]
+    needs_whole_rows: bool
+    leader: int  # the operand whose order in memory the loops follow
+    nanoseconds: float  # for an element, roughly
+
+
+class KernelName(NamedTuple):
+    name: str
+    dtype: _native.DType
+    form: Form
+    accumulator: int
+    source: int  # of its other argument: an accumulator, FROM_OPERAND or FROM_CONSTANT
+
+
+class Instruction(NamedTuple):
+    kernel: KernelName
+    a: int
+    b: int
+    out: int
+
+
+class ChainOptions(NamedTuple):
+    code: list[Instruction]
+    single_op: Instruction | None  # the same work as one plain loop, if there is only one op
+    byte_operands: list[int]  # which the chain widens as it loads, or narrows as it stores
+    is_heavy: bool
+
+
+class CastOptions(NamedTuple):
+    source: _native.DType
+    target: _native.DType
+
+
+class ReduceOptions(NamedTuple):
+    combine: Combine
+    dtype: _native.DType
+    summand: Summand
+
+
+class RowOptions(NamedTuple):
+    """For f(x * scale + addend) * gain + bias. The first two are bits, and the last three are operands."""
+
+    scale: int
+    epsilon: int
+    centred: bool
+    addend: int | None
+    gain: int | None
+    bias: int | None
+
+
+class GatherOptions(NamedTuple):
+    length: Register  # of the table's indexed axis
+    stride: Register
+    fault: int
+
+
+class PostOps(NamedTuple):
+    """The operands of out = maximum(a @ b + addend, floor), if that is all that an epilogue does."""
+
+    out: int
+    addend: int | None
+    floor: int | None
