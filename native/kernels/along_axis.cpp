@@ -12,6 +12,7 @@ XRT_INLINE T& at(const Block& block, Index row, Index col) {
 // Each result comes from the one before, as NumPy's bits require. Columns run side by side.
 template <Combine kHow, class T>
 void scan(Block out, Block in, Index length, Index cols) {
+  if (length == 0) return;
   using Wide = decltype(T{} + 0U);
   const auto next = [](Wide a, Wide b) { return static_cast<T>(kHow == Combine::sum ? a + b : a * b); };
   if (in.col == sizeof(T) && out.col == sizeof(T) && cols >= 8) {

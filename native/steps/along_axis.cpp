@@ -24,10 +24,10 @@ void AlongAxisStep::run(Worker& self) const {
   outer.follow(0);
   const Axis cols = outer.pop(nest.unit_axis());
   const Index elements = outer.size() * cols.extent * along.extent;
-  if (elements == 0) return;
+  if (outer.size() == 0 || cols.extent == 0) return;
   const Index block = std::abs(cols.strides[0]) < std::abs(along.strides[0])
                           ? kColumns
-                          : std::clamp<Index>(4096 / along.extent / 3 * 3, 3, kColumns);
+                          : std::clamp<Index>(4096 / std::max<Index>(along.extent, 1) / 3 * 3, 3, kColumns);
   const Index blocks = ceil_div(cols.extent, block);
   self.share_step(outer.size() * blocks, 0.15 * static_cast<double>(elements),
                   [&](Worker&, Index begin, Index end) {

@@ -18,7 +18,7 @@ from xruntime.errors import ShapeError, SizeDivisionError, SizeOverflowError, Un
 from xruntime.graph import registry
 
 LEAVES = ("dim", "stride", "element")  # their arguments: an external's index, then a position
-_MOST_TERMS = 16  # a longer sum counts as one term, or a running total would take quadratic time
+_MOST_TERMS = 16  # a longer sum or product counts as one term, or running totals and squares would grow without bound
 
 _EVALUATE: dict[str, Callable[..., int]] = {
     "sum": lambda constant, *pairs: constant + sum(map(operator.mul, pairs[::2], pairs[1::2])),
@@ -271,7 +271,9 @@ def _factors(dim: Dim) -> tuple[int, list[Size]]:
     rest = _sum(constant // common, [(factor // common, term) for factor, term in terms])
     if not isinstance(rest, Size):
         return common * rest, []
-    return common, [f for f in rest.args if isinstance(f, Size)] if rest.op == "product" else [rest]
+    return common, [f for f in rest.args if isinstance(f, Size)] if rest.op == "product" and len(
+        rest.args
+    ) <= _MOST_TERMS else [rest]
 
 
 def _product(constant: int, factors: list[Size]) -> Dim:
