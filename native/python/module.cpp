@@ -2,6 +2,7 @@
 
 #include "python/programs.h"
 #include "python/runtime.h"
+#include "runtime/cpu_info.h"
 
 namespace xrt {
 namespace {
@@ -94,6 +95,11 @@ PYBIND11_MODULE(_native, module) {
   using namespace xrt;
   import_numpy();
   set_main_thread(py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>());
+  py::class_<CpuInfo>(module, "CpuInfo")
+      .def(py::init<Index, Index, Index, int>(), py::arg("l1_bytes") = CpuInfo{}.l1_bytes,
+           py::arg("l2_bytes") = CpuInfo{}.l2_bytes, py::arg("l3_bytes") = CpuInfo{}.l3_bytes,
+           py::arg("l3_count") = CpuInfo{}.l3_count);
+  module.def("set_cpu", [](const CpuInfo& cpu) { this_cpu = cpu; });
   bind_programs(module);
 
   py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {

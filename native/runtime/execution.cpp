@@ -47,7 +47,7 @@ void Execution::run(const Program& program) {
     const ArenaFence fence(*this, *step);
     const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
     step_ = step.get();
-    worker.crew = {threads,
+    worker.team = {threads,
                    std::exchange(was_shared_, false) ? kNanosecondsPerWarmThread : kNanosecondsPerThread};
     step->run(worker);
     if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
@@ -60,7 +60,7 @@ void Execution::help(const void* context, int thread, Tasks& tasks) {
   Worker& worker = *notice.workers[thread];
   worker.registers = notice.registers;
   worker.bases = notice.bases;
-  worker.crew = notice.crew;
+  worker.team = notice.team;
   worker.tasks_ = &tasks;
   notice.step->run(worker);
 }

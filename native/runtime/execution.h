@@ -34,7 +34,7 @@ class alignas(128) Worker {
   Execution& execution;
   const Index* registers = nullptr;
   std::byte* const* bases = nullptr;
-  Crew crew;
+  Team team;
   Cursor cursor;
   Tiling tiling;
   LoopNest block;
@@ -71,7 +71,7 @@ class Execution {
     const Index* registers;
     std::byte* const* bases;
     const std::unique_ptr<Worker>* workers;
-    Crew crew;
+    Team team;
   };
 
   static void help(const void* notice, int thread, Tasks& tasks);
@@ -96,7 +96,7 @@ void Worker::share_step(Index count, double nanoseconds, Body body) {
 
 template <class Body>
 void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
-  const int wanted = crew.threads_for(nanoseconds);
+  const int wanted = team.threads_for(nanoseconds);
   if (count == 0) return;
   if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
   const bool is_long = nanoseconds >= kLongJob;
@@ -127,7 +127,7 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
                       (*static_cast<decltype(any_thread)*>(context))(thread, tasks);
                     },
                     &any_thread};
-  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), crew};
+  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), team};
   const Routine helper = reruns ? Routine{Execution::help, &execution.notice_} : own;
   run_job({helper, {registers, static_cast<const void*>(bases)}, static_cast<std::int32_t>(parts), is_long},
           own, wanted);

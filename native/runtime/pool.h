@@ -22,7 +22,7 @@ inline constexpr double kHandover = 500;
 inline constexpr double kNanosecondsPerWarmThread = 700;
 
 // The threads that a step may use.
-struct Crew {
+struct Team {
   int threads = 1;
   double least_share = kNanosecondsPerThread;
 

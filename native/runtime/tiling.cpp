@@ -15,7 +15,7 @@ constexpr Index kMostFolded = 256;
 
 }  // namespace
 
-bool Tiling::plan(const Loop& planned, const LoopNest& bound, Crew crew, bool in_cache) {
+bool Tiling::plan(const Loop& planned, const LoopNest& bound, Team team, bool in_cache) {
   loop = &planned;
   nest = &bound;
   Axes kept(bound.count());
@@ -26,7 +26,7 @@ bool Tiling::plan(const Loop& planned, const LoopNest& bound, Crew crew, bool in
   const Index count = kept.size();
   if (count == 0) return false;
   nanoseconds = static_cast<double>(count) * static_cast<double>(length) * loop->nanoseconds;
-  threads = crew.threads_for(nanoseconds);
+  threads = team.threads_for(nanoseconds);
   if (kept.rank() > 1) {
     kept.follow(loop->leader);
     kept.merge();

@@ -34,7 +34,7 @@ struct Route {
 class Tiling {
  public:
   // Returns false if there is nothing to do.
-  bool plan(const Loop& loop, const LoopNest& nest, Crew crew, bool in_cache);
+  bool plan(const Loop& loop, const LoopNest& nest, Team team, bool in_cache);
 
   // Whether a store from a buffer has runs long enough to bypass the caches.
   [[nodiscard]] bool streams(int operand) const {

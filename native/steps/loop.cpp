@@ -107,7 +107,7 @@ void LoopStep::run(Worker& self) const {
   if (run_if_plain(self)) return;
   const LoopNest& nest = self.bind(*this);
   Tiling& tiling = self.tiling;
-  if (!tiling.plan(loop_, nest, self.crew, false)) return;
+  if (!tiling.plan(loop_, nest, self.team, false)) return;
   const Index units = tiling.outer.size();
   if (tiling.order != Order::tiles) {
     // Enough parts to keep the threads busy, and to notice an interrupt.

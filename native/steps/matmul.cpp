@@ -59,7 +59,7 @@ void MatMulStep::run(Worker& self) const {
   const double each =
       panels.nanoseconds(rows_cost * static_cast<double>(padded_cols) * static_cast<double>(depth.extent)) +
       results * epilogue_.nanoseconds + 50;
-  const int threads = self.crew.threads_for(each * static_cast<double>(count));
+  const int threads = self.team.threads_for(each * static_cast<double>(count));
   const Index tile_rows = epilogue_.backend->product_rows;
   Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
   Index block_cols =
