@@ -10,7 +10,8 @@ from support import assert_same, whole_numbers
 
 import xruntime as xrt
 
-LENGTH = int(os.environ.get("XRT_CHAIN_LENGTH", 1500))  # beyond Python's limit of 1,000 frames
+# Beyond Python's limit of 1,000 frames. It is odd, or most of the chains would give back their input.
+LENGTH = int(os.environ.get("XRT_CHAIN_LENGTH", 1500)) | 1
 LINKS = {
     "elementwise": lambda x, xp: 1 - x,
     "shared": lambda x, xp: xp.maximum(x, x) * -1,
