@@ -94,6 +94,7 @@ def test_an_expression(source):
         "np.put_along_axis(x, z, 5, 0)",
         "np.add(y, 1, out=y, where=z)",
         "np.power(z + 2, z - 1, out=z, where=z > 0)",
+        "np.power(z + 2, [-1, 2, 3, -1], out=z, where=z > 0), np.broadcast_shapes(x.shape, [1, 1])",
         "np.add.at(w, z, -1)",
         "np.concatenate([z[:2] + 2**60, w[:2].astype(np.uint64)], out=z, casting='unsafe')",
         "np.copyto(y, np.stack(np.split(y, len(y) / 2))[::-1].ravel()), np.modf(y, None, None)",

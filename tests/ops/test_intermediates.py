@@ -48,6 +48,10 @@ def test_an_initial_value_comes_before_any_rounding():
     )
 
 
+def test_einsum_scales_before_it_sums():
+    check_formula("np.einsum('ij,j->j', x, y)", [np.full((3, 2), 2.0**127, np.float32), np.float32([2**-30, 0])])
+
+
 @pytest.mark.parametrize("index", [0, [0]])
 def test_an_update_may_be_too_large_for_float16(index):
     def update(x, y):

@@ -98,7 +98,9 @@ def _without_repeats(x: Value, labels: str) -> _Term:
 
 
 def _contracted(a: _Term, b: _Term, keep: str) -> _Term:
-    a, b = a.summed(keep + b.labels), b.summed(keep + a.labels)
+    # A sum may overflow before a small factor could scale it down, so it comes first only where that saves work.
+    if _besides(a.labels, b.labels) and _besides(b.labels, a.labels):
+        a, b = a.summed(keep + b.labels), b.summed(keep + a.labels)
     shared = _among(a.labels, b.labels)
     batch, inner = _among(shared, keep), _besides(shared, keep)
     rows, columns = _besides(a.labels, shared), _besides(b.labels, shared)

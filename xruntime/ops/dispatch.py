@@ -65,8 +65,8 @@ class Ufunc(Op):
                 f"write np.where(condition, {self.name}(...), otherwise)"
             )
         check_mask(where)
-        if self.name == "power" and isinstance(args[-1], (Array, np.ndarray)) and args[-1].dtype.kind == "i":
-            args = (*args[:-1], registry.call("where", where, args[-1], 0))  # a negative one raises only if it is used
+        if self.name == "power":
+            args = (*args[:-1], _exponent_under(where, args[-1]))
         result = super().__call__(*args, **kwargs)
         result = registry.call("astype", result, out.dtype, casting=kwargs.get("casting", "same_kind"))
         return registry.call("where", where, result, out, out=out)
@@ -84,6 +84,14 @@ class Ufunc(Op):
         if self.name == "divide" and "f" not in kinds:
             return elementwise("truncate_divide", *[as_operand(x, dtype) for x in operands])
         return cast(self.rule(*operands, dtype=FLOAT64), dtype)
+
+
+def _exponent_under(mask: Any, exponent: Any) -> Any:
+    """A negative integer exponent raises only where the mask holds."""
+    if isinstance(exponent, (list, tuple)):
+        exponent = registry.call("asarray", exponent)
+    is_signed = isinstance(exponent, (Array, np.ndarray)) and exponent.dtype.kind == "i" and exponent.ndim > 0
+    return registry.call("where", mask, exponent, 0) if is_signed else exponent
 
 
 def _lacks_integer_loop(model: Any, dtype: DType) -> bool:

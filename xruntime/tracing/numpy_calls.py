@@ -176,7 +176,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
     "diag_indices_from": _diag_indices_from,
     "ix_": _open_mesh,
-    "broadcast_shapes": lambda *args: broadcast_shapes(*[s if isinstance(s, tuple) else (s,) for s in args]),
+    "broadcast_shapes": lambda *args: broadcast_shapes(*[tuple(s) if np.iterable(s) else (s,) for s in args]),
 }
 
 
