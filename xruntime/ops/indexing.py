@@ -301,8 +301,9 @@ def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Valu
     """
     only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
     x = as_value(x)
+    needs_scalar = x.dtype is not BOOL and not (installed.ELEMENT_TAKES_AN_ARRAY and isinstance(value, Value))
     selection, value = _Selection(x, index), _updates(value, x.dtype, combine)
-    if value.ndim and combine == "replace" and x.dtype is not BOOL and selection.is_one_element:
+    if value.ndim and combine == "replace" and needs_scalar and selection.is_one_element:
         raise ShapeError(f"one element takes a scalar, not shape {value.shape}")
     if not selection.arrays:
         return selection.written(_combined(selection.view, assignable(value, selection.view.shape), combine))

@@ -1,5 +1,6 @@
 """What the installed NumPy does, where its releases differ. Each answer is found by asking it."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 def _accepts(call: Callable[[Any], Any]) -> bool:
     try:
         call(np.zeros(1, np.uint8))
-    except (OverflowError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         return False
     return True
 
@@ -29,7 +30,8 @@ DIGITIZE_TAKES_NAN_BINS = _accepts(lambda x: np.digitize(x, [0, 1, np.nan]))
 UNWRAP_PROMOTES_FIRST = bool(np.unwrap(np.array([1, 0], np.uint8), period=100.0)[1] == 0)
 HALF_NEXTAFTER_TAKES_SECOND_ZERO = bool(np.signbit(np.nextafter(np.float16(0), np.float16(-0.0))))
 
-with np.errstate(all="ignore"):
+with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    ELEMENT_TAKES_AN_ARRAY = _accepts(lambda x: x.__setitem__(0, x))  # of one element
     LINSPACE_REPEATS_INFINITY = bool(np.isinf(np.linspace(np.inf, np.inf, 2)[0]))
     # If not, integer coordinates are rounded to float64 before they are subtracted.
     GRADIENT_SUBTRACTS_INTEGERS = bool(np.gradient([0, 1], [2**60, 2**60 + 1])[0] == 1)
