@@ -31,6 +31,13 @@ class alignas(128) Worker {
   template <class Body>
   void share_step(Index count, double nanoseconds, Body body);
 
+  // Runs an elementwise loop on this thread alone, over a block that is in cache. `sizes` are the registers.
+  void run_epilogue(const Loop& loop, const LoopNest& nest, const Index* sizes) {
+    if (!tiling.plan(loop, nest, {}, true)) return;
+    cursor.open(tiling, sizes);
+    cursor.run_tiles(0, tiling.outer.size());
+  }
+
   Execution& execution;
   const Index* registers = nullptr;
   std::byte* const* bases = nullptr;

@@ -125,9 +125,7 @@ void MatMulStep::run(Worker& self) const {
       block.stride(0, k) = k == 0 ? product.row : m.strides[k];
       block.stride(1, k) = k == 0 ? product.col : n.strides[k];
     }
-    worker.tiling.plan(epilogue_, block, {}, true);
-    worker.cursor.open(worker.tiling, self.registers);
-    worker.cursor.run_tiles(0, worker.tiling.outer.size());
+    worker.run_epilogue(epilogue_, block, self.registers);
   };
 
   // A b that several blocks of rows read is packed once for them all.
