@@ -1,23 +1,25 @@
 // Attention for a few queries at a time, so that their scores stay in cache.
 #include <cstring>
 
+#include "attention/scale.h"
 #include "runtime/execution.h"
 #include "runtime/panels.h"
 
 namespace xrt {
 namespace {
 
-enum Position : std::uint8_t { kQueries, kKeys, kValues, kOut, kScale, kBias };
+enum Position : std::uint8_t { kQueries, kKeys, kValues, kOut, kBias };
 
 constexpr Index kScoreBytes = 24 << 10;
 
-// Axes (..., queries, keys, depth, value depth); operands q, k, v, out, scale and perhaps a bias.
+// Axes (..., queries, keys, depth, value depth); operands q, k, v, out, perhaps a bias, and the factors.
 class AttentionStep final : public Step {
  public:
   AttentionStep(const Record& record, const Linker& linker) : Step(record, linker) {
     const Record options = record["options"];
     options_ = {&linker.backend, item_size(options["dtype"].as<DType>()), options["diagonal"].as_or<Reg>(-1),
                 options["nan_as_zero"].as<bool>()};
+    divides_ = options["divides"].as_list<std::uint8_t>();
   }
   void run(Worker& self) const override;
 
@@ -28,6 +30,7 @@ class AttentionStep final : public Step {
     Reg diagonal;  // or -1
     bool nan_as_zero;
   } options_{};
+  std::vector<std::uint8_t> divides_;
 };
 
 void AttentionStep::run(Worker& self) const {
@@ -47,6 +50,7 @@ void AttentionStep::run(Worker& self) const {
   if (heads.size() == 0 || queries.extent == 0 || width.extent == 0) return;
 
   const Panels panels(backend, item);
+  const Scale scale(nest, divides_, item == 4 ? DType::float32 : DType::float64);
   const Copier& copier = backend.copier(item);
   const Index score_pitch = panels.pitch(keys.extent);
   const Index tiles =
@@ -97,16 +101,18 @@ void AttentionStep::run(Worker& self) const {
                       : keys.extent;
       };
       const Index seen = visible(rows - 1);
-      // Scaling the queries is less work than scaling the scores, and overflows later.
       copier.copy(scaled, view(kQueries, queries, depth), rows, depth.extent);
-      backend.for_floats(item).scale(scaled.data, rows * query_pitch, nest.data(kScale));
+      if (scale.scales_queries)
+        backend.for_floats(item).scale(scaled.data, rows * query_pitch,
+                                       reinterpret_cast<const std::byte*>(&scale.on_queries));
       panels.multiply(scores, scaled, {{packed, 0, 0}, depth.extent, keys.extent}, rows, depth.extent, seen,
                       worker.left, worker.right);
 
       RowJob softmax{scores, scores, rows, seen, softmax_scratch};
-      softmax.scale = item == 4 ? std::bit_cast<std::uint32_t>(1.0F) : std::bit_cast<std::uint64_t>(1.0);
+      scale.apply_unmerged(scores, rows, seen);
+      softmax.scale = scale.on_scores;
       softmax.nan_as_zero = options_.nan_as_zero;
-      if (nest.count() > kBias) {
+      if (nest.count() - std::ssize(divides_) > kBias) {
         softmax.addend = view(kBias, queries, keys);
         if (softmax.addend.col != item)
           copier.copy(dense_bias, std::exchange(softmax.addend, dense_bias), rows, seen);

@@ -194,6 +194,45 @@ def test_a_factor_that_prevents_overflow_stays_on_its_operand():
     check_numbers(lambda q, k, v: softmax((q * 2.0**-64) @ (k.mT * 2.0**-62) / 4) @ v, q * 2.0**64, k * 2.0**64, v)
 
 
+# The sizes of q and k, two numbers, and the scores as a function of q, k.mT and those numbers.
+EXTREME_SCALES = {
+    "tiny temperature": (1e10, 1e-10, 1e-30, 1, lambda q, k, s, t: q @ k / s),
+    "huge factor": (1e30, 1e-37, 1e10, 1, lambda q, k, s, t: q @ k * s),
+    "tiny factor": (1e-10, 1e37, 1e-27, 1, lambda q, k, s, t: q @ k * s),
+    "reciprocal overflows": (2.0**-60, 2.0**-60, 2.0**-130, 1, lambda q, k, s, t: q @ k / s),
+    "product overflows": (1e-15, 1e-15, 1e20, 1e20, lambda q, k, s, t: q @ k * s * t),
+    "quotient underflows": (1e18, 1e18, 1e-30, 1e30, lambda q, k, s, t: q @ k * s / t),
+    "factor on k": (2e37, 1e-37, 32, 1, lambda q, k, s, t: q @ (k * s)),
+    "factors on all": (2e37, 1e-37, 1 / 32, 1024, lambda q, k, s, t: (q * s) @ (k / s) * t),
+}
+
+
+@pytest.mark.parametrize("is_data", [False, True])
+@pytest.mark.parametrize("name", EXTREME_SCALES)
+def test_extreme_scales_stay_in_range(name, is_data):
+    q_size, k_size, *numbers, scores = EXTREME_SCALES[name]
+    q, k, v, _ = attention_operands()
+    numbers = [np.array(number, np.float32) for number in numbers]
+    arrays = [q * np.float32(q_size), k * np.float32(k_size), v, *(numbers if is_data else [])]
+
+    def function(q, k, v, s=numbers[0], t=numbers[1]):
+        return softmax(scores(q, k.mT, s, t)) @ v
+
+    assert np.isfinite(function(*arrays)).all()
+    assert "Attention" in names(function, *arrays)
+    check_numbers(function, *arrays)
+
+
+def test_terms_that_cancel_are_not_enlarged():
+    q, k, v = np.full((3, 2), 2.0**65, np.float32), np.float32([[1, -1], [-1, 1]]) * 2.0**65, floats(2, 3)
+    check_numbers(lambda q, k, v: softmax((q / 64) @ k.mT * 64) @ v, q, k, v)
+
+
+def test_a_divisor_whose_reciprocal_overflows_in_float64():
+    q, k, v, _ = (x.astype(np.float64) for x in attention_operands())
+    check_numbers(lambda q, k, v, s: softmax(q @ k.mT / s) @ v, q * 1e-150, k * 1e-150, v, np.array(1e-310))
+
+
 def test_keys_are_read_where_they_lie():
     assert names(ATTENTIONS["reshapes"], *attention_operands())[:3] == ["Input"] * 3
 

@@ -17,7 +17,7 @@ from xruntime.ops.joining import region_along
 from xruntime.ops.layout import expand_dims, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.ufuncs import rsqrt
-from xruntime.primitives.attention import Attention
+from xruntime.primitives.attention import Attention, Factor
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import narrow, stretch, with_shape
@@ -68,7 +68,7 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False,
         by_group(q, depth),
         _batched(k, grouped),
         _batched(v, grouped),
-        _as_scale(rsqrt(sizes.maximum(depth, 1)) if scale is None else scale, q.dtype),
+        [Factor(_as_scale(rsqrt(sizes.maximum(depth, 1)) if scale is None else scale, q.dtype))],
         None if mask is None else by_group(_as_bias(as_value(mask), q.dtype), keys),
         keys - queries if causal else None,
     )

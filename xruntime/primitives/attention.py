@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,16 +21,25 @@ class AttentionOptions(NamedTuple):
     dtype: _native.DType
     diagonal: Register | None
     nan_as_zero: bool
+    divides: list[bool]  # for each factor
+
+
+class Factor(NamedTuple):
+    """A scalar that multiplies or divides the scores."""
+
+    value: Value
+    divides: bool = False
 
 
 class Attention(StepValue):
     """softmax(q @ k.mT * scale + bias) @ v, for q (..., m, d), k (..., n, d) and v (..., n, e).
 
-    `scale` is a scalar, and `bias` is (..., m, n) or None. With a `diagonal`, query i sees the keys
-    up to i + diagonal. With `nan_as_zero`, a row whose softmax is NaN has weights of 0.
+    The scale is given as `factors`, since their product may be out of range. `bias` is (..., m, n) or None. With a
+    `diagonal`, query i sees the keys up to i + diagonal. With `nan_as_zero`, a row whose softmax is NaN has weights
+    of 0.
     """
 
-    __slots__ = ("diagonal", "nan_as_zero")
+    __slots__ = ("diagonal", "divides", "nan_as_zero")
     name = "attention"
 
     def __init__(
@@ -38,20 +47,29 @@ class Attention(StepValue):
         q: Value,
         k: Value,
         v: Value,
-        scale: Value,
+        factors: Sequence[Factor],
         bias: Value | None = None,
         diagonal: Dim | None = None,
         nan_as_zero: bool = False,
     ) -> None:
-        super().__init__((*q.shape[:-1], v.shape[-1]), q.dtype, q, k, v, scale, *([] if bias is None else [bias]))
+        biases = [] if bias is None else [bias]
+        super().__init__((*q.shape[:-1], v.shape[-1]), q.dtype, q, k, v, *biases, *[x.value for x in factors])
+        self.divides = tuple([x.divides for x in factors])
         self.diagonal, self.nan_as_zero = diagonal, nan_as_zero
 
+    @property
+    def _biases(self) -> int:
+        return len(self.operands) - 3 - len(self.divides)
+
     def attributes(self) -> Hashable:
-        return None if self.diagonal is None else key(self.diagonal), self.nan_as_zero
+        return None if self.diagonal is None else key(self.diagonal), self.nan_as_zero, self.divides
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        q, k, v, scale, *bias = (x.astype(FLOAT64) for x in operands)
-        scores = q @ k.mT * scale + sum(bias)
+        q, k, v, *rest = (x.astype(FLOAT64) for x in operands)
+        scores = q @ k.mT
+        for factor, divides in zip(rest[self._biases :], self.divides, strict=True):
+            scores = scores / factor if divides else scores * factor
+        scores = scores + sum(rest[: self._biases])
         if self.diagonal is not None:
             scores = np.where(np.tri(q.shape[-2], k.shape[-2], value_of(self.diagonal), bool), scores, -np.inf)
         weights = softmax_reference(scores, -1)
@@ -69,10 +87,10 @@ class Attention(StepValue):
 
     def operand_order(self, position: int) -> AxisOrder | None:
         """Only the bias is read along its rows as it lies. The others are packed or copied."""
-        return tuple(long_axes(self.operands[position].shape)) if position == 4 else None
+        return tuple(long_axes(self.operands[position].shape)) if position == 3 and self._biases else None
 
     def lower(self, site: Site) -> None:
-        q, k, v, scale, *bias = site.operands
+        q, k, v, *rest = site.operands
         shape = (*q.shape[:-1], k.shape[-2], q.shape[-1], v.shape[-1])
         queries, keys, depth, width = range(4)
 
@@ -81,10 +99,11 @@ class Attention(StepValue):
             return site.access(layout, (*layout.strides[:-2], *[inner.get(role, 0) for role in range(4)]))
 
         accesses = [access(q, queries, depth), access(k, keys, depth), access(v, keys, width)]
-        accesses += [access(site.results[0], queries, width), site.access(scale, (0,) * len(shape))]
-        accesses += [access(layout, queries, keys) for layout in bias]
+        accesses += [access(site.results[0], queries, width)]
+        accesses += [access(bias, queries, keys) for bias in rest[: self._biases]]
+        accesses += [site.access(factor, (0,) * len(shape)) for factor in rest[self._biases :]]
         diagonal = None if self.diagonal is None else site.register(self.diagonal)
-        options = AttentionOptions(KERNEL_DTYPE[self.dtype], diagonal, self.nan_as_zero)
+        options = AttentionOptions(KERNEL_DTYPE[self.dtype], diagonal, self.nan_as_zero, list(self.divides))
         cost = Cost((*shape[:-2], shape[-2] + shape[-1]), 0.03, 2)
         label = Label("{} x {} queries x {} keys", (product(shape[:-4]), *shape[-4:-2]))
         site.emit("attention", shape, accesses, options, cost, label)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
+from typing import NamedTuple
 
 from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, scalar_of, unstretched
 from xruntime.graph.sizes import Shape, keys
 from xruntime.graph.value import Value
-from xruntime.primitives.attention import Attention
+from xruntime.primitives.attention import Attention, Factor
 from xruntime.primitives.maps import constant, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
@@ -17,12 +15,12 @@ from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, st
 
 _MAX_BIASES = 3
 _MAX_SCALINGS = 2
-_DEEPEST = 4096  # the kernel packs all keys at once, where a plain product goes block by block
-_MODERATE = 64  # a stronger factor stays on q or k, where it may be what keeps their product in range
+_LONGEST_QUERY = 4096  # the kernel packs all keys at once, where a plain matmul goes block by block
+_MODERATE = 64  # a stronger factor stays on q or k, where it may be what keeps their matmul in range
 
 
-def find_attention(product: Value) -> Found | None:
-    weights, v = product.operands
+def find_attention(matmul: Value) -> Found | None:
+    weights, v = matmul.operands
     inner = [weights]
     nan_as_zero = _replaces_nan_by_zero(weights)
     if nan_as_zero:
@@ -34,22 +32,19 @@ def find_attention(product: Value) -> Found | None:
     if path is None:
         return None
     sums, biases, scaled = path
-    scale = _Scale()
-    scores = scale.take_from(scaled)
-    inner += [*sums, *scale.steps, scores]
-    q = scale.take_from(scores.operands[0], of_operand=True)
-    k = _transposed(scale.take_from(scores.operands[1], of_operand=True))
-    k = scale.take_from(k, of_operand=True)
-    if (factor := scale.as_value(scores)) is None or not q.shape[-1] <= _DEEPEST:
+    scores, factors, scalings = _unscaled(scaled)
+    q, k, factors, moved = _with_factors_moved(scores, factors)
+    inner += [*sums, *scalings, *moved, scores]
+    if not q.shape[-1] <= _LONGEST_QUERY:
         return None
     bias = _total(biases)
     groups = _repeated_heads(k)
     # The comparison adds the guards that make the groups of k and of v the same sizes.
-    leading = groups if groups and groups == _repeated_heads(v) else product.shape[:-2]
+    leading = groups if groups and groups == _repeated_heads(v) else matmul.shape[:-2]
     q, k, v = (with_shape(x, (*leading, *x.shape[-2:])) for x in (q, k, v))
     if bias is not None:
         bias = stretch(_split_heads(bias, leading), (*leading, *scores.shape[-2:]))
-    return Found(with_shape(Attention(q, k, v, factor, bias, None, nan_as_zero), product.shape), inner)
+    return Found(with_shape(Attention(q, k, v, factors, bias, None, nan_as_zero), matmul.shape), inner)
 
 
 def _replaces_nan_by_zero(value: Value) -> bool:
@@ -60,8 +55,8 @@ def _replaces_nan_by_zero(value: Value) -> bool:
 
 
 def _path_to_scores(value: Value, most_biases: int) -> tuple[list[Value], list[Value], Value] | None:
-    """The sums on the way down, what they add, and the scaled product of queries and keys."""
-    if isinstance(_Scale().take_from(value), MatMul):
+    """The sums on the way down, what they add, and the scaled matmul of queries and keys."""
+    if isinstance(_unscaled(value).value, MatMul):
         return [], [], value
     for rest, bias in either_order(value, "add"):
         if most_biases and (path := _path_to_scores(rest, most_biases - 1)):
@@ -77,45 +72,56 @@ def _total(biases: list[Value]) -> Value | None:
     return total
 
 
-class _Scale:
-    """Collects the scalar factors of queries, keys and scores."""
+class _Unscaled(NamedTuple):
+    value: Value
+    factors: list[Factor]  # in the order in which they were applied to it
+    scalings: list[Value]  # the ops that applied them
 
-    def __init__(self) -> None:
-        self.number = 1.0
-        self.varying: list[tuple[str, Value]] = []
-        self.steps: list[Value] = []
 
-    def take_from(self, value: Value, *, of_operand: bool = False) -> Value:
-        """The value without its scalar factors and divisors. Of an operand, only moderate constants are taken."""
-        for _ in range(_MAX_SCALINGS):
-            rest = self._take_one(value, of_operand)
-            if rest is None:
+def _unscaled(value: Value, *, only_moderate: bool = False) -> _Unscaled:
+    """The value without its scalar factors and divisors."""
+    factors: list[Factor] = []
+    scalings: list[Value] = []
+    while len(factors) < _MAX_SCALINGS:
+        quotient = operands_of(value, "divide")
+        for rest, other in [quotient] if quotient else either_order(value, "multiply"):
+            scalar = None if isinstance(other, MatMul) else scalar_of(other)
+            if scalar is not None and (not only_moderate or _moderate_product([Factor(scalar)])):
+                factors.insert(0, Factor(scalar, bool(quotient)))
+                scalings.append(value)
+                value = rest
                 break
-            self.steps.append(value)
-            value = rest
-        return value
+        else:
+            break
+    return _Unscaled(value, factors, scalings)
 
-    def _take_one(self, value: Value, of_operand: bool) -> Value | None:
-        divides = operands_of(value, "divide")
-        for rest, factor in [divides] if divides else either_order(value, "multiply"):
-            number = number_of(factor)
-            if number and (1 / _MODERATE <= abs(number) <= _MODERATE if of_operand else math.isfinite(number)):
-                self.number *= 1 / number if divides else number
-                return rest
-            if not of_operand and not isinstance(factor, MatMul) and (scalar := scalar_of(factor)) is not None:
-                self.varying.append(("divide" if divides else "multiply", scalar))
-                return rest
-        return None
 
-    def as_value(self, like: Value) -> Value | None:
-        """None if the factors' product is out of the dtype's range."""
-        limits = np.finfo(like.dtype)
-        if not float(limits.tiny) <= abs(self.number) <= float(limits.max):
+def _moderate_product(factors: list[Factor]) -> float | None:
+    """None unless each is a constant of moderate size."""
+    product = 1.0
+    for value, divides in factors:
+        number = number_of(value)
+        if number is None or not 1 / _MODERATE <= abs(number) <= _MODERATE:
             return None
-        result: Value = constant(self.number, like.dtype)
-        for functor, scalar in self.varying:
-            result = elementwise(functor, result, scalar)
-        return result
+        product = product / number if divides else product * number
+    return product
+
+
+def _with_factors_moved(scores: Value, factors: list[Factor]) -> tuple[Value, Value, list[Factor], list[Value]]:
+    """q and k without their factors where that is safe, the scores' factors then, and the ops that this saves.
+
+    It is safe if the scores' own factors do not enlarge them: then the kernel's sums are no larger than the graph's.
+    """
+    q, k = scores.operands
+    on_scores = _moderate_product(factors)
+    if on_scores is None or abs(on_scores) > 1:
+        return q, _transposed(k), factors, []
+    queries, transposed = _unscaled(q, only_moderate=True), _unscaled(k, only_moderate=True)
+    key_rows = _unscaled(_transposed(transposed.value), only_moderate=True)
+    parts = queries, transposed, key_rows
+    scale = _moderate_product([*factors, *[factor for part in parts for factor in part.factors]])
+    moved = [scaling for part in parts for scaling in part.scalings]
+    return queries.value, key_rows.value, [Factor(constant(scale, scores.dtype))], moved
 
 
 def _transposed(x: Value) -> Value:
