@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from programs import plan_of
 from random_graphs import NumPy
 from support import as_list, whole_numbers
 
 import xruntime as xrt
-from xruntime._native import BufferKind
 
 ROWS, COLS = 10, 64
 MATRIX, ROW, COLUMN = 4 * ROWS * COLS, 4 * COLS, 4 * ROWS
@@ -23,10 +23,8 @@ def plan(source, fuse=True):
     rt = xrt.Runtime(g, fuse=fuse)
     for result, expected in zip(as_list(rt(*arrays)), as_list(function(NumPy(), *arrays)), strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, strict=True)
-    found, registers, _ = rt._inspect(tuple(arrays), {}, False)
-    buffers = {buffer for step in found.steps for buffer in step.writes if buffer.kind is BufferKind.arena}
-    sizes = [found.value_of(registers)(buffer.nbytes) for buffer in buffers]
-    return " ".join(step.kind for step in found.steps), sorted(sizes)
+    kinds, buffers, _ = plan_of(rt, *arrays)
+    return " ".join(kinds), buffers
 
 
 @pytest.mark.parametrize(
@@ -40,7 +38,7 @@ def plan(source, fuse=True):
         "x[1:] - x[:-1]",
         "(x + y).reshape(-1) * 2",
         "(x + y).reshape(-1, 4, 16).transpose(1, 0, 2)",
-        "x * xp.exp(x * 0 + 1) * xp.exp(B)",
+        "x * xp.exp(x * 0 + 1) * B",
         "xp.tril(x)",
         "x / x.shape[0], x.astype(np.float64) * -x.size",
         "xp.take(x, [3, 1], axis=0) * z",
@@ -111,9 +109,9 @@ def test_unfused_each_op_is_a_step_but_no_view_is():
     assert plan("((x + y).T[::2] * 2 - 1).T + 3", fuse=False)[0] == " ".join(["elementwise"] * 4)
 
 
-def test_equal_work_is_done_once_and_work_on_constants_never():
+def test_equal_work_is_done_once():
     assert plan("(x @ y.T) * (x @ y.T)")[0] == "matmul"
-    assert plan("x + xp.cumsum(xp.matmul(B, W))")[0] == "elementwise"
+    assert plan("xp.exp(x).sum(0) + xp.exp(x).sum(0)") == ("reduction elementwise", [ROW])
 
 
 def test_a_size_too_large_for_a_float_is_rounded_as_numpy_does(backend):

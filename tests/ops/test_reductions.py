@@ -210,3 +210,11 @@ def test_float16_squares_do_not_overflow_in_a_norm():
     x = sample((2, 64), np.float16) * 1000
     expected = in_float64(lambda x: [x / np.sqrt((x * x).mean(-1, keepdims=True)), np.linalg.norm(x)])
     check(lambda x: [xrt.rms_norm(x), xrt.linalg.norm(x)], x, expected=expected, compare=assert_close)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("source", ["x.prod()", "x.prod(1)", "x.T.prod(0)", "x[:, None].prod((1, 2))", "xp.nanprod(x)"])
+def test_a_product_overflows_only_where_numpys_does(source, dtype):
+    large = 2.0 ** (np.finfo(dtype).maxexp - 2)
+    rows = np.array([np.arange(400), [large, 1 / large] * 200] * 5, dtype)
+    check_formula(source, rows, rows[1::2], np.asfortranarray(rows))

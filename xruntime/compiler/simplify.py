@@ -127,9 +127,9 @@ def _flatten(value: Assemble, readers: Counter[Value]) -> None:
         else:
             for part, inner in zip(piece.operands, piece.regions, strict=True):
                 pieces.append((part, tuple((a + s * b, s * t) for (a, s), (b, t) in zip(region, inner, strict=True))))
-    # Python runs `x[i] += 1` as a write through the view, and then the same write again.
-    names = [(id(piece), *map(keys, region)) for piece, region in pieces]
-    pieces = [piece for piece, name, before in zip(pieces, names, [None, *names], strict=False) if name != before]
+    # Of several writes to one region only the last counts. The background stays, as it says what is updated.
+    last = {(keys(piece.shape), *map(keys, region)): index for index, (piece, region) in enumerate(pieces)}
+    pieces = [pieces[index] for index in sorted({0, *last.values()})]
     value.operands, value.regions = tuple(piece for piece, _ in pieces), tuple(region for _, region in pieces)
 
 
