@@ -11,6 +11,7 @@ import numpy as np
 
 from xruntime import _native
 from xruntime.arrays import BY_NAME_ADVICE, input_array, output_array
+from xruntime.backends import fold_weights
 from xruntime.backends.plan import Plan
 from xruntime.engine import Options, Variant
 from xruntime.errors import DTypeError, GraphError, ShapeError, StateError
@@ -53,6 +54,7 @@ class Runtime(Options, _native.Runtime):
         if not definition.outputs:
             raise GraphError("the subgraph has no output; use g.output(...) or g.mark_output(...)")
         self._configure(backend, threads, fuse, nan_check)
+        definition = fold_weights(self._backend, definition, fuse=fuse)
         shapes = [slot.shape if all(type(s) is int for s in slot.shape) else None for slot in definition.inputs]
         if not self._start(definition, shapes) and graph.has_unchecked_writes:
             Replay(definition, None).run()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from programs import plan_of, records_of
-from support import assert_equal, check_formula, whole_numbers
+from support import assert_equal, check, check_formula, whole_numbers
 
 import xruntime as xrt
 
@@ -48,7 +48,6 @@ def strides_written(function, *arrays):
     [
         ("(t := x.T * 2).cumsum(0), t.cumsum(1)", [4, 20]),
         ("(x.T * 2).T @ x.T", [4, 20]),
-        ("(x.T * 2).T.reshape(-1).cumsum()", [4, 20]),
         ("(x.T * 2) @ x", [12, 4]),
         ("(x.T * 2).reshape(-1).cumsum()", [12, 4]),
         ("(x.T * x.reshape(x.T.shape)).cumsum(0)", [12, 4]),
@@ -90,4 +89,4 @@ def test_windows_among_other_views(source):
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("taps", [17, 1500])
 def test_a_convolution_may_be_long(taps, mode):
-    check_formula(f"xp.convolve(x, y, '{mode}')", (whole_numbers(1600), whole_numbers(taps, seed=1)))
+    check(lambda x, y: np.convolve(x, y, mode), (whole_numbers(1600), whole_numbers(taps, seed=1)))

@@ -39,7 +39,8 @@ def test_a_computed_weight_is_folded_and_packed(source, size):
     w, x = whole_numbers((size, size)), whole_numbers((3, size), seed=1)
     rt = runtime_of(lambda x, c: x @ eval(source, {"c": c, "w": w, "xp": xrt, "np": np}))
     (step,) = records_of(rt, x)[-1].steps
-    assert step.options.weight_bytes == w.nbytes
+    right = step.accesses[-1]
+    assert (right.buffer, len(set(right.strides))) == (BufferKind.weight, 1)  # a packed operand has no strides
     assert_equal(rt(x), x @ eval(source, {"c": np.asarray, "w": w, "xp": np, "np": np}))
 
 
@@ -86,8 +87,10 @@ def arrays_held(build):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("source", "originals"), [("(c(w) * 2 + 1) * 3", 1), ("c(w.astype('f2')).astype('f4')", 0)])
-def test_only_the_packed_form_of_a_folded_weight_is_kept(source, originals):
+@pytest.mark.parametrize(
+    "source", ["(c(w) * 2 + 1) * 3", "(c(w) * c(w[0])).T", "c(w.astype('f2')).astype('f4')", "c(w.astype('f2'))"]
+)
+def test_only_the_packed_form_of_a_folded_weight_is_kept(source):
     w, x = whole_numbers((1024, 1024)), whole_numbers((3, 1024))
 
     def build():
@@ -96,12 +99,26 @@ def test_only_the_packed_form_of_a_folded_weight_is_kept(source, originals):
         return rt
 
     rt, held = arrays_held(build)
-    assert held < (originals + 0.25) * w.nbytes
+    assert held < 0.25 * w.nbytes
     assert_equal(pickle.loads(pickle.dumps(rt))(x), x @ eval(source, {"c": np.asarray, "w": w}))
 
 
 def test_a_second_variant_finds_the_folded_weight_again():
     w = whole_numbers((100, 100))
-    rt = runtime_of(lambda x, c: x[0] * (c(w) * 2 + 1))
+    rt = runtime_of(lambda x, c: x[0] * c(w.astype(np.int16)))
     assert len(records_of(rt, whole_numbers((3, 100)))) == 2
     assert len(records_of(rt, whole_numbers((3, 1)))) == 1
+
+
+def test_tensors_that_were_folded_away_keep_their_shapes_and_their_nans():
+    w = np.ones((80, 70), np.float32)
+    w[3, 4] = -1
+    g = xrt.Subgraph()
+    doubled = g.constant(w) * 2
+    g.mark_output(g.input("x", [2, 80]) @ np.fmax(np.sqrt(doubled + 1), 0))
+    rt, x = xrt.Runtime(g), np.zeros((2, 80), np.float32)
+    assert rt.shape(doubled) == rt.shape("multiply_1") == (80, 70)
+    assert not rt(x).any()
+    rt.nan_check = True
+    with pytest.raises(xrt.NaNError, match=r"sqrt.*\(3, 4\)"):
+        rt(x)

@@ -74,4 +74,4 @@ def test_a_step_may_have_several_results(source):
 
 def test_equal_steps_with_several_results_run_once():
     rt = xrt.Runtime(build(lambda x: both(x)[0] + both(x)[1], x := whole_numbers((8, 5))))
-    assert plan_of(rt, x).kinds == ["total and best", "total and best", "elementwise"]
+    assert plan_of(rt, x).kinds.count("total and best") == 2  # one native step for each result

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from xruntime import _native
-from xruntime.backends.native import compile_plan
+from xruntime.backends.folded_weights import with_folded_weights
+from xruntime.backends.native import compile_plan, evaluator_for
 from xruntime.backends.plan import Plan
 from xruntime.backends.reference import interpreted_plan
 from xruntime.compiler.rewriting import Graph
-from xruntime.graph.definition import Replay
+from xruntime.graph.definition import Definition, Replay
 
 
 def backends() -> list[str]:
     """The backends that this CPU can run, best first."""
     return [*_native.Backend.names(), "reference"]
+
+
+def fold_weights(backend: str, definition: Definition, *, fuse: bool) -> Definition:
+    if backend == "reference":
+        return definition
+    return with_folded_weights(definition, evaluator_for(_native.Backend.named(backend), fuse))
 
 
 def make_plan(backend: str, replay: Replay, *, fuse: bool) -> Plan:

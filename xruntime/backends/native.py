@@ -33,12 +33,16 @@ _ENOUGH_ELEMENTS = 1 << 32  # to count as a long call; more could overflow the e
 
 
 def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) -> Plan:
-    evaluator = Evaluator((backend.vector_bytes, fuse), functools.partial(_evaluate, backend, fuse))
-    lowered = Lowering(backend, graph, schedule(simplify(graph, evaluator), fuse=fuse, arena_gap=_native.ARENA_GAP))
+    simplified = simplify(graph, evaluator_for(backend, fuse))
+    lowered = Lowering(backend, graph, schedule(simplified, fuse=fuse, arena_gap=_native.ARENA_GAP))
     plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
     plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
     plan.kept = [lowered.arrays, lowered.weights]
     return plan
+
+
+def evaluator_for(backend: Backend, fuse: bool) -> Evaluator:
+    return Evaluator((backend.vector_bytes, fuse), functools.partial(_evaluate, backend, fuse))
 
 
 def _evaluate(backend: Backend, fuse: bool, values: list[Value]) -> list[NDArray] | None:

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.rewriting import duplicate, rewrite
 from xruntime.compiler.simplify import merge_equal
 from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.sizes import key, keys
@@ -21,12 +21,13 @@ from xruntime.graph.value import Constant, Value, in_order, size_of
 from xruntime.graph.weight import Weight
 from xruntime.primitives.checks import Check
 from xruntime.primitives.maps import Iota, Map
+from xruntime.primitives.movement import Gather
 from xruntime.primitives.step import StepValue
 from xruntime.primitives.views import View
 
 # A result may have as many elements as the constants that it comes from, or else this many. Anything larger, such
 # as a broadcast, is cheaper to compute on each call than to keep and read.
-_SMALL = 4096
+SMALL = 4096
 _MOST_GROWTH = 64  # of the values on the way to a result, over that limit
 
 _folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()
@@ -79,9 +80,15 @@ def _find_fixed(order: list[Value]) -> dict[Value, _Fixed]:
         if isinstance(value, Check) or not all(isinstance(key(dim), int) for dim in value.sizes_used()):
             continue
         operands = [fixed[operand] for operand in dict.fromkeys(value.operands)]
-        largest = max([size_of(value.size), *[known.largest for known in operands]])
+        largest = max([_work(value), *[known.largest for known in operands]])
         fixed[value] = _Fixed(min(sum(known.sources for known in operands), in_all), largest)
     return fixed
+
+
+def _work(value: Value) -> int:
+    """About how many elements a step would loop over. A gather's table is a broadcast, of which it reads little."""
+    looped = [] if isinstance(value, View) else [value] if isinstance(value, Gather) else [value, *value.operands]
+    return max([size_of(x.size) for x in looped], default=0)
 
 
 def _last_foldable(roots: list[Value], order: list[Value], fixed: dict[Value, _Fixed]) -> list[Value]:
@@ -100,7 +107,7 @@ def _last_foldable(roots: list[Value], order: list[Value], fixed: dict[Value, _F
 def _is_worth_folding(value: Value, known: _Fixed) -> bool:
     if isinstance(value, (Constant, Iota, View)) or (isinstance(value, StepValue) and len(value.results) > 1):
         return False
-    limit = max(known.sources, _SMALL)
+    limit = max(known.sources, SMALL)
     return size_of(value.size) <= limit and known.largest <= limit * _MOST_GROWTH
 
 
@@ -118,7 +125,7 @@ def _lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
 
 def _evaluate(value: Value, evaluator: Evaluator) -> Weight | None:
     """None if it fails. Each call then reports that, with its context."""
-    arrays = evaluator.run([_duplicate(value)])
+    arrays = evaluator.run([duplicate(value)])
     if arrays is None:
         return None
     weight = Weight(arrays[0], copy=False)
@@ -127,17 +134,9 @@ def _evaluate(value: Value, evaluator: Evaluator) -> Weight | None:
     return weight
 
 
-def _duplicate(root: Value) -> Value:
-    """The passes that evaluate a value change it, and other readers may share its operands."""
-    copies: dict[Value, Value] = {}
-    for value in in_order([root]):
-        copies[value] = value.with_operands([copies[operand] for operand in value.operands])
-    return copies[root]
-
-
 def _release_source(source: Value, converted: Weight) -> None:
     """A weight that was converted without loss gives up its own array, since it can be converted back."""
-    if isinstance(source, Constant) and size_of(source.size) > _SMALL:
+    if isinstance(source, Constant) and size_of(source.size) > SMALL:
         restore = functools.partial(_convert_back, converted, source.dtype)
         if source.weight.holds(restore()):
             source.weight.release(restore)

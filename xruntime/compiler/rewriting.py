@@ -67,3 +67,11 @@ def copy_of(value: Value) -> Value:
     copy = Map("copy", value.dtype, value)
     copy.origin = value.origin
     return copy
+
+
+def duplicate(root: Value) -> Value:
+    """A copy of all that a value needs, for passes to change without touching its other readers."""
+    copies: dict[Value, Value] = {}
+    for value in in_order([root]):
+        copies[value] = value.with_operands([copies[operand] for operand in value.operands])
+    return copies[root]

@@ -1,0 +1,99 @@
+"""Replaces the nodes that compute large weights by their results, so that a runtime does not keep both.
+
+Each variant folds its own constants anyway (`compiler/folding.py`). But a runtime replays its nodes for every new
+variant, and so would have to hold the original weights beside the folded ones for good.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from xruntime.compiler.folding import SMALL, Evaluator, fold_constants
+from xruntime.compiler.rewriting import duplicate
+from xruntime.compiler.simplify import merge_equal
+from xruntime.errors import Error
+from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.node import Node, Slot, map_leaves
+from xruntime.graph.op import identity
+from xruntime.graph.registry import OPS
+from xruntime.graph.sizes import Size, keys
+from xruntime.graph.value import Constant, Value, size_of
+from xruntime.primitives.maps import elementwise
+from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.views import View
+
+
+def with_folded_weights(definition: Definition, evaluator: Evaluator) -> Definition:
+    values, on_weights = _run_constant_nodes(definition)
+    needed = {slot for node in definition.nodes if node not in on_weights for slot in node.inputs}
+    needed.update(definition.outputs.values())
+    replaced: dict[Node, Node] = {}
+    for node in reversed(on_weights):
+        slot, *others = node.outputs
+        result, is_needed = values[slot], not needed.isdisjoint(node.outputs)
+        if others or (is_needed and isinstance(result, View)) or _has_nan(result, evaluator):
+            needed.update(node.inputs)
+        elif not is_needed:  # it stays for its name and shape
+            arguments = keys(result.shape), result.dtype
+            replaced[node] = dataclasses.replace(node, rule=OPS["zeros"], args=arguments, kwargs={}, inputs=[])
+        elif (folded := _folded(result, evaluator)) is not None:
+            source = Slot("constant", slot.name, result.dtype, weight=folded.weight)
+            replaced[node] = dataclasses.replace(node, rule=identity, args=(source,), kwargs={}, inputs=[source])
+        else:
+            needed.update(node.inputs)
+    if not replaced:
+        return definition
+    readings = {slot: reading for slot, reading in definition.readings.items() if slot.weight is None}
+    return dataclasses.replace(definition, nodes=[replaced.get(x, x) for x in definition.nodes], readings=readings)
+
+
+def _run_constant_nodes(definition: Definition) -> tuple[dict[Slot, Value], dict[Node, None]]:
+    """The values that depend on constants alone, and among their nodes those that start from a large one."""
+    constant: set[Slot] = set()
+    large: set[Slot] = set()
+    nodes = []
+    for node in definition.nodes:
+        if all(slot.weight or slot in constant for slot in node.inputs) and not _takes_sizes(node):
+            nodes.append(node)
+            constant.update(node.outputs)
+            if any(slot in large or (slot.weight and math.prod(slot.weight.shape) > SMALL) for slot in node.inputs):
+                large.update(node.outputs)
+    if not large:
+        return {}, {}
+    replay = Replay(definition, None)
+    ran = [node for node in nodes if _try_to_run(node, replay)]
+    return replay.values, dict.fromkeys(node for node in ran if large.issuperset(node.outputs))
+
+
+def _try_to_run(node: Node, replay: Replay) -> bool:
+    """A node that fails or checks its data is left for the calls, and so are those that read it."""
+    checks: list[Value] = []
+    if not all(slot.weight or slot in replay.values for slot in node.inputs):
+        return False
+    try:
+        result = node.run(replay.bind, checks)
+    except (Error, ArithmeticError):
+        return False
+    if not checks:
+        replay.values.update(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=True))
+    return not checks
+
+
+def _takes_sizes(node: Node) -> bool:
+    leaves: list[object] = []
+    map_leaves(leaves.append, (node.args, node.kwargs))
+    return any(isinstance(leaf, Size) for leaf in leaves)
+
+
+def _folded(value: Value, evaluator: Evaluator) -> Constant | None:
+    (result,) = fold_constants(merge_equal([duplicate(value)]), evaluator)
+    return result if isinstance(result, Constant) else None
+
+
+def _has_nan(value: Value, evaluator: Evaluator) -> bool:
+    """Such a node stays, so that `nan_check` can name it whenever it is turned on. So does one that fails."""
+    if value.dtype.kind != "f" or isinstance(value, View) or not size_of(value.size):
+        return False
+    found = _folded(Reduce("max", elementwise("isnan", value), range(value.ndim)), evaluator)
+    return found is None or bool(found.array.any())
