@@ -1,14 +1,30 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import xruntime as xrt
+from xruntime.graph.value import Value, current_node
 
 pytest.register_assert_rewrite("support")
 # So that the processes which tests start import the same xruntime.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(xrt.__file__).parents[1]), os.environ.get("PYTHONPATH", ".")])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_rule_writes_equals():
+    """`==` on a value is identity. In a rule that is a slip for `equal`, and would quietly give False."""
+
+    def compare(value, other):
+        in_rule = current_node.get() is not None and "compiler" not in sys._getframe(1).f_globals["__name__"]
+        assert not in_rule, "a rule compares values with equal() or not_equal(), or with `is`"
+        return NotImplemented
+
+    Value.__eq__ = compare
+    yield
+    del Value.__eq__
 
 
 @pytest.fixture(params=xrt.backends())

@@ -1,13 +1,18 @@
-"""Imports run one way, and `import xruntime` needs NumPy alone."""
+"""Imports run one way and form no cycle, and `import xruntime` needs NumPy alone."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import xruntime
 
 PACKAGE = Path(xruntime.__file__).parent
+NATIVE = Path(__file__).parents[1] / "native"
 LAYERS = [
     "_native",
     "errors",
@@ -52,6 +57,52 @@ def test_imports_run_one_way():
         if target in LAYERS and LAYERS.index(target) > LAYERS.index(layer)
     ]
     assert upward == []
+
+
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def every_import(path, modules):
+    """The package's modules that a file imports anywhere: also in a function, or for annotations alone."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from [alias.name for alias in node.names if alias.name in modules]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            for alias in node.names:
+                yield from [name for name in (f"{node.module}.{alias.name}", node.module) if name in modules][:1]
+
+
+def require_no_cycle(needs):
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" -> ".join(reversed(error.args[1])))
+
+
+def test_no_files_import_each_other():
+    """The tracer's files may, among themselves."""
+    modules = {module_name(path): path for pattern in ("*.py", "*.pyi") for path in PACKAGE.rglob(pattern)}
+
+    def merged(name):
+        return "xruntime.tracing" if name.startswith("xruntime.tracing.") else name
+
+    needs = {merged(name): set() for name in modules}
+    for name, path in modules.items():
+        needs[merged(name)] |= set(map(merged, every_import(path, modules))) - {merged(name)}
+    assert "xruntime.graph.sizes" in needs["xruntime.graph.value"]
+    require_no_cycle(needs)
+
+
+def test_no_headers_include_each_other():
+    needs = {
+        path.relative_to(NATIVE).as_posix(): re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE)
+        for path in NATIVE.rglob("*.h")
+    }
+    included = {name for names in needs.values() for name in names}
+    assert included and included <= needs.keys()
+    require_no_cycle(needs)
 
 
 def test_no_extra_is_imported():

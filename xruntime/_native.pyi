@@ -1,13 +1,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from xruntime.backends.plan import Plan
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.subgraph import Tensor
-from xruntime.program.records import ProgramRecord
+
+# Both are defined in the layers above this module.
+_Plan: TypeAlias = Any  # a `Plan`, which native code keeps with its variant and hands back
+_Record: TypeAlias = tuple[Any, ...]  # a `ProgramRecord`, which it reads by field name
 
 # The enums are defined in C++. Only the members that Python spells out are declared here.
 
@@ -83,13 +85,13 @@ class Backend:
     def pack(self, matrix: NDArray) -> NDArray: ...
 
 class Program:
-    def __init__(self, record: ProgramRecord, backend: Backend | None, weights: list[NDArray]) -> None: ...
+    def __init__(self, record: _Record, backend: Backend | None, weights: list[NDArray]) -> None: ...
 
 class Variant:
     def __init__(
         self,
         program: Program,
-        plan: Plan,
+        plan: _Plan,
         interpreter: Callable[[list[Any], list[int]], None] | None,
         dtypes: Sequence[np.dtype[Any]],
         weak: Sequence[bool],
@@ -104,8 +106,8 @@ class Engine:
     def trim(self) -> None: ...
     def _inspect(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], run: bool
-    ) -> tuple[Plan, list[int], list[float]]: ...
-    def _latest(self) -> tuple[Plan, list[int]] | None: ...
+    ) -> tuple[_Plan, list[int], list[float]]: ...
+    def _latest(self) -> tuple[_Plan, list[int]] | None: ...
     def _forget_variants(self) -> None: ...
 
 class Runtime(Engine):
@@ -117,7 +119,7 @@ class Runtime(Engine):
     def setup(self, bindings: Mapping[Any, Any]) -> None: ...
     def invoke(self) -> None: ...
     def shape(self, tensor: Tensor | str) -> tuple[int, ...]: ...
-    def _planned(self) -> tuple[Plan, list[int]]: ...
+    def _planned(self) -> tuple[_Plan, list[int]]: ...
     def _input_shape(self, index: int) -> list[int] | None: ...
 
 def probe(

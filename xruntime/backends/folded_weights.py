@@ -17,6 +17,7 @@ from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.node import Node, Slot, map_leaves
 from xruntime.graph.op import identity
 from xruntime.graph.registry import OPS
+from xruntime.graph.rules import run_rule
 from xruntime.graph.sizes import Size, keys
 from xruntime.graph.value import Constant, Value, size_of
 from xruntime.primitives.maps import elementwise
@@ -72,7 +73,7 @@ def _try_to_run(node: Node, replay: Replay) -> bool:
     if not all(slot.weight or slot in replay.values for slot in node.inputs):
         return False
     try:
-        result = node.run(replay.bind, checks)
+        result = run_rule(node, replay.bind, checks)
     except (Error, ArithmeticError):
         return False
     if not checks:

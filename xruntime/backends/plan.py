@@ -16,6 +16,7 @@ from xruntime.graph import sizes
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.node import Node, Slot
+from xruntime.graph.rules import describe_node
 from xruntime.graph.sizes import Dim
 from xruntime.graph.value import ValueOf
 from xruntime.program.faults import Fault
@@ -67,7 +68,7 @@ class Plan:
     def in_context(self, error: Exception, origin: Node | None, value_of: ValueOf) -> Exception:
         if origin is None:
             return error
-        return type(error)(f"{origin.describe(self.tensors.__getitem__, value_of)}: {error}")  # type: ignore[arg-type]
+        return type(error)(f"{describe_node(origin, self.tensors.__getitem__, value_of)}: {error}")  # type: ignore[arg-type]
 
 
 def start_registers(graph: Graph) -> Registers:

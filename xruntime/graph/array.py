@@ -1,4 +1,4 @@
-"""ndarray's operators and methods, for everything that stands for an array."""
+"""ndarray's methods and NumPy's protocols, for the tensors that user code holds."""
 
 from __future__ import annotations
 
@@ -7,53 +7,18 @@ from typing import Any
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph import registry
-from xruntime.graph.dtypes import DType
-from xruntime.graph.sizes import Dim, Shape, product
-
-
-def _operator(name: str) -> Any:
-    return lambda *operands: registry.call_operator(name, *operands)
-
-
-def _both_ways(name: str) -> tuple[Any, Any]:
-    return _operator(name), lambda self, other: registry.call_operator(name, other, self)
+from xruntime.graph.symbolic import Symbolic, needs_values, operator_for
 
 
 def _method(name: str) -> Any:
     return lambda self, *args, **kwargs: registry.call(name, self, *args, **kwargs)
 
 
-def _needs_values(what: str, advice: str) -> Any:
-    def refuse(self: Array, *args: Any, **kwargs: Any) -> Any:
-        raise UnsupportedError(f"{what} needs a tensor's values, which exist only in a run; {advice}")
-
-    return refuse
-
-
-class Array:
-    """Base of builder tensors and of the values that ops' rules work on."""
+class Array(Symbolic):
+    """Base of builder tensors and traced arrays. As on an ndarray, `==` compares elements."""
 
     __slots__ = ()
     __array_priority__ = 100
-    shape: Shape
-    dtype: DType
-    weak: bool  # stands for a Python number, and is promoted like one
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> Dim:
-        return product(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> Dim:
-        return self.size * self.itemsize
 
     @property
     def T(self) -> Any:  # noqa: N802
@@ -89,9 +54,6 @@ class Array:
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def __getitem__(self, index: Any) -> Any:
-        return registry.call("getitem", self, index)
-
     def __setitem__(self, index: Any, value: Any) -> None:
         raise UnsupportedError("a builder tensor is written once; use y = xrt.setitem(x, index, value)")
 
@@ -114,28 +76,8 @@ class Array:
     dot, diagonal, trace, view = map(_method, ("dot", "diagonal", "trace", "view"))
     conjugate = conj
 
-    __add__, __radd__ = _both_ways("add")
-    __sub__, __rsub__ = _both_ways("subtract")
-    __mul__, __rmul__ = _both_ways("multiply")
-    __truediv__, __rtruediv__ = _both_ways("divide")
-    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
-    __mod__, __rmod__ = _both_ways("remainder")
-    __divmod__, __rdivmod__ = _both_ways("divmod")
-    __pow__, __rpow__ = _both_ways("power")
-    __matmul__, __rmatmul__ = _both_ways("matmul")
-    __and__, __rand__ = _both_ways("bitwise_and")
-    __or__, __ror__ = _both_ways("bitwise_or")
-    __xor__, __rxor__ = _both_ways("bitwise_xor")
-    __lshift__, __rlshift__ = _both_ways("left_shift")
-    __rshift__, __rrshift__ = _both_ways("right_shift")
-    __neg__, __pos__, __abs__, __invert__ = map(_operator, ("negative", "positive", "absolute", "invert"))
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("less", "less_equal", "greater", "greater_equal"))
+    __eq__, __ne__ = operator_for("equal"), operator_for("not_equal")
     __array_ufunc__ = registry.call_ufunc
     __array_function__ = registry.call_function
 
-    __bool__ = _needs_values("`if`, `and`, `or` or `not`", "write np.where(condition, a, b), `&`, `|` or `~`")
-    __float__ = _needs_values("float()", "keep it a tensor with x.astype(np.float64), and use np.sqrt, not math.sqrt")
-    __int__ = __index__ = _needs_values("int()", "keep it a tensor with x.astype(np.int64)")
-    item = tolist = _needs_values("item() or tolist()", "return the tensor, and convert the result")
-    __array__ = _needs_values("conversion to a NumPy array", "use the ops in docs/ops.md, such as np.stack or np.take")
+    item = tolist = needs_values("item() or tolist()", "return the tensor, and convert the result")

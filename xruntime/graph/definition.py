@@ -9,6 +9,7 @@ from typing import Any
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
 from xruntime.graph import sizes
 from xruntime.graph.node import Node, Slot
+from xruntime.graph.rules import run_rule
 from xruntime.graph.shapes import Reading
 from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
 from xruntime.graph.value import Constant, Input, Value, check_rank
@@ -91,7 +92,7 @@ class Replay:
     def run(self, after_node: Callable[[Node], None] | None = None) -> None:
         for node in self.definition.nodes:
             try:
-                result = node.run(self.bind, self.checks)
+                result = run_rule(node, self.bind, self.checks)
             except UndeterminedError:
                 if self.table.lowering:
                     raise

@@ -1,25 +1,17 @@
-"""Nodes: an op with its arguments as the user wrote them, so that its rule can be run again."""
+"""Nodes: an op with its arguments as the user wrote them, so that its rule can be run again for other shapes."""
 
 from __future__ import annotations
 
-import inspect
 import os
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from xruntime.errors import BoundsError, DTypeError, Error, ShapeError
 from xruntime.graph.dtypes import DType, as_dtype
-from xruntime.graph.sizes import hint
-from xruntime.graph.value import Value, ValueOf, check_rank, current_node
 from xruntime.graph.weight import Weight
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-# Where the running rule leaves the checks that it wants made on every call.
-pending_checks: ContextVar[list[Value]] = ContextVar("pending_checks")
 
 
 def user_line() -> str:
@@ -85,54 +77,3 @@ class Node:
     inputs: list[Slot]
     where: str
     outputs: list[Slot] = field(default_factory=list)
-
-    def run(self, bind: Callable[[Any], Any], checks: list[Value]) -> Any:
-        """Runs the rule on `bind` of each argument. Every error gets its context here."""
-        node, pending = current_node.set(self), pending_checks.set(checks)
-        try:
-            kwargs = map_leaves(bind, self.kwargs) if self.kwargs else self.kwargs
-            result = self.rule(*map_leaves(bind, self.args), **kwargs)
-            values = [result] if isinstance(result, Value) else result
-            if self.outputs and len(values) != len(self.outputs):
-                raise ShapeError(f"it gives {len(values)} results, not {len(self.outputs)}")
-            for value in values:
-                check_rank(len(value.shape))
-            for slot, value in zip(self.outputs, values, strict=False):
-                if slot.kind == "declared" and slot.dtype is not None and slot.dtype is not value.dtype:
-                    raise DTypeError(f"the result is {value.dtype}, but {slot} was declared {slot.dtype}")
-        except (Error, ValueError, TypeError, IndexError, ArithmeticError) as error:
-            raise _as_ours(error)(f"{self.describe(bind)}: {self._problem(error)}") from None
-        finally:
-            current_node.reset(node)
-            pending_checks.reset(pending)
-        return result
-
-    def _problem(self, error: Exception) -> str:
-        """If the arguments did not fit the rule, the message says which would."""
-        if type(error) is TypeError:
-            parameters = inspect.signature(self.rule).parameters.values()
-            signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
-            try:
-                signature.bind(*self.args, **self.kwargs)
-            except TypeError as mismatch:
-                return f"{mismatch}; write {self.name}{signature}"
-        return str(error)
-
-    def describe(self, bind: Callable[[Slot], Value], value_of: ValueOf | None = None) -> str:
-        operands = ", ".join(f"{slot}: {describe_value(bind(slot), value_of)}" for slot in self.inputs)
-        names = ", ".join(str(slot) for slot in self.outputs if slot.name is not None)
-        return f"{self.name}({operands}){f' -> {names}' if names else ''} at {self.where}"
-
-
-def describe_value(value: Value, value_of: ValueOf | None = None) -> str:
-    sizes = [(value_of or hint)(dim) for dim in value.shape]
-    shown = ", ".join("?" if size is None else str(size) for size in sizes)
-    return f"{value.dtype} ({shown}{',' * (len(sizes) == 1)})"
-
-
-def _as_ours(error: Exception) -> type[Exception]:
-    if isinstance(error, (Error, ArithmeticError)):
-        return type(error)
-    if isinstance(error, ValueError):
-        return ShapeError
-    return DTypeError if isinstance(error, TypeError) else BoundsError

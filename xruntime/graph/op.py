@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,15 +13,20 @@ from xruntime.errors import GraphError
 from xruntime.graph.array import Array
 from xruntime.graph.node import Node, map_leaves, user_line
 from xruntime.graph.registry import OPS
+from xruntime.graph.rules import run_rule
 from xruntime.graph.sizes import Size
 from xruntime.graph.value import Constant, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 
-if TYPE_CHECKING:
-    from xruntime.graph.subgraph import Subgraph
+
+class Builder(Protocol):
+    """What records the calls of ops as nodes: a subgraph, or the trace of a function."""
+
+    def apply(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any = None) -> Any: ...
+
 
 # Takes the ops whose arguments belong to no subgraph, such as `zeros(3)` while a function is traced.
-ambient_graph: ContextVar[Subgraph | None] = ContextVar("ambient_graph", default=None)
+ambient_graph: ContextVar[Builder | None] = ContextVar("ambient_graph", default=None)
 
 
 class Op:
@@ -56,7 +61,7 @@ class Op:
     def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         checks: list[Value] = []
         node = Node(self.name, self.rule, args, kwargs, [], user_line())
-        result = node.run(lambda x: Constant(Weight(x, copy=False)) if isinstance(x, np.ndarray) else x, checks)
+        result = run_rule(node, lambda x: Constant(Weight(x, copy=False)) if isinstance(x, np.ndarray) else x, checks)
         roots = [result] if isinstance(result, Value) else list(result)
         arrays = interpret(in_order([*checks, *roots]), roots, lambda index: np.empty(0), size_of)
         owned = [np.array(array, order="C") if array.ndim else array[()] for array in arrays]
@@ -73,8 +78,8 @@ def _registered(name: str) -> Callable[..., Any]:
     return OPS[name]
 
 
-def _graph_of(tree: Any) -> Any:
-    graphs = []
+def _graph_of(tree: Any) -> Builder | None:
+    graphs: list[Builder] = []
 
     def visit(leaf: Any) -> None:
         if isinstance(leaf, Value):

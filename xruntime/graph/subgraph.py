@@ -15,11 +15,12 @@ from xruntime.graph import registry
 from xruntime.graph.array import Array
 from xruntime.graph.definition import Definition, sort_nodes
 from xruntime.graph.dtypes import BOOL, INT8, DType, NDArray, as_dtype, result_dtype
-from xruntime.graph.node import Node, Slot, describe_value, map_leaves, user_line
+from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op, identity
+from xruntime.graph.rules import run_rule
 from xruntime.graph.shapes import Reading, WatchedShape
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
-from xruntime.graph.value import Constant, Input, Value, check_rank
+from xruntime.graph.value import Constant, Input, Value, check_rank, describe_value
 from xruntime.graph.weight import Weight, plain_array
 
 DeclaredShape = Sequence[int | str | None]
@@ -248,7 +249,7 @@ class Subgraph:
         if not all(slot in values for slot in node.inputs):
             return None
         try:
-            return node.run(lambda leaf: values[leaf] if isinstance(leaf, Slot) else leaf, [])
+            return run_rule(node, lambda leaf: values[leaf] if isinstance(leaf, Slot) else leaf, [])
         except UndeterminedError:
             return None
 

@@ -6,19 +6,17 @@ import copy
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xruntime.errors import Error, ShapeError
-from xruntime.graph.array import Array
 from xruntime.graph.dtypes import INT64, DType, NDArray
+from xruntime.graph.node import Node
 from xruntime.graph.order import depth_first
-from xruntime.graph.sizes import Dim, Shape, Size, SizeTable, key, resolve
+from xruntime.graph.sizes import Dim, Shape, Size, SizeTable, hint, key, resolve
+from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.weight import Weight
-
-if TYPE_CHECKING:
-    from xruntime.graph.node import Node
 
 MAX_RANK = 16
 ValueOf = Callable[[Dim], int]  # gives a size's value in the call at hand
@@ -27,8 +25,15 @@ ValueOf = Callable[[Dim], int]  # gives a size's value in the call at hand
 current_node: ContextVar[Node | None] = ContextVar("current_node", default=None)
 
 
-class Value(Array):
+class Value(Symbolic):
+    """A node of the compiler's graph. `==` and `hash` go by identity, so a rule compares elements with `equal`.
+
+    It has none of ndarray's methods, and NumPy's functions refuse it: a rule calls ops as functions.
+    """
+
     __slots__ = ("dtype", "known", "operands", "origin", "shape", "weak")
+    __array_ufunc__ = None  # so that `np.float32(2) * value` is left to our operator
+    __iter__ = None  # or Python would iterate by indexing, with a guard for each row
 
     def __init__(self, shape: Iterable[Dim], dtype: DType, *operands: Value) -> None:
         self.shape: Shape = tuple(shape)
@@ -118,6 +123,12 @@ class SizeScalar(Value):
 def check_rank(rank: int) -> None:
     if rank > MAX_RANK:
         raise ShapeError(f"rank {rank} is more than the limit of {MAX_RANK}")
+
+
+def describe_value(value: Value, value_of: ValueOf | None = None) -> str:
+    sizes = [(value_of or hint)(dim) for dim in value.shape]
+    shown = ", ".join("?" if size is None else str(size) for size in sizes)
+    return f"{value.dtype} ({shown}{',' * (len(sizes) == 1)})"
 
 
 def size_of(dim: Dim) -> int:

@@ -4,19 +4,32 @@ from __future__ import annotations
 
 import operator
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from xruntime.backends.plan import Plan
 from xruntime.errors import ShapeError, StateError
+from xruntime.graph.node import Slot
 from xruntime.insight.reading import read_plan
 from xruntime.insight.report import Report
 from xruntime.insight.samples import open_axes, sample_array, shape_with
 
-if TYPE_CHECKING:
-    from xruntime.insight.methods import Insight
+
+class Inspectable(Protocol):
+    """What is needed here of a runtime or a compiled function. A plan comes with its registers for one call."""
+
+    _backend: str
+    _threads: int
+    _nan_check: bool
+
+    def _inspect(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], run: bool
+    ) -> tuple[Plan, list[int], list[float]]: ...
+    def _stepwise(self) -> tuple[Plan, list[int]] | None: ...
+    def _latest(self) -> tuple[Plan, list[int]] | None: ...
+    def _declared_inputs(self) -> list[Slot] | None: ...
 
 
-def planned_call(engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+def planned_call(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
     if args or kwargs:
         return _report(engine, *engine._inspect(args, kwargs, False)[:2])
     if planned := engine._stepwise():
@@ -39,7 +52,7 @@ def planned_call(engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def timed_calls(
-    engine: Insight, args: tuple[Any, ...], kwargs: dict[str, Any], repeat: int
+    engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any], repeat: int
 ) -> tuple[Report, list[list[float]]]:
     """The report, and for each call, the seconds that each step took."""
     if operator.index(repeat) < 1:
@@ -60,7 +73,7 @@ def timed_calls(
     return _report(engine, plan, registers, note), runs
 
 
-def _report(engine: Insight, plan: Plan, registers: list[int], note: str = "") -> Report:
+def _report(engine: Inspectable, plan: Plan, registers: list[int], note: str = "") -> Report:
     if engine._nan_check:
         note = f"{note} nan_check is on, which adds steps and stops fusions.".lstrip()
     return read_plan(plan, registers, engine._backend, engine._threads, note)

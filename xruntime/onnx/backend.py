@@ -9,18 +9,18 @@ import numpy as np
 from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
-import xruntime
 from xruntime.errors import UnsupportedError
-from xruntime.onnx import load_onnx
+from xruntime.onnx.loader import load
 from xruntime.onnx.model import NEWEST_OPSETS
+from xruntime.runtime import Runtime
 
 _RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")
 
 
 class PreparedModel(base.BackendRep):
     def __init__(self, model: ModelProto, **options: Any) -> None:
-        graph = load_onnx(model)
-        self.runtime = xruntime.Runtime(graph, **options)
+        graph = load(model)
+        self.runtime = Runtime(graph, **options)
         self._results = base.namedtupledict("Outputs", list(graph.outputs))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:

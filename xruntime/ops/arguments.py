@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
-from xruntime.graph.array import Array
 from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, as_dtype
 from xruntime.graph.op import op
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Dim, Shape, Size, hint, require
+from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.value import Constant, Value
 from xruntime.graph.weight import Weight
 from xruntime.primitives.known import items_of
@@ -61,7 +61,7 @@ def index_mode(mode: Any) -> str:
 
 def check_mask(where: Any) -> None:
     """NumPy takes any scalars or lists as `where=`, but an array only of bools."""
-    if isinstance(where, (Array, np.ndarray)) and where.dtype != BOOL and where.ndim:
+    if isinstance(where, (Symbolic, np.ndarray)) and where.dtype != BOOL and where.ndim:
         raise DTypeError(f"where= takes bools, not {where.dtype}")
 
 
@@ -179,6 +179,15 @@ def as_dims(x: Any) -> Shape:
             raise DTypeError(f"expected integers, not a {x.dtype} tensor")
         return tuple(item if isinstance(item, Size) else int(item) for item in items_of(x).flat)
     return tuple(as_dim(item) for item in x) if isinstance(x, Iterable) else (as_dim(x),)
+
+
+def as_list(x: Any) -> list[Any]:
+    """The items of a sequence, or the rows of a tensor, whose count is then guarded."""
+    if not isinstance(x, Value):
+        return list(x)
+    if not x.ndim:
+        raise DTypeError("expected a sequence, not a scalar")
+    return [x[row] for row in range(x.shape[0])]
 
 
 def as_shape(x: Any) -> Shape:

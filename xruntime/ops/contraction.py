@@ -9,7 +9,7 @@ from xruntime.errors import ShapeError
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, assume, broadcast_dims, broadcast_shapes, product, require
 from xruntime.graph.value import Value
-from xruntime.ops.arguments import widened
+from xruntime.ops.arguments import as_list, widened
 from xruntime.ops.layout import without_axes
 from xruntime.ops.products import factors, matmul
 from xruntime.ops.reductions import reduce_over
@@ -47,7 +47,7 @@ def _from_lists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """NumPy's other spelling: each operand followed by a list of numbers, then perhaps the result's list."""
 
     def spelled(numbers: Any) -> str:
-        return "".join("..." if number is Ellipsis else _LETTERS[number] for number in numbers)
+        return "".join("..." if number is Ellipsis else _LETTERS[number] for number in as_list(numbers))
 
     subscripts = ",".join(map(spelled, arguments[1::2]))
     if len(arguments) % 2:

@@ -158,7 +158,7 @@ def _spaced(start: Any, stop: Any, num: Any, endpoint: bool) -> tuple[Value, Val
         offsets = where(reductions.any(equal(step, 0)), fractions * span, offsets)
     samples = offsets + start
     if endpoint:
-        samples = where(counter == sizes.maximum(intervals, 1), stop, samples)
+        samples = where(equal(counter, sizes.maximum(intervals, 1)), stop, samples)
     return samples, where(intervals > 0, step, np.nan)
 
 

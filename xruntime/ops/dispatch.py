@@ -10,10 +10,10 @@ import numpy as np
 
 from xruntime.errors import DTypeError, UnsupportedError
 from xruntime.graph import registry
-from xruntime.graph.array import Array
 from xruntime.graph.dtypes import FLOAT64, DType, result_dtype
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
+from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_operand, check_cast, check_mask, only_default, promotion_type, widened
 from xruntime.primitives.maps import cast, elementwise
@@ -90,7 +90,7 @@ def _exponent_under(mask: Any, exponent: Any) -> Any:
     """A negative integer exponent raises only where the mask holds."""
     if isinstance(exponent, (list, tuple)):
         exponent = registry.call("asarray", exponent)
-    is_signed = isinstance(exponent, (Array, np.ndarray)) and exponent.dtype.kind == "i" and exponent.ndim > 0
+    is_signed = isinstance(exponent, (Symbolic, np.ndarray)) and exponent.dtype.kind == "i" and exponent.ndim > 0
     return registry.call("where", mask, exponent, 0) if is_signed else exponent
 
 

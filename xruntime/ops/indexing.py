@@ -12,7 +12,7 @@ from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, product, require
 from xruntime.graph.value import Constant, Value
-from xruntime.ops import installed
+from xruntime.ops import installed, ufuncs
 from xruntime.ops.arguments import (
     as_axis,
     as_choice,
@@ -260,7 +260,7 @@ def _masked(selection: _Selection, value: Value, combine: str) -> Value:
 
 
 def _combined(old: Value, new: Value, combine: str) -> Value:
-    return new if combine == "replace" else cast(getattr(np, combine)(old, new), old.dtype)
+    return new if combine == "replace" else cast(getattr(ufuncs, combine)(old, new), old.dtype)
 
 
 def _scattered(selection: _Selection, value: Value, combine: str) -> Value:
@@ -289,7 +289,7 @@ def _updates(value: Any, dtype: DType, combine: str) -> Value:
     wraps_alike = combine in ("add", "multiply") and dtype is not BOOL and given.dtype.kind != "f"
     if not (wraps_alike or np.can_cast(given.dtype, dtype)):
         advice = f"{combine}.at needs values that {dtype} holds exactly; cast the values or the target first"
-        refuse(updates != given, UnsupportedError, advice)
+        refuse(ufuncs.not_equal(updates, given), UnsupportedError, advice)
     return updates
 
 

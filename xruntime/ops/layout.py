@@ -9,9 +9,9 @@ import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.array import Array
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Shape, Size, product, require
+from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import (
     as_axes,
@@ -31,7 +31,7 @@ from xruntime.primitives.views import permute, stretch, window, with_shape
 
 @plain
 def shape(a: Any) -> Shape:
-    if isinstance(a, Array):
+    if isinstance(a, Symbolic):
         return a.shape
     if isinstance(a, (list, tuple)) and a:
         return (len(a), *shape(a[0]))

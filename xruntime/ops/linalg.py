@@ -19,7 +19,7 @@ from xruntime.ops.products import matmul as matmul
 from xruntime.ops.products import tensordot as tensordot
 from xruntime.ops.products import vecdot as vecdot
 from xruntime.ops.reductions import finished, reduce_over
-from xruntime.ops.ufuncs import absolute, sqrt, square
+from xruntime.ops.ufuncs import absolute, not_equal, sqrt, square
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import stretch
 
@@ -36,7 +36,7 @@ def _of_vectors(x: Value, axes: tuple[int, ...], order: Any) -> Value:
     if order in (None, 2):
         return sqrt(reduce_over("sum", square(x), axes))
     if order == 0:
-        return reduce_over("sum", cast(x != 0, x.dtype), axes)
+        return reduce_over("sum", cast(not_equal(x, 0), x.dtype), axes)
     if abs(order) == np.inf:
         return _extreme(absolute(x), axes, order)
     return reduce_over("sum", absolute(x) ** float(order), axes) ** (1 / float(order))

@@ -8,17 +8,18 @@ import numpy as np
 
 from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.array import Array
 from xruntime.graph.dtypes import BOOL, INT64, result_dtype
 from xruntime.graph.node import user_line
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Size
 from xruntime.graph.subgraph import SWAPPED_ADVICE, Tensor
+from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.value import Value
 from xruntime.ops import installed
 from xruntime.ops.arguments import (
     as_choice,
     as_dim,
+    as_list,
     as_operand,
     as_value,
     check_cast,
@@ -107,8 +108,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Value:
 
 @op
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
-    conditions = [as_value(condition) for condition in condlist]
-    choices = list(choicelist)
+    conditions = [as_value(condition) for condition in as_list(condlist)]
+    choices = as_list(choicelist)
     dtype = result_type(*choices, default)
     result = as_choice(default, dtype, installed.SELECT_WRAPS)
     if not conditions or len(conditions) != len(choices):
@@ -122,7 +123,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Value:
 
 @op
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Value:
-    index, mode, choices = as_value(a), index_mode(mode), list(choices)
+    index, mode, choices = as_value(a), index_mode(mode), as_list(choices)
     dtype = result_type(*choices)
     result, *others = (as_choice(choice, dtype, installed.CHOOSE_WRAPS) for choice in choices)
     check_cast(index.dtype, INT64, "same_kind")
@@ -189,8 +190,8 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     largest = np.finfo(x.dtype).max
     for found, replacement in (
         (isnan(x), nan),
-        (x == np.inf, largest if posinf is None else posinf),
-        (x == -np.inf, -largest if neginf is None else neginf),
+        (equal(x, np.inf), largest if posinf is None else posinf),
+        (equal(x, -np.inf), -largest if neginf is None else neginf),
     ):
         result = where(found, as_operand(replacement, x.dtype), result)
     return result
@@ -210,7 +211,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 def sinc(x: Any) -> Value:
     x = as_operand(x, float_type(x))
     angle = widened(x) * np.pi
-    return cast(where(angle == 0, 1, sin(angle) / angle), x.dtype)
+    return cast(where(equal(angle, 0), 1, sin(angle) / angle), x.dtype)
 
 
 @op
@@ -218,11 +219,11 @@ def polyval(p: Any, x: Any) -> Value:
     """Horner's rule. The count of coefficients is guarded."""
     x = as_value(x)
     result = stretch(constant(0, x.dtype), x.shape)
-    for coefficient in as_value(p):
+    for coefficient in as_list(as_value(p)):
         result = result * x + coefficient
     return result
 
 
 @plain
 def iscomplexobj(x: Any) -> bool:
-    return not isinstance(x, (Array, Size)) and bool(np.iscomplexobj(x))
+    return not isinstance(x, (Symbolic, Size)) and bool(np.iscomplexobj(x))

@@ -13,6 +13,7 @@ from xruntime.ops.arguments import (
     as_axes,
     as_axis,
     as_dim,
+    as_list,
     as_operand,
     as_value,
     check_cast,
@@ -131,7 +132,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
     if not isinstance(axes, (list, tuple)) and not ndim(axes):
         count = int(as_dim(axes))
         axes = range(-count, 0), range(count)
-    left, right = (as_axes(given, x.ndim) for given, x in zip(axes, (a, b), strict=True))
+    left, right = (as_axes(given, x.ndim) for given, x in zip(as_list(axes), (a, b), strict=True))
     require(len(left) == len(right), f"axes {left} and {right} do not pair up")
     for i, j in zip(left, right, strict=True):
         _require_inner(a, i, b, j)

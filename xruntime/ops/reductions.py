@@ -180,4 +180,5 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Value:
     a, b = as_value(a1), as_value(a2)
     if a.ndim != b.ndim or False in [assume(have == want, True) for have, want in zip(a.shape, b.shape, strict=True)]:
         return constant(False)
-    return all((a == b) | ufuncs.isnan(a) & ufuncs.isnan(b) if equal_nan else a == b)
+    same = ufuncs.equal(a, b)
+    return all(same | ufuncs.isnan(a) & ufuncs.isnan(b) if equal_nan else same)

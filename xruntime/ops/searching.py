@@ -18,7 +18,7 @@ from xruntime.ops.layout import expand_dims
 from xruntime.ops.numeric import where
 from xruntime.ops.products import factors
 from xruntime.ops.sequences import doubling_steps
-from xruntime.ops.ufuncs import isnan
+from xruntime.ops.ufuncs import equal, isnan, not_equal
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import flat
@@ -42,8 +42,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Valu
     table, wanted = factors(_vector(a if sorter is None else take(a, sorter), "the sorted tensor"), v)
     length, found = table.shape[0], zeros(wanted.shape, INT64)
     for step in doubling_steps(length + 1)[::-1] if assume(length > 0, True) else []:
-        probe = take(table, found + (step - 1), mode="clip")
-        passes = _sorts_before(probe, wanted) if side == "left" else ~_sorts_before(wanted, probe)
+        candidate = take(table, found + (step - 1), mode="clip")
+        passes = _sorts_before(candidate, wanted) if side == "left" else ~_sorts_before(wanted, candidate)
         found = where(passes & (found <= length - step), found + step, found)
     return found
 
@@ -52,7 +52,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Valu
 def digitize(x: Any, bins: Any, right: bool = False) -> Value:
     edges, side = _vector(bins, "bins"), "left" if right else "right"
     # As in NumPy, a step to or from NaN counts as a fall, unless another step rises.
-    falls = reductions.any(edges[1:] != edges[:-1]) & ~reductions.any(edges[1:] > edges[:-1])
+    falls = reductions.any(not_equal(edges[1:], edges[:-1])) & ~reductions.any(edges[1:] > edges[:-1])
     rising = where(falls, edges[::-1], edges)
     refuse(_sorts_before(rising[1:], rising[:-1]), DomainError, "bins must rise or fall throughout")
     if not installed.DIGITIZE_TAKES_NAN_BINS:
@@ -73,7 +73,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     inside = slope * (x - x0) + y0
     # Beside an infinity that is NaN. NumPy then tries from the other end, and then a flat segment's height.
     inside = where(isnan(inside), slope * (x - x1) + y1, inside)
-    inside = where((x == x0) | isnan(inside) & (y0 == y1) & ~isnan(x), y0, inside)
+    inside = where(equal(x, x0) | isnan(inside) & equal(y0, y1) & ~isnan(x), y0, inside)
     inside = y0 if assume(places.shape[0] == 1, False) else inside  # even at NaN
     below, above = y0 if left is None else left, y1 if right is None else right
     return where(x < places[0], below, where(x > places[-1], above, inside))
@@ -84,7 +84,7 @@ def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
 ) -> Value:
     """Compares every pair, so it suits few `test_elements`."""
-    found = reductions.any(expand_dims(element, -1) == flat(as_value(test_elements)), -1)
+    found = reductions.any(equal(expand_dims(element, -1), flat(as_value(test_elements))), -1)
     return ~found if invert else found
 
 

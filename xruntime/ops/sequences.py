@@ -32,6 +32,7 @@ from xruntime.ops.layout import along, ndim, resized
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
 from xruntime.ops.reductions import accumulator_type, nan_as
+from xruntime.ops.ufuncs import equal, not_equal
 from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Iota, cast
 from xruntime.primitives.views import stretch, with_shape
@@ -84,7 +85,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     x = concatenate([piece if piece.ndim else stretch(piece, resized(x.shape, axis, 1)) for piece in pieces], axis)
     for _ in range(order):
         later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
-        x = later != earlier if x.dtype is BOOL else later - earlier
+        x = not_equal(later, earlier) if x.dtype is BOOL else later - earlier
     return x
 
 
@@ -94,8 +95,9 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * mat
     index, half = as_axis(axis, x.ndim), period / 2 if x.dtype.kind == "f" else period // 2
     steps = cast(diff(x if installed.UNWRAP_PROMOTES_FIRST else p, axis=index), x.dtype)
     wrapped = (steps + half) % period - half
+    is_even = equal(2 * half, period) if isinstance(period, Value) else 2 * half == period
     # A step of exactly half the period keeps its direction.
-    wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    wrapped = where(equal(wrapped, -half) & (steps > 0) & is_even, half, wrapped)
     corrections = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
     later = part(x, index, 1, None) + cumsum(corrections, index, x.dtype)
     return with_shape(joined([part(x, index, None, 1), later], index), x.shape)
@@ -106,7 +108,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Value:  # noqa: N
     x = as_operand(x, result_type(as_value(x), np.int64(0)))
     require(x.ndim == 1, "it needs a rank of 1")
     (count,) = x.shape if N is None else as_shape(N)
-    powers = cumprod(where(Iota(count) == 0, 1, x[:, None]), 1)
+    powers = cumprod(where(equal(Iota(count), 0), 1, x[:, None]), 1)
     return powers if increasing else powers[:, ::-1]
 
 
@@ -146,7 +148,7 @@ def _slope(f: Any, axis: int, spacing: Any) -> Value:
         )
         # Even coordinates are one spacing: no product of steps overflows, and `here` is not read.
         step = part(steps, axis, None, 1)
-        inner = where(reductions.all(steps == step), (after - before) / (2.0 * step), inner)
+        inner = where(reductions.all(equal(steps, step)), (after - before) / (2.0 * step), inner)
         slopes = [first / step, inner, last / part(steps, axis, -1, None)]
     return with_shape(joined([cast(slope, y.dtype) for slope in slopes], axis), y.shape)
 

@@ -30,7 +30,7 @@ from xruntime.ops.joining import concatenate
 from xruntime.ops.layout import moveaxis, squeeze, transpose, with_rank
 from xruntime.ops.reductions import as_mask, finished, masked, reduce_over
 from xruntime.ops.triangles import diagonal
-from xruntime.ops.ufuncs import isnan, maximum, sqrt, square
+from xruntime.ops.ufuncs import equal, isnan, maximum, sqrt, square
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, size_value
 from xruntime.primitives.views import stretch
@@ -134,7 +134,7 @@ def _average(a: Any, axis: Any, weights: Any, keepdims: bool) -> tuple[Value, Va
     weights = _aligned(as_value(weights), x, axis)
     dtype = result_type(as_operand(x, float_type(x)), weights)
     total = reductions.sum(weights, axes, dtype, keepdims=keepdims)
-    refuse(total == 0, ZeroDivisionError, "the weights sum to zero")
+    refuse(equal(total, 0), ZeroDivisionError, "the weights sum to zero")
     result = reductions.sum(cast(x, dtype) * cast(weights, dtype), axes, keepdims=keepdims) / total
     return result, stretch(total, result.shape)
 
@@ -175,7 +175,7 @@ def cov(
     rows = widened(cast(concatenate(parts), dtype))
     deviations = rows - mean_over(rows, [1])
     freedom = sizes.maximum(rows.shape[1] - (int(not bias) if ddof is None else as_dim(as_whole(ddof))), 0)
-    return cast(squeeze(deviations @ deviations.T / freedom), dtype)
+    return cast(squeeze(deviations @ transpose(deviations) / freedom), dtype)
 
 
 @op

@@ -15,6 +15,7 @@ from xruntime.ops.arguments import as_axes, as_dim, as_shape, as_value, as_whole
 from xruntime.ops.layout import along, moveaxis
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
+from xruntime.ops.ufuncs import equal
 from xruntime.primitives.maps import Iota, cast, constant
 from xruntime.primitives.views import narrow, with_shape
 
@@ -30,7 +31,7 @@ def _diagonal_and_columns(rows: Any, columns: Any, k: Any) -> tuple[Value, Value
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Value:  # noqa: N803
     only_default("device", device, None, "cpu")
     diagonal, column = _diagonal_and_columns(N, M, k)
-    return cast(column == diagonal, result_dtype(dtype))
+    return cast(equal(column, diagonal), result_dtype(dtype))
 
 
 @op

@@ -60,7 +60,7 @@ def _with_initial(ufunc: Ufunc, reduction: Callable[..., Value], identity: Any) 
 
 
 def _parity(x: Value, axis: Any, keepdims: bool) -> Value:
-    return reductions.count_nonzero(x, axis, keepdims=keepdims) % 2 == 1
+    return ufuncs.equal(reductions.count_nonzero(x, axis, keepdims=keepdims) % 2, 1)
 
 
 def _log_of_sum(x: Value, axis: Any, keepdims: bool, initial: Any, where: Any) -> Value:

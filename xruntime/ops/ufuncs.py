@@ -60,7 +60,7 @@ def _comparison(name: str, native: str, *, swap: bool = False) -> Ufunc:
 
 def _half_power_root(x: Value) -> Value:
     """pow(x, 0.5), which unlike sqrt is positive at -0 and at -inf."""
-    return absolute(sqrt(_where(x == -np.inf, -x, x)))
+    return absolute(sqrt(_where(equal(x, -np.inf), -x, x)))
 
 
 # Each has at most three roundings, and overflows or underflows on the way only if its result does.
@@ -106,10 +106,10 @@ def _nextafter(x: Value, towards: Value) -> Value:
     if x.dtype is not FLOAT16:
         return elementwise("nextafter", x, towards)
     bits = bitcast(x, INT16)
-    moved = bitcast(_where((x < towards) == (x > 0), bits + 1, bits - 1), FLOAT16)
-    moved = _where(x == 0, copysign(2.0**-24, towards), moved)
+    moved = bitcast(_where(equal(x < towards, x > 0), bits + 1, bits - 1), FLOAT16)
+    moved = _where(equal(x, 0), copysign(2.0**-24, towards), moved)
     if_equal = towards if installed.HALF_NEXTAFTER_TAKES_SECOND_ZERO else x
-    return _where(isnan(x) | isnan(towards), x + towards, _where(x == towards, if_equal, moved))
+    return _where(isnan(x) | isnan(towards), x + towards, _where(equal(x, towards), if_equal, moved))
 
 
 def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
@@ -153,7 +153,7 @@ def _frexp(x: Value) -> tuple[Value, Value]:
     is_subnormal = magnitude < info.tiny
     bits = bitcast(_where(is_subnormal, magnitude * 2.0**64, magnitude), as_dtype(f"i{wide.itemsize}"))
     exponent = cast(bits >> info.nmant, INT32) + info.minexp - cast(is_subnormal, INT32) * 64
-    exponent = exponent * (isfinite(x) & (x != 0))
+    exponent = exponent * (isfinite(x) & not_equal(x, 0))
     return ldexp(x, -exponent), exponent
 
 
@@ -164,7 +164,7 @@ def _spacing(x: Value) -> Value:
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:
-    return _where(x == 0, at_zero, maximum(sign(x), 0))
+    return _where(equal(x, 0), at_zero, maximum(sign(x), 0))
 
 
 def _degrees(x: Value) -> Value:
@@ -256,8 +256,8 @@ greater_equal = _comparison("greater_equal", "less_equal", swap=True)
 isnan = ufunc("isnan", loop=by_kind(_always(False), f=functor("isnan")))
 isinf = ufunc("isinf", loop=by_kind(_always(False), f=functor("isinf")))
 isfinite = ufunc("isfinite", loop=by_kind(_always(True), f=functor("isfinite")))
-isposinf = ufunc("isposinf", like=np.isinf, loop=lambda x: x == np.inf)
-isneginf = ufunc("isneginf", like=np.isinf, loop=lambda x: x == -np.inf)
+isposinf = ufunc("isposinf", like=np.isinf, loop=lambda x: equal(x, np.inf))
+isneginf = ufunc("isneginf", like=np.isinf, loop=lambda x: equal(x, -np.inf))
 signbit = ufunc("signbit")
 
 logical_and = ufunc("logical_and", loop=_on_truths("bitwise_and"))

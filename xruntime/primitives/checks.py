@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from xruntime.graph.dtypes import BOOL, INT64, NDArray
-from xruntime.graph.node import pending_checks
+from xruntime.graph.rules import pending_checks
 from xruntime.graph.sizes import product
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.maps import Iota, constant, elementwise
@@ -35,7 +35,7 @@ class Check(StepValue):
         self.fault = fault
 
     def attributes(self) -> Hashable:
-        return id(self)
+        return self  # no two checks are merged
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         if operands[0] != _PASSED:

@@ -169,21 +169,21 @@ def _evaluate(root: Value, value_of: ValueOf) -> NDArray:
         return root.known
     if isinstance(root, Constant):
         return root.array
-    found: dict[int, NDArray] = {}
+    found: dict[Value, NDArray] = {}
     stack = [root]
     with np.errstate(all="ignore"):
         while stack:
             value = stack[-1]
             if value.known is not None:
-                found[id(value)] = value.known
-            elif waiting := [operand for operand in value.operands if id(operand) not in found]:
+                found[value] = value.known
+            elif waiting := [operand for operand in value.operands if operand not in found]:
                 stack += waiting
                 continue
-            elif id(value) not in found:
+            elif value not in found:
                 _check_small(value, value_of)
-                found[id(value)] = np.asarray(_items(value, found, value_of))
+                found[value] = np.asarray(_items(value, found, value_of))
             stack.pop()
-    return found[id(root)]
+    return found[root]
 
 
 def _check_small(value: Value, value_of: ValueOf) -> None:
@@ -205,8 +205,8 @@ def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
     return np.array(numbers, FLOAT64 if like.dtype.kind == "f" else INT64).astype(like.dtype).reshape(array.shape)
 
 
-def _items(value: Value, found: dict[int, NDArray], value_of: ValueOf) -> Any:
-    operands = [found[id(operand)] for operand in value.operands]
+def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
+    operands = [found[operand] for operand in value.operands]
     if isinstance(value, SizeScalar):
         return boxed([value.dim], ())
     if isinstance(value, Input):

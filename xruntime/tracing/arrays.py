@@ -12,10 +12,10 @@ import numpy as np
 
 from xruntime.graph import registry
 from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType
-from xruntime.graph.node import Slot, describe_value
+from xruntime.graph.node import Slot
 from xruntime.graph.sizes import Shape, product
 from xruntime.graph.subgraph import Tensor
-from xruntime.graph.value import Input, Value, in_order
+from xruntime.graph.value import Input, Value, describe_value, in_order
 from xruntime.tracing.bytecode import is_ours, is_text_used
 from xruntime.tracing.failures import check_division, check_integer
 from xruntime.tracing.masks import Masked

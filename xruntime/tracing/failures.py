@@ -11,19 +11,21 @@ from xruntime.graph.dtypes import FLOAT64, DType
 from xruntime.graph.op import Op
 from xruntime.graph.sizes import Size
 from xruntime.graph.value import Value
+from xruntime.ops.ufuncs import equal, isnan, trunc
 from xruntime.primitives.checks import refuse
+from xruntime.primitives.maps import cast
 
 
 def _nonzero(divisor: Value) -> Value:
-    refuse(divisor == 0, ZeroDivisionError, "division by zero")
+    refuse(equal(divisor, 0), ZeroDivisionError, "division by zero")
     return divisor
 
 
 def _convertible(number: Value, dtype: DType) -> Value:
     lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
     if number.dtype.kind == "f":
-        whole = np.trunc(number.astype(FLOAT64))
-        refuse(whole != whole, DomainError, "cannot convert float NaN to integer")
+        whole = trunc(cast(number, FLOAT64))
+        refuse(isnan(whole), DomainError, "cannot convert float NaN to integer")
         outside = (whole < float(lowest)) | (whole >= float(highest + 1))
     else:
         outside = (number < lowest) | (number > highest)

@@ -54,11 +54,11 @@ def einsum(*operands: Value, equation: str) -> Value:
 def _partial_results(result: Value, operands: tuple[Value, ...]) -> list[Value]:
     """The sums and matrix products on the way from the operands to the result."""
     found: list[Value] = []
-    seen, waiting = set(map(id, operands)), [result]
+    seen, waiting = set(operands), [result]
     while waiting:
         value = waiting.pop()
-        if id(value) not in seen and value.origin is current_node.get():
-            seen.add(id(value))
+        if value not in seen and value.origin is current_node.get():
+            seen.add(value)
             waiting += value.operands
             found += [value] if isinstance(value, (MatMul, Reduce)) else []
     return found
