@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DTypeError, ShapeError
-from xruntime.graph.dtypes import UNSIGNED, DType, NDArray
+from xruntime.graph.dtypes import FLOATS, TRAITS, UNSIGNED, DType, NDArray, as_dtype
 from xruntime.graph.weight import plain_array
 
 BY_NAME_ADVICE = "to pass arrays by name, use `rt(**feed)`"
 
 
 def keeps_every_value(source: DType, target: DType) -> bool:
-    if source.kind in "iu" and target.kind == "f":
-        return 8 * source.itemsize - (source.kind == "i") <= np.finfo(target).nmant + 1
-    return source.kind in "biuf" and np.can_cast(source, target, "safe")
+    if source.kind in "iu" and target in FLOATS:
+        return TRAITS[as_dtype(source)].digits <= TRAITS[target].digits
+    return (source.kind in "biuf" or source in FLOATS) and np.can_cast(source, target, "safe")
 
 
 def input_array(source: Any, dtype: DType, name: str) -> NDArray:
@@ -58,7 +58,7 @@ def _from_python(source: Any, dtype: DType, name: str) -> NDArray:
     except ValueError as error:
         raise ShapeError(f"input {name} is not rectangular: {error}") from None
     whole = natural.dtype.kind in "biu" or all(isinstance(x, (int, np.integer)) for x in np.array(source, object).flat)
-    if not whole and (natural.dtype.kind != "f" or dtype.kind != "f"):
+    if not whole and (natural.dtype.kind != "f" or dtype not in FLOATS):
         raise DTypeError(f"input {name} was declared {dtype}, but holds {natural.dtype} values")
     if dtype.kind in "biu" and natural.size:
         exact = natural if natural.dtype.kind in "biu" else np.array(source, object)

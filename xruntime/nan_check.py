@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xruntime.errors import NaNError
 from xruntime.graph.definition import Replay
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.node import Node, Slot
 from xruntime.primitives.checks import Check
 from xruntime.primitives.maps import elementwise
@@ -23,7 +24,7 @@ def run_with_nan_checks(replay: Replay) -> None:
 
 def _watch(replay: Replay, slot: Slot, name: str, origin: Node | None) -> None:
     value = replay.values[slot]
-    if value.dtype.kind != "f":
+    if value.dtype not in FLOATS:
         return
     fault = Fault(NaNError, "NaN in {subject} at index {index}", name, value.shape)
     replay.checks.append(Check(elementwise("isnan", value), fault))

@@ -14,6 +14,7 @@ from xruntime.compiler.rewriting import duplicate
 from xruntime.compiler.simplify import merge_equal
 from xruntime.errors import Error
 from xruntime.graph.definition import Definition, Replay
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.node import Node, Slot, map_leaves
 from xruntime.graph.op import identity
 from xruntime.graph.registry import OPS
@@ -94,7 +95,7 @@ def _folded(value: Value, evaluator: Evaluator) -> Constant | None:
 
 def _has_nan(value: Value, evaluator: Evaluator) -> bool:
     """Such a node stays, so that `nan_check` can name it whenever it is turned on. So does one that fails."""
-    if value.dtype.kind != "f" or isinstance(value, View) or not size_of(value.size):
+    if value.dtype not in FLOATS or isinstance(value, View) or not size_of(value.size):
         return False
     found = _folded(Reduce("max", elementwise("isnan", value), range(value.ndim)), evaluator)
     return found is None or bool(found.array.any())

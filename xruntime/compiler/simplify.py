@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Hashable
 
-import numpy as np
-
 from xruntime.compiler.rewriting import rewrite
-from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, TRAITS, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
 from xruntime.graph.value import Constant, Input, SizeScalar, Value, current_node, in_order
 from xruntime.primitives.along_axis import AlongAxis
@@ -76,7 +74,7 @@ def _size_as_float(value: Map, dim: Dim) -> Value:
     """A mean's divisor is worked out with the sizes, and needs no step of its own."""
     if value.operands[0].dtype is not INT64 or value.dtype not in (FLOAT32, FLOAT64):
         return value
-    exact = abs(dim) <= 2 << np.finfo(value.dtype).nmant
+    exact = abs(dim) <= 1 << TRAITS[value.dtype].digits
     return SizeScalar(float_bits(dim, value.itemsize), value.dtype) if exact else value
 
 
@@ -86,7 +84,7 @@ def _reduce(value: Reduce) -> Value:
         return cast(_reduce(Reduce(value.combine, bitcast(x, UINT8), value.axes)), BOOL)
     if all(key(x.shape[axis]) == 1 for axis in value.axes):
         return x
-    return _product_in_order(value) if value.combine == "prod" and x.dtype.kind == "f" else value
+    return _product_in_order(value) if value.combine == "prod" and x.dtype in FLOATS else value
 
 
 def _product_in_order(value: Reduce) -> Value:

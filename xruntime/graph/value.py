@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import Error, ShapeError
-from xruntime.graph.dtypes import INT64, DType, NDArray
+from xruntime.graph.dtypes import FLOATS, INT64, DType, NDArray
 from xruntime.graph.node import Node
 from xruntime.graph.order import depth_first
 from xruntime.graph.sizes import Dim, Shape, Size, SizeTable, hint, key, resolve
@@ -79,7 +79,7 @@ class Input(Value):
         array, bits = self.read(self.index), None
         if array is not None and position < array.size:
             item = array.flat[position]
-            bits = int(np.float64(item).view(INT64) if self.dtype.kind == "f" else item.astype(INT64))
+            bits = int(np.float64(item).view(INT64) if self.dtype in FLOATS else item.astype(INT64))
         return self.table.leaf("element", self.index, position, bits)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from xruntime.graph.dtypes import NDArray
+from xruntime.graph.dtypes import FLOATS, NDArray
 from xruntime.graph.node import Slot
 
 BATCH, LENGTH = 2, 32  # not 1, which may get a plan of its own
@@ -41,7 +41,7 @@ def sample_array(slot: Slot, shape: Sequence[int]) -> NDArray:
     assert slot.dtype is not None
     if slot.dtype.kind == "b" or "mask" in str(slot.name).lower():
         return np.ones(shape, slot.dtype)
-    if slot.dtype.kind == "f":
+    if slot.dtype in FLOATS:
         return np.asarray(np.random.default_rng(0).random(tuple(shape), np.float32), slot.dtype)
     return np.zeros(shape, slot.dtype)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime._native import Combine
 from xruntime.compiler.steps import Loop, Term
-from xruntime.graph.dtypes import BOOL, FLOAT32, INT8, INT32, SIGNED, UINT8, UINT32, UNSIGNED, DType
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOATS, INT8, INT32, SIGNED, TRAITS, UINT8, UINT32, UNSIGNED, DType
 from xruntime.graph.value import Constant, Value
 from xruntime.loops.operations import (
     Cast,
@@ -45,7 +45,7 @@ class Lanes:
 
     def _constant(self, array: Any) -> Operation:
         bits = bits_of(array)
-        dtype = UINT8 if array.dtype == BOOL else array.dtype
+        dtype = TRAITS[array.dtype].stored
         return self._constants.setdefault((bits, array.itemsize), Literal(dtype, False, (), bits))
 
     def _apply(self, functor: str, dtype: DType, per_row: bool, *args: Operation, is_mask: bool = False) -> Operation:
@@ -93,7 +93,7 @@ class Lanes:
         return self._converted[operation, -1]
 
     def _lower(self, term: Term) -> Operation:
-        dtype = UINT8 if term.dtype is BOOL else term.dtype
+        dtype = TRAITS[term.dtype].stored
         value, per_row = term.value, term.per_row
         match term.kind:
             case "map":
@@ -160,9 +160,9 @@ class Lanes:
             return self._apply(functor, SIGNED[width], per_row, *masks, is_mask=True)
         if functor == "multiply" and args[0] is args[1]:
             functor, args = "square", args[:1]
-        if functor in _BY_LIMIT and dtype.kind == "f" and _is_plain_limit(term.args[1].value):
+        if functor in _BY_LIMIT and dtype in FLOATS and _is_plain_limit(term.args[1].value):
             functor = _BY_LIMIT[functor]
-        if functor == "maximum" and dtype.kind == "f" and isinstance(args[1], Literal) and not args[1].bits:
+        if functor == "maximum" and dtype in FLOATS and isinstance(args[1], Literal) and not args[1].bits:
             functor, args = "rectify", args[:1]
         return self._apply(functor, first.dtype, per_row, *args, is_mask=functor in PREDICATES)
 

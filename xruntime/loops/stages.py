@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from xruntime._native import Backend, Role, StageKind
 from xruntime.compiler.steps import Loop
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.order import depth_first
 from xruntime.graph.sizes import key
 from xruntime.loops.chains import Chain
@@ -140,7 +141,7 @@ class StagedLoop:
     def _assemble_chain(self, stage: Stage) -> None:
         chain = self._chains[stage] = Chain(self._backend, self._operands, stage)
         for operation in chain.operations:
-            self.flops += operation.dtype.kind == "f" and not operation.per_row
+            self.flops += operation.dtype in FLOATS and not operation.per_row
             light = DIVIDE if operation.applies("divide", "sqrt") else LIGHT
             self._spend(operation, HEAVY if operation in chain.heavy else light)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xruntime._native import Backend, Combine, Summand
+from xruntime.graph.dtypes import FLOATS
 from xruntime.loops.chains import heavy_kernel
 from xruntime.loops.operations import Elementwise, Literal, Operation, Reduction
 
@@ -19,7 +20,7 @@ _LONGER = {
 def absorb_summands(order: list[Operation], backend: Backend) -> None:
     """Changes the sums in place. Another reader of an absorbed op computes it again, which beats a store."""
     for total in order:
-        if isinstance(total, Reduction) and total.combine is Combine.sum and total.dtype.kind == "f":
+        if isinstance(total, Reduction) and total.combine is Combine.sum and total.dtype in FLOATS:
             while len(total.args) == 1 and _absorb(total, total.args[0], backend):
                 pass
 

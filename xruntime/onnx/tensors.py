@@ -14,7 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from xruntime.errors import GraphError
-from xruntime.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT16, UINT32, UINT64, DType, NDArray, as_dtype
+from xruntime.graph.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    TRAITS,
+    UINT32,
+    UINT64,
+    UNSIGNED,
+    DType,
+    NDArray,
+)
 from xruntime.graph.value import check_rank
 from xruntime.onnx.fields import SparseTensorProto, StringStringEntryProto, TensorProto
 from xruntime.onnx.limits import MAX_UNPACKED_BYTES, check_limit
@@ -26,7 +37,7 @@ _TYPE_NAMES = (
     "uint2 int2 float6e2m3 float6e3m2"
 )
 _NAME_OF_TYPE = dict(enumerate(_TYPE_NAMES.split()))
-DTYPE_OF: dict[int, DType] = {code: as_dtype(_NAME_OF_TYPE[code]) for code in (*range(1, 8), *range(9, 14))}
+DTYPE_OF: dict[int, DType] = {traits.onnx: dtype for dtype, traits in TRAITS.items()}
 
 _SMALL_BYTES = 4096
 _OWN_MAPPING_BYTES = 1 << 18
@@ -141,7 +152,8 @@ class StoredTensor:
             listed = message.integers(TensorProto.INT64_DATA if dtype is INT64 else TensorProto.UINT64_DATA)
             return np.array(listed, INT64).astype(dtype)
         integers = np.array(message.integers(TensorProto.INT32_DATA), INT64).astype(np.int32)
-        return integers.astype(UINT16).view(FLOAT16) if dtype is FLOAT16 else integers.astype(dtype)
+        # A narrow float is listed as its bits.
+        return integers.astype(UNSIGNED[dtype.itemsize]).view(dtype) if dtype in FLOATS else integers.astype(dtype)
 
 
 class SparseTensor(StoredTensor):

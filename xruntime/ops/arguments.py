@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
-from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType, as_dtype
+from xruntime.graph.dtypes import BOOL, FLOAT64, FLOATS, TRAITS, DType, as_dtype
 from xruntime.graph.op import op
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Dim, Shape, Size, hint, require
@@ -89,7 +89,7 @@ def promotion_type(x: Any) -> Any:
     """What `ufunc.resolve_dtypes` takes for an operand: `int` or `float` if it is weak, else its dtype."""
     if not is_weak(x):
         return x.dtype if isinstance(x, Value) else as_value(x).dtype
-    return float if type(x) is float or (isinstance(x, Value) and x.dtype.kind == "f") else int
+    return float if type(x) is float or (isinstance(x, Value) and x.dtype in FLOATS) else int
 
 
 def result_type(*operands: Any) -> DType:
@@ -119,16 +119,16 @@ def fits(number: Dim, dtype: DType) -> Dim:
 def float_type(*operands: Any) -> DType:
     """The operands' common dtype if it is a float, else float64. None is no operand."""
     dtype = result_type(*[x for x in operands if x is not None])
-    return dtype if dtype.kind == "f" else FLOAT64
+    return dtype if dtype in FLOATS else FLOAT64
 
 
 def working_type(dtype: DType) -> DType:
-    """float16 is computed in float32 and rounded once."""
-    return FLOAT32 if dtype is FLOAT16 else dtype
+    """A narrow float, such as float16, is computed in a wider one and rounded once."""
+    return TRAITS[dtype].working
 
 
 def widened(x: Value) -> Value:
-    return cast(x, working_type(x.dtype))
+    return cast(x, TRAITS[x.dtype].working)
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:
@@ -148,7 +148,7 @@ def as_whole(x: Any) -> Any:
     """For the counts that NumPy also takes as Python floats, such as `len(x) / 2`."""
     if isinstance(x, (list, tuple)):
         return [as_whole(item) for item in x]
-    if isinstance(x, Value) and x.weak and x.dtype.kind == "f":
+    if isinstance(x, Value) and x.weak and x.dtype in FLOATS:
         x = as_number(x)
     if isinstance(x, float) and not x.is_integer():
         raise UnsupportedError(f"{x} is not a whole number; round it first")
@@ -175,7 +175,7 @@ def as_dim(x: Any) -> Dim:
 def as_dims(x: Any) -> Shape:
     """A sequence of integers, a tensor of them, or one."""
     if isinstance(x, Value):
-        if x.dtype.kind == "f":
+        if x.dtype in FLOATS:
             raise DTypeError(f"expected integers, not a {x.dtype} tensor")
         return tuple(item if isinstance(item, Size) else int(item) for item in items_of(x).flat)
     return tuple(as_dim(item) for item in x) if isinstance(x, Iterable) else (as_dim(x),)

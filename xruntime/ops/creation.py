@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import FLOAT16, INT64, result_dtype
+from xruntime.graph.dtypes import FLOATS, INT64, NARROW_FLOATS, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, Size
 from xruntime.graph.value import Constant, Value
@@ -108,7 +108,7 @@ def _scalar(x: Any) -> Any:
     """A size or a Python number where that is what `x` holds, and else a float tensor."""
     if isinstance(x, np.generic) or (isinstance(x, Constant) and x.array.size == 1):
         return (x.array if isinstance(x, Constant) else x).item()
-    return as_dim(x) if isinstance(x, Value) and x.dtype.kind != "f" else x
+    return as_dim(x) if isinstance(x, Value) and x.dtype not in FLOATS else x
 
 
 def _range_length(start: Any, stop: Any, step: Any) -> Dim:
@@ -138,7 +138,7 @@ def arange(
     start, _, step = map(_scalar, bounds)
     if isinstance(start, int) and isinstance(step, int) and (start, step) == (0, 1):
         return cast(counter, dtype)
-    if dtype.kind != "f" and all(isinstance(x, (int, Size)) for x in (start, step)):
+    if dtype not in FLOATS and all(isinstance(x, (int, Size)) for x in (start, step)):
         return cast(counter * step + start, dtype)
     # As in NumPy, the step is the difference of the first two elements.
     first, second = (widened(cast(as_value(x), dtype)) for x in (start, bounds[0] + bounds[2]))
@@ -153,7 +153,7 @@ def _spaced(start: Any, stop: Any, num: Any, endpoint: bool) -> tuple[Value, Val
     step = span / sizes.maximum(intervals, 1)
     counter = along(Iota(count), 0, step.ndim + 1)
     offsets = cast(counter, dtype) * step
-    if dtype is FLOAT16:  # a step may well underflow, and then NumPy scales the span instead
+    if dtype in NARROW_FLOATS:  # the step may underflow to 0, and NumPy then scales the span instead
         fractions = cast(counter, dtype) / sizes.maximum(intervals, 1)
         offsets = where(reductions.any(equal(step, 0)), fractions * span, offsets)
     samples = offsets + start

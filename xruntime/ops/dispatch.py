@@ -10,7 +10,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError, UnsupportedError
 from xruntime.graph import registry
-from xruntime.graph.dtypes import FLOAT64, DType, result_dtype
+from xruntime.graph.dtypes import FLOAT64, FLOATS, TRAITS, DType, result_dtype
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.symbolic import Symbolic
@@ -80,8 +80,7 @@ class Ufunc(Op):
         return out if given else None
 
     def _through_float64(self, operands: tuple[Any, ...], dtype: DType) -> Value:
-        kinds = [np.dtype(promotion_type(x)).kind for x in operands]
-        if self.name == "divide" and "f" not in kinds:
+        if self.name == "divide" and FLOATS.isdisjoint(np.dtype(promotion_type(x)) for x in operands):
             return elementwise("truncate_divide", *[as_operand(x, dtype) for x in operands])
         return cast(self.rule(*operands, dtype=FLOAT64), dtype)
 
@@ -128,7 +127,7 @@ def functor(name: str) -> Loop:
 def by_kind(otherwise: Loop, **loops: Loop) -> Loop:
     """Chooses by the first operand's kind. A keyword lists kinds, such as `biu` for bools and integers."""
     table = {kind: loop for kinds, loop in loops.items() for kind in kinds}
-    return lambda *operands: table.get(operands[0].dtype.kind, otherwise)(*operands)
+    return lambda *operands: table.get(TRAITS[operands[0].dtype].kind, otherwise)(*operands)
 
 
 def rounded_once(loop: Loop) -> Loop:

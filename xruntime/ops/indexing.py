@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime.errors import BoundsError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType
+from xruntime.graph.dtypes import BOOL, FLOATS, INT64, NARROW_FLOATS, TRAITS, DType
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, Shape, Size, assume, broadcast_shapes, product, require
 from xruntime.graph.value import Constant, Value
@@ -94,7 +94,7 @@ def _index_item(item: Any) -> Any:
     if isinstance(item, (list, tuple)) and not item:
         return constant([], INT64)
     value = None if isinstance(item, (str, float)) else as_value(item)
-    if value is None or value.dtype.kind == "f":
+    if value is None or value.dtype in FLOATS:
         raise BoundsError("an index is an integer, a slice, `...`, None, or an array of integers or bools")
     if value.dtype is BOOL:
         return value
@@ -281,12 +281,12 @@ def _updates(value: Any, dtype: DType, combine: str) -> Value:
     if combine == "replace":
         return as_operand(value, dtype)
     given = as_value(value)
-    if dtype is FLOAT16 and result_type(dtype.type(0), value if installed.AT_IS_WEAK else given) is not FLOAT16:
-        return cast(given, FLOAT32)  # too large for float16, it may still give a result that fits
+    if dtype in NARROW_FLOATS and result_type(dtype.type(0), value if installed.AT_IS_WEAK else given) is not dtype:
+        return cast(given, TRAITS[dtype].working)  # a value too large for the dtype may still give a result that fits
     updates = as_choice(value, dtype, not installed.AT_IS_WEAK)
-    if dtype.kind == "f":
+    if dtype in FLOATS:
         return updates
-    wraps_alike = combine in ("add", "multiply") and dtype is not BOOL and given.dtype.kind != "f"
+    wraps_alike = combine in ("add", "multiply") and dtype is not BOOL and given.dtype not in FLOATS
     if not (wraps_alike or np.can_cast(given.dtype, dtype)):
         advice = f"{combine}.at needs values that {dtype} holds exactly; cast the values or the target first"
         refuse(ufuncs.not_equal(updates, given), UnsupportedError, advice)
@@ -321,7 +321,7 @@ def _integers(indices: Any) -> Value:
     if not holds_tensors(indices):
         return constant(indices, INT64)
     value = as_value(indices)
-    if value.dtype.kind == "f" and value.ndim:
+    if value.dtype in FLOATS and value.ndim:
         raise DTypeError(f"indices are integers, not {value.dtype}")
     return cast(value, INT64)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, INT64, result_dtype
+from xruntime.graph.dtypes import BOOL, FLOATS, INT64, result_dtype
 from xruntime.graph.node import user_line
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Size
@@ -185,7 +185,7 @@ round = around = define("round", _round, "around")
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     only_default("copy", copy, True)
     result = x = as_value(x)
-    if x.dtype.kind != "f":
+    if x.dtype not in FLOATS:
         return result
     largest = np.finfo(x.dtype).max
     for found, replacement in (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from xruntime.errors import ShapeError, UnsupportedError
-from xruntime.graph.dtypes import result_dtype
+from xruntime.graph.dtypes import FLOATS, result_dtype
 from xruntime.graph.op import op
 from xruntime.graph.sizes import assume, broadcast_shapes, hint, product, require
 from xruntime.graph.value import Value
@@ -72,7 +72,7 @@ def matmul(
         return _sum_of_products(a, b, -1)
     if a.ndim == 1:
         return without_axes(matmul(with_rank(a, 2), b), [b.ndim - 2])
-    if a.dtype.kind != "f":
+    if a.dtype not in FLOATS:
         return _sum_of_products(expand_dims(a, -1), expand_dims(b, -3), -2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return cast(MatMul(*[stretch(widened(x), (*batch, *x.shape[-2:])) for x in (a, b)]), a.dtype)

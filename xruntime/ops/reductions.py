@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DomainError, ShapeError
-from xruntime.graph.dtypes import BOOL, INT64, UINT8, UINT64, DType, result_dtype
+from xruntime.graph.dtypes import BOOL, FLOATS, INT64, UINT8, UINT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
@@ -60,7 +60,7 @@ def accumulator_type(x: Value, dtype: Any) -> DType:
 
 def nan_as(fill: Any, a: Any) -> Value:
     x = as_value(a)
-    return numeric.where(ufuncs.isnan(x), fill, x) if x.dtype.kind == "f" else x
+    return numeric.where(ufuncs.isnan(x), fill, x) if x.dtype in FLOATS else x
 
 
 def _reduction(combine: str, x: Value, axis: Any, keepdims: Any, initial: Any, where: Any) -> Value:
@@ -84,7 +84,7 @@ def as_initial(initial: Any, dtype: DType) -> Value:
 
 def _starting_from(start: Value, combine: str, x: Value, axes: Sequence[int]) -> Value:
     start, x = widened(start), widened(x)
-    if combine != "prod" or x.dtype.kind != "f" or not axes:
+    if combine != "prod" or x.dtype not in FLOATS or not axes:
         return _PAIRWISE[combine](start, reduce_over(combine, x, axes))
     # As the first factor, a small one keeps the product of the others from overflowing.
     kept = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
@@ -115,7 +115,7 @@ def _extreme(name: str, combine: str, *aliases: str, skips_nan: bool = False) ->
         a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Value:
         x = as_value(a)
-        how = f"f{combine}" if skips_nan and x.dtype.kind == "f" else combine
+        how = f"f{combine}" if skips_nan and x.dtype in FLOATS else combine
         return _reduction(how, x, axis, keepdims, initial, where)
 
     return define(name, rule, *aliases)
@@ -133,7 +133,7 @@ def _position_of(name: str, function: str, instead_of_nan: float | None = None) 
         given = as_value(a)
         x, index = flat_or_along(given, axis)
         require(x.shape[index] != 0, f"there is no {function} of an empty axis")
-        if instead_of_nan is not None and x.dtype.kind == "f":
+        if instead_of_nan is not None and x.dtype in FLOATS:
             refuse(all(ufuncs.isnan(x), index), DomainError, "a slice holds nothing but NaN")
             x = nan_as(instead_of_nan, x)
         found = AlongAxis(function, cast(x, UINT8) if x.dtype is BOOL else widened(x), index)

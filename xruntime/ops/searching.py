@@ -6,7 +6,7 @@ from typing import Any
 
 from xruntime.errors import DomainError, DTypeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import FLOAT64, INT64
+from xruntime.graph.dtypes import FLOAT64, FLOATS, INT64
 from xruntime.graph.op import op
 from xruntime.graph.sizes import assume, require
 from xruntime.graph.value import Value
@@ -31,7 +31,7 @@ def _vector(x: Any, name: str) -> Value:
 
 
 def _sorts_before(a: Value, b: Value) -> Value:
-    return ~(isnan(a) | (a >= b)) if a.dtype.kind == "f" else a < b
+    return ~(isnan(a) | (a >= b)) if a.dtype in FLOATS else a < b
 
 
 @op
@@ -93,7 +93,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Value:
     """The result has `minlength` elements, since values cannot decide a shape. A larger value raises."""
     index, (length,) = _vector(x, "x"), as_shape(minlength)
     advice = "bincount needs a minlength above its largest value, since values cannot decide a shape"
-    if index.dtype.kind == "f":
+    if index.dtype in FLOATS:
         raise DTypeError(f"it counts integers, not {index.dtype}")
     if sizes.key(length) == 0:
         raise UnsupportedError(advice)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import ShapeError
-from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, UINT64
+from xruntime.graph.dtypes import BOOL, FLOAT64, FLOATS, INT64, UINT64
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import Dim, assume, key, require
 from xruntime.graph.value import Value
@@ -92,7 +92,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 @op
 def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Value:
     x = as_operand(p, result_type(p, period))
-    index, half = as_axis(axis, x.ndim), period / 2 if x.dtype.kind == "f" else period // 2
+    index, half = as_axis(axis, x.ndim), period / 2 if x.dtype in FLOATS else period // 2
     steps = cast(diff(x if installed.UNWRAP_PROMOTES_FIRST else p, axis=index), x.dtype)
     wrapped = (steps + half) % period - half
     is_even = equal(2 * half, period) if isinstance(period, Value) else 2 * half == period
@@ -123,7 +123,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Value:
 
 def _distances(places: Value) -> Value:
     """From each coordinate to the next, as floats."""
-    if places.dtype.kind == "f" or not installed.GRADIENT_SUBTRACTS_INTEGERS:
+    if places.dtype in FLOATS or not installed.GRADIENT_SUBTRACTS_INTEGERS:
         return diff(cast(places, float_type(places)))
     steps = diff(cast(places, UINT64))  # these wrap, so the sign comes from a comparison
     return where(places[1:] < places[:-1], -cast(-steps, FLOAT64), cast(steps, FLOAT64))

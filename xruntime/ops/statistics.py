@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError, ShapeError, UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import INT64, DType, result_dtype
+from xruntime.graph.dtypes import FLOATS, INT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
@@ -50,7 +50,7 @@ def mean_over(x: Value, axes: Sequence[int], where: Any = True) -> Value:
 def _sample(a: Any, dtype: Any, where: Any, skips_nan: bool) -> tuple[Value, DType, Any]:
     """The elements in the dtype to work in, the result's dtype, and which elements count."""
     x = as_value(a)
-    if skips_nan and x.dtype.kind == "f":
+    if skips_nan and x.dtype in FLOATS:
         where = ~isnan(x) if where is True else ~isnan(x) & as_mask(where, x)
     dtype = float_type(x) if dtype is None else result_dtype(dtype)
     return widened(cast(x, dtype)), dtype, where
@@ -85,13 +85,13 @@ def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
         if dtype is None and mean is not None and not skips_nan:
             dtype = result_type(float_type(a).type(0), mean)
         x, dtype, where = _sample(a, dtype, where, skips_nan)
-        if dtype.kind != "f":
+        if dtype not in FLOATS:
             raise UnsupportedError(f"dtype={dtype} is not supported; compute in a float and cast the result")
         axes, lost = reduced_axes(x, axis), ddof if correction is None else correction
         centre = mean_over(x, axes, where) if mean is None else as_operand(mean, x.dtype)
         freedom = _count(x, axes, where)
         freedom = cast(freedom if _is_zero(lost) else maximum(freedom - lost, 0), x.dtype)
-        if skips_nan and as_value(a).dtype.kind == "f":
+        if skips_nan and as_value(a).dtype in FLOATS:
             freedom = numeric.where(freedom > 0, freedom, np.nan)
         variance = reduce_over("sum", masked(square(x - centre), where, 0), axes) / freedom
         return finished(cast(sqrt(variance) if root else variance, dtype), axes, keepdims)

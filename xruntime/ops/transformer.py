@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, DType
+from xruntime.graph.dtypes import BOOL, FLOATS, DType
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Shape, assume, broadcast_shapes, require
 from xruntime.graph.value import Value
@@ -26,7 +26,7 @@ from xruntime.primitives.views import narrow, stretch, with_shape
 def _as_bias(mask: Value, dtype: DType) -> Value:
     if mask.dtype is BOOL:
         return where(mask, constant(0, dtype), -np.inf)
-    if mask.dtype.kind != "f":
+    if mask.dtype not in FLOATS:
         raise DTypeError(f"a mask is bool (True attends) or a float to add, not {mask.dtype}; write mask != 0")
     return cast(mask, dtype)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DomainError
-from xruntime.graph.dtypes import BOOL, FLOAT16, INT16, INT32, UINT8, UINT64, as_dtype
+from xruntime.graph.dtypes import BOOL, FLOAT16, FLOATS, INT16, INT32, UINT8, UINT64, as_dtype
 from xruntime.graph.sizes import Size, assume
 from xruntime.graph.value import Constant, Value
 from xruntime.ops import installed
@@ -36,7 +36,7 @@ def _on_truths(name: str) -> Loop:
 
 def _comparable(x: Any, other: Any) -> Any:
     """An integer tensor is compared with any Python int, even one that its dtype cannot hold."""
-    if promotion_type(x) is not int or (dtype := np.dtype(promotion_type(other))).kind == "f":
+    if promotion_type(x) is not int or (dtype := np.dtype(promotion_type(other))) in FLOATS:
         return x
     if isinstance(x, (int, Size)) and not is_weak(other) and dtype.kind in "iu" and assume(fits(x, dtype), True):
         return x
@@ -88,7 +88,7 @@ def _known(x: Value) -> Any:
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    is_float = base.dtype.kind == "f"
+    is_float = base.dtype in FLOATS
     if cheaper := (_FLOAT_POWERS if is_float else _WHOLE_POWERS).get(_known(exponent)):
         return cheaper(base)
     if is_float and _known(base) == 2:

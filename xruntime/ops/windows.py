@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
@@ -69,7 +70,7 @@ def _is_finite(x: Value) -> bool:
     source = base_of(x)
     if isinstance(source, Map) and source.functor == "cast" and np.can_cast(source.operands[0].dtype, source.dtype):
         return _is_finite(source.operands[0])
-    return x.dtype.kind != "f" or (isinstance(source, Constant) and bool(np.isfinite(source.array).all()))
+    return x.dtype not in FLOATS or (isinstance(source, Constant) and bool(np.isfinite(source.array).all()))
 
 
 def _correlated(signal: Value, taps: Value, mode: Any) -> Value:

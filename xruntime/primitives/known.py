@@ -11,7 +11,7 @@ import numpy as np
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, NDArray
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, INT64, DType, NDArray
 from xruntime.graph.sizes import Dim, Size
 from xruntime.graph.value import Constant, Input, SizeScalar, Value, ValueOf, size_of
 from xruntime.primitives.maps import Map, cast, constant, size_value
@@ -114,7 +114,7 @@ def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     With `whole_floats`, a float that is a size stays that size.
     """
     items = _evaluate(root, size_of)
-    if root.dtype.kind == "f" and (not whole_floats or any(isinstance(item, _Quotient) for item in items.flat)):
+    if root.dtype in FLOATS and (not whole_floats or any(isinstance(item, _Quotient) for item in items.flat)):
         items = _concrete(items, root, size_of)
     return items.astype(object)
 
@@ -202,7 +202,7 @@ def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
     if array.dtype != object:
         return array
     numbers = [item.number(value_of) if isinstance(item, _Quotient) else value_of(item) for item in array.flat]
-    return np.array(numbers, FLOAT64 if like.dtype.kind == "f" else INT64).astype(like.dtype).reshape(array.shape)
+    return np.array(numbers, FLOAT64 if like.dtype in FLOATS else INT64).astype(like.dtype).reshape(array.shape)
 
 
 def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
@@ -212,7 +212,7 @@ def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
     if isinstance(value, Input):
         shape = tuple(map(value_of, value.shape))
         elements = [value.element(position) for position in range(math.prod(shape))]
-        if value.dtype.kind == "f":
+        if value.dtype in FLOATS:
             return np.array(list(map(int, elements)), INT64).view(FLOAT64).astype(value.dtype).reshape(shape)
         return boxed(elements, shape)
     if any(map(_is_symbolic, operands)):

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, DType, NDArray
+from xruntime.graph.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NARROW_FLOATS,
+    TRAITS,
+    UINT8,
+    DType,
+    NDArray,
+)
 from xruntime.graph.sizes import Dim, Size, broadcast_shapes, resolve
 from xruntime.graph.value import Constant, SizeScalar, Value, ValueOf
 from xruntime.graph.weight import Weight
@@ -57,7 +66,7 @@ class Iota(Value):
 def saturating_cast(x: NDArray, dtype: DType) -> NDArray:
     if x.dtype == BOOL:
         x = np.asarray(x.view(UINT8) != 0)
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
+    if x.dtype.kind in "biu" or dtype.kind not in "iu":
         return x.astype(dtype)
     limits, wide = np.iinfo(dtype), x.astype(FLOAT64)
     low, high = wide <= limits.min, wide >= float(limits.max)
@@ -96,11 +105,11 @@ def bitcast(x: Value, dtype: DType) -> Value:
 def elementwise(functor: str, *operands: Value) -> Value:
     """A native functor on operands of one dtype, which broadcast."""
     dtype = operands[-1].dtype
-    if dtype is FLOAT16 and functor != "where":
-        wide = elementwise(functor, *[cast(x, FLOAT32) for x in operands])
-        return wide if functor in PREDICATES else cast(wide, FLOAT16)
+    if dtype in NARROW_FLOATS and functor != "where":
+        wide = elementwise(functor, *[cast(x, TRAITS[dtype].working) for x in operands])
+        return wide if functor in PREDICATES else cast(wide, dtype)
     if dtype is BOOL and functor not in ON_TRUTHS:
-        return cast(elementwise(functor, *[cast(x, UINT8) for x in operands]), BOOL)
+        return cast(elementwise(functor, *[cast(x, TRAITS[BOOL].stored) for x in operands]), BOOL)
     if len(operands) > 1:
         shape = broadcast_shapes(*[x.shape for x in operands])
         operands = tuple([stretch(x, shape) for x in operands])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.graph.dtypes import BOOL, FLOAT64, UINT8, NDArray
+from xruntime.graph.dtypes import BOOL, FLOAT64, FLOATS, UINT8, NDArray
 from xruntime.graph.sizes import Shape, product
 from xruntime.graph.value import Value, ValueOf
 
@@ -46,7 +46,7 @@ class Reduce(Value):
             return getattr(np, self.combine).reduce(x, self.axes, keepdims=True, initial=np.nan)
         if x.dtype == BOOL:
             return (np.any if self.combine == "max" else np.all)(x.view(UINT8) != 0, self.axes, keepdims=True)
-        low, high = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        low, high = (-np.inf, np.inf) if self.dtype in FLOATS else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         return getattr(np, self.combine)(x, self.axes, keepdims=True, initial=low if self.combine == "max" else high)
 
 

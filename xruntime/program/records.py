@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from xruntime import _native
 from xruntime._native import BufferKind, Combine, Form, Role, SizeOp, StageKind, Summand
-from xruntime.graph.dtypes import DTYPES, DType
+from xruntime.graph.dtypes import TRAITS, DType
 
 Register = int
 Options = tuple[object, ...]  # a named tuple, which each kind of step or stage defines for itself
 
-KERNEL_DTYPE: dict[DType, _native.DType] = {dtype: _native.DType[dtype.name] for dtype in DTYPES[1:]}
+KERNEL_DTYPE: dict[DType, _native.DType] = {
+    dtype: _native.DType[traits.stored.name] for dtype, traits in TRAITS.items()
+}
 
 
 class Access(NamedTuple):

@@ -9,9 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of
+from xruntime.graph.dtypes import TRAITS
 from xruntime.graph.value import Value
 from xruntime.primitives.maps import Map
 
@@ -37,7 +36,7 @@ def find_silu(product: Value) -> Found | None:
 def find_gelu(result: Value, gate: Map) -> Found | None:
     """`gate` is an erf or a tanh a few steps under `result`."""
     activation, argument = GELUS[gate.functor]
-    tolerance = 2 * float(np.finfo(result.dtype).eps)
+    tolerance = 2.0 ** (2 - TRAITS[result.dtype].digits)  # two units in the last place
     for x in _under(gate):
         reader = _PolynomialReader(x, gate)
         if _close(reader.read(gate.operands[0]), argument, tolerance):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32, FLOAT64, UINT64
+from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, UINT64
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.float16 import as_given, converted, moves
 from xruntime.onnx.operators.means import mean_of_terms
@@ -23,7 +23,7 @@ _LARGEST = float(np.finfo(FLOAT32).max)
 
 def number_beside(x: Value, number: float) -> Value | float:
     """A float attribute as an operand. Beside integers a whole one is an integer, since float64 would lose digits."""
-    is_whole = x.dtype.kind != "f" and float(number).is_integer() and abs(number) < 2**63
+    is_whole = x.dtype not in FLOATS and float(number).is_integer() and abs(number) < 2**63
     return cast(constant(int(number)), x.dtype) if is_whole else number
 
 
@@ -100,18 +100,18 @@ def power(base: Value, exponent: Value) -> Value:
     if isinstance(exponent, Constant) and exponent.size == 1:
         base = with_shape(base, (1,) * (exponent.ndim - base.ndim) + base.shape)
         number, exponent = exponent.array.item(), with_shape(exponent, ())
-        if base.dtype.kind == "f" and number == 0.5:  # unlike sqrt, pow is positive at -0 and at -inf
+        if base.dtype in FLOATS and number == 0.5:  # unlike sqrt, pow is positive at -0 and at -inf
             return abs(ops.sqrt(ops.where(ops.isinf(base), np.inf, base)))
         # Small powers have cheaper forms, which `ops.power` chooses when it is given a number.
-        if abs(number) < 128 and base.dtype.kind == "f" and float(2 * number).is_integer():
+        if abs(number) < 128 and base.dtype in FLOATS and float(2 * number).is_integer():
             return base**number
         if 0 <= number < 128 and float(number).is_integer():
             return base ** int(number)
-    if exponent.dtype.kind == "f":
+    if exponent.dtype in FLOATS:
         dtype = base.dtype if exponent.dtype is base.dtype else FLOAT64
         return cast(elementwise("power", cast(base, dtype), cast(exponent, dtype)), base.dtype)
     is_odd = ops.not_equal(exponent & 1, 0)
-    if base.dtype.kind == "f":  # as a float, a large exponent would always be even
+    if base.dtype in FLOATS:  # as a float, a large exponent would always be even
         magnitude = cast(ops.power(cast(abs(base), FLOAT64), cast(exponent, FLOAT64)), base.dtype)
         return ops.where(is_odd, ops.copysign(magnitude, base), magnitude)
     wrapped = cast(ops.power(cast(base, UINT64), cast(exponent, UINT64)), base.dtype)

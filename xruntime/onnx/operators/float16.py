@@ -1,6 +1,8 @@
 """float16 in a model: arithmetic runs in float32, and only a `Cast` and an output round.
 
-Each operator has a policy, which runs its rule if an operand is float16.
+So a float16 tensor may have two forms: the rounded one, and the float32 one that it was rounded from. If a node
+has a float16 operand, its operator's policy chooses which form the rule gets. All of this holds for any dtype in
+`NARROW_FLOATS`.
 """
 
 from __future__ import annotations
@@ -8,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from xruntime.graph.dtypes import FLOAT16, FLOAT32, DType
+from xruntime.graph.dtypes import NARROW_FLOATS, DType
 from xruntime.graph.value import Value
+from xruntime.ops.arguments import widened, working_type
 from xruntime.primitives.known import is_settled, settle
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import Reshape
@@ -28,7 +31,7 @@ class Unrounded(Reshape):
     __slots__ = ("wide",)
 
     def __init__(self, narrow: Value, wide: Value) -> None:
-        super().__init__(narrow.shape, FLOAT16, narrow)
+        super().__init__(narrow.shape, narrow.dtype, narrow)
         self.wide = wide
 
 
@@ -44,9 +47,10 @@ def converted(x: Value, dtype: DType) -> Value:
 
 def _wide(x: Value) -> Value:
     x = _unrounded(x)
-    if x.dtype is not FLOAT16:
+    if x.dtype not in NARROW_FLOATS:
         return x
-    return settle(cast(x, FLOAT32)) if is_settled(x) else cast(x, FLOAT32)
+    wide = widened(x)
+    return settle(wide) if is_settled(x) else wide
 
 
 def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
@@ -60,8 +64,8 @@ def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
         results = run(wide)
         for place, (result, like) in enumerate(zip(results, typed_like, strict=False)):
             model = operands[like]
-            if model is not None and model.dtype is FLOAT16 and result.dtype is FLOAT32:
-                results[place] = Unrounded(cast(result, FLOAT16), result)
+            if model is not None and model.dtype in NARROW_FLOATS and result.dtype is working_type(model.dtype):
+                results[place] = Unrounded(cast(result, model.dtype), result)
         return results
 
     return policy
@@ -73,7 +77,7 @@ def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Valu
     if not any(isinstance(x, Unrounded) for x in operands):
         return results
     pairs = zip(results, run([None if x is None else _wide(x) for x in operands]), strict=True)
-    return [Unrounded(narrow, wide) if narrow.dtype is FLOAT16 else wide for narrow, wide in pairs]
+    return [Unrounded(narrow, wide) if narrow.dtype in NARROW_FLOATS else wide for narrow, wide in pairs]
 
 
 def as_given(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:

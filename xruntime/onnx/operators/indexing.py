@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xruntime import ops
-from xruntime.graph.dtypes import INT64
+from xruntime.graph.dtypes import FLOATS, INT64
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.creation import positions
@@ -73,7 +73,7 @@ def _scatter(x: Value, coordinates: list[Value], updates: Value, reduction: str)
     def total_of(part: Callable[[Value], Value]) -> Value:
         return ops.setitem(part(x), index, part(updates), combine="add")
 
-    if x.dtype.kind != "f":
+    if x.dtype not in FLOATS:
         return cast(divided_total(total_of, counts)[0], x.dtype)
     return cast(mean_of_terms(total_of, counts), x.dtype)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT64, INT64, UINT64
+from xruntime.graph.dtypes import FLOAT64, FLOATS, INT64, UINT64
 from xruntime.graph.sizes import product
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_operand
@@ -29,7 +29,7 @@ def rescaled(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
 
 def mean(x: Value, axes: Sequence[int]) -> Value:
     """The axes stay, as 1. A mean of integers is exact, and is rounded toward zero."""
-    if x.dtype.kind == "f":
+    if x.dtype in FLOATS:
         scaled, scale = rescaled(x, axes)
         return cast(mean_over(scaled, axes) / scale, x.dtype)
     count = size_value(product(x.shape[axis] for axis in axes))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT64, NDArray
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.normalization import divide_unless_zero, lp_normalization
@@ -44,7 +44,7 @@ def imputer(
     replaced_value_float: float = 0.0,
     replaced_value_int64: int = 0,
 ) -> Value:
-    if x.dtype.kind != "f":
+    if x.dtype not in FLOATS:
         return ops.where(ops.equal(x, replaced_value_int64), constant(imputed_value_int64s, x.dtype), x)
     missing = ops.isnan(x) if math.isnan(replaced_value_float) else ops.equal(x, replaced_value_float)
     return ops.where(missing, constant(imputed_value_floats, x.dtype), x)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT64
+from xruntime.graph.dtypes import FLOAT64, FLOATS
 from xruntime.graph.sizes import assume, minimum
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import dim_of
@@ -24,7 +24,7 @@ Reducer = Callable[[Value, Integers], Value]  # keeps the reduced axes
 
 
 def _floating(x: Value) -> Value:
-    return x if x.dtype.kind == "f" else cast(x, FLOAT64)
+    return x if x.dtype in FLOATS else cast(x, FLOAT64)
 
 
 def _combining(combine: str) -> Reducer:
@@ -59,7 +59,7 @@ def _reduction(op_type: str, reducer: Reducer, reducer_in_norm: Reducer | None =
     ) -> Value:
         chosen = input_or_attribute(given, axes) or range(0 if noop_with_empty_axes else x.ndim)
         reduced = distinct_axes(chosen, x.ndim) if x.ndim else ()
-        reduce = reducer_in_norm if in_norm and reducer_in_norm and x.dtype.kind == "f" else reducer
+        reduce = reducer_in_norm if in_norm and reducer_in_norm and x.dtype in FLOATS else reducer
         return finished(cast(reduce(x, reduced), x.dtype), reduced, keepdims)
 
 

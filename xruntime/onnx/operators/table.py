@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xruntime.graph.dtypes import FLOAT16
+from xruntime.graph.dtypes import NARROW_FLOATS
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.float16 import Operands, Policy, computes
@@ -78,7 +78,7 @@ class NodeRule:
         self.wanted = wanted  # which of the operator's results the node names
 
     def __call__(self, *operands: Value | None) -> list[Value]:
-        if any(operand is not None and operand.dtype is FLOAT16 for operand in operands):
+        if any(operand is not None and operand.dtype in NARROW_FLOATS for operand in operands):
             results = OPERATORS[self.op_type].float16(self._run, operands, self.attributes)
         else:
             results = self._run(operands)
