@@ -254,7 +254,7 @@ def check_seed(seed, most_elements=20_000, calls=4):
     formula, rng = Formula(seed), np.random.default_rng(seed)
     native = xrt.backends()[:-1]
     backend, other = native[seed % len(native)], native[(seed + 1) % len(native)]
-    options = [{"backend": backend, "threads": 1}, {"backend": backend, "threads": 3}]
+    options = [{"backend": backend, "threads": 1}, {"backend": backend, "threads": 3 if seed % 2 else 16}]
     options += [{"backend": other, "fuse": False}, {"backend": "reference"}]
     context = ""
     try:

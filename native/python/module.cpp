@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "python/jobs.h"
 #include "python/programs.h"
 #include "python/runtime.h"
 #include "runtime/cpu_info.h"
@@ -100,6 +101,7 @@ PYBIND11_MODULE(_native, module) {
            py::arg("l2_bytes") = CpuInfo{}.l2_bytes, py::arg("l3_bytes") = CpuInfo{}.l3_bytes,
            py::arg("l3_count") = CpuInfo{}.l3_count);
   module.def("set_cpu", [](const CpuInfo& cpu) { this_cpu = cpu; });
+  bind_jobs(module);
   bind_programs(module);
 
   py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {

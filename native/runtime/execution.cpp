@@ -56,13 +56,13 @@ void Execution::run(const Program& program) {
 }
 
 void Execution::help(const void* context, int thread, Tasks& tasks) {
-  const Notice& notice = *static_cast<const Notice*>(context);
-  Worker& worker = *notice.workers[thread];
-  worker.registers = notice.registers;
-  worker.bases = notice.bases;
-  worker.team = notice.team;
+  const JobContext& job = *static_cast<const JobContext*>(context);
+  Worker& worker = *job.workers[thread];
+  worker.registers = job.registers;
+  worker.bases = job.bases;
+  worker.team = job.team;
   worker.tasks_ = &tasks;
-  notice.step->run(worker);
+  job.step->run(worker);
 }
 
 const LoopNest& Worker::bind(const Step& step) {

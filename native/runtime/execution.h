@@ -1,4 +1,5 @@
-// A program is immutable and shared. Everything that changes from call to call is in an execution.
+// Runs a program's steps in turn. The program is immutable and shared, so all that changes from call to call
+// is in an execution: the registers, the arrays' addresses, the arena, and scratch for each thread.
 #pragma once
 
 #include <chrono>
@@ -73,7 +74,7 @@ class Execution {
   friend class Worker;
 
   // All that another thread needs to run the current step.
-  struct alignas(128) Notice {
+  struct alignas(128) JobContext {
     const Step* step;
     const Index* registers;
     std::byte* const* bases;
@@ -81,14 +82,14 @@ class Execution {
     Team team;
   };
 
-  static void help(const void* notice, int thread, Tasks& tasks);
+  static void help(const void* context, int thread, Tasks& tasks);
   void poll();
 
   std::vector<std::unique_ptr<Worker>> workers_;
   std::chrono::steady_clock::time_point next_poll_;
   const Step* step_ = nullptr;
   bool was_shared_ = false;
-  Notice notice_{};
+  JobContext job_context_{};
 };
 
 template <class Body>
@@ -103,26 +104,14 @@ void Worker::share_step(Index count, double nanoseconds, Body body) {
 
 template <class Body>
 void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
-  const int wanted = team.threads_for(nanoseconds);
   if (count == 0) return;
-  if (count == 1 || (wanted == 1 && nanoseconds < kLongestTask)) return body(*this, Index{0}, count);
-  const bool is_long = nanoseconds >= kLongJob;
-  const Index parts = std::min(count, tasks_per_thread(nanoseconds, wanted) * wanted);
-  // The caller has that much more time, since a job takes a while to reach a worker, and its end to come
-  // back.
-  const Index lead =
-      is_long || !reruns
-          ? 0
-          : std::min(count - parts, static_cast<Index>(static_cast<double>(count) * kHandover / nanoseconds));
-  const auto drain = [&, parts, count, lead](Worker& worker, Tasks& tasks, bool polls) {
-    const auto start = [&](Index part) {
-      return part == 0
-                 ? 0
-                 : lead + (count - lead) / parts * part + ((count - lead) % parts * part + parts - 1) / parts;
-    };
+  if (count == 1 || (nanoseconds < kLongestTask && team.threads_for(nanoseconds) == 1))
+    return body(*this, Index{0}, count);
+  const JobPlan plan = plan_job(count, nanoseconds, team, reruns);
+  const auto drain = [&, plan](Worker& worker, Tasks& tasks, bool polls) {
     for (Index task = 0; tasks.next(task);) {
       if (polls) worker.execution.poll();
-      body(worker, start(task), start(task + 1));
+      body(worker, plan.start(task), plan.start(task + 1));
     }
   };
   if (tasks_ != nullptr) return drain(*this, *tasks_, false);
@@ -134,11 +123,15 @@ void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
                       (*static_cast<decltype(any_thread)*>(context))(thread, tasks);
                     },
                     &any_thread};
-  execution.notice_ = {execution.step_, registers, bases, execution.workers_.data(), team};
-  const Routine helper = reruns ? Routine{Execution::help, &execution.notice_} : own;
-  run_job({helper, {registers, static_cast<const void*>(bases)}, static_cast<std::int32_t>(parts), is_long},
-          own, wanted);
-  execution.was_shared_ = wanted > 1;
+  execution.job_context_ = {execution.step_, registers, bases, execution.workers_.data(), team};
+  const Routine helper = reruns ? Routine{Execution::help, &execution.job_context_} : own;
+  run_job({helper,
+           {registers, static_cast<const void*>(bases)},
+           static_cast<std::int32_t>(plan.tasks),
+           plan.wakes,
+           plan.balances},
+          own, plan.threads);
+  execution.was_shared_ = plan.threads > 1;
 }
 
 }  // namespace xrt

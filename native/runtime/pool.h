@@ -1,44 +1,11 @@
 // The one thread pool of the process.
 #pragma once
 
-#include <algorithm>
-
-#include "kernels/machine_code.h"
+#include "runtime/team.h"
 
 namespace xrt {
 
 inline constexpr int kMostThreads = 256;
-
-// Below this, waking another thread costs more than it saves.
-inline constexpr double kNanosecondsPerThread = 2500;
-inline constexpr double kLongJob = 40e3;
-inline constexpr double kShortestTask = 15e3;
-inline constexpr double kLongestTask = 100e3;
-
-// How much later than the caller a worker starts, and has to end.
-inline constexpr double kHandover = 500;
-
-// Less will do after a shared step, which leaves the workers awake and holding their part of its results.
-inline constexpr double kNanosecondsPerWarmThread = 700;
-
-// The threads that a step may use.
-struct Team {
-  int threads = 1;
-  double least_share = kNanosecondsPerThread;
-
-  [[nodiscard]] int threads_for(double nanoseconds) const {
-    return nanoseconds < 2 * least_share
-               ? 1
-               : static_cast<int>(std::min<double>(nanoseconds / least_share, threads));
-  }
-};
-
-inline Index tasks_per_thread(double nanoseconds, int threads) {
-  if (nanoseconds < kLongJob) return 1;
-  const double share = nanoseconds / threads;
-  return static_cast<Index>(
-      std::clamp(share / kLongestTask, std::clamp(share / kShortestTask, 1.0, 16.0), 1e6));
-}
 
 // Hands one thread its tasks.
 class Tasks {
@@ -54,13 +21,13 @@ struct Routine {
   const void* context;
 };
 
-// A line that another core wrote can take 200 ns to arrive, so a job is one line, and names the
-// others that a worker will need, to be fetched side by side.
+// A cache line that another core wrote can take 200 ns to arrive. So a job fits in one line, and lists the
+// other lines that a worker will need, which it then fetches all at once.
 struct Job {
   Routine helper;
   const void* wanted_soon[2];
   std::int32_t count;
-  bool is_long;  // worth waking a worker for, and worth moving tasks to a thread that is done
+  bool wakes, balances;  // as in JobPlan
 };
 
 // Runs every task, by `own` on the caller (thread 0) and by the job's helper on up to `threads - 1`

@@ -68,7 +68,7 @@ def test_a_columns_bits_do_not_depend_on_the_other_columns(native_backend):
 def test_bits_do_not_depend_on_threads(shape, native_backend):
     x, y = sample(shape), sample((shape[1], 5), seed=1)
     graph = build(formula(f"x.sum(), x.sum(0), x.var(), {ROW_WISE}", xrt), x, y)
-    alone, *others = (xrt.Runtime(graph, backend=native_backend, threads=threads)(x, y) for threads in (1, 2, 5))
+    alone, *others = (xrt.Runtime(graph, backend=native_backend, threads=threads)(x, y) for threads in (1, 2, 5, 16))
     for results in others:
         assert_all_same(results, alone)
 

@@ -33,7 +33,9 @@ def failed(result):
 class Lifecycle(RuleBasedStateMachine):
     """`planned` and `bound` model the stepwise state. The reference runtime is only ever called."""
 
-    @initialize(seed=seeds, backend=st.sampled_from(xrt.backends()), fuse=st.booleans(), threads=st.integers(1, 3))
+    @initialize(
+        seed=seeds, backend=st.sampled_from(xrt.backends()), fuse=st.booleans(), threads=st.sampled_from([1, 2, 3, 16])
+    )
     def create(self, seed, backend, fuse, threads):
         self.formula = Formula(seed)
         g = self.formula.subgraph()

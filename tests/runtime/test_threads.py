@@ -32,6 +32,11 @@ def model_runtime(**options):
     return xrt.Runtime(build(model, sample((2, 48))), **options)
 
 
+@pytest.fixture(params=[3, 16])
+def threads(request):
+    return request.param
+
+
 def on_threads(count, work):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -43,8 +48,8 @@ def on_threads(count, work):
 
 
 @pytest.mark.parametrize("engine", [model_runtime, lambda **options: xrt.compile(model, **options)])
-def test_many_threads_call_one_engine(engine, backend):
-    shared = engine(backend=backend, threads=3)
+def test_many_threads_call_one_engine(engine, backend, threads):
+    shared = engine(backend=backend, threads=threads)
 
     def work(seed):
         rng = np.random.default_rng(seed)
@@ -81,12 +86,12 @@ def test_planning_leaves_the_collector_as_it_was():
         gc.enable()
 
 
-def test_a_fault_in_one_call_does_not_reach_another():
+def test_a_fault_in_one_call_does_not_reach_another(threads):
     table = sample((10, 8))
-    rt = xrt.Runtime(build(lambda x, y: x[y] + 1, table, np.zeros(1, int)), threads=3)
+    rt = xrt.Runtime(build(lambda x, y: x[y] + 1, table, np.zeros(1, int)), threads=threads)
 
     def work(number):
-        index = np.full(30_000, number)
+        index = np.full(60_000, number)
         for _ in range(10):
             if number % 2:
                 with pytest.raises(IndexError, match=f"index {10 + number} "):
@@ -97,8 +102,8 @@ def test_a_fault_in_one_call_does_not_reach_another():
     on_threads(4, work)
 
 
-def test_calls_run_beside_the_stepwise_lifecycle():
-    rt = model_runtime(threads=2)
+def test_calls_run_beside_the_stepwise_lifecycle(threads):
+    rt = model_runtime(threads=threads)
 
     def work(number):
         for rows in range(1, 600, 40):
@@ -184,7 +189,7 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", [1, 2, 16])
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_stops_a_long_call(name, threads):
     function, shape = ENDLESS[name]
@@ -230,6 +235,23 @@ def test_runtimes_share_one_pool_that_starts_when_needed_and_sleeps():
 
     asleep = next(now for now in (activity() for _ in range(100)) if now[0] == ["S", "S"])
     assert activity() == asleep
+
+
+@linux_only
+@unsanitized
+@in_new_process
+def test_a_long_call_wakes_every_sleeping_worker():
+    def sleeps():
+        time.sleep(0.3)
+        return [status("voluntary_ctxt_switches", f"self/task/{task}") for task in sorted(worker_ids())]
+
+    rt = xrt.Runtime(build(lambda x: np.exp(x).sum(-1), sample((2, 2))), threads=16)
+    x = np.broadcast_to(sample(1 << 16), (1 << 13, 1 << 16))
+    rt(x)
+    before = sleeps()
+    rt(x)
+    assert len(before) == 15
+    assert all(later > earlier for earlier, later in zip(before, sleeps(), strict=True))
 
 
 @linux_only

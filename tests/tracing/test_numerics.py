@@ -65,6 +65,6 @@ def test_softmax_on_rows_masked_with_minus_infinity(backend):
 @pytest.mark.parametrize("function", [softmax, normalise, lambda x: x.var(-1)])
 def test_bits_depend_on_neither_threads_nor_batch(backend, function):
     x = sample((600, 257))
-    alone, together = (xrt.compile(function, backend=backend, threads=threads) for threads in (1, 3))
+    alone, together = (xrt.compile(function, backend=backend, threads=threads) for threads in (1, 16))
     assert_same(together(x), alone(x))
     assert_same(alone(x[5:6]), alone(x)[5:6])
