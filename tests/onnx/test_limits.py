@@ -155,6 +155,18 @@ def test_within_the_limits_comes_an_answer():
         assert time.process_time() - start < 3
 
 
+@linux_only
+@unsanitized
+@in_new_process
+def test_a_size_that_is_squared_over_and_over():
+    cap_memory()
+    squares = " ".join(f"s{k + 1} = Mul(s{k}, s{k})" for k in range(40))
+    start = time.process_time()
+    runtime = xrt.Runtime(xrt.load_onnx(model_of(f"s0 = Shape(x)  {squares}  y = Reshape(x, s40)")), threads=1)
+    assert runtime(np.float32([5])).tolist() == [5]
+    assert time.process_time() - start < 1
+
+
 def test_a_function_that_calls_itself():
     with pytest.raises(xrt.GraphError, match=r"'local\.F1' calls itself"):
         xrt.load_onnx(calls(1, leaf="y = local.F1(x)"))

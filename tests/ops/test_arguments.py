@@ -56,6 +56,13 @@ def assert_like_numpy(function, *others):
         "np.add.accumulate(x, None)",
         "np.full_like(y, x[:1]), np.pad(w, 1, constant_values=-1), np.isposinf(x=y)",
         "x.view(type=np.ndarray), x.view(np.int64, np.ndarray), z.view(None), x.view(np.ndarray)",
+        "x.all(dtype=bool), x.any(0, None, None, True), x.all(1, dtype=None, where=y > 0)",
+        "x.all(dtype=np.int8)",
+        "x.reshape(None), np.reshape(x, None), x.conj(None), x.conjugate(None)",
+        "np.linalg.norm(x, 1, axis=1.0), np.linalg.vector_norm(x, axis=np.float32(0), ord=1)",
+        "np.sum(x, 0, keepdims=np._NoValue), np.sum(x, 0, None, None, np._NoValue), np.ptp(x, 0, None, np._NoValue)",
+        "np.argmax(x, 0, keepdims=np._NoValue), np.average(x, 0, keepdims=np._NoValue)",
+        "np.max(x, 0, initial=np._NoValue, where=np._NoValue), np.diff(x, prepend=np._NoValue)",
         # NumPy's releases differ in these.
         "np.where(z, w, -1)",
         "np.where(z, w, xp.size(x) * 100)",
@@ -122,3 +129,12 @@ def test_a_write(source):
 def test_an_option_that_we_lack_is_refused(source):
     with pytest.raises(xrt.UnsupportedError):
         xrt.compile(formula(source))(*copy.deepcopy(ARRAYS))
+
+
+def test_writes_through_reshape_of_none_and_conj():
+    def write(x, y, z, w):
+        x.reshape(None)[0] = 7
+        x[1].conj(y)
+        return x + y
+
+    assert_like_numpy(write)

@@ -40,6 +40,7 @@ def test_an_element_that_numpy_skips_may_be_infinite(source):
 def test_an_initial_value_comes_before_any_rounding():
     check_formula("x.sum(initial=-60000)", np.full(2, 60000, np.float16))
     check_formula("x.prod(initial=2.0**-100), x.prod(0, initial=0)", np.full(2, 2.0**100, np.float32))
+    check_formula("x.prod(initial=0), x.reshape(2, 2).prod(initial=0)", np.full(4, 1e30, np.float32))
     shapes = [(2, 3, 2), (2, 0, 2), (0, 1, 3)]
     check_formula(
         "x.prod((0, 2), initial=3), x.prod(1, keepdims=True, initial=2)",
@@ -50,6 +51,17 @@ def test_an_initial_value_comes_before_any_rounding():
 
 def test_einsum_scales_before_it_sums():
     check_formula("np.einsum('ij,j->j', x, y)", [np.full((3, 2), 2.0**127, np.float32), np.float32([2**-30, 0])])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("subscripts", ["ik,jk->", "ik,jk->k", "ik,jk->j", "ik,jk->i", "ik,jl->kl"])
+def test_einsum_survives_an_operand_whose_own_sum_overflows(subscripts, dtype):
+    large = np.tile(np.array([2.0 ** (np.finfo(dtype).maxexp - 1), 0], dtype), (4, 1))
+    small = np.full((3, 2), 2.0**-30, dtype)
+    if subscripts.endswith(("k", "l")):  # a result that does not overflow keeps even the tiniest terms
+        large[:, 1] = np.finfo(dtype).tiny
+        small[:, 1] = 1 if subscripts.endswith("k") else small[:, 1]
+    check_formula(f"np.einsum('{subscripts}', x, y)", [large, small], [small, large])
 
 
 @pytest.mark.parametrize("index", [0, [0]])

@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from xruntime.errors import UnsupportedError
+from xruntime.errors import DTypeError, UnsupportedError
 from xruntime.graph import registry
+from xruntime.graph.dtypes import BOOL, as_dtype
 from xruntime.graph.symbolic import Symbolic, needs_values, operator_for
 
 
 def _method(name: str) -> Any:
     return lambda self, *args, **kwargs: registry.call(name, self, *args, **kwargs)
+
+
+def _truth_method(name: str) -> Any:
+    """Unlike `np.all` and `np.any`, the methods take a `dtype`, which can only be bool."""
+
+    def method(self: Array, axis: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if dtype is not None and as_dtype(dtype) is not BOOL:
+            raise DTypeError(f"{name}() gives bool, not {as_dtype(dtype)}; convert its result with astype")
+        return registry.call(name, self, axis, *args, **kwargs)
+
+    return method
 
 
 class Array(Symbolic):
@@ -36,10 +48,12 @@ class Array(Symbolic):
     def imag(self) -> Any:
         return registry.call("imag", self)
 
-    def conj(self) -> Any:
-        return self
+    def conj(self, out: Any = None, /) -> Any:
+        return self if out is None else registry.call("conjugate", self, out=out)
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        if not shape:
+            raise DTypeError("reshape() needs a shape; write x.reshape(()) for a scalar")
         return registry.call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
     def transpose(self, *axes: Any) -> Any:
@@ -68,7 +82,8 @@ class Array(Symbolic):
     def __hash__(self) -> int:
         return id(self) >> 4
 
-    all, any, argmax, argmin = map(_method, ("all", "any", "argmax", "argmin"))
+    all, any = map(_truth_method, ("all", "any"))
+    argmax, argmin = map(_method, ("argmax", "argmin"))
     max, min, sum, prod = map(_method, ("max", "min", "sum", "prod"))
     mean, std, var, cumsum, cumprod = map(_method, ("mean", "std", "var", "cumsum", "cumprod"))
     astype, round, copy, searchsorted = map(_method, ("astype", "round", "copy", "searchsorted"))

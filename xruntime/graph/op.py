@@ -18,6 +18,8 @@ from xruntime.graph.sizes import Size
 from xruntime.graph.value import Constant, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
 
+_NOT_GIVEN = vars(np)["_NoValue"]
+
 
 class Builder(Protocol):
     """What records the calls of ops as nodes: a subgraph, or the trace of a function."""
@@ -40,6 +42,8 @@ class Op:
         self.rule = rule
         self.results = results  # for a rule that returns a sequence: its length, from the arguments
         positional = rule.__code__.co_varnames[: rule.__code__.co_argcount]
+        defaults = rule.__defaults__ or ()
+        self._defaults = dict(enumerate(defaults, len(positional) - len(defaults)))  # by position
         # A rule names `out` only to keep NumPy's order of arguments. It always gets None there.
         self._out_position = positional.index("out") if "out" in positional else None
 
@@ -48,6 +52,7 @@ class Op:
             out, args = args[at], (*args[:at], None, *args[at + 1 :])
         if out is None and current_node.get() is not None:
             return self.rule(*args, **kwargs)
+        args, kwargs = self._with_defaults(args, kwargs)
         graph = _graph_of((args, kwargs, out)) or ambient_graph.get()
         if graph is not None:
             return graph.apply(self, args, kwargs, out)
@@ -57,6 +62,11 @@ class Op:
         for target, array in zip(out, result, strict=True) if self.results else [(out, result)]:
             np.copyto(target, array)
         return out
+
+    def _with_defaults(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """NumPy's signatures use a marker for "not given", and code that wraps NumPy passes it on."""
+        args = tuple([self._defaults.get(place, x) if x is _NOT_GIVEN else x for place, x in enumerate(args)])
+        return args, {name: x for name, x in kwargs.items() if x is not _NOT_GIVEN}
 
     def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         checks: list[Value] = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import math
 import mmap
@@ -28,6 +27,7 @@ from xruntime.graph.dtypes import (
 )
 from xruntime.graph.value import check_rank
 from xruntime.onnx.fields import SparseTensorProto, StringStringEntryProto, TensorProto
+from xruntime.onnx.lazy import lazy_attribute
 from xruntime.onnx.limits import MAX_UNPACKED_BYTES, check_limit
 from xruntime.onnx.wire import MalformedError, Message
 
@@ -72,7 +72,7 @@ class StoredTensor:
         self._message, self._source = message, source
         self.name, self.element_type = message.text(TensorProto.NAME), message.int32(TensorProto.DATA_TYPE)
 
-    @functools.cached_property
+    @lazy_attribute
     def shape(self) -> tuple[int, ...]:
         shape = self._dims()
         check_rank(len(shape))
@@ -90,12 +90,12 @@ class StoredTensor:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    @functools.cached_property
+    @lazy_attribute
     def array(self) -> NDArray:
         """It shares nothing with the file."""
         return self._read().reshape(self.shape)
 
-    @functools.cached_property
+    @lazy_attribute
     def extent(self) -> _Extent | None:
         """None if the data is in the model's own file."""
         if not self._message.enum(TensorProto.DATA_LOCATION, 2):

@@ -6,18 +6,22 @@ import string
 from typing import Any, NamedTuple
 
 from xruntime.errors import ShapeError
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, assume, broadcast_dims, broadcast_shapes, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_list, widened
 from xruntime.ops.layout import without_axes
+from xruntime.ops.numeric import where
 from xruntime.ops.products import factors, matmul
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.triangles import diagonal
+from xruntime.ops.ufuncs import isfinite
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, stretch, with_shape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_HEADROOM = 2.0**48  # more than any count of terms, and a power of two, so that scaling by it is exact
 
 
 class _Term(NamedTuple):
@@ -97,10 +101,33 @@ def _without_repeats(x: Value, labels: str) -> _Term:
     return _Term(x, labels)
 
 
+def _summed_first(x: _Term, partner: _Term, keep: str) -> tuple[_Term, list[_Term]]:
+    """`x` summed over the labels that it alone has, and the scales by which to multiply the contraction.
+
+    Such a sum may overflow, where NumPy's does not because the partner's small factors come first. Those results
+    are summed again on a smaller scale.
+    """
+    total = x.summed(keep + partner.labels)
+    if total.labels == x.labels or x.value.dtype not in FLOATS:
+        return total, []
+    overflows = _Term(~isfinite(total.value), total.labels).summed(keep)
+    scale = _Term(where(overflows.value, constant(_HEADROOM, x.value.dtype), 1), overflows.labels)
+    return _Term(x.value * (1 / scale.arranged(x.labels)), x.labels).summed(keep + partner.labels), [scale]
+
+
 def _contracted(a: _Term, b: _Term, keep: str) -> _Term:
-    # A sum may overflow before a small factor could scale it down, so it comes first only where that saves work.
-    if _besides(a.labels, b.labels) and _besides(b.labels, a.labels):
-        a, b = a.summed(keep + b.labels), b.summed(keep + a.labels)
+    """The product of two operands, summed over every label that is not in `keep`."""
+    if not (_besides(a.labels, b.labels) and _besides(b.labels, a.labels)):
+        return _multiplied(a, b, keep)  # no larger than the larger operand, so summing first would save little
+    (a, a_scales), (b, b_scales) = _summed_first(a, b, keep), _summed_first(b, a, keep)
+    value, labels = _multiplied(a, b, keep)
+    for scale in a_scales + b_scales:
+        value = value * scale.arranged(labels)
+    return _Term(value, labels)
+
+
+def _multiplied(a: _Term, b: _Term, keep: str) -> _Term:
+    """By a matmul if there are rows, columns and an inner axis, and else elementwise."""
     shared = _among(a.labels, b.labels)
     batch, inner = _among(shared, keep), _besides(shared, keep)
     rows, columns = _besides(a.labels, shared), _besides(b.labels, shared)

@@ -68,6 +68,8 @@ def _inferred(total: Dim, wanted: Shape) -> Shape:
 def reshape(a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None) -> Value:
     only_default("order", order, "C", "F")
     x = as_value(a)
+    if shape is None and newshape is None:
+        return x
     dims = _inferred(x.size, as_dims(newshape if shape is None else shape))
     return with_shape(x, dims) if order == "C" else transpose(with_shape(transpose(x), dims[::-1]))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import ShapeError, UnsupportedError
+from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import require
@@ -55,6 +56,8 @@ def _of_matrices(x: Value, axes: tuple[int, ...], order: Any) -> Value:
 
 def _measured(x: Any, order: Any, axis: Any, keepdims: bool, *, of_vectors: bool) -> Value:
     value = as_operand(x, float_type(x))
+    if isinstance(axis, (float, np.floating)) or (isinstance(axis, Value) and not axis.ndim and axis.dtype in FLOATS):
+        axis = int(as_number(axis))  # NumPy's norms truncate it
     axes = as_axes(axis, value.ndim)
     if not of_vectors and len(axes) not in (1, 2):
         raise ShapeError(f"a norm is taken over one axis or two, not {len(axes)}")

@@ -125,7 +125,7 @@ def _aligned(weights: Value, x: Value, axis: Any) -> Value:
     return moveaxis(with_rank(weights, x.ndim), range(x.ndim - len(axes), x.ndim), axes)
 
 
-def _average(a: Any, axis: Any, weights: Any, keepdims: bool) -> tuple[Value, Value]:
+def _average(a: Any, axis: Any, weights: Any, *, keepdims: bool) -> tuple[Value, Value]:
     x = as_value(a)
     axes = reduced_axes(x, axis)
     if weights is None:
@@ -139,16 +139,16 @@ def _average(a: Any, axis: Any, weights: Any, keepdims: bool) -> tuple[Value, Va
     return result, stretch(total, result.shape)
 
 
-_weighted_mean = define("average.mean", lambda *args: _average(*args)[0])
-_total_weight = define("average.weight", lambda *args: _average(*args)[1])
+_weighted_mean = define("average.mean", lambda *args, keepdims=False: _average(*args, keepdims=keepdims)[0])
+_total_weight = define("average.weight", lambda *args, keepdims=False: _average(*args, keepdims=keepdims)[1])
 
 
 @plain
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False, out: Any = None
 ) -> Any:
-    result = _weighted_mean(a, axis, weights, keepdims, out=out)
-    return (result, _total_weight(a, axis, weights, keepdims)) if returned else result
+    result = _weighted_mean(a, axis, weights, keepdims=keepdims, out=out)
+    return (result, _total_weight(a, axis, weights, keepdims=keepdims)) if returned else result
 
 
 @op

@@ -7,7 +7,6 @@ number of the node's outputs, and for `in_norm`, whether it is the mean in a spe
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ import numpy as np
 
 from xruntime.graph.dtypes import NARROW_FLOATS
 from xruntime.graph.value import Value
+from xruntime.onnx.lazy import lazy_attribute
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.float16 import Operands, Policy, computes
 from xruntime.primitives.known import is_settled, settle
@@ -41,11 +41,11 @@ class Operator:
     ) -> None:
         self.rule, self.since, self.float16, self.choices = rule, since, float16, choices
 
-    @functools.cached_property
+    @lazy_attribute
     def inputs(self) -> list[inspect.Parameter]:
         return [p for p in inspect.signature(self.rule).parameters.values() if p.kind is not p.KEYWORD_ONLY]
 
-    @functools.cached_property
+    @lazy_attribute
     def attributes(self) -> dict[str, inspect.Parameter]:
         return {p.name: p for p in inspect.signature(self.rule).parameters.values() if p.kind is p.KEYWORD_ONLY}
 
