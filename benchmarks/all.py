@@ -12,7 +12,15 @@ import matplotlib.pyplot as plt
 HERE = Path(__file__).parent
 SIZES = ("small", "medium", "large")
 SUITES = {"The race": "workloads", "The second suite": "second", "The held-out suite": "held_out"}
-SCRIPTS = ("race/encoder.py", "decoder.py", "programs.py", "overheads.py", "sweep.py", "random_formulas.py")
+SCRIPTS = (
+    "race/encoder.py",
+    "decoder.py",
+    "programs.py",
+    "overheads.py",
+    "writes.py",
+    "sweep.py",
+    "random_formulas.py",
+)
 
 
 def run(script: str, *arguments: object) -> None:
