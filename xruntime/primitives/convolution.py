@@ -1,0 +1,48 @@
+"""Convolution, in float32 or float64."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.graph.dtypes import FLOAT64, NDArray
+from xruntime.graph.sizes import product
+from xruntime.graph.value import Value, ValueOf
+from xruntime.primitives.matmul import MatMul
+from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_end, channels_to_front, padded_windows
+from xruntime.primitives.views import permute, with_shape
+
+
+class Conv(Stencil):
+    """Correlates (N, C, *spatial) with a weight of (O, C / groups, *kernel). Padding is zeros."""
+
+    __slots__ = ("groups",)
+
+    def __init__(self, x: Value, weight: Value, axes: Sequence[WindowAxis], groups: int) -> None:
+        super().__init__(weight.shape[0], axes, x, weight)
+        self.groups = groups
+
+    def attributes(self) -> Hashable:
+        return super().attributes(), self.groups
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        x, weight = (operand.astype(FLOAT64) for operand in operands)
+        batch, outputs, *counts = shape = [value_of(dim) for dim in self.shape]
+        groups, depth, places = self.groups, weight.shape[1], int(np.prod(counts))
+        result = np.zeros((batch, groups, outputs // groups, places))
+        for index, read in self.taps(value_of, x, 0):
+            matrices = np.moveaxis(weight, (0, 1), (-2, -1))[index].reshape(groups, outputs // groups, depth)
+            result += matrices @ read.reshape(batch, groups, depth, places)
+        return result.reshape(shape)
+
+    def spelled_out(self) -> Value:
+        x, weight = self.operands
+        batch, outputs, *counts = self.shape
+        groups, rows, taps = self.groups, product([batch, *counts]), product(weight.shape[2:])
+        depth = taps * weight.shape[1]
+        windows = with_shape(padded_windows(x, self.axes, 0), (rows, taps, groups, weight.shape[1]))
+        left = with_shape(permute(windows, [2, 0, 1, 3]), (groups, rows, depth))
+        right = permute(with_shape(channels_to_end(weight), (groups, outputs // groups, depth)), [0, 2, 1])
+        return channels_to_front(with_shape(permute(MatMul(left, right), [1, 0, 2]), (batch, *counts, outputs)))

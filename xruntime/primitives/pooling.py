@@ -1,0 +1,46 @@
+"""Pooling, in float32 or float64. A maximum also takes int8 and uint8."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xruntime.graph.dtypes import FLOAT64, FLOATS, NDArray
+from xruntime.graph.value import Value, ValueOf
+from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_front, padded_windows
+from xruntime.primitives.views import with_shape
+
+
+class Pool(Stencil):
+    """The "max" or "sum" of each window. Padding takes no part, and a maximum keeps NaN."""
+
+    __slots__ = ("combine",)
+
+    def __init__(self, combine: str, x: Value, axes: Sequence[WindowAxis]) -> None:
+        super().__init__(x.shape[1], axes, x)
+        self.combine = combine
+
+    @property
+    def identity(self) -> float:
+        """The result of a window that holds only padding."""
+        if self.combine == "sum":
+            return 0
+        return -np.inf if self.dtype in FLOATS else np.iinfo(self.dtype).min
+
+    def attributes(self) -> Hashable:
+        return super().attributes(), self.combine
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        result = np.full([value_of(dim) for dim in self.shape], self.identity, FLOAT64)
+        for _, read in self.taps(value_of, operands[0], self.identity):
+            (np.add if self.combine == "sum" else np.maximum)(result, read, out=result)
+        return result
+
+    def spelled_out(self) -> Value:
+        batch, channels, *counts = self.shape
+        windows = padded_windows(self.operands[0], self.axes, self.identity)
+        reduced = Reduce(self.combine, windows, range(len(counts) + 1, windows.ndim - 1))
+        return channels_to_front(with_shape(reduced, (batch, *counts, channels)))
