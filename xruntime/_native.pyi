@@ -95,7 +95,7 @@ class Variant:
         interpreter: Callable[[list[Any], list[int]], None] | None,
         dtypes: Sequence[np.dtype[Any]],
         weak: Sequence[bool],
-        probes: Sequence[tuple[str, int, Any]],
+        guards: Sequence[tuple[str, int, Any]],
         result: str | Callable[..., Any],
     ) -> None: ...
 
@@ -122,8 +122,8 @@ class Runtime(Engine):
     def _planned(self) -> tuple[_Plan, list[int]]: ...
     def _input_shape(self, index: int) -> list[int] | None: ...
 
-def probe(
-    probes: list[tuple[str, int, Any]], args: tuple[Any, ...], kwargs: dict[str, Any]
+def run_argument_guards(
+    guards: list[tuple[str, int, Any]], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, ...] | None: ...
 def evaluate_into(program: Program, outputs: list[NDArray]) -> bool: ...
 def set_cpu(cpu: CpuInfo) -> None: ...

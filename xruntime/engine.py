@@ -22,16 +22,16 @@ from xruntime.machine import default_threads
 from xruntime.nan_check import run_with_nan_checks
 from xruntime.thread_limits import register_with_threadpoolctl
 
-Probe = tuple[str, int, Any]
+ArgumentGuard = tuple[str, int, Any]  # an op, a register and a payload; see native/python/argument_guards.h
 _BYTES_PER_PLAN, _BYTES_PER_TENSOR = 16_000, 1_500  # roughly
 
 register_with_threadpoolctl()
 
 
 class Variant(_native.Variant):
-    """With what the native cache needs in order to choose which to keep."""
+    """A plan with its guards, and what the native cache needs to know in order to evict it."""
 
-    nbytes = 0  # that no earlier variant holds
+    nbytes = 0  # of memory that it does not share with an earlier variant
     is_dead: Callable[[], bool] | None = None  # whether no call can use it again; None if that never happens
 
 
@@ -51,8 +51,8 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-class Options(Insight):
-    """A mixin for the native engines."""
+class EngineBase(Insight):
+    """The Python half of a native engine: its options, and planning when no cached variant fits."""
 
     def _configure(self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool) -> None:
         usable = backends()
@@ -95,7 +95,7 @@ class Options(Insight):
         return {**self._asked, "nan_check": self._nan_check}
 
     def _variant(
-        self, replay: Replay, probes: Sequence[Probe] = (), result: str | Callable[..., Any] = "tuple"
+        self, replay: Replay, guards: Sequence[ArgumentGuard] = (), result: str | Callable[..., Any] = "tuple"
     ) -> Variant:
         with _collector_paused():
             if self._nan_check:
@@ -104,12 +104,12 @@ class Options(Insight):
                 replay.run()
             plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
-        variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, probes, result)
+        variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
         variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
         return variant
 
     def _new_weight_bytes(self, plan: Plan) -> int:
-        """Those of the first plan do not count: they are the model, which is needed whatever is evicted."""
+        """The bytes of weights that no earlier plan had. The first plan's are the model itself, and do not count."""
         weights = [slot.weight for slot in plan.tensors] + [place.weight for step in plan.steps for place in step.reads]
         new = {weight for weight in weights if weight and weight not in self._counted_weights}
         self._counted_weights.update(new)
@@ -119,8 +119,8 @@ class Options(Insight):
         return self._inspect(args, kwargs, False)[0]
 
 
-class Engine(Options, _native.Engine):
-    """Finds its inputs by probes. A subclass makes each variant in `_miss(args, kwargs)`."""
+class Engine(EngineBase, _native.Engine):
+    """Finds its inputs by argument guards. A subclass makes each variant in `_miss(args, kwargs)`."""
 
     def __init__(
         self, *, backend: str | None = None, threads: int | None = None, fuse: bool = True, nan_check: bool = False

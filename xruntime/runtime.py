@@ -13,7 +13,7 @@ from xruntime import _native
 from xruntime.arrays import BY_NAME_ADVICE, input_array, output_array
 from xruntime.backends import fold_weights
 from xruntime.backends.plan import Plan
-from xruntime.engine import Options, Variant
+from xruntime.engine import EngineBase, Variant
 from xruntime.errors import DTypeError, GraphError, ShapeError, StateError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
@@ -27,7 +27,7 @@ class _ValueNeededError(StateError):
     """An input decides a shape, and the stepwise lifecycle has not been given its value."""
 
 
-class Runtime(Options, _native.Runtime):
+class Runtime(EngineBase, _native.Runtime):
     """Runs a subgraph on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
     `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
 

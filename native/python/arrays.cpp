@@ -39,19 +39,19 @@ PyDataMem_Handler recycling{
 
 PyObject* recycling_capsule = nullptr;
 
-struct Span {
+struct AddressRange {
   std::intptr_t begin, end;
 };
 
-Span span_of(PyArrayObject* array) {
+AddressRange address_range(PyArrayObject* array) {
   const auto start = reinterpret_cast<std::intptr_t>(PyArray_DATA(array));
-  Span span{start, start + PyArray_ITEMSIZE(array)};
+  AddressRange range{start, start + PyArray_ITEMSIZE(array)};
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
     if (PyArray_DIM(array, axis) == 0) return {0, 0};
     const Index reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
-    (reach < 0 ? span.begin : span.end) += reach;
+    (reach < 0 ? range.begin : range.end) += reach;
   }
-  return span;
+  return range;
 }
 
 }  // namespace
@@ -87,8 +87,8 @@ void copy_into(const py::handle& to, const py::handle& from) {
 }
 
 bool may_overlap(const py::handle& a, const py::handle& b) {
-  const Span first = span_of(as_array(a));
-  const Span second = span_of(as_array(b));
+  const AddressRange first = address_range(as_array(a));
+  const AddressRange second = address_range(as_array(b));
   return first.begin < second.end && second.begin < first.end;
 }
 

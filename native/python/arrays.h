@@ -30,7 +30,7 @@ inline py::object owned(PyObject* created) {
 }
 inline py::object shared(PyObject* object) { return py::reinterpret_borrow<py::object>(object); }
 
-// For a call of C that takes the GIL. At shutdown, Python ends a daemon thread that asks for it by unwinding
+// Wraps a call that acquires the GIL. At shutdown, Python ends a daemon thread that asks for it by unwinding
 // its stack, whose destructors would then touch Python objects. Wait for the process to end instead.
 template <class Function>
 void halting_at_exit(Function call) {

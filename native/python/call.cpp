@@ -6,7 +6,7 @@
 namespace xrt {
 namespace {
 
-// Handing over the GIL and taking it back costs more than a shorter call.
+// A call that is estimated to be shorter than this keeps the GIL, since releasing it would cost more.
 constexpr Index kHoldGilPicoseconds = 10'000'000;
 constexpr Index kInterruptiblePicoseconds = 10'000'000'000;
 
@@ -101,7 +101,7 @@ void Call::stage_copy(const Variant& variant, std::size_t external) {
   if (std::cmp_not_equal(PyArray_NDIM(view), wanted.shape.size()))
     throw py::value_error("an array changed during the call");
   execution.bases[external] = static_cast<std::byte*>(PyArray_DATA(view));
-  // An axis of one element may have any stride, so it gets the one that merges best.
+  // An axis of one element may have any stride. Give it the dense one, so that it merges with its neighbours.
   Index dense = PyArray_ITEMSIZE(view);
   for (int axis = PyArray_NDIM(view) - 1; axis >= 0; --axis) {
     const Index extent = PyArray_DIM(view, axis);
@@ -157,7 +157,8 @@ void Call::execute_and_write_back(const Variant& variant) {
     py::module_::import("xruntime.arrays").attr("write_changes")(arrays[i], old, staged_[i]);
 }
 
-// Buffers that would each be granted may not fit together. An output that is a view may be of a file.
+// Checks that the arena and the outputs fit in memory together, though each was granted alone. An output
+// that does not own its data is not counted, since it may map a file.
 void Call::require_all_memory(const Program& program) const {
   Index total = execution.registers[program.arena_bytes];
   require_memory(total);

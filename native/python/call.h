@@ -1,7 +1,12 @@
-// One call: its arrays, and the execution that runs on them.
+// One call: from the caller's NumPy arrays to a run of a program.
+//
+// `admit` loads the inputs' sizes into the registers and runs the program's size code, which checks the
+// guards and computes every other size. `run` then allocates the outputs, binds addresses and strides, and
+// executes the steps, without the GIL unless they are very short. An array that kernels cannot use in place
+// (byte-swapped, misaligned, overlapping, or with strides that the plan rules out) gets a dense staging copy.
 #pragma once
 
-#include "python/probes.h"
+#include "python/argument_guards.h"
 #include "runtime/execution.h"
 
 namespace xrt {
@@ -13,9 +18,9 @@ struct Variant {
   std::shared_ptr<const Program> program;
   std::vector<py::object> dtypes;  // of the externals
   std::vector<bool> weak;          // inputs that are Python numbers
-  Probes probes;
+  ArgumentGuards guards;
   Result result = Result::tuple;
-  py::handle plan, interpreter, finish;  // borrowed from `kept`
+  py::handle plan, interpreter, build_result;  // borrowed from `kept`
   py::object kept;
 
   template <class Visit>
@@ -30,8 +35,8 @@ class Call {
   // Lets go of every Python object.
   void clear();
 
-  // Whether the inputs' shapes, and those of their values that decide sizes, meet the variant's
-  // guards. If so, the registers hold every size.
+  // Whether the inputs' shapes, and any elements that decide sizes, meet the variant's guards. If so, the
+  // registers hold every size.
   template <class ShapeOf>
   bool admit(const Variant& variant, ShapeOf shape_of) {
     const Program& program = *variant.program;
@@ -62,8 +67,8 @@ class Call {
 
   Execution execution;
   std::vector<py::object> arrays;   // the caller's inputs, then outputs
-  std::vector<py::object> objects;  // the probes' registers
-  // Whose sizes the registers hold. It may have been freed, so only compare it.
+  std::vector<py::object> objects;  // the guards' registers
+  // The variant whose sizes the registers hold. It may have been freed, so only compare the pointer.
   const Variant* admitted = nullptr;
 
  private:
@@ -77,7 +82,7 @@ class Call {
   void execute(const Variant& variant);
   void execute_and_write_back(const Variant& variant);
 
-  std::vector<py::object> staged_;  // dense copies, where the caller's array will not do
+  std::vector<py::object> staged_;  // the staging copy of each array that has one
 };
 
 void set_main_thread(unsigned long identity);

@@ -7,7 +7,7 @@ namespace {
 
 int live_engines = 0;
 
-// The array for a probed object, or nothing if it is not of the kind that was traced.
+// The array for an object that the guards fetched, or nothing if it is not of the kind that was traced.
 py::object as_input(PyObject* source, const py::object& dtype, bool weak) {
   const py::handle object(source);
   if (weak) {
@@ -60,23 +60,24 @@ Engine::Lease::~Lease() {
 }
 
 void Engine::forget_variants() {
-  ++era_;
+  ++options_version_;
   cache_.clear();
 }
 
-Engine::Held Engine::prepare_by_fingerprint(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
+Engine::VariantRef Engine::prepare_by_fingerprint(py::handle self, Call& call, PyObject* args,
+                                                  PyObject* kwargs) {
   const std::size_t print = fingerprint(args, kwargs);
   cache_.expect(print);
-  Held held = prepare(self, call, args, kwargs);
+  VariantRef held = prepare(self, call, args, kwargs);
   cache_.note_served(print);
   return held;
 }
 
-Engine::Held Engine::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
+Engine::VariantRef Engine::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
   const auto accepts = [&](const Variant& variant) {
-    if (!variant.probes.run(args, kwargs, call.objects)) return false;
+    if (!variant.guards.run(args, kwargs, call.objects)) return false;
     call.resize(variant.dtypes.size());
-    for (const auto& [source, input] : variant.probes.bindings()) {
+    for (const auto& [source, input] : variant.guards.bindings()) {
       call.arrays[input] = as_input(source.in(call.objects), variant.dtypes[input], variant.weak[input]);
       if (!call.arrays[input]) return false;
     }
@@ -106,13 +107,13 @@ py::object Engine::result(const Variant& variant, Call& call) const {
   py::tuple outputs(variant.dtypes.size() - inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = output(i);
   if (variant.result == Variant::Result::tuple) return outputs;
-  return variant.finish(outputs, variant.probes.as_tuple(call.objects));
+  return variant.build_result(outputs, variant.guards.as_tuple(call.objects));
 }
 
 py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
   const Lease call(*this);
-  const Held held = cache_.is_large() ? prepare_by_fingerprint(self, *call, args, kwargs)
-                                      : prepare(self, *call, args, kwargs);
+  const VariantRef held = cache_.is_large() ? prepare_by_fingerprint(self, *call, args, kwargs)
+                                            : prepare(self, *call, args, kwargs);
   run(*held.variant, *call);
   return result(*held.variant, *call);
 }
@@ -120,7 +121,7 @@ py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
 py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run_it) {
   std::vector<double> seconds;
   const Lease call(*this);
-  const Held held = prepare(self, *call, args.ptr(), kwargs.ptr());
+  const VariantRef held = prepare(self, *call, args.ptr(), kwargs.ptr());
   call->execution.timings = &seconds;
   if (run_it) {
     call->copy_written_inputs(*held.variant->program);

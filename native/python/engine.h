@@ -1,5 +1,11 @@
-// What runtimes and compiled functions share: a cache of variants, and a free list of calls. The GIL
-// guards both. Whatever needs words or a new variant is left to methods of the Python subclass.
+// The path of a call, shared by runtimes and compiled functions.
+//
+// A variant is one compiled program with the guards under which it is right. An engine searches its cache
+// for a variant that accepts the call, and on a miss asks its Python subclass to plan a new one. Then it
+// runs the program and builds the result. Error messages are left to Python too.
+//
+// Each call borrows a `Call` from a free list, so that threads share nothing while they run. The GIL
+// protects the cache and that list.
 #pragma once
 
 #include "python/variant_cache.h"
@@ -31,8 +37,9 @@ class Engine {
   }
 
  protected:
-  using Held = VariantCache::Held;
+  using VariantRef = VariantCache::VariantRef;
 
+  // Borrows a `Call` from the free list, with the arena that it has grown.
   class Lease {
    public:
     explicit Lease(Engine& engine);
@@ -47,33 +54,33 @@ class Engine {
     std::unique_ptr<Call> call_;
   };
 
-  // A cached variant that `accepts`; else the one that `lower` makes.
+  // The first cached variant that passes `accepts`, or else a new one from `lower`.
   template <class Accepts, class Lower>
-  Held select(Accepts accepts, Lower lower) {
-    if (Held held = cache_.find(accepts); held.object) return held;
+  VariantRef select(Accepts accepts, Lower lower) {
+    if (VariantRef held = cache_.find(accepts); held.object) return held;
     cache_.drop_dead();
     // Another thread may rebind what a function captures between its tracing and this check.
     for (int attempt = 0; attempt < 8; ++attempt) {
-      const unsigned era = era_;
-      Held held{lower()};
+      const unsigned version = options_version_;
+      VariantRef held{lower()};
       held.variant = held.object.cast<const Variant*>();
       if (!accepts(*held.variant)) continue;
-      if (era == era_) cache_.add(held);
+      if (version == options_version_) cache_.add(held);
       return held;
     }
     raise("Error", "no plan accepts this call: something that it reads changes each time it is read");
   }
 
   // Fills in the call's arrays and sizes.
-  virtual Held prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs);
+  virtual VariantRef prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs);
   virtual py::object result(const Variant& variant, Call& call) const;
   void run(const Variant& variant, Call& call) const;
 
  private:
-  Held prepare_by_fingerprint(py::handle self, Call& call, PyObject* args, PyObject* kwargs);
+  VariantRef prepare_by_fingerprint(py::handle self, Call& call, PyObject* args, PyObject* kwargs);
 
   int threads_;
-  unsigned era_ = 0;  // of the options, which another thread may change during a lowering
+  unsigned options_version_ = 0;  // a variant is not cached if an option changed while it was planned
   VariantCache cache_;
   std::vector<std::unique_ptr<Call>> idle_;
 };

@@ -53,15 +53,15 @@ void make_engine(PyHeapTypeObject* heap_type) {
 
 std::unique_ptr<Variant> make_variant(std::shared_ptr<const Program> program, const py::object& plan,
                                       const py::object& interpreter, std::vector<py::object> dtypes,
-                                      std::vector<bool> weak, const py::iterable& probes,
+                                      std::vector<bool> weak, const py::iterable& guards,
                                       const py::object& result) {
-  const py::list own_probes{py::tuple(probes)};
+  const py::list own_guards{py::tuple(guards)};
   const auto kind = !py::isinstance<py::str>(result) ? Variant::Result::custom
                     : result.equal(py::str("array")) ? Variant::Result::array
                                                      : Variant::Result::tuple;
   return std::make_unique<Variant>(Variant{std::move(program), std::move(dtypes), std::move(weak),
-                                           Probes(own_probes), kind, plan, interpreter, result,
-                                           py::make_tuple(plan, interpreter, result, own_probes)});
+                                           ArgumentGuards(own_guards), kind, plan, interpreter, result,
+                                           py::make_tuple(plan, interpreter, result, own_guards)});
 }
 
 // Runs a program that has no inputs. Returns false if a step refuses its data.
@@ -121,7 +121,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init([](int threads,
                        const std::vector<std::tuple<OptionalShape, OptionalShape, py::object>>& declared,
                        std::size_t outputs, py::dict positions) {
-        std::vector<Runtime::Input> inputs;
+        std::vector<Runtime::DeclaredInput> inputs;
         inputs.reserve(declared.size());
         for (const auto& [shape, pinned, dtype] : declared) inputs.push_back({shape, pinned, dtype});
         return std::make_unique<Runtime>(threads, std::move(inputs), outputs, std::move(positions));
@@ -138,9 +138,9 @@ PYBIND11_MODULE(_native, module) {
       .def("_planned", with_self(&Runtime::planned))
       .def("_input_shape", &Runtime::input_shape);
 
-  module.def("probe",
-             [](const py::list& probes, const py::tuple& args, const py::dict& kwargs) -> py::object {
-               const Probes program(probes);
+  module.def("run_argument_guards",
+             [](const py::list& guards, const py::tuple& args, const py::dict& kwargs) -> py::object {
+               const ArgumentGuards program(guards);
                std::vector<py::object> registers;
                if (!program.run(args.ptr(), kwargs.ptr(), registers)) return py::none();
                return program.as_tuple(registers);

@@ -26,25 +26,26 @@ bool read_shape(py::handle source, Runtime::Shape& shape) {
 
 }  // namespace
 
-// Holds the stepwise state for one thread. A thread that a fork left behind holds nothing.
-class Runtime::Turn {
+// Gives one thread the stepwise state, and makes any other raise. A lock that was taken before a fork does
+// not count in the child, where its thread no longer exists.
+class Runtime::StepwiseLock {
  public:
-  explicit Turn(Runtime& runtime) : holder_(runtime.busy_in_generation_) {
+  explicit StepwiseLock(Runtime& runtime) : holder_(runtime.busy_in_generation_) {
     if (holder_ == fork_generation()) {
       raise("StateError",
             "another thread is using this runtime's stepwise lifecycle; call rt(...) to share a runtime");
     }
     holder_ = fork_generation();
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { holder_ = -1; }
+  StepwiseLock(const StepwiseLock&) = delete;
+  StepwiseLock& operator=(const StepwiseLock&) = delete;
+  ~StepwiseLock() { holder_ = -1; }
 
  private:
   int& holder_;
 };
 
-Runtime::Runtime(int threads, std::vector<Input> inputs, std::size_t outputs, py::dict positions)
+Runtime::Runtime(int threads, std::vector<DeclaredInput> inputs, std::size_t outputs, py::dict positions)
     : Engine(threads),
       inputs_(std::move(inputs)),
       externals_(inputs_.size() + outputs),
@@ -79,7 +80,7 @@ void Runtime::check_output(py::handle self, const Program& program, const Index*
   self.attr("_refuse_binding")(external, as_tuple(dims_of(array)), as_tuple(wanted));
 }
 
-Engine::Held Runtime::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
+Engine::VariantRef Runtime::prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) {
   const std::size_t inputs = inputs_.size();
   const auto refuse = [&] {
     self.attr("_refuse_arguments")(shared(args), kwargs == nullptr ? py::dict() : shared(kwargs));
@@ -113,7 +114,7 @@ Engine::Held Runtime::prepare(py::handle self, Call& call, PyObject* args, PyObj
     }
     return self.attr("_lower")(shapes, arrays);
   };
-  Held held = select([&](const Variant& variant) { return call.admit(variant); }, lower);
+  VariantRef held = select([&](const Variant& variant) { return call.admit(variant); }, lower);
   if (!out || out.is_none()) return held;
 
   const bool several = PyTuple_Check(out.ptr()) || PyList_Check(out.ptr());
@@ -137,11 +138,11 @@ py::object Runtime::result(const Variant& /*variant*/, Call& call) const {
 }
 
 void Runtime::reshape_input(py::handle self, py::handle tensor, py::handle shape, py::handle value) {
-  const Turn turn(*this);
+  const StepwiseLock lock(*this);
   const int index = position(tensor);
   if (index < 0 || std::cmp_greater_equal(index, inputs_.size()))
     self.attr("_refuse_tensor")(tensor, "an input");
-  Input& input = inputs_.at(index);
+  DeclaredInput& input = inputs_.at(index);
   static Shape scratch;  // under the GIL, and not in use while Python code runs
   scratch.clear();
   const auto allowed = [](npy_intp size, npy_intp pin) { return pin < 0 || size == pin; };
@@ -180,7 +181,7 @@ void Runtime::plan(py::handle self, Call& call) {
 }
 
 void Runtime::reshape_runtime(py::handle self) {
-  const Turn turn(*this);
+  const StepwiseLock lock(*this);
   const Lease call(*this);
   state_ = State::reshaped;
   for (py::object& array : bound_) array = {};
@@ -207,7 +208,7 @@ void Runtime::check_bound(py::handle self, std::size_t external, py::handle arra
 }
 
 void Runtime::setup(py::handle self, py::handle bindings) {
-  const Turn turn(*this);
+  const StepwiseLock lock(*this);
   require_plan(self, "setup");
   if (PyDict_Check(bindings.ptr()) == 0 && !py::hasattr(bindings, "keys")) {
     throw py::type_error("setup takes a dict from each input and output, or its name, to an array");
@@ -230,10 +231,10 @@ void Runtime::setup(py::handle self, py::handle bindings) {
 
 // Arrays are looked at anew each time, since their owner can reshape or resize them in place.
 void Runtime::invoke(py::handle self) {
-  const Turn turn(*this);
+  const StepwiseLock lock(*this);
   require_plan(self, "invoke");
   if (state_ != State::ready) raise("StateError", "invoke needs arrays: call setup after reshape_runtime");
-  const Held held = planned_;
+  const VariantRef held = planned_;
   const Lease call(*this);
   call->resize(externals_);
   for (std::size_t i = 0; i < bound_.size(); ++i)
@@ -263,14 +264,14 @@ py::object Runtime::shape(py::handle self, py::handle tensor) {
 
 py::tuple Runtime::planned(py::handle self) {
   if (state_ == State::reshaped || !planned_.object) {
-    const Turn turn(*this);
+    const StepwiseLock lock(*this);
     require_plan(self, "a shape or the arena's size");
   }
   return py::make_tuple(planned_.variant->plan, sizes_);
 }
 
 void Runtime::forget_variants() {
-  const Turn turn(*this);
+  const StepwiseLock lock(*this);
   Engine::forget_variants();
   planned_ = {};
 }

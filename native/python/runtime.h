@@ -10,14 +10,14 @@ namespace xrt {
 class Runtime final : public Engine {
  public:
   using Shape = std::vector<npy_intp>;
-  struct Input {
+  struct DeclaredInput {
     std::optional<Shape> shape;   // for the stepwise lifecycle
     std::optional<Shape> pinned;  // -1 where a size is free
     py::object dtype;
   };
 
   // `positions` maps the names and slots of the inputs, then outputs, to their numbers.
-  Runtime(int threads, std::vector<Input> inputs, std::size_t outputs, py::dict positions);
+  Runtime(int threads, std::vector<DeclaredInput> inputs, std::size_t outputs, py::dict positions);
 
   void reshape_input(py::handle self, py::handle tensor, py::handle shape, py::handle value);
   void reshape_runtime(py::handle self);
@@ -38,9 +38,9 @@ class Runtime final : public Engine {
 
  private:
   enum class State : std::uint8_t { reshaped, planned, ready };
-  class Turn;
+  class StepwiseLock;
 
-  Held prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) override;
+  VariantRef prepare(py::handle self, Call& call, PyObject* args, PyObject* kwargs) override;
   py::object result(const Variant& variant, Call& call) const override;
 
   [[nodiscard]] int position(py::handle key) const;
@@ -51,7 +51,7 @@ class Runtime final : public Engine {
   void plan(py::handle self, Call& call);
   void require_plan(py::handle self, const char* action);
 
-  std::vector<Input> inputs_;
+  std::vector<DeclaredInput> inputs_;
   std::size_t externals_;
   py::dict positions_;
 
@@ -59,7 +59,7 @@ class Runtime final : public Engine {
   int busy_in_generation_ = -1;
   std::vector<py::object> values_;  // of inputs that decide sizes
   std::vector<py::object> bound_;
-  Held planned_;
+  VariantRef planned_;
   std::vector<Index> sizes_;
 };
 

@@ -66,15 +66,16 @@ std::unique_ptr<VariantCache::Entry> VariantCache::remove(std::size_t index) {
   return entry;
 }
 
-void VariantCache::add(const Held& held) {
+void VariantCache::add(const VariantRef& held) {
   const auto bytes = held.object.attr("nbytes").cast<std::size_t>();
-  const bool is_mortal = !held.object.attr("is_dead").is_none();
-  entries_.push_back(std::make_unique<Entry>(Entry{held, bytes, is_mortal}));
+  const bool may_die = !held.object.attr("is_dead").is_none();
+  entries_.push_back(std::make_unique<Entry>(Entry{held, bytes, may_die}));
   bytes_ += bytes;
   move_to_front(entries_.size() - 1);
-  std::vector<std::unique_ptr<Entry>> evicted;  // freed once the cache is whole
+  std::vector<std::unique_ptr<Entry>> evicted;  // freed last, since that may run Python code
   while (entries_.size() > kMostVariants || (bytes_ > kMostBytes && is_large())) {
-    // The older of two at random. In a rotation that just fails to fit, the oldest of all is the next needed.
+    // Evict the older of two random entries. Strict LRU would miss on every call of a cycle of shapes
+    // that is just too long for the cache.
     std::uniform_int_distribution<std::size_t> any(1, entries_.size() - 1);
     const std::size_t first = any(random_);
     const std::size_t second = any(random_);
@@ -83,11 +84,11 @@ void VariantCache::add(const Held& held) {
 }
 
 void VariantCache::drop_dead() {
-  std::vector<Held> mortals;
+  std::vector<VariantRef> candidates;
   for (const auto& entry : entries_) {
-    if (entry->is_mortal && entry->held.object) mortals.push_back(entry->held);
+    if (entry->may_die && entry->held.object) candidates.push_back(entry->held);
   }
-  for (const Held& held : mortals) {
+  for (const VariantRef& held : candidates) {
     if (!held.object.attr("is_dead")().cast<bool>()) continue;
     const auto found =
         std::ranges::find(entries_, held.variant, [](const auto& entry) { return entry->held.variant; });
@@ -96,7 +97,7 @@ void VariantCache::drop_dead() {
 }
 
 void VariantCache::clear() {
-  const auto forgotten = std::exchange(entries_, {});  // freed once the cache is whole
+  const auto forgotten = std::exchange(entries_, {});  // freed last, since that may run Python code
   likeliest_ = nullptr;
   served_.clear();
   bytes_ = 0;

@@ -1,5 +1,12 @@
-// The variants that an engine keeps: how one is found, and which go when there are too many.
-// The GIL guards it, but testing or freeing a variant may run Python code, and so other threads.
+// The variants that an engine keeps: how one is found, and which are evicted.
+//
+// A search tries each variant's guards, the likeliest first, and moves a match to the front. Once there are
+// many, a hash of the arguments (a fingerprint) predicts the likeliest. It is only a hint: guards decide.
+// The cache is bounded in count and in bytes. A variant is dead once an object that it guards on by identity
+// is unreachable, and is then dropped at the next miss.
+//
+// The GIL protects the cache. But testing or freeing a variant may run Python code, during which another
+// thread may change the cache, so no iterator is held across either.
 #pragma once
 
 #include <random>
@@ -15,23 +22,24 @@ std::size_t fingerprint(PyObject* args, PyObject* kwargs);
 // NOLINTNEXTLINE(bugprone-random-generator-seed): the same calls should evict the same variants
 class VariantCache {
  public:
-  struct Held {
+  // A variant, and the Python object that keeps it alive.
+  struct VariantRef {
     py::object object;
     const Variant* variant = nullptr;
   };
 
-  // A variant that `accepts`, or none.
+  // The first variant that passes `accepts`, or an empty reference.
   template <class Accepts>
-  Held find(Accepts accepts) {
+  VariantRef find(Accepts accepts) {
     const Variant* tried = nullptr;
     if (likeliest_ != nullptr && likeliest_->held.object) {
-      Held held = likeliest_->held;
+      VariantRef held = likeliest_->held;
       if (accepts(*held.variant)) return held;
       tried = held.variant;
     }
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       if (entries_[i]->held.variant == tried) continue;
-      Held held = entries_[i]->held;
+      VariantRef held = entries_[i]->held;
       if (!held.object || !accepts(*held.variant)) continue;
       if (i < entries_.size()) move_to_front(i);
       return held;
@@ -39,7 +47,7 @@ class VariantCache {
     return {};
   }
   // The object is an `xruntime.engine.Variant`, with its `nbytes` and `is_dead`.
-  void add(const Held& held);
+  void add(const VariantRef& held);
   void drop_dead();
   void clear();
 
@@ -60,9 +68,9 @@ class VariantCache {
   static constexpr std::size_t kAlwaysKept = 64;
 
   struct Entry {
-    Held held;
+    VariantRef held;
     std::size_t bytes = 0;
-    bool is_mortal = false;
+    bool may_die = false;
     std::uint64_t last_use = 0;
   };
 

@@ -104,7 +104,7 @@ def run(
     outputs = dict(zip(names, results if len(names) > 1 else [results], strict=True))
     if output:
         write_outputs(output, outputs)
-    _mention_stand_ins(model)
+    _mention_sample_inputs(model)
     show_arrays(outputs)
     if output:
         _wrote(output)
@@ -130,7 +130,7 @@ def bench(
     model = Model(path, files, backend=backend, threads=threads, fuse=fuse)
     cases = model.cases(shape, sweep=True)
     if files:
-        _mention_stand_ins(model)
+        _mention_sample_inputs(model)
     run_bench(model, cases, seconds)
 
 
@@ -152,7 +152,7 @@ def profile(
     arrays = model.one_call(shape)
     timed = model.runtime.profile(*arrays, repeat=repeat)
     if files:
-        _mention_stand_ins(model)
+        _mention_sample_inputs(model)
     show(f"input shapes {', '.join(dict.fromkeys(str(array.shape) for array in arrays))}\n{timed.table(top)}")
     if trace:
         timed.save_chrome_trace(trace)
@@ -166,7 +166,7 @@ def _check_report_paths(*paths: Path | None) -> None:
             raise UsageError(f"{path} is named like an input; --graph and --arena write a .svg, and --trace a .json")
 
 
-def _mention_stand_ins(model: Model) -> None:
+def _mention_sample_inputs(model: Model) -> None:
     if model.missing:
         show(f"made-up data for {', '.join(map(str, model.missing))}\n")
 

@@ -16,7 +16,7 @@ from xruntime.primitives.movement import Assemble, whole
 from xruntime.primitives.reductions import Reduce, Softmax
 from xruntime.primitives.stencil import Stencil
 from xruntime.primitives.step import Result
-from xruntime.primitives.views import Broadcast, Reshape, View, permute, window, with_shape
+from xruntime.primitives.views import Broadcast, Reshape, View, permute, strided_slice, with_shape
 from xruntime.program.layout import Region
 
 
@@ -159,7 +159,7 @@ def _carve(value: Assemble) -> Value:
         for first, count in ends:
             region[axis], shape[axis] = (first, 1), count
             if key(count) != 0:
-                border.append((window(background, region, shape), tuple(region)))
+                border.append((strided_slice(background, region, shape), tuple(region)))
         region[axis], shape[axis] = (start, 1), length
     carved = Assemble(value.shape, border + pieces[1:])
     carved.origin = value.origin

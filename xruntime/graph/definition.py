@@ -1,4 +1,11 @@
-"""A frozen subgraph, and its replay into values for the shapes of one call."""
+"""A frozen subgraph, and its replay into values for the shapes of one call.
+
+A `Definition` is the list of nodes as the user wrote them, and knows no shapes but the declared ones. A `Replay` runs
+each node's rule again, on inputs whose sizes are symbolic and have one call's sizes as hints. The result is a graph of
+primitives for the compiler, and the guards under which it is right. A call that fails them gets a replay of its own.
+
+The code that built the subgraph had sizes too, in the subgraph's own table. `Replay.adopt` translates those.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +17,7 @@ from xruntime.errors import GraphError, ShapeError, UndeterminedError
 from xruntime.graph import sizes
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.rules import run_rule
-from xruntime.graph.shapes import Reading
+from xruntime.graph.shapes import ShapeReading
 from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
 from xruntime.graph.value import Constant, Input, Value, check_rank
 
@@ -20,10 +27,10 @@ class Definition:
     inputs: list[Slot]
     outputs: dict[str, Slot]
     nodes: list[Node]  # writers before readers
-    guards: list[tuple[Size, int]]  # what the code that built it assumed
-    fixed_ranks: set[int]  # inputs whose axes that code referred to
-    readings: dict[Slot, Reading]  # the shapes that it looked into, if any rank may change
-    variables: dict[str, Slot] = field(default_factory=dict)  # that code's own names, if it was traced
+    guards: list[tuple[Size, int]]  # the values of sizes that the building code relied on
+    fixed_ranks: set[int]  # inputs whose sizes were given to an op, and whose rank so cannot change
+    readings: dict[Slot, ShapeReading]  # the shapes that the building code read, if any rank may change
+    variables: dict[str, Slot] = field(default_factory=dict)  # the names of a traced function's variables
     writes: dict[int, Slot] = field(default_factory=dict)  # what some inputs are to hold after a call, by position
 
 
@@ -54,7 +61,7 @@ def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
 
 
 class Replay:
-    """A definition's rules run for one call. They leave guards, and serve every call that meets them.
+    """The values of a definition for one call. They serve every call that meets the guards in `table`.
 
     `shapes` are the inputs' shapes, or None to check what holds whatever the shapes. `read` gives
     the array of an input whose values decide a shape.
@@ -132,10 +139,12 @@ class Replay:
                 )
 
     def _still_is(self, before: Dim, now: Dim) -> bool:
+        """Whether a size that the building code read is the same in this replay."""
+
         def is_lost(size: Size, *args: Any) -> bool:
             return args[0] in self._at_other_rank if size.op in LEAVES else any(arg is True for arg in args)
 
-        # A size of an input at another rank means nothing now, and is refused if an op was given it.
+        # A size of an input whose rank has changed cannot be compared. `fixed_ranks` refuses any use of it by an op.
         return sizes.fold(before, {}, is_lost) is True or bool(sizes.equal(self.adopt(before), now))
 
     def _input_shape(self, index: int, slot: Slot, actual: tuple[int, ...] | None) -> tuple[Dim, ...]:

@@ -24,7 +24,7 @@ def user_line() -> str:
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """A tensor's declaration. Nodes refer to slots, which hold nothing of the subgraph."""
+    """A tensor's declaration. It does not refer to its subgraph, so nodes can outlive that, and be pickled."""
 
     kind: str  # "input", "constant", "declared" (waits for an `out=`) or "result"
     name: str | None = None

@@ -32,9 +32,12 @@ ambient_graph: ContextVar[Builder | None] = ContextVar("ambient_graph", default=
 
 
 class Op:
-    """Called on tensors, it adds a node. Inside another rule it runs its own. On arrays alone it computes."""
+    """A public op, around its rule: a function from values to values.
 
-    may_keep_byte_order = True  # NumPy's result may have that of an operand
+    Called on tensors, it adds a node. Called by another rule, it runs its own. On plain arrays it computes at once.
+    """
+
+    may_keep_byte_order = True  # whether NumPy's result may be byte-swapped when an operand is
 
     def __init__(self, name: str, rule: Callable[..., Any], results: Callable[..., int] | None = None) -> None:
         functools.update_wrapper(self, rule)

@@ -21,7 +21,7 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_ufunc(_operand: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-    """`__array_ufunc__`. A method other than a call is the op "add.reduce" and its kin."""
+    """`__array_ufunc__`. `np.add(...)` is the op "add", and `np.add.reduce(...)` the op "add.reduce"."""
     if "out" in kwargs and len(kwargs["out"]) == 1:
         (kwargs["out"],) = kwargs["out"]
     return call(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}", *args, **kwargs)
@@ -35,7 +35,7 @@ def call_function(_operand: Any, function: Any, _types: Any, args: Any, kwargs: 
 
 
 def first_by_position(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """The arguments of one of NumPy's functions. An op may have another name for the first."""
+    """Makes a NumPy function's first argument positional, since our op may have another name for it."""
     if not args:
         with contextlib.suppress(ValueError, KeyError, StopIteration):
             first = next(iter(inspect.signature(function).parameters))
@@ -44,7 +44,7 @@ def first_by_position(function: Any, args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def call_operator(name: str, *operands: Any) -> Any:
-    """A Python operator. Among Python numbers alone, its result is again a Python number."""
+    """A Python operator. If all operands are weak, as Python numbers are, so is the result."""
     result = OPS[name](*operands)
     if all(type(x) in (bool, int, float) or getattr(x, "weak", False) is True for x in operands):
         return tuple(map(OPS["weaken"], result)) if name == "divmod" else OPS["weaken"](result)

@@ -1,4 +1,7 @@
-"""Shapes that the code which builds a subgraph has read, and so may have turned into axes and other plain ints."""
+"""Notices when the code that builds a subgraph reads a tensor's shape.
+
+That code may turn what it read into plain ints, such as the axis `x.ndim - 1`, which are wrong at another rank.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from xruntime.graph.sizes import Dim, Shape
 
 
 @dataclass(frozen=True)
-class Reading:
+class ShapeReading:
     """What a tensor's shape was at the declared ranks, and the user's line that read it."""
 
     shape: Shape

@@ -1,8 +1,11 @@
-"""Symbolic sizes: shared integer expressions over the inputs' sizes, and guards on them.
+"""Symbolic sizes: integer expressions over the inputs' sizes, and guards on them.
 
-A `Size` acts like an int. Arithmetic and comparisons build expressions; `bool()`, `int()` and
-`hash()` give the answer for the call at hand and record a guard that it stays so. Code that must
-add no guard compares `key`s.
+A `Size` acts like an int. Arithmetic and comparisons build expressions, which a `SizeTable` interns in a normal form,
+so that `2 * n` and `n + n` are one object. Each also has a hint: its value in the call at hand, if there is one.
+
+`bool()`, `int()` and `hash()` return the answer for the hint, and record a guard: the plan then serves only the calls
+that give the same answer. So `if n > 2` is always right, but may cost another plan. Code that must add no guard
+compares `key`s. Once a guard shows that a size equals a number or an older size, `resolve` gives that instead.
 """
 
 from __future__ import annotations
@@ -17,8 +20,10 @@ import numpy as np
 from xruntime.errors import ShapeError, SizeDivisionError, SizeOverflowError, UndeterminedError
 from xruntime.graph import registry
 
-LEAVES = ("dim", "stride", "element")  # their arguments: an external's index, then a position
-_MOST_TERMS = 16  # a longer sum or product counts as one term, or running totals and squares would grow without bound
+# What a call supplies: an axis's length or stride, or an element of a small input. The arguments of such a size are
+# the index of an input or output, and the axis or flat position.
+LEAVES = ("dim", "stride", "element")
+_MOST_TERMS = 16  # a longer sum or product is not expanded again, or repeated squaring would take exponential time
 
 _EVALUATE: dict[str, Callable[..., int]] = {
     "sum": lambda constant, *pairs: constant + sum(map(operator.mul, pairs[::2], pairs[1::2])),
@@ -36,14 +41,17 @@ _EVALUATE: dict[str, Callable[..., int]] = {
 
 
 class SizeTable:
-    """The sizes of one definition or one lowering, and the guards that it has needed."""
+    """Interns sizes, and collects the guards on them.
+
+    A subgraph has one while it is built, and each replay has its own. Only a replay for a call is `lowering`.
+    """
 
     def __init__(self, *, lowering: bool = False, graph: Any = None) -> None:
-        self.lowering = lowering  # a lowering may specialise at will; a definition serves all sizes
+        self.lowering = lowering  # whether `assume` may add guards; without it, the result must suit all sizes
         self.graph = graph
         self.guards: list[tuple[Size, int]] = []
         self.size_type = Size  # a front end may show its users a subclass
-        self.products: dict[tuple[Any, ...], Dim] = {}  # a model asks for the same few thousands of times
+        self.products: dict[tuple[Any, ...], Dim] = {}  # a cache for `product`, which is asked thousands of times
         self._sizes: dict[tuple[Any, ...], Size] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,7 +81,7 @@ class SizeTable:
         return resolve(size)
 
     def guard(self, size: Size) -> int:
-        """The size's present value, which from here on is assumed."""
+        """The size's hint. The plan will serve only calls in which the size has this value."""
         if size.hint is None:
             raise UndeterminedError(
                 f"the size {size} has no value until the subgraph runs; "
@@ -89,7 +97,7 @@ class SizeTable:
 
 
 def _binary(name: str, symbolic: Callable[[Any, Any], Any] | None, *, swap: bool = False) -> Any:
-    """An operator that stays a size among Python's ints, and becomes a scalar tensor beside a float or a dtype."""
+    """An operator of `Size`. With an int or a size it gives a size. With a float or a NumPy operand it calls an op."""
     compares = name.endswith("equal") or name in ("less", "greater")
 
     def method(self: Size, other: Any) -> Any:
@@ -111,7 +119,7 @@ class Size:
     """An integer that may change from call to call."""
 
     __slots__ = ("args", "hint", "key", "natural", "op", "same_as", "table")
-    weak = True  # as data it is a Python int
+    weak = True  # as an operand of an op, it is promoted like a Python int
 
     def __init__(
         self, table: SizeTable, index: int, op: str, args: tuple[Dim, ...], hint: int | None, natural: bool
@@ -126,6 +134,7 @@ class Size:
 
     @property
     def is_truth(self) -> bool:
+        """Whether it is a bool, such as `n < 3`. `min` and `max` of bools are their `and` and `or`."""
         return self.op in ("eq", "lt") or (self.op in ("min", "max") and all(map(_is_truth, self.args)))
 
     def __index__(self) -> int:
@@ -250,7 +259,7 @@ def _sum(constant: int, terms: Iterable[tuple[int, Size]]) -> Dim:
     for factor, term in terms:
         merged[term.key] = (factor + merged.get(term.key, (0, term))[0], term)
     kept = [merged[name] for name in sorted(merged) if merged[name][0]]
-    # A lone truth stays inside its sum, since arithmetic on a bool gives an int.
+    # `1 * term` is the term itself, unless that is a bool: arithmetic on a bool must give an int.
     if not constant and len(kept) == 1 and kept[0][0] == 1 and not kept[0][1].is_truth:
         return resolve(kept[0][1])
     natural = constant >= 0 and all(factor > 0 and term.natural for factor, term in kept)
@@ -271,9 +280,9 @@ def _factors(dim: Dim) -> tuple[int, list[Size]]:
     rest = _sum(constant // common, [(factor // common, term) for factor, term in terms])
     if not isinstance(rest, Size):
         return common * rest, []
-    return common, [f for f in rest.args if isinstance(f, Size)] if rest.op == "product" and len(
-        rest.args
-    ) <= _MOST_TERMS else [rest]
+    if rest.op != "product" or len(rest.args) > _MOST_TERMS:
+        return common, [rest]
+    return common, [factor for factor in rest.args if isinstance(factor, Size)]
 
 
 def _product(constant: int, factors: list[Size]) -> Dim:
@@ -326,7 +335,7 @@ def _logic(on_truths: Callable[[Dim, Dim], Dim], on_ints: Callable[[int, int], i
 
 
 def _at_most(a: Dim, b: Dim) -> bool:
-    """Whether a <= b for all sizes, as far as a glance shows."""
+    """Whether comparing term by term proves a <= b for all sizes. False if it cannot tell."""
     (first, left), (second, right) = _terms(a), _terms(b)
     spare = {term.key: factor for factor, term in right}
     for factor, term in left:
@@ -378,6 +387,7 @@ def select(condition: Dim, a: Dim, b: Dim) -> Dim:
 
 
 def float_bits(dim: Dim, itemsize: int) -> Dim:
+    """The size converted to a float of `itemsize` bytes, and read back as an integer."""
     return _make("float_bits", resolve(dim), itemsize)
 
 
@@ -397,8 +407,11 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def assume(condition: Dim, default: bool) -> bool:
-    """For a choice that does not alter a result's rank or dtype: a lowering guards on it, and a
-    definition, which is replayed anyway, takes the hint or else the default."""
+    """Decides a condition between two ways of computing a result of the same rank and dtype.
+
+    A lowering guards on it. While a subgraph is being built it adds no guard, since the rule will run again for each
+    plan: it takes the hint, or `default` if there is none.
+    """
     condition = resolve(condition)
     if not isinstance(condition, Size) or condition.table.lowering:
         return bool(condition)
@@ -406,7 +419,7 @@ def assume(condition: Dim, default: bool) -> bool:
 
 
 def require(condition: Dim, message: str, error: type[Exception] = ShapeError) -> None:
-    """A check on sizes. A call that breaks it misses its guard, and is replayed up to this error."""
+    """Raises unless the condition holds. A later call that breaks it fails the guard, is replayed, and raises too."""
     if not assume(condition, True):
         raise error(message)
 
@@ -463,12 +476,12 @@ def fold(root: Dim, done: dict[tuple[int], Any], combine: Callable[..., Any]) ->
 
 
 def evaluate(size: Size, *args: int) -> int:
-    """One op's value, for `fold`."""
+    """For `fold`: the value of a size, from those of its arguments."""
     return _EVALUATE[size.op](*args)
 
 
 def rebuild(size: Size, *args: Dim) -> Dim:
-    """One op applied to sizes of another table, for `fold`."""
+    """For `fold`: the same expression over other arguments, such as sizes of another table."""
     if size.op == "broadcast":
         return broadcast_shapes(*[(arg,) for arg in args])[0]
     if size.op in ("floordiv", "mod"):

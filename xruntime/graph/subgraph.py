@@ -1,4 +1,12 @@
-"""The builder: a subgraph and its tensors."""
+"""The builder: a subgraph and its tensors.
+
+A `Tensor` is the user's handle on a `Slot`. Calling an op on tensors appends a `Node`, which refers to slots only.
+The op's rule also runs at once, on symbolic sizes, so that the result has a shape and a dtype and mistakes raise at
+the user's line. Those values are never compiled: `freeze` hands the nodes to a runtime, which replays them.
+
+An input declared with integers alone may later change its rank. So the builder notes which shapes the user's code
+has read, and a replay refuses a rank that would make them wrong.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +26,7 @@ from xruntime.graph.dtypes import BOOL, INT8, DType, NDArray, as_dtype, result_d
 from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op, identity
 from xruntime.graph.rules import run_rule
-from xruntime.graph.shapes import Reading, WatchedShape
+from xruntime.graph.shapes import ShapeReading, WatchedShape
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
 from xruntime.graph.value import Constant, Input, Value, check_rank, describe_value
 from xruntime.graph.weight import Weight, plain_array
@@ -81,15 +89,15 @@ class Subgraph:
         self.outputs: dict[str, Slot] = {}
         self.nodes: list[Node] = []
         self.sizes = SizeTable(graph=self)
-        self.values: dict[Slot, Value] = {}  # what is known before any run
+        self.values: dict[Slot, Value] = {}  # from running each rule once; missing where that needs a call
         self._names: dict[str, Slot] = {}
-        self._declared: list[Slot] = []
+        self._declared: list[Slot] = []  # from `output` and `internal`, for an op's `out=` to fill
         self._writers: dict[Slot, Node] = {}
         self._sizes_in_use: dict[tuple[int], None] = {}
         self._fixed_ranks: set[int] = set()
         self._ranks_may_change = False
-        self._readings: dict[Slot, Reading] = {}
-        self._copied: dict[tuple[Any, ...], Slot] = {}  # operands, by where their arrays were
+        self._readings: dict[Slot, ShapeReading] = {}
+        self._copied: dict[tuple[Any, ...], Slot] = {}  # constants made of array operands, by address and layout
         self._swapped: set[Slot] = set()  # NumPy would hold these in the other byte order, and we do not
 
     def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
@@ -126,7 +134,7 @@ class Subgraph:
         return Tensor(self, slot)
 
     def read_input(self, index: int) -> Any:
-        """The array of an input whose values decide a shape. The builder has none."""
+        """The array of an input whose values decide a shape. A trace has one; the builder has none."""
         return None
 
     def output(self, name: str, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
@@ -210,7 +218,7 @@ class Subgraph:
         self._writers.update(dict.fromkeys(node.outputs, node))
 
     def watch(self, slot: Slot, shape: Shape) -> Shape:
-        """A tensor's shape, for code that may take an axis or a count from it. A run checks that it still holds."""
+        """A shape for the user's code. If that code reads it, a replay at another rank checks that it is the same."""
         if not self._ranks_may_change:
             return shape
         watched = WatchedShape(shape)
@@ -237,7 +245,7 @@ class Subgraph:
         return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed)
 
     def _as_constant(self, array: NDArray) -> Tensor:
-        """An array that is an operand again, and has not changed since, is held once."""
+        """A constant for an array operand. The same unchanged array is copied only once."""
         place = array.ctypes.data, array.shape, array.strides, type(array)
         slot = self._copied.get(place)
         if slot is None or slot.weight is None or not slot.weight.holds(array):
@@ -254,14 +262,14 @@ class Subgraph:
             return None
 
     def _use_size(self, size: Size) -> None:
-        """A size that is read from an input's axis means nothing at another rank."""
+        """Notes that an op was given this size. The inputs that it comes from can then no longer change their rank."""
         if size.table is not self.sizes:
             raise GraphError("a size comes from a tensor of another subgraph")
         fold(size, self._sizes_in_use, lambda s, *args: self._fixed_ranks.add(args[0]) if s.op in LEAVES else None)
 
     def _note_reading(self, slot: Slot, shape: Shape) -> None:
         if slot not in self._readings:
-            self._readings[slot] = Reading(shape, user_line())
+            self._readings[slot] = ShapeReading(shape, user_line())
 
     def _own(self, tensor: Any) -> Slot:
         if not isinstance(tensor, Tensor):
@@ -291,7 +299,7 @@ class Subgraph:
         self._names[name], slot.name = slot, name
 
     def __getstate__(self) -> dict[str, Any]:
-        # Values nest as deep as the graph. A tensor without one is worked out when it runs.
+        # Values nest too deep for pickle's recursion. They are only a preview, and a replay makes them again.
         return {**vars(self), "values": {}, "_copied": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

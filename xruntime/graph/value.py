@@ -1,4 +1,7 @@
-"""Values: what ops' rules compute with. Each is one primitive applied to other values."""
+"""Values: the graph that the compiler works on. Each is one primitive applied to other values.
+
+An op's rule takes values and builds more. A value's class is its primitive, and `reference` defines that in NumPy.
+"""
 
 from __future__ import annotations
 
@@ -39,10 +42,10 @@ class Value(Symbolic):
         self.shape: Shape = tuple(shape)
         self.dtype, self.operands, self.weak = dtype, operands, False
         self.origin = current_node.get()
-        self.known: NDArray | None = None  # its elements as sizes, if it was built from them
+        self.known: NDArray | None = None  # its elements as symbolic sizes; see primitives/known.py
 
     def attributes(self) -> Hashable:
-        """All that tells this value from another of its class, shape, dtype and operands."""
+        """Its parameters. Values that agree in these, and in class, shape, dtype and operands, may be merged."""
         return None
 
     def with_operands(self, operands: Iterable[Value]) -> Value:
@@ -75,7 +78,7 @@ class Input(Value):
         return self.index
 
     def element(self, position: int) -> Dim:
-        """An element that decides a shape. A float is seen as the bits of its float64."""
+        """The element at a flat position, as a symbolic size. For a float, that holds the bits of its float64."""
         array, bits = self.read(self.index), None
         if array is not None and position < array.size:
             item = array.flat[position]
@@ -102,7 +105,7 @@ class Constant(Value):
 
 
 class SizeScalar(Value):
-    """A size as int64 data. The compiler also makes floats, whose bits it then is."""
+    """A size as an int64 scalar. If the compiler gives it a float dtype, the size holds the float's bits."""
 
     __slots__ = ("dim",)
 
@@ -132,7 +135,7 @@ def describe_value(value: Value, value_of: ValueOf | None = None) -> str:
 
 
 def size_of(dim: Dim) -> int:
-    """A `ValueOf` that guards."""
+    """A `ValueOf` that gives a size's value in the call at hand, and guards on it."""
     dim = resolve(dim)
     return int(dim) if isinstance(dim, Size) else dim
 

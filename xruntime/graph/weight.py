@@ -35,8 +35,8 @@ class Weight:
         copy = copy or not array.flags.aligned
         self._array: NDArray | None = np.array(array, self.dtype, copy=copy or None, order="C")
         self._restore: Callable[[], NDArray] | None = None
-        self.derived: dict[Hashable, Any] = {}
-        self.token = next(_tokens)  # names its values, also after it is gone
+        self.derived: dict[Hashable, Any] = {}  # other forms of it, such as one packed for a matmul
+        self.token = next(_tokens)  # unique, so a cache may use it as a key without keeping the weight alive
 
     @property
     def array(self) -> NDArray:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sized
 from typing import NamedTuple
 
 from xruntime.onnx.limits import MAX_INLINED_NODES, MAX_NESTING, check_limit
-from xruntime.onnx.model import Attributes, Function, Graph, Model, OnnxNode, Reference, all_nodes
+from xruntime.onnx.model import Attributes, OnnxFunction, OnnxGraph, OnnxModel, OnnxNode, Reference, all_nodes
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.wire import MalformedError
 
@@ -15,7 +15,7 @@ _ITEMS_IN_A_NODE = 16
 _LONGEST_NAME = 200
 
 
-def inlined(nodes: list[OnnxNode], model: Model) -> list[OnnxNode]:
+def inlined(nodes: list[OnnxNode], model: OnnxModel) -> list[OnnxNode]:
     if not model.functions:
         return nodes
     inliner, result = _Inliner(model), list[OnnxNode]()
@@ -31,24 +31,24 @@ def _check_count(count: int) -> None:
 
 
 def _size(node: OnnxNode) -> int:
-    """A node with long lists takes as much work as many nodes. A constant is shared between calls."""
+    """A node's weight against the limit. Long lists count extra, except a constant's, which calls share."""
     lists = [] if node.op_type == "Constant" else [v for v in node.attributes.values() if isinstance(v, Sized)]
     return 1 + sum(map(len, [node.inputs, node.outputs, node.attributes, *lists])) // _ITEMS_IN_A_NODE
 
 
 class _Measure(NamedTuple):
-    nodes: int  # that calls give
-    levels: int  # of calls and graphs within each other
+    nodes: int  # how many inlining would make
+    levels: int  # how deep calls and graphs nest
 
 
 class _Inliner:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: OnnxModel) -> None:
         self._model = model
         self._measures: dict[int, _Measure | None] = {}  # by function; None while it is being measured
         self._calls = itertools.count(1)
         self._made = 0
 
-    def _function_of(self, node: OnnxNode) -> Function | None:
+    def _function_of(self, node: OnnxNode) -> OnnxFunction | None:
         """As in ONNX Runtime, a function does not replace a standard operator."""
         operator = OPERATORS.get(node.op_type)
         if operator and operator.since <= self._model.opsets.get(node.domain, 0):
@@ -56,7 +56,7 @@ class _Inliner:
         return self._model.functions.get((node.op_type, node.overload))
 
     def measure(self, nodes: list[OnnxNode], depth: int) -> _Measure:
-        """Of nodes that are `depth` levels down."""
+        """What inlining these nodes would take. They are themselves nested `depth` levels deep."""
         check_limit(depth, MAX_NESTING, "levels of nesting")
         parts = []
         for node in nodes:
@@ -68,7 +68,7 @@ class _Inliner:
         check_limit(depth + levels, MAX_NESTING, "levels of nesting")
         return _Measure(sum(part.nodes for part in parts), levels)
 
-    def _measure_call(self, call: OnnxNode, function: Function, depth: int) -> _Measure:
+    def _measure_call(self, call: OnnxNode, function: OnnxFunction, depth: int) -> _Measure:
         if id(function) not in self._measures:
             self._measures[id(function)] = None
             count, levels = self.measure(function.nodes, depth)
@@ -94,7 +94,7 @@ class _Inliner:
             node = node._replace(attributes=node.attributes | {name: graph._replace(nodes=nodes)})
         result.append(node)
 
-    def _body(self, call: OnnxNode, function: Function) -> Iterator[OnnxNode]:
+    def _body(self, call: OnnxNode, function: OnnxFunction) -> Iterator[OnnxNode]:
         """The function's nodes, with the call's names and attributes."""
         scope = f"{(call.name or call.op_type)[-_LONGEST_NAME:]}#{next(self._calls)}/"
         names = dict.fromkeys(function.inputs, "") | dict(zip(function.inputs, call.inputs, strict=False)) | {"": ""}
@@ -119,12 +119,12 @@ class _Inliner:
 
 
 def _resolved(attributes: Attributes, given: Attributes, defaults: Attributes) -> Attributes:
-    """One that refers to an attribute which the call lacks is left out, and so takes the operator's default."""
+    """Fills in references to the call's attributes. One with no value is dropped, so the operator's default applies."""
     resolved = {}
     for name, value in attributes.items():
         if isinstance(value, Reference):
             value = given.get(value.name, defaults.get(value.name))
-            value = NotImplemented if isinstance(value, Graph) else value
+            value = NotImplemented if isinstance(value, OnnxGraph) else value
         if value is not None:
             resolved[name] = value
     return resolved

@@ -17,21 +17,21 @@ from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
 from xruntime.onnx.functions import inlined
 from xruntime.onnx.limits import LimitError
-from xruntime.onnx.model import Attributes, Graph, Model, OnnxNode, Port
+from xruntime.onnx.model import Attributes, OnnxGraph, OnnxModel, OnnxNode, ValueInfo
 from xruntime.onnx.norms import means_in_norms
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
 from xruntime.onnx.order import needed_nodes
 from xruntime.onnx.support import unsupported
-from xruntime.onnx.tensors import DTYPE_OF, Source, StoredTensor, check_unpacked_size
-from xruntime.onnx.wire import Buffer, MalformedError
+from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size
+from xruntime.onnx.wire import Bytes, MalformedError
 
 
 def load(path_or_model: Any) -> Subgraph:
     if isinstance(path_or_model, (str, os.PathLike)):
         path = os.fsdecode(path_or_model)
         with io.FileIO(path) as file:
-            source = Source(file, os.path.abspath(path))
+            source = TensorSource(file, os.path.abspath(path))
             if not os.fstat(file.fileno()).st_size:
                 return _load_bytes(file.readall(), repr(path))
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -53,23 +53,23 @@ def _serialized(model: Any) -> bytes:
 
 
 def _load_bytes(data: bytes, title: str) -> Subgraph:
-    return _load(data, Source(io.BytesIO(data), None), title)
+    return _load(data, TensorSource(io.BytesIO(data), None), title)
 
 
-def _load(data: Buffer, source: Source, title: str) -> Subgraph:
+def _load(data: Bytes, source: TensorSource, title: str) -> Subgraph:
     try:
-        model = Model(data, source)
+        model = OnnxModel(data, source)
         graph = _needed_part(model)
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
-        return _Builder(graph, model.opsets, title).build()
+        return _Loader(graph, model.opsets, title).build()
     except MalformedError as error:
         raise GraphError(f"{title} is truncated, damaged or not an ONNX model: {error}") from None
     except LimitError as error:
         raise LimitError(f"{title} is refused: {error}") from None
 
 
-def _needed_part(model: Model) -> Graph:
+def _needed_part(model: OnnxModel) -> OnnxGraph:
     """The main graph with its calls inlined, in order, and without what no output needs."""
     graph = model.graph
     if not graph.outputs:
@@ -77,13 +77,13 @@ def _needed_part(model: Model) -> Graph:
     nodes = needed_nodes(graph)
     if model.functions:
         nodes = needed_nodes(graph._replace(nodes=inlined(nodes, model)))
-    read = {name for node in nodes for name in node.inputs} | {port.name for port in graph.outputs}
+    read = {name for node in nodes for name in node.inputs} | {info.name for info in graph.outputs}
     initializers = {name: tensor for name, tensor in graph.initializers.items() if name and name in read}
     return graph._replace(nodes=nodes, initializers=initializers)
 
 
-class _Builder:
-    def __init__(self, source: Graph, opsets: dict[str, int], title: str) -> None:
+class _Loader:
+    def __init__(self, source: OnnxGraph, opsets: dict[str, int], title: str) -> None:
         self.source, self.opsets, self.title = source, opsets, title
         self.graph = Subgraph()
         self.slots: dict[str, Slot] = {}
@@ -93,8 +93,8 @@ class _Builder:
     def build(self) -> Subgraph:
         values = [value for node in self.source.nodes for value in node.attributes.values()]
         check_unpacked_size([*self.source.initializers.values(), *[v for v in values if isinstance(v, StoredTensor)]])
-        for port in self.source.inputs:
-            self.slots[port.name] = self._input(port)
+        for info in self.source.inputs:
+            self.slots[info.name] = self._input(info)
         for node in self.source.nodes:
             if node.op_type == "Constant":
                 self._add_constant(node)
@@ -104,22 +104,22 @@ class _Builder:
         return self.graph
 
     def _mark_outputs(self) -> None:
-        taken, clashes = {port.name for port in self.source.inputs}, Counter[str]()
-        wanted = {port.name for port in self.source.outputs}
-        for port in self.source.outputs:
-            name = port.name
-            while name in taken or (name != port.name and name in wanted):
-                clashes[port.name] += 1
-                name = f"{port.name}_out{clashes[port.name] if clashes[port.name] > 1 else ''}"
+        taken, clashes = {info.name for info in self.source.inputs}, Counter[str]()
+        wanted = {info.name for info in self.source.outputs}
+        for info in self.source.outputs:
+            name = info.name
+            while name in taken or (name != info.name and name in wanted):
+                clashes[info.name] += 1
+                name = f"{info.name}_out{clashes[info.name] if clashes[info.name] > 1 else ''}"
             taken.add(name)
-            self.graph.mark_output(Tensor(self.graph, self._slot(port.name, "the graph")), name)
+            self.graph.mark_output(Tensor(self.graph, self._slot(info.name, "the graph")), name)
 
-    def _input(self, port: Port) -> Slot:
-        shape = (None,) if port.shape is None else tuple(port.shape)  # not pinned, it takes any rank
+    def _input(self, info: ValueInfo) -> Slot:
+        shape = (None,) if info.shape is None else tuple(info.shape)  # not pinned, it takes any rank
         check_rank(len(shape))
-        slot = Slot("input", port.name, DTYPE_OF[port.element_type], shape, port.shape is not None, where=self.title)
-        slot.labels = port.labels
-        return self.graph.add_named_input(port.name, slot).slot
+        slot = Slot("input", info.name, DTYPE_OF[info.element_type], shape, info.shape is not None, where=self.title)
+        slot.labels = info.labels
+        return self.graph.add_named_input(info.name, slot).slot
 
     def _constant(self, array: NDArray, name: str) -> Slot:
         return self.graph.constant(array, name=name, copy=False).slot

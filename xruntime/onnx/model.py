@@ -20,11 +20,11 @@ from xruntime.onnx.fields import (
     ValueInfoProto,
 )
 from xruntime.onnx.limits import MAX_NESTING, check_limit
-from xruntime.onnx.tensors import Source, SparseTensor, StoredTensor
-from xruntime.onnx.wire import Buffer, MalformedError, Message
+from xruntime.onnx.tensors import SparseTensor, StoredTensor, TensorSource
+from xruntime.onnx.wire import Bytes, MalformedError, Message
 
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5}
-_PORT_KINDS = {
+_TYPE_KINDS = {
     TypeProto.TENSOR: "tensor",
     TypeProto.SEQUENCE: "sequence",
     TypeProto.MAP: "map",
@@ -36,11 +36,11 @@ _PORT_KINDS = {
 Attributes = dict[str, Any]
 
 
-class Port(NamedTuple):
-    """An input or an output of a graph."""
+class ValueInfo(NamedTuple):
+    """The name and type of a graph's input or output."""
 
     name: str
-    kind: str  # "tensor", or what else it is
+    kind: str  # "tensor", "sequence", "map", ...
     element_type: int
     shape: list[int | None] | None  # None if even the rank is open
     labels: tuple[str, ...]
@@ -56,21 +56,21 @@ class OnnxNode(NamedTuple):
     overload: str = ""
 
     @property
-    def graphs(self) -> dict[str, Graph]:
-        return {name: value for name, value in self.attributes.items() if isinstance(value, Graph)}
+    def graphs(self) -> dict[str, OnnxGraph]:
+        return {name: value for name, value in self.attributes.items() if isinstance(value, OnnxGraph)}
 
     def __str__(self) -> str:
         return f"node {self.name!r}" if self.name else f"the node that makes {next(iter(self.outputs), '')!r}"
 
 
-class Graph(NamedTuple):
+class OnnxGraph(NamedTuple):
     nodes: list[OnnxNode]
     initializers: dict[str, StoredTensor]
-    inputs: list[Port]  # without those that have an initializer
-    outputs: list[Port]
+    inputs: list[ValueInfo]  # without those that have an initializer
+    outputs: list[ValueInfo]
 
 
-class Function(NamedTuple):
+class OnnxFunction(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     defaults: Attributes
@@ -84,15 +84,15 @@ class Reference(NamedTuple):
 
 
 def all_nodes(nodes: list[OnnxNode]) -> Iterator[OnnxNode]:
-    """With those of their graphs."""
+    """The nodes, and those of the graphs in their attributes, at any depth."""
     for node in nodes:
         yield node
         for graph in node.graphs.values():
             yield from all_nodes(graph.nodes)
 
 
-class Model:
-    def __init__(self, data: Buffer, source: Source) -> None:
+class OnnxModel:
+    def __init__(self, data: Bytes, source: TensorSource) -> None:
         model = Message(data, slice(0, len(data)))
         if model.integer(ModelProto.IR_VERSION, -1) < 0 or not model.spans(ModelProto.GRAPH):
             raise MalformedError("it holds no graph")
@@ -105,33 +105,35 @@ class Model:
             _domain(entry.text(OperatorSetIdProto.DOMAIN)): entry.integer(OperatorSetIdProto.VERSION)
             for entry in imports
         }
-        self.graph = _Reader(source, in_function=False).graph(model.message(ModelProto.GRAPH), 0)
+        self.graph = _ProtoReader(source, in_function=False).graph(model.message(ModelProto.GRAPH), 0)
         # By the `op_type` and `overload` of their calls.
-        self.functions = dict(map(_Reader(source, in_function=True).function, functions))
+        self.functions = dict(map(_ProtoReader(source, in_function=True).function, functions))
 
 
-class _Reader:
-    def __init__(self, source: Source, *, in_function: bool) -> None:
+class _ProtoReader:
+    def __init__(self, source: TensorSource, *, in_function: bool) -> None:
         self._source, self._in_function = source, in_function
 
-    def graph(self, graph: Message, depth: int) -> Graph:
+    def graph(self, graph: Message, depth: int) -> OnnxGraph:
         check_limit(depth, MAX_NESTING, "levels of nesting")
         stored = [StoredTensor(message, self._source) for message in graph.messages(GraphProto.INITIALIZER)]
         stored += [SparseTensor(message, self._source) for message in graph.messages(GraphProto.SPARSE_INITIALIZER)]
         initializers = {tensor.name: tensor for tensor in stored}
-        return Graph(
+        return OnnxGraph(
             [self._node(message, depth) for message in graph.messages(GraphProto.NODE)],
             initializers,
-            [port for port in map(_read_port, graph.messages(GraphProto.INPUT)) if port.name not in initializers],
-            [_read_port(message) for message in graph.messages(GraphProto.OUTPUT)],
+            [info for info in map(_read_value_info, graph.messages(GraphProto.INPUT)) if info.name not in initializers],
+            [_read_value_info(message) for message in graph.messages(GraphProto.OUTPUT)],
         )
 
-    def function(self, function: Message) -> tuple[tuple[str, str], Function]:
+    def function(self, function: Message) -> tuple[tuple[str, str], OnnxFunction]:
         op_type = _qualified(_domain(function.text(FunctionProto.DOMAIN)), function.text(FunctionProto.NAME))
-        return (op_type, function.text(FunctionProto.OVERLOAD)), Function(
+        return (op_type, function.text(FunctionProto.OVERLOAD)), OnnxFunction(
             function.texts(FunctionProto.INPUT),
             function.texts(FunctionProto.OUTPUT),
-            _Reader(self._source, in_function=False)._attributes(function.messages(FunctionProto.ATTRIBUTE_PROTO), 0),
+            _ProtoReader(self._source, in_function=False)._attributes(
+                function.messages(FunctionProto.ATTRIBUTE_PROTO), 0
+            ),
             [self._node(message, 0) for message in function.messages(FunctionProto.NODE)],
         )
 
@@ -185,16 +187,16 @@ def _qualified(domain: str, name: str) -> str:
     return f"{domain}.{name}" if domain else name
 
 
-def _read_port(port: Message) -> Port:
-    declared = port.message(ValueInfoProto.TYPE)
-    kind = _PORT_KINDS[declared.choose(_PORT_KINDS) or TypeProto.TENSOR]
+def _read_value_info(info: Message) -> ValueInfo:
+    declared = info.message(ValueInfoProto.TYPE)
+    kind = _TYPE_KINDS[declared.choose(_TYPE_KINDS) or TypeProto.TENSOR]
     tensor = declared.message(TypeProto.TENSOR)
     dims = tensor.message(TensorTypeProto.SHAPE).messages(TensorShapeProto.DIM)
     for dim in dims:
         dim.choose([DimensionProto.PARAM], [DimensionProto.VALUE])
     sizes = [dim.integer(DimensionProto.VALUE, -1) for dim in dims]
-    return Port(
-        port.text(ValueInfoProto.NAME),
+    return ValueInfo(
+        info.text(ValueInfoProto.NAME),
         kind,
         tensor.int32(TensorTypeProto.ELEM_TYPE),
         [size if size >= 0 else None for size in sizes] if tensor.spans(TensorTypeProto.SHAPE) else None,

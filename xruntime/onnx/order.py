@@ -5,14 +5,14 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator
 
-from xruntime.onnx.model import Graph, OnnxNode
+from xruntime.onnx.model import OnnxGraph, OnnxNode
 from xruntime.onnx.wire import MalformedError
 
 
-def needed_nodes(graph: Graph) -> list[OnnxNode]:
+def needed_nodes(graph: OnnxGraph) -> list[OnnxNode]:
     """Writers before readers, and otherwise in the order of the file."""
     nodes, writers = graph.nodes, _writers(graph)
-    readers: dict[int, list[int]] = {writers[port.name]: [] for port in graph.outputs if port.name in writers}
+    readers: dict[int, list[int]] = {writers[info.name]: [] for info in graph.outputs if info.name in writers}
     unmet: dict[int, int] = {}  # for each node, how many of its writers are still to come
     unvisited = list(readers)
     while unvisited:
@@ -37,8 +37,8 @@ def needed_nodes(graph: Graph) -> list[OnnxNode]:
     return order
 
 
-def _writers(graph: Graph) -> dict[str, int]:
-    given = {port.name for port in graph.inputs} | graph.initializers.keys()
+def _writers(graph: OnnxGraph) -> dict[str, int]:
+    given = {info.name for info in graph.inputs} | graph.initializers.keys()
     writers: dict[str, int] = {}
     for index, node in enumerate(graph.nodes):
         for name in filter(None, node.outputs):
@@ -53,6 +53,6 @@ def _reads(node: OnnxNode) -> Iterator[str]:
     yield from node.inputs
     for graph in node.graphs.values():
         own = {name for inner in graph.nodes for name in inner.outputs}
-        own.update(graph.initializers, [port.name for port in graph.inputs])
-        read = [name for inner in graph.nodes for name in _reads(inner)] + [port.name for port in graph.outputs]
+        own.update(graph.initializers, [info.name for info in graph.inputs])
+        read = [name for inner in graph.nodes for name in _reads(inner)] + [info.name for info in graph.outputs]
         yield from set(read) - own

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xruntime.onnx.model import NEWEST_OPSETS, Graph, OnnxNode, all_nodes
+from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_nodes
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT
 from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, type_name
@@ -17,7 +17,7 @@ _NAME_A_DTYPE = ("to", "dtype", "output_datatype", "softmax_precision", "stash_t
 _ADVICE = {"ai.onnx.ml.ZipMap": "convert with options={'zipmap': False}, or zipmap=False, to get plain tensors"}
 
 
-def unsupported(graph: Graph, opsets: dict[str, int]) -> list[str]:
+def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
     """Each op, attribute and dtype that the graph needs and we lack, once."""
     found = Counter(reason for node in all_nodes(graph.nodes) for reason in _node_problems(node, opsets))
     found.update(_training_dropouts(graph))
@@ -26,12 +26,12 @@ def unsupported(graph: Graph, opsets: dict[str, int]) -> list[str]:
         if opsets[domain] > newest and any(node.domain == domain for node in graph.nodes):
             reasons.append(f"opset {opsets[domain]} of {domain or 'ai.onnx'}: the newest known is {newest}")
     examples: dict[str, str] = {}
-    typed_outputs = [port for port in graph.outputs if port.element_type or port.kind != "tensor"]
-    for port in (*graph.inputs, *typed_outputs):
-        if port.kind != "tensor":
-            examples.setdefault(f"type {port.kind}", port.name)
-        elif port.element_type not in DTYPE_OF:
-            examples.setdefault(f"dtype {type_name(port.element_type)}", port.name)
+    typed_outputs = [info for info in graph.outputs if info.element_type or info.kind != "tensor"]
+    for info in (*graph.inputs, *typed_outputs):
+        if info.kind != "tensor":
+            examples.setdefault(f"type {info.kind}", info.name)
+        elif info.element_type not in DTYPE_OF:
+            examples.setdefault(f"dtype {type_name(info.element_type)}", info.name)
     for tensor in graph.initializers.values():
         if tensor.element_type not in DTYPE_OF:
             examples.setdefault(f"dtype {type_name(tensor.element_type)}", tensor.name)
@@ -75,7 +75,7 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
         yield f"op {name} with fewer than two intercepts"
 
 
-def _training_dropouts(graph: Graph) -> Iterator[str]:
+def _training_dropouts(graph: OnnxGraph) -> Iterator[str]:
     constants = dict(graph.initializers)
     for node in graph.nodes:
         if node.op_type == "Constant" and isinstance(node.attributes.get("value"), StoredTensor):

@@ -57,7 +57,7 @@ class _Extent(NamedTuple):
 
 
 @dataclass
-class Source:
+class TensorSource:
     """Where a model's tensors come from."""
 
     file: io.FileIO | io.BytesIO
@@ -68,7 +68,7 @@ class Source:
 class StoredTensor:
     """A tensor whose elements are read only when they are asked for."""
 
-    def __init__(self, message: Message, source: Source) -> None:
+    def __init__(self, message: Message, source: TensorSource) -> None:
         self._message, self._source = message, source
         self.name, self.element_type = message.text(TensorProto.NAME), message.int32(TensorProto.DATA_TYPE)
 
@@ -92,12 +92,12 @@ class StoredTensor:
 
     @lazy_attribute
     def array(self) -> NDArray:
-        """It shares nothing with the file."""
+        """The elements, in memory that does not depend on the file."""
         return self._read().reshape(self.shape)
 
     @lazy_attribute
     def extent(self) -> _Extent | None:
-        """None if the data is in the model's own file."""
+        """Where its external data lies, checked. None if the data is in the model's own file."""
         if not self._message.enum(TensorProto.DATA_LOCATION, 2):
             return None
         pairs = self._message.messages(TensorProto.EXTERNAL_DATA)
@@ -159,7 +159,7 @@ class StoredTensor:
 class SparseTensor(StoredTensor):
     """Some values and their indices. It is read as a dense tensor, with zeros elsewhere."""
 
-    def __init__(self, message: Message, source: Source) -> None:
+    def __init__(self, message: Message, source: TensorSource) -> None:
         super().__init__(Message(message.data), source)
         self._shape = message.integers(SparseTensorProto.DIMS)
         self.values = StoredTensor(message.message(SparseTensorProto.VALUES), source)

@@ -14,14 +14,14 @@ import numpy as np
 from xruntime.graph.dtypes import NDArray
 
 _VARINT, _FIXED64, _DELIMITED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
-Buffer = bytes | mmap.mmap
+Bytes = bytes | mmap.mmap
 
 
 class MalformedError(Exception):
     """Bytes that are not the message they should be."""
 
 
-def _varint(data: Buffer, position: int) -> tuple[int, int]:
+def _varint(data: Bytes, position: int) -> tuple[int, int]:
     """A signed 64-bit integer, and the position after it."""
     value = 0
     for shift in range(0, 70, 7):
@@ -46,7 +46,7 @@ class Message:
 
     __slots__ = ("_fields", "data")
 
-    def __init__(self, data: Buffer, *parts: slice) -> None:
+    def __init__(self, data: Bytes, *parts: slice) -> None:
         self.data = data
         # Each entry is a wire type, an integer or the span of some bytes, and the position after it.
         self._fields: dict[int, list[tuple[int, Any, int]]] = {}

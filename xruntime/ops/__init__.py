@@ -10,10 +10,10 @@ from xruntime.ops.creation import *  # noqa: F403
 from xruntime.ops.indexing import *  # noqa: F403
 from xruntime.ops.joining import *  # noqa: F403
 from xruntime.ops.layout import *  # noqa: F403
+from xruntime.ops.matmuls import *  # noqa: F403
 from xruntime.ops.normalization import *  # noqa: F403
 from xruntime.ops.numeric import *  # noqa: F403
 from xruntime.ops.padding import *  # noqa: F403
-from xruntime.ops.products import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
 from xruntime.ops.searching import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403

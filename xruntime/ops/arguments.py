@@ -45,7 +45,7 @@ def ufunc_options(
 
 
 def as_mode(mode: Any, *names: str) -> str:
-    """One of `names`. NumPy also takes its place among them."""
+    """One of `names`. As in NumPy, it may also be given by its index among them."""
     mode = as_number(mode)
     if isinstance(mode, (int, np.integer)) and 0 <= mode < len(names):
         return names[mode]
@@ -66,6 +66,7 @@ def check_mask(where: Any) -> None:
 
 
 def is_weak(x: Any) -> bool:
+    """Whether it is promoted like a Python number: it takes the dtype of the tensor beside it."""
     return type(x) in (int, float) or (isinstance(x, Value) and x.weak) or (isinstance(x, Size) and not x.is_truth)
 
 
@@ -139,13 +140,13 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
 
 
 def as_number(x: Any) -> Any:
-    """An argument that selects a formula. If it is a size or a tensor, its value is guarded."""
+    """An argument as a Python number, for a rule to branch on. A size or a tensor is guarded to keep that value."""
     x = items_of(x).item() if isinstance(x, Value) else x
     return int(x) if isinstance(x, Size) else x
 
 
 def as_whole(x: Any) -> Any:
-    """For the counts that NumPy also takes as Python floats, such as `len(x) / 2`."""
+    """Converts a whole float to an int, for the counts where NumPy takes one, such as `len(x) / 2`."""
     if isinstance(x, (list, tuple)):
         return [as_whole(item) for item in x]
     if isinstance(x, Value) and x.weak and x.dtype in FLOATS:
@@ -155,8 +156,8 @@ def as_whole(x: Any) -> Any:
     return int(x) if isinstance(x, float) else x
 
 
-def settled(condition: Dim) -> Dim:
-    """A condition that seldom changes: guarded if there is a call at hand, and else left symbolic."""
+def decided_now(condition: Dim) -> Dim:
+    """Guards on a condition that seldom changes, which simplifies the sizes. Without a call it stays symbolic."""
     return condition if hint(condition) is None else bool(condition)
 
 
@@ -205,7 +206,7 @@ def as_axis(axis: Any, rank: int) -> int:
 
 
 def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
-    """In the order given. None is every axis."""
+    """Non-negative axes, in the order given. None is every axis."""
     if axes is None:
         return tuple(range(rank))
     found = tuple(as_axis(axis, rank) for axis in as_dims(axes))

@@ -1,4 +1,4 @@
-"""`einsum`, as diagonals, sums and matrix products."""
+"""`einsum`, as diagonals, sums and matmuls."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from xruntime.graph.sizes import Dim, assume, broadcast_dims, broadcast_shapes, 
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_list, widened
 from xruntime.ops.layout import without_axes
+from xruntime.ops.matmuls import in_common_dtype, matmul
 from xruntime.ops.numeric import where
-from xruntime.ops.products import factors, matmul
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import isfinite
@@ -24,7 +24,9 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _HEADROOM = 2.0**48  # more than any count of terms, and a power of two, so that scaling by it is exact
 
 
-class _Term(NamedTuple):
+class _Labelled(NamedTuple):
+    """An operand with its subscripts."""
+
     value: Value
     labels: str  # one for each axis
 
@@ -34,9 +36,9 @@ class _Term(NamedTuple):
         dims = dict(zip(self.labels, self.value.shape, strict=True))
         return with_shape(permute(self.value, order), [dims.get(label, 1) for label in labels])
 
-    def summed(self, keep: str) -> _Term:
+    def summed(self, keep: str) -> _Labelled:
         axes = [axis for axis, label in enumerate(self.labels) if label not in keep]
-        return _Term(without_axes(reduce_over("sum", self.value, axes), axes), _among(self.labels, keep))
+        return _Labelled(without_axes(reduce_over("sum", self.value, axes), axes), _among(self.labels, keep))
 
 
 def _among(labels: str, others: str) -> str:
@@ -92,16 +94,16 @@ def _label_sizes(values: list[Value], inputs: list[str]) -> dict[str, Dim]:
     return known
 
 
-def _without_repeats(x: Value, labels: str) -> _Term:
+def _without_repeats(x: Value, labels: str) -> _Labelled:
     while label := next((label for label in labels if labels.count(label) > 1), ""):
         first, last = labels.index(label), labels.rindex(label)
         require(x.shape[first] == x.shape[last], f"the axes labelled {label!r} differ in size")
         x = diagonal(x, 0, first, last)
         labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
-    return _Term(x, labels)
+    return _Labelled(x, labels)
 
 
-def _summed_first(x: _Term, partner: _Term, keep: str) -> tuple[_Term, list[_Term]]:
+def _summed_first(x: _Labelled, partner: _Labelled, keep: str) -> tuple[_Labelled, list[_Labelled]]:
     """`x` summed over the labels that it alone has, and the scales by which to multiply the contraction.
 
     Such a sum may overflow, where NumPy's does not because the partner's small factors come first. Those results
@@ -110,12 +112,12 @@ def _summed_first(x: _Term, partner: _Term, keep: str) -> tuple[_Term, list[_Ter
     total = x.summed(keep + partner.labels)
     if total.labels == x.labels or x.value.dtype not in FLOATS:
         return total, []
-    overflows = _Term(~isfinite(total.value), total.labels).summed(keep)
-    scale = _Term(where(overflows.value, constant(_HEADROOM, x.value.dtype), 1), overflows.labels)
-    return _Term(x.value * (1 / scale.arranged(x.labels)), x.labels).summed(keep + partner.labels), [scale]
+    overflows = _Labelled(~isfinite(total.value), total.labels).summed(keep)
+    scale = _Labelled(where(overflows.value, constant(_HEADROOM, x.value.dtype), 1), overflows.labels)
+    return _Labelled(x.value * (1 / scale.arranged(x.labels)), x.labels).summed(keep + partner.labels), [scale]
 
 
-def _contracted(a: _Term, b: _Term, keep: str) -> _Term:
+def _contracted(a: _Labelled, b: _Labelled, keep: str) -> _Labelled:
     """The product of two operands, summed over every label that is not in `keep`."""
     if not (_besides(a.labels, b.labels) and _besides(b.labels, a.labels)):
         return _multiplied(a, b, keep)  # no larger than the larger operand, so summing first would save little
@@ -123,10 +125,10 @@ def _contracted(a: _Term, b: _Term, keep: str) -> _Term:
     value, labels = _multiplied(a, b, keep)
     for scale in a_scales + b_scales:
         value = value * scale.arranged(labels)
-    return _Term(value, labels)
+    return _Labelled(value, labels)
 
 
-def _multiplied(a: _Term, b: _Term, keep: str) -> _Term:
+def _multiplied(a: _Labelled, b: _Labelled, keep: str) -> _Labelled:
     """By a matmul if there are rows, columns and an inner axis, and else elementwise."""
     shared = _among(a.labels, b.labels)
     batch, inner = _among(shared, keep), _besides(shared, keep)
@@ -134,7 +136,7 @@ def _multiplied(a: _Term, b: _Term, keep: str) -> _Term:
     if not (rows and inner and columns):
         larger, smaller = (a, b) if len(a.labels) >= len(b.labels) else (b, a)
         labels = larger.labels + _besides(smaller.labels, shared)
-        return _Term(a.arranged(labels) * b.arranged(labels), labels).summed(keep)
+        return _Labelled(a.arranged(labels) * b.arranged(labels), labels).summed(keep)
     left, right = a.arranged(batch + rows + inner), b.arranged(batch + inner + columns)
     row_dims, column_dims = left.shape[len(batch) : -len(inner)], right.shape[-len(columns) :]
     inner_dims = broadcast_shapes(left.shape[-len(inner) :], right.shape[len(batch) : -len(columns)])
@@ -144,7 +146,7 @@ def _multiplied(a: _Term, b: _Term, keep: str) -> _Term:
         return with_shape(stretch(x, (*leading, *down, *across)), (*leading, product(down), product(across)))
 
     result = matmul(matrices(left, row_dims, inner_dims), matrices(right, inner_dims, column_dims))
-    return _Term(with_shape(result, (*result.shape[:-2], *row_dims, *column_dims)), batch + rows + columns)
+    return _Labelled(with_shape(result, (*result.shape[:-2], *row_dims, *column_dims)), batch + rows + columns)
 
 
 @op
@@ -153,12 +155,12 @@ def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = 
     if len(arguments) < 2:
         raise ShapeError("it needs subscripts and at least one operand")
     subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
-    values = factors(*operands, dtype=dtype, casting=casting)
+    values = in_common_dtype(*operands, dtype=dtype, casting=casting)
     inputs, output = _parse(subscripts, [x.ndim for x in values])
     dims = _label_sizes(values, inputs)
     result, *waiting = map(_without_repeats, map(widened, values), inputs)
     if waiting and not all(assume(dim > 0, True) for label, dim in dims.items() if label not in output):
-        # There are no terms. Summed first, that axis would leave a 0 to be multiplied, perhaps by an infinity.
+        # A summed axis is empty, so the result is 0. Computing it could multiply that 0 by an infinity.
         return stretch(constant(0, values[0].dtype), [dims[label] for label in output])
     while waiting:
         shared = [len(_among(term.labels, result.labels)) for term in waiting]

@@ -105,7 +105,7 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Value:
 
 
 def _scalar(x: Any) -> Any:
-    """A size or a Python number where that is what `x` holds, and else a float tensor."""
+    """A bound of a range as a Python number or a size, if possible. A computed float stays a tensor."""
     if isinstance(x, np.generic) or (isinstance(x, Constant) and x.array.size == 1):
         return (x.array if isinstance(x, Constant) else x).item()
     return as_dim(x) if isinstance(x, Value) and x.dtype not in FLOATS else x

@@ -18,7 +18,7 @@ from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_operand, check_cast, check_mask, only_default, promotion_type, widened
 from xruntime.primitives.maps import cast, elementwise
 
-Loop = Callable[..., Any]  # computes a ufunc from operands that already have their dtypes
+UfuncLoop = Callable[..., Any]  # computes a ufunc from operands that already have their dtypes
 
 
 def _method(name: str) -> Any:
@@ -30,7 +30,7 @@ class Ufunc(Op):
 
     may_keep_byte_order = False
 
-    def __init__(self, name: str, model: Any, loop: Loop, prepare: Callable[..., Any] | None) -> None:
+    def __init__(self, name: str, model: Any, loop: UfuncLoop, prepare: Callable[..., Any] | None) -> None:
         def rule(
             *operands: Any,
             dtype: Any = None,
@@ -86,7 +86,7 @@ class Ufunc(Op):
 
 
 def _exponent_under(mask: Any, exponent: Any) -> Any:
-    """A negative integer exponent raises only where the mask holds."""
+    """The exponent with 0 outside the mask, since a negative integer there must not raise."""
     if isinstance(exponent, (list, tuple)):
         exponent = registry.call("asarray", exponent)
     is_signed = isinstance(exponent, (Symbolic, np.ndarray)) and exponent.dtype.kind == "i" and exponent.ndim > 0
@@ -109,7 +109,7 @@ def _resolved(model: Any, operands: tuple[Any, ...], dtype: DType | None, castin
 
 
 def ufunc(
-    name: str, *aliases: str, loop: Loop | None = None, like: Any = None, prepare: Callable[..., Any] | None = None
+    name: str, *aliases: str, loop: UfuncLoop | None = None, like: Any = None, prepare: Callable[..., Any] | None = None
 ) -> Ufunc:
     """Registers a ufunc: by default, the native functor of that name with the dtypes of NumPy's function.
 
@@ -120,16 +120,16 @@ def ufunc(
     return defined
 
 
-def functor(name: str) -> Loop:
+def functor(name: str) -> UfuncLoop:
     return functools.partial(elementwise, name)
 
 
-def by_kind(otherwise: Loop, **loops: Loop) -> Loop:
-    """Chooses by the first operand's kind. A keyword lists kinds, such as `biu` for bools and integers."""
+def by_kind(otherwise: UfuncLoop, **loops: UfuncLoop) -> UfuncLoop:
+    """Chooses a loop by the first operand's kind. A keyword lists kinds, such as `biu` for bools and integers."""
     table = {kind: loop for kinds, loop in loops.items() for kind in kinds}
     return lambda *operands: table.get(TRAITS[operands[0].dtype].kind, otherwise)(*operands)
 
 
-def rounded_once(loop: Loop) -> Loop:
-    """For a formula of several steps, which float16 would round at each."""
+def rounded_once(loop: UfuncLoop) -> UfuncLoop:
+    """Runs a formula of several steps in the working dtype, so that float16 rounds only at the end."""
     return lambda x, *others: cast(loop(widened(x), *map(widened, others)), x.dtype)

@@ -21,11 +21,11 @@ from xruntime.ops.arguments import (
     as_shape,
     as_value,
     as_whole,
+    decided_now,
     holds_tensors,
     index_mode,
     only_default,
     result_type,
-    settled,
     widened,
 )
 from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
@@ -34,13 +34,13 @@ from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.movement import Assemble, Gather, whole
 from xruntime.primitives.scatter import Scatter
-from xruntime.primitives.views import flat, stretch, window, with_shape
+from xruntime.primitives.views import flat, stretch, strided_slice, with_shape
 
 _FAR = 2**62  # beyond any axis, and safe to add a size to
 
 
 def _bound(part: Any) -> Dim:
-    """A start, stop or step that is safe to add a size to."""
+    """A slice's start, stop or step, clamped so that adding a size to it cannot overflow."""
     dim = as_dim(part)
     is_derived = isinstance(dim, Size) and dim.op != "element"  # an input's element may be any int64
     return dim if is_derived else sizes.maximum(-_FAR, sizes.minimum(dim, _FAR))
@@ -51,7 +51,7 @@ def _from_start(index: Dim, length: Dim) -> Dim:
 
 
 def _near_axis(dim: Dim, length: Dim) -> Dim:
-    """A start or step that is safe to multiply by a stride. Beyond the axis, its value makes no difference."""
+    """Clamps a start or step to about the axis's length. The slice is the same, and no byte offset overflows."""
     is_small = isinstance(dim, int) and abs(dim) < 2**16
     return dim if is_small else sizes.maximum(sizes.minimum(dim, length + 1), -length - 1)
 
@@ -59,11 +59,12 @@ def _near_axis(dim: Dim, length: Dim) -> Dim:
 def _slice_bounds(index: slice, length: Dim) -> tuple[Dim, Dim, Dim]:
     """The start, step and count of a slice.
 
-    Each end is clamped on its outer side only, so `x[1:]` and `x[:-1]` get the very same count.
+    The lower end is clamped only from below and the upper only from above. So `x[1:]` and `x[:-1]` get the same
+    expression as their count, and combining them needs no guard.
     """
     step = 1 if index.step is None else _bound(index.step)
     require(step != 0, "a slice's step cannot be zero")
-    backward = settled(step < 0)
+    backward = decided_now(step < 0)
 
     def end(part: Any, at_far_side: Dim) -> Dim:
         outer = sizes.select(at_far_side, length - backward, 0 - backward)
@@ -114,7 +115,7 @@ def _is_integer(item: Any) -> bool:
 
 
 class _Selection:
-    """An index, as a view of `x` and the arrays that then choose along some of the view's axes."""
+    """A parsed index. Its slices and integers give a view of `x`, and its arrays then choose along axes of that."""
 
     def __init__(self, x: Value, index: Any) -> None:
         items = [_index_item(item) for item in (index if isinstance(index, tuple) else (index,))]
@@ -133,7 +134,7 @@ class _Selection:
         for item in items if ellipses else [*items, ...]:
             for part in [slice(None)] * skipped if item is Ellipsis else [item]:
                 self._add(part)
-        chosen = window(x, self.region, self.extent)
+        chosen = strided_slice(x, self.region, self.extent)
         self.view, self.covers_all = with_shape(chosen, self.shape), chosen is x
         # NumPy puts the arrays' axes where the arrays stand if they stand together, and else first.
         places = [place for place, item in enumerate(items) if isinstance(item, (int, Size, Value))]

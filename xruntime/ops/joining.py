@@ -57,7 +57,7 @@ def joined(pieces: Sequence[Value], axis: int) -> Value:
 
 
 def _each(arrays: Any, add_axes: Callable[[Any], Value]) -> Any:
-    """The tensors with further axes of 1. The rows of one tensor stay together, so that their count is not guarded."""
+    """Applies `add_axes` to each tensor. Given one tensor's rows, it reshapes the whole, so their count stays open."""
     if isinstance(arrays, Value) and arrays.ndim:
         row = stretch(as_value(0), arrays.shape[1:])
         return with_shape(arrays, (arrays.shape[0], *add_axes(row).shape))

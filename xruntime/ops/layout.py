@@ -21,12 +21,12 @@ from xruntime.ops.arguments import (
     as_shape,
     as_value,
     as_whole,
+    decided_now,
     only_default,
     plain,
     reduced_axes,
-    settled,
 )
-from xruntime.primitives.views import permute, stretch, window, with_shape
+from xruntime.primitives.views import permute, stretch, strided_slice, with_shape
 
 
 @plain
@@ -50,7 +50,7 @@ def size(a: Any, axis: Any = None) -> Dim:
 
 def _inferred(total: Dim, wanted: Shape) -> Shape:
     """`wanted`, with its negative size replaced by what makes `total` elements."""
-    unknown = [settled(dim < 0) for dim in wanted]
+    unknown = [decided_now(dim < 0) for dim in wanted]
     known = product(sizes.select(is_unknown, 1, dim) for is_unknown, dim in zip(unknown, wanted, strict=True))
     require(sum(unknown) <= 1, f"shape {wanted} has more than one unknown size")
     message = f"{total} elements do not fill the shape {wanted}"
@@ -187,7 +187,7 @@ atleast_3d = plain(_OnEach("atleast_3d", _at_least_3d))
 def flip(m: Any, axis: Any = None) -> Value:
     x = as_value(m)
     axes = as_axes(axis, x.ndim)
-    return window(x, [(dim - 1, -1) if index in axes else (0, 1) for index, dim in enumerate(x.shape)], x.shape)
+    return strided_slice(x, [(dim - 1, -1) if index in axes else (0, 1) for index, dim in enumerate(x.shape)], x.shape)
 
 
 @op

@@ -12,14 +12,14 @@ from xruntime.graph.op import define
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.ops import products, reductions, triangles
+from xruntime.ops import matmuls, reductions, triangles
 from xruntime.ops.arguments import as_axes, as_dim, as_number, as_operand, as_value, float_type, widened
 from xruntime.ops.layout import matrix_transpose as matrix_transpose
-from xruntime.ops.products import cross as cross
-from xruntime.ops.products import matmul as matmul
-from xruntime.ops.products import tensordot as tensordot
-from xruntime.ops.products import vecdot as vecdot
-from xruntime.ops.reductions import finished, reduce_over
+from xruntime.ops.matmuls import cross as cross
+from xruntime.ops.matmuls import matmul as matmul
+from xruntime.ops.matmuls import tensordot as tensordot
+from xruntime.ops.matmuls import vecdot as vecdot
+from xruntime.ops.reductions import kept_or_dropped, reduce_over
 from xruntime.ops.ufuncs import absolute, not_equal, sqrt, square
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import stretch
@@ -62,7 +62,7 @@ def _measured(x: Any, order: Any, axis: Any, keepdims: bool, *, of_vectors: bool
     if not of_vectors and len(axes) not in (1, 2):
         raise ShapeError(f"a norm is taken over one axis or two, not {len(axes)}")
     measure = _of_vectors if of_vectors or len(axes) == 1 else _of_matrices
-    return finished(cast(measure(widened(value), axes, as_number(order)), value.dtype), axes, keepdims)
+    return kept_or_dropped(cast(measure(widened(value), axes, as_number(order)), value.dtype), axes, keepdims)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
@@ -90,7 +90,7 @@ def _matrix_power(a: Any, n: Any) -> Value:
 
 def _outer(x1: Any, x2: Any) -> Value:
     require(as_value(x1).ndim == as_value(x2).ndim == 1, "it needs two tensors of rank 1")
-    return products.outer(x1, x2)
+    return matmuls.outer(x1, x2)
 
 
 outer = define("linalg.outer", _outer)

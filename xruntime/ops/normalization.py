@@ -9,7 +9,7 @@ from xruntime.graph.op import op
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_operand, as_value, float_type, reduced_axes, working_type
 from xruntime.ops.numeric import where
-from xruntime.ops.reductions import finished, reduce_over
+from xruntime.ops.reductions import kept_or_dropped, reduce_over
 from xruntime.ops.statistics import mean_over
 from xruntime.ops.ufuncs import exp, isfinite, log, rsqrt, square
 from xruntime.primitives.maps import cast
@@ -46,7 +46,7 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Value:
     x, axes, dtype = _rows(x, axis)
     largest = reduce_over("max", x, axes)
     shift = where(isfinite(largest), largest, 0)
-    return finished(cast(log(reduce_over("sum", exp(x - shift), axes)) + shift, dtype), axes, keepdims)
+    return kept_or_dropped(cast(log(reduce_over("sum", exp(x - shift), axes)) + shift, dtype), axes, keepdims)
 
 
 def _scaled(x: Value, axes: tuple[int, ...], eps: Any, gain: Any) -> Value:

@@ -40,7 +40,8 @@ def reduce_over(combine: str, x: Value, axes: Sequence[int]) -> Value:
     return cast(Reduce(combine, widened(x), sorted(axes)), x.dtype) if axes else x
 
 
-def finished(x: Value, axes: Sequence[int], keepdims: Any) -> Value:
+def kept_or_dropped(x: Value, axes: Sequence[int], keepdims: Any) -> Value:
+    """Applies `keepdims` to a result whose reduced axes still have size 1."""
     return x if keepdims else without_axes(x, axes)
 
 
@@ -72,8 +73,10 @@ def _reduction(combine: str, x: Value, axis: Any, keepdims: Any, initial: Any, w
             require(x.shape[index] != 0, f"axis {index} is empty, and {combine} has no identity; give initial=")
     x = masked(x, where, neutral)
     if initial is None:
-        return finished(reduce_over(combine, x, axes), axes, keepdims)
-    return finished(cast(_starting_from(as_initial(initial, x.dtype), combine, x, axes), x.dtype), axes, keepdims)
+        return kept_or_dropped(reduce_over(combine, x, axes), axes, keepdims)
+    return kept_or_dropped(
+        cast(_starting_from(as_initial(initial, x.dtype), combine, x, axes), x.dtype), axes, keepdims
+    )
 
 
 def as_initial(initial: Any, dtype: DType) -> Value:
@@ -86,7 +89,7 @@ def _starting_from(start: Value, combine: str, x: Value, axes: Sequence[int]) ->
     start, x = widened(start), widened(x)
     if combine != "prod" or x.dtype not in FLOATS or not axes:
         return _PAIRWISE[combine](start, reduce_over(combine, x, axes))
-    # As the first factor, a small one keeps the product of the others from overflowing.
+    # NumPy multiplies from `initial` on, so a small one keeps the product from overflowing. Put it first in each row.
     kept = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
     rows = moveaxis(x, axes, range(len(kept), x.ndim))
     rows = with_shape(rows, (*kept, product(rows.shape[len(kept) :])))
@@ -139,7 +142,7 @@ def _position_of(name: str, function: str, instead_of_nan: float | None = None) 
         found = AlongAxis(function, cast(x, UINT8) if x.dtype is BOOL else widened(x), index)
         if keepdims and found.ndim != given.ndim:
             return with_shape(found, (1,) * given.ndim)
-        return finished(found, [index], keepdims)
+        return kept_or_dropped(found, [index], keepdims)
 
     return define(name, rule)
 

@@ -15,8 +15,8 @@ from xruntime.ops.arguments import as_operand, as_shape, as_value, only_default
 from xruntime.ops.creation import zeros
 from xruntime.ops.indexing import setitem, take
 from xruntime.ops.layout import expand_dims
+from xruntime.ops.matmuls import in_common_dtype
 from xruntime.ops.numeric import where
-from xruntime.ops.products import factors
 from xruntime.ops.sequences import doubling_steps
 from xruntime.ops.ufuncs import equal, isnan, not_equal
 from xruntime.primitives.checks import refuse
@@ -39,7 +39,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Valu
     """A binary search, with one pass over `v` for each bit of the length of `a`."""
     if side not in ("left", "right"):
         raise DomainError(f"side is 'left' or 'right', not {side!r}")
-    table, wanted = factors(_vector(a if sorter is None else take(a, sorter), "the sorted tensor"), v)
+    table, wanted = in_common_dtype(_vector(a if sorter is None else take(a, sorter), "the sorted tensor"), v)
     length, found = table.shape[0], zeros(wanted.shape, INT64)
     for step in doubling_steps(length + 1)[::-1] if assume(length > 0, True) else []:
         candidate = take(table, found + (step - 1), mode="clip")
@@ -71,7 +71,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     x0, x1, y0, y1 = (take(table, index, mode="clip") for table in (places, heights) for index in (after - 1, after))
     slope = (y1 - y0) / (x1 - x0)
     inside = slope * (x - x0) + y0
-    # Beside an infinity that is NaN. NumPy then tries from the other end, and then a flat segment's height.
+    # Next to an infinity this gives NaN. NumPy then tries from the other end, and then takes y0 if it equals y1.
     inside = where(isnan(inside), slope * (x - x1) + y1, inside)
     inside = where(equal(x, x0) | isnan(inside) & equal(y0, y1) & ~isnan(x), y0, inside)
     inside = y0 if assume(places.shape[0] == 1, False) else inside  # even at NaN

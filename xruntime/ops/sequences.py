@@ -39,7 +39,7 @@ from xruntime.primitives.views import stretch, with_shape
 
 
 def doubling_steps(length: Dim) -> list[int]:
-    """1, 2, 4, ... to at least half of `length`. If that is symbolic they come in fours, so few guards cover all."""
+    """1, 2, 4, ... to at least half of `length`. For a symbolic length the count is a multiple of 4, to save plans."""
     batch, count = 1 if isinstance(key(length), int) else 4, 0
     while assume(length > 1 << count, False):
         count += batch
@@ -146,7 +146,7 @@ def _slope(f: Any, axis: int, spacing: Any) -> Value:
             + (ahead - back) / (back * ahead) * here
             + back / (ahead * (back + ahead)) * after
         )
-        # Even coordinates are one spacing: no product of steps overflows, and `here` is not read.
+        # For evenly spaced coordinates NumPy uses the plain formula, which differs on overflow and on NaN in `here`.
         step = part(steps, axis, None, 1)
         inner = where(reductions.all(equal(steps, step)), (after - before) / (2.0 * step), inner)
         slopes = [first / step, inner, last / part(steps, axis, -1, None)]

@@ -28,7 +28,7 @@ from xruntime.ops.arguments import (
 )
 from xruntime.ops.joining import concatenate
 from xruntime.ops.layout import moveaxis, squeeze, transpose, with_rank
-from xruntime.ops.reductions import as_mask, finished, masked, reduce_over
+from xruntime.ops.reductions import as_mask, kept_or_dropped, masked, reduce_over
 from xruntime.ops.triangles import diagonal
 from xruntime.ops.ufuncs import equal, isnan, maximum, sqrt, square
 from xruntime.primitives.checks import refuse
@@ -62,12 +62,12 @@ def _mean(name: str, *, skips_nan: bool = False) -> Op:
     ) -> Value:
         x, dtype, where = _sample(a, dtype, where, skips_nan)
         axes = reduced_axes(x, axis)
-        return finished(cast(mean_over(x, axes, where), dtype), axes, keepdims)
+        return kept_or_dropped(cast(mean_over(x, axes, where), dtype), axes, keepdims)
 
     return define(name, rule)
 
 
-def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
+def _variance(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
     def rule(
         a: Any,
         axis: Any = None,
@@ -94,7 +94,7 @@ def _spread(name: str, *, root: bool = False, skips_nan: bool = False) -> Op:
         if skips_nan and as_value(a).dtype in FLOATS:
             freedom = numeric.where(freedom > 0, freedom, np.nan)
         variance = reduce_over("sum", masked(square(x - centre), where, 0), axes) / freedom
-        return finished(cast(sqrt(variance) if root else variance, dtype), axes, keepdims)
+        return kept_or_dropped(cast(sqrt(variance) if root else variance, dtype), axes, keepdims)
 
     return define(name, rule)
 
@@ -105,10 +105,10 @@ def _is_zero(number: Any) -> bool:
 
 mean = _mean("mean")
 nanmean = _mean("nanmean", skips_nan=True)
-var = _spread("var")
-std = _spread("std", root=True)
-nanvar = _spread("nanvar", skips_nan=True)
-nanstd = _spread("nanstd", root=True, skips_nan=True)
+var = _variance("var")
+std = _variance("std", root=True)
+nanvar = _variance("nanvar", skips_nan=True)
+nanstd = _variance("nanstd", root=True, skips_nan=True)
 
 
 def _aligned(weights: Value, x: Value, axis: Any) -> Value:
@@ -163,7 +163,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Value:
-    """Of one variable it is a scalar, so whether there is only one is guarded."""
+    """With one variable the result is a scalar, so the plan guards on whether there is only one."""
     only_default("fweights", fweights, None)
     only_default("aweights", aweights, None)
     parts, dtype = [as_value(part) for part in (m, y) if part is not None], result_dtype(dtype)

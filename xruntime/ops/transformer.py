@@ -104,10 +104,11 @@ def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False) -
 
     a, b = halves(x)
     cosines, sines = ([stretch(half, a.shape) for half in (halves(t) if per_feature else [t, t])] for t in (cos, sin))
-    turned = a * cosines[0] - b * sines[0], b * cosines[1] + a * sines[1]
+    rotated = a * cosines[0] - b * sines[0], b * cosines[1] + a * sines[1]
     last = x.ndim - 1
     pieces = [
-        (cast(half, dtype), region_along(x.ndim, last, start, step)) for half, start in zip(turned, starts, strict=True)
+        (cast(half, dtype), region_along(x.ndim, last, start, step))
+        for half, start in zip(rotated, starts, strict=True)
     ]
     if not assume(2 * pairs == depth, True):
         rest = narrow(x, last, 2 * pairs, depth - 2 * pairs)

@@ -13,7 +13,7 @@ from xruntime.graph.sizes import Size, assume
 from xruntime.graph.value import Constant, Value
 from xruntime.ops import installed
 from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
-from xruntime.ops.dispatch import Loop, Ufunc, by_kind, functor, rounded_once, ufunc
+from xruntime.ops.dispatch import Ufunc, UfuncLoop, by_kind, functor, rounded_once, ufunc
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
 from xruntime.primitives.views import stretch
@@ -26,11 +26,11 @@ def _same(x: Value) -> Value:
     return x
 
 
-def _always(truth: bool) -> Loop:
+def _always(truth: bool) -> UfuncLoop:
     return lambda x: stretch(constant(truth), x.shape)
 
 
-def _on_truths(name: str) -> Loop:
+def _on_truths(name: str) -> UfuncLoop:
     return lambda *operands: elementwise(name, *[cast(x, BOOL) for x in operands])
 
 
@@ -63,7 +63,7 @@ def _half_power_root(x: Value) -> Value:
     return absolute(sqrt(_where(equal(x, -np.inf), -x, x)))
 
 
-# Each has at most three roundings, and overflows or underflows on the way only if its result does.
+# Cheaper forms of constant powers. Each rounds at most three times, and overflows or underflows only if `pow` does.
 _WHOLE_POWERS: dict[float, Callable[[Value], Value]] = {
     0: lambda x: stretch(constant(1, x.dtype), x.shape),
     1: _same,
@@ -112,8 +112,8 @@ def _nextafter(x: Value, towards: Value) -> Value:
     return _where(isnan(x) | isnan(towards), x + towards, _where(equal(x, towards), if_equal, moved))
 
 
-def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
-    """float16 needs no round trip through float32 for these."""
+def _on_sign_bit(name: str, on_half_bits: UfuncLoop) -> UfuncLoop:
+    """An op that only changes the sign. On float16 it works on the bits, with no round trip through float32."""
 
     def loop(*operands: Value) -> Value:
         if operands[0].dtype is not FLOAT16:
@@ -126,8 +126,8 @@ def _on_sign_bit(name: str, on_half_bits: Loop) -> Loop:
 _absolute = _on_sign_bit("absolute", lambda x: x & 0x7FFF)
 
 
-def _extreme(name: str) -> Loop:
-    """Of 0 and -0 the functor gives the second, and NumPy's float16 loop the first."""
+def _extreme(name: str) -> UfuncLoop:
+    """Between 0 and -0, our kernel returns its second operand, but NumPy's float16 loop its first."""
     return lambda a, b: elementwise(name, b, a) if a.dtype is FLOAT16 else elementwise(name, a, b)
 
 
@@ -136,7 +136,7 @@ def _ldexp(x: Value, exponent: Value) -> Value:
 
 
 def _lcm(a: Value, b: Value) -> Value:
-    # Unsigned, the magnitude of the most negative integer is right too.
+    # Only an unsigned dtype holds the magnitude of the most negative integer.
     unsigned = as_dtype(f"u{a.itemsize}")
     a_size, b_size = cast(absolute(a), unsigned), cast(absolute(b), unsigned)
     return cast(a_size // gcd(a_size, b_size) * b_size, a.dtype)

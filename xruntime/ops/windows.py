@@ -14,9 +14,9 @@ from xruntime.graph.value import Constant, Value
 from xruntime.ops.arguments import as_axis, as_dims, as_mode, as_shape, as_value, only_default, widened
 from xruntime.ops.joining import joined
 from xruntime.ops.layout import along, with_rank
+from xruntime.ops.matmuls import in_common_dtype
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
-from xruntime.ops.products import factors
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.ufuncs import add
 from xruntime.primitives.maps import Iota, Map, cast
@@ -43,7 +43,7 @@ sliding_window_view = define("sliding_window_view", _sliding_window_view, "lib.s
 
 
 def _vectors(a: Any, v: Any) -> list[Value]:
-    vectors = [with_rank(x, 1) for x in factors(a, v)]
+    vectors = [with_rank(x, 1) for x in in_common_dtype(a, v)]
     require(all(x.ndim == 1 for x in vectors), "it needs two tensors of rank 1")
     return vectors
 
@@ -66,7 +66,7 @@ def _overhanging(end: Value, taps: Value, before: int, after: int) -> Value:
 
 
 def _is_finite(x: Value) -> bool:
-    """Whether that is known before any run."""
+    """Whether every element is known to be finite before any run."""
     source = base_of(x)
     if isinstance(source, Map) and source.functor == "cast" and np.can_cast(source.operands[0].dtype, source.dtype):
         return _is_finite(source.operands[0])

@@ -23,7 +23,7 @@ class CheckOptions(NamedTuple):
 
 
 class Check(StepValue):
-    """A root that raises its fault if any of `truths` is true. The fault's value is the first flat position."""
+    """Raises its fault if any element of `truths` is true, giving the first one's flat position. Nothing reads it."""
 
     __slots__ = ("fault",)
     name = "check"

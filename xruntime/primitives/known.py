@@ -1,4 +1,13 @@
-"""Small tensors as sizes: how a tensor comes to decide a shape or an axis."""
+"""Evaluates small tensors while planning, so that a tensor can decide a shape or an axis.
+
+ONNX models compute shapes with ordinary ops: `Shape`, then `Gather`, `Mul`, `Concat`, `Reshape`. Here such values are
+interpreted on NumPy object arrays whose items are ints and symbolic sizes. Integer arithmetic, and float arithmetic
+that is provably exact, stays symbolic, so one plan serves all sizes. Anything else runs on the numbers of the call at
+hand, under guards on the sizes and input elements that it read.
+
+`items_of` goes from a value to its items, and `from_items` back. A value is "settled" if its items need no
+evaluation: it is a small constant, or holds them in `Value.known`.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +28,11 @@ from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import View, with_shape
 
-MAX_ELEMENTS = 4096
-MAX_SETTLED = 64
-_EXACT = (BOOL, INT32, INT64)
-_EXACT_IN_FLOAT = 2**23  # below it, not even a quotient rounds across a whole number
-_PARTS = 24_000  # a common denominator of the fractions that people write
+MAX_ELEMENTS = 4096  # of a tensor that is computed here
+MAX_SETTLED = 64  # elements
+_EXACT = (BOOL, INT32, INT64)  # the dtypes whose arithmetic sizes can do
+_EXACT_IN_FLOAT = 2**23  # a float32 quotient of integers below this rounds to the same integer as the exact one
+_DENOMINATOR = 24_000  # a common denominator of the fractions that people write
 
 
 def _truncate_divide(a: Dim, b: Dim) -> Dim:
@@ -72,11 +81,11 @@ _COMBINE = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"
 
 
 class _NotSymbolicError(Exception):
-    """Going on would take the value of a size or of an input."""
+    """`settle` cannot go on without a guard on a size, or without reading an input."""
 
 
 class _Quotient:
-    """An element of a float tensor, on its way to being rounded."""
+    """A float item that is `top / bottom`. If the next op rounds it, the result is a symbolic size again."""
 
     def __init__(self, top: Dim, bottom: Dim) -> None:
         self.top, self.bottom = top, bottom
@@ -85,26 +94,26 @@ class _Quotient:
         return value_of(self.top) / value_of(self.bottom)
 
 
-class _Share(_Quotient):
+class _ScaledSize(_Quotient):
     """A size times a float, such as `0.8 * n`, that rounds to a whole number as `4 * n / 5` does."""
 
     def __init__(self, size: Dim, factor: float) -> None:
-        super().__init__(size * round(factor * _PARTS), _PARTS)
+        super().__init__(size * round(factor * _DENOMINATOR), _DENOMINATOR)
         self.size, self.factor = size, factor
 
     def number(self, value_of: ValueOf) -> float:
         return value_of(self.size) * self.factor
 
 
-def _share(size: Any, factor: Any) -> _Share | None:
+def _scaled_size(size: Any, factor: Any) -> _ScaledSize | None:
     if isinstance(size, float):
         size, factor = factor, size
     if not (isinstance(factor, float) and abs(factor) < 1000 and _is_exact_in_float(size)):
         return None
     top, bottom = factor.as_integer_ratio()
-    nearest = round(factor * _PARTS) * bottom
-    # Any further off, and a product that should be whole may not be: int(0.7 * 90) is 62.
-    return _Share(size, factor) if abs(top * _PARTS - nearest) * 2**54 <= abs(nearest) else None
+    nearest = round(factor * _DENOMINATOR) * bottom
+    # The float must be very close to the fraction, or the two would round differently: int(0.7 * 90) is 62, not 63.
+    return _ScaledSize(size, factor) if abs(top * _DENOMINATOR - nearest) * 2**54 <= abs(nearest) else None
 
 
 def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
@@ -135,6 +144,7 @@ def from_items(items: NDArray, dtype: DType) -> Value:
 
 
 def boxed(items: Any, shape: tuple[int, ...]) -> NDArray:
+    """An object array of these items, which NumPy does not try to convert."""
     return np.fromiter(items, object).reshape(shape)
 
 
@@ -143,7 +153,7 @@ def is_settled(value: Value) -> bool:
 
 
 def settle(value: Value) -> Value:
-    """A small value as a constant or as plain sizes, if it depends on nothing else. No size is frozen."""
+    """Folds a small value that depends only on constants and sizes, without fixing a size. Returns any other as is."""
     if is_settled(value):
         return value
     try:
@@ -158,6 +168,7 @@ def settle(value: Value) -> Value:
 
 
 def _static(dim: Dim) -> int:
+    """A `ValueOf` that adds no guard, and gives up on a symbolic size."""
     dim = sizes.resolve(dim)
     if isinstance(dim, Size):
         raise _NotSymbolicError
@@ -165,6 +176,7 @@ def _static(dim: Dim) -> int:
 
 
 def _evaluate(root: Value, value_of: ValueOf) -> NDArray:
+    """The root's items. `value_of` is asked for each size whose number is needed."""
     if root.known is not None:
         return root.known
     if isinstance(root, Constant):
@@ -199,6 +211,7 @@ def _is_symbolic(array: NDArray) -> bool:
 
 
 def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
+    """Items as a plain array in the dtype of `like`."""
     if array.dtype != object:
         return array
     numbers = [item.number(value_of) if isinstance(item, _Quotient) else value_of(item) for item in array.flat]
@@ -206,6 +219,7 @@ def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
 
 
 def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
+    """One value's items, from those of its operands: symbolic if possible, and else by its NumPy reference."""
     operands = [found[operand] for operand in value.operands]
     if isinstance(value, SizeScalar):
         return boxed([value.dim], ())
@@ -237,7 +251,7 @@ def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
 
 
 def _wrapped(items: Any, dtype: DType, shape: tuple[int, ...]) -> NDArray:
-    """int32 wraps. A size that fits stays as it is, under a guard, and so goes on being equal to others."""
+    """Wraps int32 items around. One that fits is guarded instead, so that it is still known to equal other sizes."""
 
     def wrap(item: Dim) -> Dim:
         fits = (item >= -(2**31)) & (item < 2**31)
@@ -253,7 +267,7 @@ def _on_integers(value: Map, operands: list[NDArray]) -> list[Any] | None:
 
 
 def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
-    """Exporters divide sizes as floats, and round the quotient. None where that would not be exact."""
+    """A float op on sizes, kept symbolic: exporters write `floor(float(n) / 2)`. None if that would not be exact."""
     if any(x.dtype not in (INT32, INT64, FLOAT32, FLOAT64) for x in (value, *value.operands)):
         return None
     results: list[Any] = []
@@ -262,8 +276,8 @@ def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
         rounds = value.functor in _ROUNDED_QUOTIENT and (value.functor != "cast" or value.dtype.kind == "i")
         if rounds and isinstance(dims[0], _Quotient):
             results.append(_ROUNDED_QUOTIENT[value.functor](dims[0].top, dims[0].bottom))
-        elif value.functor == "multiply" and value.dtype is FLOAT64 and (share := _share(*dims)):
-            results.append(share)
+        elif value.functor == "multiply" and value.dtype is FLOAT64 and (scaled := _scaled_size(*dims)):
+            results.append(scaled)
         elif not all(map(_is_exact_in_float, dims)):
             return None
         elif value.functor == "divide" and dims[1]:
@@ -278,6 +292,6 @@ def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
 def _is_exact_in_float(item: Any) -> bool:
     if not isinstance(item, (int, Size)):
         return False
-    # A trace keeps the size that follows from this, so it needs a guard.
+    # Not `assume`: a trace keeps sizes that are derived from this answer, so it needs the guard too.
     is_small = abs(item) < _EXACT_IN_FLOAT
     return sizes.hint(is_small) is None or bool(is_small)

@@ -1,4 +1,4 @@
-"""Elementwise primitives: the kernels' functors, and casts."""
+"""Elementwise primitives. A functor is the name of a native elementwise kernel, such as "add" or "exp"."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ from xruntime.graph.value import Constant, SizeScalar, Value, ValueOf
 from xruntime.graph.weight import Weight
 from xruntime.primitives.views import stretch
 
+# The functors whose result is bool.
 PREDICATES = frozenset(["equal", "not_equal", "less", "less_equal", "isnan", "isinf", "isfinite", "signbit"])
+# The functors that take bools as they are. For any other, bools become bytes first.
 ON_TRUTHS = frozenset(["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "where"])
 
 # The reference of each functor that NumPy lacks, or has with another signature.
@@ -31,7 +33,7 @@ REFERENCES: dict[str, Callable[..., Any]] = {}
 
 
 class Map(Value):
-    """A functor on operands of one shape and dtype. `where` takes a bool first."""
+    """A functor on operands of one shape and dtype, except that the first operand of `where` is bool."""
 
     __slots__ = ("functor",)
 
@@ -103,7 +105,7 @@ def bitcast(x: Value, dtype: DType) -> Value:
 
 
 def elementwise(functor: str, *operands: Value) -> Value:
-    """A native functor on operands of one dtype, which broadcast."""
+    """A `Map` on operands of one dtype. It broadcasts them, and converts the dtypes that kernels do not compute in."""
     dtype = operands[-1].dtype
     if dtype in NARROW_FLOATS and functor != "where":
         wide = elementwise(functor, *[cast(x, TRAITS[dtype].working) for x in operands])

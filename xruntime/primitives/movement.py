@@ -16,7 +16,10 @@ from xruntime.program.layout import Region
 
 
 class Assemble(Value):
-    """Pieces of its own rank and dtype, each written to a region. Later ones win; together they cover it."""
+    """A tensor made by writing each operand to a region of it, as in a concatenation or `x[a:b] = y`.
+
+    The operands have its rank and dtype. Together they cover it, and where they overlap the later one wins.
+    """
 
     __slots__ = ("regions",)
 
@@ -64,4 +67,5 @@ def check_bounds(index: NDArray, length: int, value_of: ValueOf) -> None:
 
 
 def whole(shape: Shape) -> Region:
+    """The region that covers a shape."""
     return ((0, 1),) * len(shape)

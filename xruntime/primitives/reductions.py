@@ -1,4 +1,4 @@
-"""Primitives that work along axes. None of them takes float16, nor bool but for `Reduce` by max or min."""
+"""Primitives that work along axes. None takes float16, and only `Reduce` by max or min takes bool."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ LONGEST_FUSED_ROW = 1 << 16  # a longer row leaves the cache anyway, and its pas
 
 
 def collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
+    """`shape`, with size 1 along `axes`."""
     return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
 
 
 class Reduce(Value):
-    """By sum, prod, max, min, or for floats fmax or fmin, over sorted axes, which stay as 1.
+    """Combines elements by sum, prod, max or min, or floats also by fmax or fmin.
 
-    Of nothing, it is the identity.
+    `axes` are sorted, and stay in the shape with size 1. An empty reduction gives the identity, such as -inf for max.
     """
 
     __slots__ = ("axes", "combine")

@@ -1,4 +1,7 @@
-"""Primitives that strides can express."""
+"""Views: primitives that copy nothing, because an offset and strides can express them.
+
+Rules use the functions at the end, which check their arguments or merge a view with the one under it.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ class Slice(View):
 
 
 class Broadcast(View):
-    """Stretches axes that are known to be 1, and keeps the rank."""
+    """Repeats axes whose size is known to be 1. It keeps the rank."""
 
     __slots__ = ()
     repeats = True
@@ -73,7 +76,7 @@ class Broadcast(View):
 
 
 class Windows(View):
-    """Each stretch of `width` elements along an axis. The position within a stretch is a new last axis."""
+    """Sliding windows of `width` elements along an axis. The position within a window is a new last axis."""
 
     __slots__ = ("axis",)
     repeats = True
@@ -105,6 +108,7 @@ class Reshape(View):
 
 
 def base_of(value: Value) -> Value:
+    """What lies under all of a value's views."""
     while isinstance(value, View):
         value = value.operands[0]
     return value
@@ -120,7 +124,7 @@ def split_views(value: Value) -> tuple[Value, list[View]]:
 
 
 def viewed_if_possible(layout: Layout, views: Sequence[View]) -> Layout | None:
-    """None if a reshape among the views would need a copy. It puts no condition on a caller's strides."""
+    """The layout after these views, or None if a reshape needs a copy. It puts no condition on a caller's strides."""
     for view in views:
         viewed = layout.reshaped(view.shape, commit=False) if isinstance(view, Reshape) else view.strided(layout)
         if viewed is None:
@@ -130,6 +134,7 @@ def viewed_if_possible(layout: Layout, views: Sequence[View]) -> Layout | None:
 
 
 def region_index(region: Region, shape: Shape, value_of: ValueOf) -> tuple[Any, ...]:
+    """A region as a NumPy index."""
     index = []
     for (first, stride), dim in zip(region, shape, strict=True):
         start, step, length = value_of(first), value_of(stride), value_of(dim)
@@ -145,18 +150,18 @@ def permute(x: Value, order: Sequence[int]) -> Value:
     return x if list(order) == sorted(order) else Transpose(x, tuple(order))
 
 
-def window(x: Value, region: Sequence[tuple[Dim, Dim]], shape: Sequence[Dim]) -> Value:
-    """Along each axis, `shape` elements from a start by a step. They must all lie within `x`."""
+def strided_slice(x: Value, region: Sequence[tuple[Dim, Dim]], shape: Sequence[Dim]) -> Value:
+    """`region` has a start and a step for each axis, and `shape` a count. The elements must all lie within `x`."""
     if keys(shape) == keys(x.shape) and all(keys(axis) == (0, 1) for axis in region):
         return x
     return Slice(x, tuple(region), tuple(shape))
 
 
 def narrow(x: Value, axis: int, start: Dim, length: Dim, step: Dim = 1) -> Value:
-    """A `window` on one axis."""
+    """A `strided_slice` along one axis."""
     region: list[tuple[Dim, Dim]] = [(0, 1)] * x.ndim
     region[axis] = (start, step)
-    return window(x, region, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
+    return strided_slice(x, region, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
 
 
 def with_shape(x: Value, shape: Sequence[Dim]) -> Value:

@@ -73,7 +73,7 @@ class RecordingCache:
 
 def _probes_passed(recording: Recording, call: Call) -> int:
     def fails(count: int) -> bool:
-        return _native.probe(recording.probes[: count + 1], call.args, call.kwargs) is None
+        return _native.run_argument_guards(recording.probes[: count + 1], call.args, call.kwargs) is None
 
     return bisect.bisect_left(range(len(recording.probes)), True, key=fails)
 

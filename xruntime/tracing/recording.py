@@ -45,7 +45,7 @@ class Recording:
 
     def inputs(self, call: Call) -> list[NDArray] | None:
         """The definition's inputs in a call, or None if the probes, a dtype or a rank turn it away."""
-        registers = _native.probe(self.probes, call.args, call.kwargs)
+        registers = _native.run_argument_guards(self.probes, call.args, call.kwargs)
         if registers is None:
             return None
         arrays = []
@@ -123,7 +123,7 @@ def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
 def _was_rebound(captures: Captures, call: Call) -> bool:
     """Whether the function left another array or object where it had read one."""
     # Two looks tell that from an attribute which is made afresh for every reader.
-    first, second = (_native.probe(captures.probes.program, call.args, call.kwargs) for _ in range(2))
+    first, second = (_native.run_argument_guards(captures.probes.program, call.args, call.kwargs) for _ in range(2))
     if first is None or second is None:
         return True
     return any(

@@ -26,8 +26,8 @@ GELUS: dict[str, tuple[str, Polynomial]] = {
 }
 
 
-def find_silu(product: Value) -> Found | None:
-    for x, gate in either_order(product, "multiply"):
+def find_silu(top: Value) -> Found | None:
+    for x, gate in either_order(top, "multiply"):
         if any(argument is x for argument in operands_of(gate, "sigmoid")):
             return Found(Map("silu", x.dtype, x), [gate])
     return None

@@ -8,9 +8,9 @@ from xruntime.onnx.operators import (  # noqa: F401
     indexing,
     layout,
     losses,
+    matmuls,
     ml,
     normalization,
-    products,
     reductions,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

@@ -108,7 +108,7 @@ def _zero_where(condition: Value | None, x: Value) -> Value:
 
 
 def _visible(queries: Dim, keys: Dim, offset: Dim, valid_keys: Value | None, reach: tuple[int, int]) -> list[Value]:
-    """What a key must meet to be seen. `reach` is how far before and after itself a query sees, if not negative."""
+    """The conditions under which a query sees a key. `reach` limits how far back and ahead; negative is no limit."""
     row, column = positions((queries, keys), 0), positions((queries, keys), 1)
     conditions = []
     if valid_keys is None:

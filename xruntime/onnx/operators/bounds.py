@@ -15,12 +15,12 @@ from xruntime.primitives.views import Reshape, base_of
 
 
 def _elements(x: Value) -> int:
-    """In the call at hand. It adds no guard."""
+    """The count of elements in the call at hand. It adds no guard."""
     return math.prod([sizes.hint(dim) or 0 for dim in x.shape])
 
 
 def _elements_for_tiny_inputs(x: Value) -> int:
-    """If no open size of an input were over 2. What is left is the file's doing, not the caller's."""
+    """The count of elements if no open input size were over 2: the part that the file decides, not the caller."""
 
     def evaluate(size: Size, *args: int) -> int:
         return min(size.hint or 0, 2) if size.op in sizes.LEAVES else sizes.evaluate(size, *args)
@@ -38,7 +38,7 @@ def check_growth(results: Iterable[Value], operands: Iterable[Value | None]) -> 
 
 
 def bounded(x: Value) -> Value:
-    """`x`, whose elements are about to be worked out in Python. A reshape of a broadcast is a copy there."""
+    """Checks that `x` is small enough to evaluate while planning, where reshaping a broadcast makes a full copy."""
     if not is_settled(x):
         copies = [v for v in in_order([x]) if isinstance(v, Reshape) and _elements(v) > _elements(base_of(v))]
         largest = max(map(_elements, [x, *copies]))

@@ -41,7 +41,7 @@ def _unrounded(x: Value) -> Value:
 
 
 def converted(x: Value, dtype: DType) -> Value:
-    """A cast to the same dtype changes nothing. Converters to float16 leave one wherever a model asked for float32."""
+    """`Cast`. One from float16 to float16 does not round: converters leave it where the original cast to float32."""
     return x if x.dtype is dtype else cast(_unrounded(x), dtype)
 
 
@@ -72,7 +72,7 @@ def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
 
 
 def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
-    """For an operator that only moves elements. It moves each form that they have, and so widens no table."""
+    """For an operator that only moves elements. It runs on each form, so that a lookup never widens a whole table."""
     results = run(operands)
     if not any(isinstance(x, Unrounded) for x in operands):
         return results

@@ -143,7 +143,7 @@ def split_into(
 
 
 def _within_reach(number: Dim) -> Dim:
-    """Still beyond any axis, but safe to add to another such number."""
+    """Clamps a huge index, such as INT64_MAX for "to the end", so that adding two of them cannot overflow."""
     is_derived = isinstance(number, Size) and number.op != "element"  # an input's element may be any int64
     return number if is_derived else sizes.maximum(-_FAR, sizes.minimum(number, _FAR))
 

@@ -14,7 +14,7 @@ from xruntime.ops.statistics import mean_over
 from xruntime.primitives.maps import cast, constant, size_value
 
 TotalOf = Callable[[Callable[[Value], Value]], Value]  # adds up some function of each term
-_LARGE, _FAR = 2.0**320, 2.0**704  # scaled by _FAR or its inverse, whatever is beyond _LARGE comes within it
+_LARGE, _FAR = 2.0**320, 2.0**704  # a row beyond _LARGE or its inverse is scaled back into range by _FAR
 
 
 def rescaled(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
@@ -38,7 +38,7 @@ def mean(x: Value, axes: Sequence[int]) -> Value:
 
 
 def mean_of_terms(total_of: TotalOf, count: Value | int) -> Value:
-    """Of floats. Where their total overflows, it is taken again on a smaller scale."""
+    """The mean of floats. Where their total overflows, it is taken again on a smaller scale."""
     total = total_of(lambda x: x)
     divisor = as_operand(count, total.dtype)
     return ops.where(ops.isfinite(total), total / divisor, total_of(lambda x: x * 2.0**-32) / divisor * 2.0**32)

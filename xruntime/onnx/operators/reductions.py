@@ -15,7 +15,7 @@ from xruntime.onnx.operators.layout import Integers, distinct_axes, flatten, inp
 from xruntime.onnx.operators.means import mean, rescaled
 from xruntime.onnx.operators.table import operator
 from xruntime.ops.arguments import as_axis
-from xruntime.ops.reductions import finished, reduce_over
+from xruntime.ops.reductions import kept_or_dropped, reduce_over
 from xruntime.ops.statistics import mean_over
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import narrow, with_shape
@@ -60,7 +60,7 @@ def _reduction(op_type: str, reducer: Reducer, reducer_in_norm: Reducer | None =
         chosen = input_or_attribute(given, axes) or range(0 if noop_with_empty_axes else x.ndim)
         reduced = distinct_axes(chosen, x.ndim) if x.ndim else ()
         reduce = reducer_in_norm if in_norm and reducer_in_norm and x.dtype in FLOATS else reducer
-        return finished(cast(reduce(x, reduced), x.dtype), reduced, keepdims)
+        return kept_or_dropped(cast(reduce(x, reduced), x.dtype), reduced, keepdims)
 
 
 _reduction("ReduceSum", _sum)

@@ -90,7 +90,7 @@ class NodeRule:
         result = OPERATORS[self.op_type].rule(*operands, **self.attributes)
         results = [result] if isinstance(result, Value) else result[: self.wanted[-1] + 1]
         check_growth(results, operands)
-        # Arithmetic on shapes is done here and now, so that no step is left of it.
+        # Arithmetic on shapes is folded into symbolic sizes now, so that it costs no step in a run.
         if all(operand is None or is_settled(operand) for operand in operands):
             return [settle(value) for value in results]
         return results

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""MatMul, Gemm and Einsum."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def einsum(*operands: Value, equation: str) -> Value:
 
 
 def _partial_results(result: Value, operands: tuple[Value, ...]) -> list[Value]:
-    """The sums and matrix products on the way from the operands to the result."""
+    """The sums and matmuls on the way from the operands to the result."""
     found: list[Value] = []
     seen, waiting = set(operands), [result]
     while waiting:

@@ -1,4 +1,4 @@
-"""Matrix products and their kin."""
+"""`matmul`, and the ops built on it or like it: `dot`, `tensordot`, `outer`, `kron`, `cross`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from xruntime.ops.arguments import (
 )
 from xruntime.ops.joining import stack
 from xruntime.ops.layout import expand_dims, matrix_transpose, moveaxis, ndim, with_rank, without_axes
-from xruntime.ops.reductions import finished, reduce_over
+from xruntime.ops.reductions import kept_or_dropped, reduce_over
 from xruntime.primitives.maps import cast
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.views import flat, stretch, with_shape
@@ -34,7 +34,7 @@ class _PlaneVectorsError(UnsupportedError, ShapeError):
     """A cross product of vectors of 2, which only some releases of NumPy have."""
 
 
-def factors(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> list[Value]:
+def in_common_dtype(*operands: Any, dtype: Any = None, casting: str = "same_kind") -> list[Value]:
     """Operands in one dtype. Python numbers are not weak here, as in NumPy."""
     values = [as_value(x) for x in operands]
     dtype = result_type(*values) if dtype is None else result_dtype(dtype)
@@ -52,11 +52,11 @@ def _require_inner(a: Value, left: int, b: Value, right: int) -> None:
         )
 
 
-def _sum_of_products(a: Value, b: Value, axis: int, keepdims: bool = False) -> Value:
+def _multiply_and_sum(a: Value, b: Value, axis: int, keepdims: bool = False) -> Value:
     """`axis` counts from the end."""
     terms = widened(a) * widened(b)
     axes = [terms.ndim + axis]
-    return cast(finished(reduce_over("sum", terms, axes), axes, keepdims), a.dtype)
+    return cast(kept_or_dropped(reduce_over("sum", terms, axes), axes, keepdims), a.dtype)
 
 
 @op
@@ -64,16 +64,16 @@ def matmul(
     x1: Any, x2: Any, out: None = None, *, dtype: Any = None, casting: str = "same_kind", **options: Any
 ) -> Value:
     ufunc_options(**options)
-    a, b = factors(x1, x2, dtype=dtype, casting=casting)
+    a, b = in_common_dtype(x1, x2, dtype=dtype, casting=casting)
     if not a.ndim or not b.ndim:
         raise ShapeError("a scalar has no matrix product; use `*`")
     _require_inner(a, a.ndim - 1, b, max(b.ndim - 2, 0))
     if b.ndim == 1:
-        return _sum_of_products(a, b, -1)
+        return _multiply_and_sum(a, b, -1)
     if a.ndim == 1:
         return without_axes(matmul(with_rank(a, 2), b), [b.ndim - 2])
     if a.dtype not in FLOATS:
-        return _sum_of_products(expand_dims(a, -1), expand_dims(b, -3), -2)
+        return _multiply_and_sum(expand_dims(a, -1), expand_dims(b, -3), -2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return cast(MatMul(*[stretch(widened(x), (*batch, *x.shape[-2:])) for x in (a, b)]), a.dtype)
 
@@ -102,9 +102,9 @@ def vecdot(
     **options: Any,
 ) -> Value:
     ufunc_options(**options)
-    a, b = factors(x1, x2, dtype=dtype, casting=casting)
+    a, b = in_common_dtype(x1, x2, dtype=dtype, casting=casting)
     _require_inner(a, as_axis(axis, a.ndim), b, as_axis(axis, b.ndim))
-    result = _sum_of_products(moveaxis(a, axis, -1), moveaxis(b, axis, -1), -1, keepdims)
+    result = _multiply_and_sum(moveaxis(a, axis, -1), moveaxis(b, axis, -1), -1, keepdims)
     return moveaxis(result, -1, axis) if keepdims else result
 
 
@@ -128,7 +128,7 @@ def vdot(a: Any, b: Any) -> Value:
 
 @op
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
-    a, b = factors(a, b)
+    a, b = in_common_dtype(a, b)
     if not isinstance(axes, (list, tuple)) and not ndim(axes):
         count = int(as_dim(axes))
         axes = range(-count, 0), range(count)
@@ -162,7 +162,7 @@ def outer(a: Any, b: Any, out: None = None) -> Value:
 @op
 def kron(a: Any, b: Any) -> Value:
     rank = max(ndim(a), ndim(b))
-    a, b = (with_rank(x, rank) for x in factors(a, b))
+    a, b = (with_rank(x, rank) for x in in_common_dtype(a, b))
     blocks = expand_dims(a, range(1, 2 * rank, 2)) * expand_dims(b, range(0, 2 * rank, 2))
     return with_shape(blocks, [m * n for m, n in zip(a.shape, b.shape, strict=True)])
 
@@ -172,7 +172,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     """Of vectors of 3. NumPy has deprecated those of 2."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = factors(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))
+    a, b = in_common_dtype(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))
     for x in (a, b):
         message = f"it needs vectors of 3, not {x.shape[-1]}; in the plane, write ax * by - ay * bx"
         require(x.shape[-1] == 3, message, _PlaneVectorsError if hint(x.shape[-1]) == 2 else ShapeError)

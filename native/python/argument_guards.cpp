@@ -1,4 +1,4 @@
-#include "python/probes.h"
+#include "python/argument_guards.h"
 
 #include <algorithm>
 #include <array>
@@ -36,30 +36,30 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 
 }  // namespace
 
-Probes::Probes(const py::list& probes) {
+ArgumentGuards::ArgumentGuards(const py::list& guards) {
   constexpr std::array<std::string_view, 15> kNames{"root",   "",     "item",   "attr",   "cell",
                                                     "gather", "call", "is",     "equal",  "type",
                                                     "len",    "keys", "absent", "frozen", "input"};
   std::vector<std::tuple<Op, std::size_t, PyObject*>> rows;
-  // Checks of an identity or a type become part of the probe that fetches the object.
-  std::vector<PyObject*> identities(probes.size() + 2), types(probes.size() + 2);
-  for (const py::handle row : probes) {
+  // Checks of an identity or a type become part of the guard that fetches the object.
+  std::vector<PyObject*> identities(guards.size() + 2), types(guards.size() + 2);
+  for (const py::handle row : guards) {
     auto [name, source, payload] = row.cast<std::tuple<std::string, std::size_t, py::object>>();
     const auto* const found = std::ranges::find(kNames, name);
-    if (found == kNames.end()) throw py::value_error("unknown probe " + name);
+    if (found == kNames.end()) throw py::value_error("unknown guard " + name);
     const auto op = static_cast<Op>(found - kNames.begin());
-    // These two come in an `xruntime.tracing.held.Held`, which keeps the object alive for us.
+    // These two come in an `xruntime.tracing.held.VariantRef`, which keeps the object alive for us.
     if (op == Op::is || op == Op::root) payload = payload.attr("thing");
     if (op == Op::is) identities.at(source) = payload.ptr();
     if (op == Op::type) types.at(source) = payload.ptr();
     rows.emplace_back(op, source, payload.ptr());
   }
   for (const auto& [op, from, payload] : rows) {
-    const Source source = homes_.at(from);
+    const Location source = locations_.at(from);
     const py::handle given(payload);
     const bool numbered = PyLong_CheckExact(payload) && given >= py::int_(0) && given < py::int_(1 << 30);
     const Py_ssize_t number = numbered ? given.cast<Py_ssize_t>() : -1;
-    Source home = op == Op::root ? Source{payload, 0} : source;
+    Location location = op == Op::root ? Location{payload, 0} : source;
     if (op == Op::input) {
       bindings_.push_back({source, static_cast<int>(number)});
     } else if (op > Op::call) {
@@ -67,77 +67,78 @@ Probes::Probes(const py::list& probes) {
           from >= 2 && std::get<0>(rows[from - 2]) > Op::root && std::get<0>(rows[from - 2]) <= Op::call;
       const bool is_done = is_fetched && ((op == Op::is && identities[from] == payload) ||
                                           (op == Op::type && types[from] == payload));
-      if (!is_done) probes_.push_back({op, source, {}, nullptr, payload, number});
+      if (!is_done) guards_.push_back({op, source, {}, nullptr, payload, number});
     } else if (op != Op::root) {
-      PyObject* identity = identities[homes_.size()];
-      home = {identity, identity == nullptr ? registers_++ : 0};
+      PyObject* identity = identities[locations_.size()];
+      location = {identity, identity == nullptr ? registers_++ : 0};
       const bool is_code = op == Op::attr && source.fixed != nullptr && PyFunction_Check(source.fixed) &&
                            given.equal(py::str("__code__"));
-      probes_.push_back({is_code ? Op::code : op, source, home, types[homes_.size()], payload, number});
+      guards_.push_back(
+          {is_code ? Op::code : op, source, location, types[locations_.size()], payload, number});
     }
-    homes_.push_back(home);
+    locations_.push_back(location);
   }
 }
 
-PyObject* Probes::fetch(const Probe& probe, const std::vector<py::object>& registers) const {
-  PyObject* object = probe.source.in(registers);
-  switch (probe.op) {
+PyObject* ArgumentGuards::fetch(const Guard& guard, const std::vector<py::object>& registers) const {
+  PyObject* object = guard.source.in(registers);
+  switch (guard.op) {
     case Op::code:
       return Py_NewRef(PyFunction_GET_CODE(object));
     case Op::item:
-      if (PyTuple_CheckExact(object) && probe.number >= 0 && probe.number < PyTuple_GET_SIZE(object)) {
-        return Py_NewRef(PyTuple_GET_ITEM(object, probe.number));
+      if (PyTuple_CheckExact(object) && guard.number >= 0 && guard.number < PyTuple_GET_SIZE(object)) {
+        return Py_NewRef(PyTuple_GET_ITEM(object, guard.number));
       }
-      if (PyDict_CheckExact(object)) return Py_XNewRef(PyDict_GetItemWithError(object, probe.payload));
-      return PyObject_GetItem(object, probe.payload);
+      if (PyDict_CheckExact(object)) return Py_XNewRef(PyDict_GetItemWithError(object, guard.payload));
+      return PyObject_GetItem(object, guard.payload);
     case Op::attr:
-      return PyObject_GetAttr(object, probe.payload);
+      return PyObject_GetAttr(object, guard.payload);
     case Op::cell:
       return PyCell_Get(object);
     case Op::gather: {  // a list of what the payload's registers hold
       py::list gathered;
-      for (const py::handle index : py::handle(probe.payload))
-        gathered.append(py::handle(homes_.at(index.cast<std::size_t>()).in(registers)));
+      for (const py::handle index : py::handle(guard.payload))
+        gathered.append(py::handle(locations_.at(index.cast<std::size_t>()).in(registers)));
       return gathered.release().ptr();
     }
     default:
-      return PyObject_CallOneArg(probe.payload, object);
+      return PyObject_CallOneArg(guard.payload, object);
   }
 }
 
-bool Probes::holds(const Probe& probe, PyObject* object) {
-  switch (probe.op) {
+bool ArgumentGuards::holds(const Guard& guard, PyObject* object) {
+  switch (guard.op) {
     case Op::is:
-      return object == probe.payload;
+      return object == guard.payload;
     case Op::equal:
-      return equals(object, probe.payload);
+      return equals(object, guard.payload);
     case Op::type:
-      return reinterpret_cast<PyObject*>(Py_TYPE(object)) == probe.payload;
+      return reinterpret_cast<PyObject*>(Py_TYPE(object)) == guard.payload;
     case Op::len:
       return (PyTuple_CheckExact(object) ? PyTuple_GET_SIZE(object) : PyObject_Length(object)) ==
-             probe.number;
+             guard.number;
     case Op::keys:
-      return has_keys(object, probe.payload);
+      return has_keys(object, guard.payload);
     case Op::absent:
-      return PySequence_Contains(object, probe.payload) == 0;
+      return PySequence_Contains(object, guard.payload) == 0;
     default:
       return PyArray_Check(object) && is_frozen(object);
   }
 }
 
-bool Probes::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& registers) const {
+bool ArgumentGuards::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& registers) const {
   static PyObject* const no_keywords = PyDict_New();
   if (std::ssize(registers) < registers_) registers.resize(registers_);
   registers[0] = shared(args);
   registers[1] = shared(kwargs == nullptr ? no_keywords : kwargs);
-  for (const Probe& probe : probes_) {
-    if (probe.op > Op::call) {
-      if (holds(probe, probe.source.in(registers))) continue;
-    } else if (PyObject* result = fetch(probe, registers)) {
+  for (const Guard& guard : guards_) {
+    if (guard.op > Op::call) {
+      if (holds(guard, guard.source.in(registers))) continue;
+    } else if (PyObject* result = fetch(guard, registers)) {
       py::object found = owned(result);
-      if (probe.type != nullptr && reinterpret_cast<PyObject*>(Py_TYPE(result)) != probe.type) return false;
-      if (probe.out.fixed != nullptr && probe.out.fixed != result) return false;
-      if (probe.out.fixed == nullptr) registers[probe.out.index] = std::move(found);
+      if (guard.type != nullptr && reinterpret_cast<PyObject*>(Py_TYPE(result)) != guard.type) return false;
+      if (guard.out.fixed != nullptr && guard.out.fixed != result) return false;
+      if (guard.out.fixed == nullptr) registers[guard.out.index] = std::move(found);
       continue;
     }
     if (PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0)
@@ -148,9 +149,9 @@ bool Probes::run(PyObject* args, PyObject* kwargs, std::vector<py::object>& regi
   return true;
 }
 
-py::tuple Probes::as_tuple(const std::vector<py::object>& registers) const {
-  py::tuple all(homes_.size());
-  for (std::size_t i = 0; i < homes_.size(); ++i) all[i] = py::handle(homes_[i].in(registers));
+py::tuple ArgumentGuards::as_tuple(const std::vector<py::object>& registers) const {
+  py::tuple all(locations_.size());
+  for (std::size_t i = 0; i < locations_.size(); ++i) all[i] = py::handle(locations_[i].in(registers));
   return all;
 }
 
