@@ -88,9 +88,9 @@ def test_a_recognised_composite_lists_the_ops_that_it_replaced():
     assert ops_of(step)[1:] == ["matmul", "multiply", "softmax", "matmul"]
 
 
-def test_without_arrays_it_takes_stepwise_then_latest_then_stand_in_shapes():
+def test_without_arrays_it_takes_stepwise_then_latest_then_sample_shapes():
     rt = runtime(np.exp, ["n", 3])
-    assert "stand-ins" in rt.explain()
+    assert "are samples" in rt.explain()
     rt(ones(5, 3))
     rt(ones(7, 3))
     assert "latest call" in rt.explain() and "(7, 3)" in rt.explain()
@@ -113,7 +113,7 @@ def test_looking_leaves_the_stepwise_state_and_keeps_no_array():
     assert gone() is None and y.tolist() == [2, 2, 2]
 
 
-def test_stand_in_sizes_that_do_not_fit_ask_for_arrays():
+def test_sample_sizes_that_do_not_fit_ask_for_arrays():
     with pytest.raises(xrt.ShapeError, match="pass the arrays"):
         runtime(lambda a: a.reshape(-1, 7), ["n"]).explain()
 

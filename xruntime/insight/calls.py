@@ -47,8 +47,8 @@ def planned_call(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, A
     try:
         plan, registers, _ = engine._inspect(arrays, {}, False)
     except ShapeError as error:
-        raise ShapeError(f"stand-in sizes do not suit this graph, so pass the arrays of a call: {error}") from None
-    return _report(engine, plan, registers, "The open sizes are stand-ins, since no arrays were given.")
+        raise ShapeError(f"sample sizes do not suit this graph, so pass the arrays of a call: {error}") from None
+    return _report(engine, plan, registers, "The open sizes are samples, since no arrays were given.")
 
 
 def timed_calls(
@@ -61,7 +61,7 @@ def timed_calls(
     if not args and not kwargs and (inputs := engine._declared_inputs()):
         shapes = [buffer.shape for buffer in planned_call(engine, (), {}).inputs]
         args = tuple(map(sample_array, inputs, shapes))
-        note = f"The data are stand-ins, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
+        note = f"The data are sample inputs, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
     plan, registers, _ = engine._inspect(args, kwargs, True)
     runs = []
     for _ in range(repeat):

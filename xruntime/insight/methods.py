@@ -19,7 +19,7 @@ else:
 class Insight(_Base):
     """A mixin for the native engines. Each method takes the arguments of a call.
 
-    Without any, it takes the stepwise shapes, or else the latest call's, or else stand-in sizes.
+    Without any, it takes the stepwise shapes, or else the latest call's, or else sample sizes.
     """
 
     _backend: str
