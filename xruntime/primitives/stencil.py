@@ -12,7 +12,7 @@ from xruntime.graph.sizes import Dim, keys, maximum, minimum
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.maps import constant
 from xruntime.primitives.movement import Assemble, whole
-from xruntime.primitives.views import Windows, narrow, permute, stretch, window
+from xruntime.primitives.views import Windows, narrow, permute, stretch, strided_slice
 
 
 class WindowAxis(NamedTuple):
@@ -104,7 +104,7 @@ def _padded(x: Value, axes: Sequence[WindowAxis], fill: Any) -> Value:
         start, lead = minimum(maximum(-axis.before, 0), x.shape[index]), minimum(maximum(axis.before, 0), axis.span)
         source[index], target[index] = (start, 1), (lead, 1)
         kept[index], shape[index] = minimum(x.shape[index] - start, axis.span - lead), axis.span
-    inside = window(x, source, kept)
+    inside = strided_slice(x, source, kept)
     if keys(kept) == keys(shape):
         return inside
     return Assemble(shape, [(stretch(constant(fill, x.dtype), shape), whole(x.shape)), (inside, tuple(target))])
