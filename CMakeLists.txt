@@ -40,7 +40,7 @@ if(XRT_SANITIZE)
   add_link_options(-fsanitize=${XRT_SANITIZE})
 endif()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS native/runtime/*.cpp native/steps/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS native/attention/*.cpp native/matmul/*.cpp native/runtime/*.cpp native/steps/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
 
@@ -59,18 +59,30 @@ if(NOT XRT_SANITIZE)
 endif()
 
 # Oldest first: of two copies of a shared inline function, the linker keeps the first.
-function(add_instruction_set name)
+function(add_kernels target namespace sources)
   if(XRT_KERNELS_FROM)
-    string(REPLACE "${PROJECT_SOURCE_DIR}/native" "${XRT_KERNELS_FROM}/CMakeFiles/kernels_${name}.dir/native" objects "${kernel_sources}")
+    string(REPLACE "${PROJECT_SOURCE_DIR}/native" "${XRT_KERNELS_FROM}/CMakeFiles/${target}.dir/native" objects "${sources}")
     list(TRANSFORM objects APPEND .o)
     target_sources(_native PRIVATE ${objects})
     return()
   endif()
-  add_library(kernels_${name} OBJECT ${kernel_sources})
-  target_compile_definitions(kernels_${name} PRIVATE XRT_ISA=${name})
-  target_compile_options(kernels_${name} PRIVATE ${ARGN})
-  target_link_libraries(kernels_${name} PRIVATE xsimd)
-  target_link_libraries(_native PRIVATE kernels_${name})
+  add_library(${target} OBJECT ${sources})
+  target_compile_definitions(${target} PRIVATE XRT_ISA=${namespace})
+  target_compile_options(${target} PRIVATE ${ARGN})
+  target_link_libraries(${target} PRIVATE xsimd)
+  target_link_libraries(_native PRIVATE ${target})
+endfunction()
+
+# Builds native/matmul/kernels/<file>.cpp with the flags that follow. The backend of the instruction set `set` uses its
+# records if `condition`, a C++ expression, holds on the CPU. For the same types, a later call overrides an earlier one.
+function(add_matmul_kernels set file condition)
+  add_kernels(matmul_${set}_${file} ${set}_${file} "${PROJECT_SOURCE_DIR}/native/matmul/kernels/${file}.cpp" ${ARGN})
+  set_property(GLOBAL APPEND_STRING PROPERTY matmul_files " F(${set}, ${file}, (${condition}))")
+endfunction()
+
+function(add_instruction_set name)
+  add_kernels(kernels_${name} ${name} "${kernel_sources}" ${ARGN})
+  add_matmul_kernels(${name} floats true ${ARGN})
 endfunction()
 
 if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
@@ -91,5 +103,8 @@ elseif(XRT_PROCESSOR MATCHES "aarch64|arm64")
 else()
   message(FATAL_ERROR "xruntime runs on x86-64 and 64-bit Arm, not ${XRT_PROCESSOR}")
 endif()
+
+get_property(matmul_files GLOBAL PROPERTY matmul_files)
+file(CONFIGURE OUTPUT generated/matmul_files.h CONTENT "#define XRT_MATMUL_FILES(F)${matmul_files}\n")
 
 install(TARGETS _native DESTINATION xruntime)

@@ -73,45 +73,20 @@ struct RowJob {
   bool centred = false;      // this and the rest: normalize
   std::uint64_t epsilon = 0;
   Block gain{}, bias{};  // no bias without a gain
-};
-
-enum class Start : std::uint8_t {
-  zero,    // c = sum
-  add,     // c += sum
-  resume,  // the sum goes on from c
-};
-
-// The commonest ends of a product, done from its registers: out = max(sum + addend, floor). Columns are
-// adjacent, and what is null is left out.
-struct Finish {
-  Block out, addend;
-  const std::byte* floor;
-};
-
-// a @ b into c, for up to `panel` columns. All have adjacent columns; the rows of b and c are
-// whole vectors.
-struct PanelProduct {
-  Block c, a, b;
-  Index rows, depth, cols;
-  Start start;
-  bool a_is_cold;
-  const std::byte* upcoming;  // worth fetching meanwhile
-  Index upcoming_bytes;
-  Finish finish;  // with an `out`, c is not written
+  // For a softmax over one part of each row, which gets two numbers here: its largest input, and the sum of
+  // exp(input - largest). If that sum is 0 or NaN, the part's results are 0.
+  Block statistics{};
 };
 
 struct FloatKernels {
   void (*softmax)(const RowJob& job);
   void (*normalize)(const RowJob& job);
-  void (*scale)(std::byte* data, Index bytes, const std::byte* factor);  // whole vectors
-  void (*multiply)(const PanelProduct& product);
   Reducer sums[kSummands][2];  // the second for a b with one value for each row
 };
 
 struct Kernels {
   int vector_bytes;
-  int panel_bytes, product_rows;  // the tile of a matrix product that fits the registers
-  Copier copiers[4];              // by log2 of the item size
+  Copier copiers[4];  // by log2 of the item size
   Reducer reducers[6][kDTypes];
   FloatKernels floats[2];
   // Runs machine code on strips that cover [begin, end) bytes. The last ends at `end`, and so may overlap

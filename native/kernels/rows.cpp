@@ -10,6 +10,7 @@ template <class T>
 struct Notes {
   T of_reading[kLanes<T>];                                  // the largest, or a mean
   T factors[kLanes<T>], lows[kLanes<T>], means[kLanes<T>];  // for writing
+  T sums[kLanes<T>];                                        // of a softmax
 };
 
 template <class T, int kVectors, bool kAdds>
@@ -57,16 +58,23 @@ template <class T, int kVectors, bool kAdds>
 struct Softmax : RowKernel<T, kVectors, kAdds> {
   using RowKernel<T, kVectors, kAdds>::RowKernel;
 
+  [[nodiscard]] XRT_INLINE bool is_part() const {
+    return kVectors == 0 && this->job.statistics.data != nullptr;
+  }
+
   XRT_INLINE auto reading(RowPosition<T> place, Vec<T>& largest) const {
     return Totalling(largest, Larger<T>{},
                      [score = this->input(place.row, place.kept, Larger<T>::kIdentity)](Vec<T> top, auto spot)
                          XRT_FLAT { return Larger<T>{}(top, score(spot)); });
   }
   XRT_INLINE void after_reading(const Partials<T>& largest, Index rows) {
-    write(this->notes->of_reading, largest.totals(rows, Larger<T>{}));
+    const Vec<T> top = largest.totals(rows, Larger<T>{});
+    // A part that is all -inf has a sum of 0, where a whole row has NaN.
+    write(this->notes->of_reading, is_part() ? math::at_least(top, std::numeric_limits<T>::lowest()) : top);
   }
 
   XRT_INLINE auto middle(RowPosition<T> place, Vec<T>& sums) const {
+    if (is_part()) row_of<T>(this->job.statistics, place.row)[0] = this->notes->of_reading[place.member];
     return Totalling(sums, Plus<T>{},
                      [=, top = Vec<T>(this->notes->of_reading[place.member]),
                       fetch = this->fetcher(place.unread)](Vec<T> total, auto spot) XRT_FLAT {
@@ -77,9 +85,11 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
                      });
   }
   XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* kept) {
-    write(this->notes->factors, T(1) / sums.totals(rows, Plus<T>{}));
-    for (Index r = 0; this->job.nan_as_zero && r < rows; ++r) {
-      if (this->notes->factors[r] == this->notes->factors[r]) continue;
+    const Vec<T> totals = sums.totals(rows, Plus<T>{});
+    write(this->notes->sums, totals);
+    write(this->notes->factors, T(1) / totals);
+    for (Index r = 0; (this->job.nan_as_zero || is_part()) && r < rows; ++r) {
+      if (this->notes->sums[r] > 0) continue;
       this->notes->factors[r] = 0;
       for (Index at = 0; at < this->span.pitch(); at += kLanes<T>)
         write(kept + r * this->span.pitch() + at, Vec<T>(0));
@@ -87,6 +97,7 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
   }
 
   XRT_INLINE auto writing(RowPosition<T> place) const {
+    if (is_part()) row_of<T>(this->job.statistics, place.row)[1] = this->notes->sums[place.member];
     return this->output(place.row, [=, factor = Vec<T>(this->notes->factors[place.member])](auto spot)
                                        XRT_FLAT { return read<Vec<T>>(place.kept + spot.at) * factor; });
   }
@@ -189,7 +200,7 @@ void softmax(const RowJob& job) {
   constexpr int kMostKnown = 4;
   const Index vectors = (job.length + kLanes<T> - 1) / kLanes<T>;
   if (vectors == 0) return;
-  with_constant<kMostKnown + 1>(vectors > kMostKnown ? 0 : vectors,
+  with_constant<kMostKnown + 1>(vectors > kMostKnown || job.statistics.data != nullptr ? 0 : vectors,
                                 [&]<int kVectors>(std::integral_constant<int, kVectors>) {
                                   job.addend.data != nullptr ? run<T, Softmax<T, kVectors, true>>(job)
                                                              : run<T, Softmax<T, kVectors, false>>(job);

@@ -3,11 +3,25 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "matmul/records.h"
+
 #ifdef __x86_64__
 #include "runtime/x86_level.h"
 #endif
 
 namespace xrt {
+
+Backend::Backend(const std::string& set, void (*describe)(Kernels&, Registry&))
+    : Kernels{}, matmul_kernels_(usable_matmul_kernels(set)) {
+  describe(*this, *this);
+}
+
+const MatmulKernel& Backend::matmul_kernel(MatmulTypes types) const {
+  for (const MatmulKernel* kernel : matmul_kernels_) {
+    if (kernel->types == types) return *kernel;
+  }
+  throw std::out_of_range("no matmul kernel takes these types");
+}
 
 std::vector<std::string> Backend::names() {
 #ifdef __x86_64__
@@ -30,11 +44,11 @@ const Backend& Backend::named(const std::string& name) {
   const Backend*& backend = loaded[name];
   if (backend != nullptr) return *backend;
 #ifdef __x86_64__
-  backend = new Backend(name == "avx512" ? avx512::describe
-                        : name == "avx2" ? avx2::describe
-                                         : baseline::describe);
+  backend = new Backend(name, name == "avx512" ? avx512::describe
+                              : name == "avx2" ? avx2::describe
+                                               : baseline::describe);
 #else
-  backend = new Backend(baseline::describe);
+  backend = new Backend("baseline", baseline::describe);
 #endif
   return *backend;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/kernels.h"
+#include "matmul/kernel.h"
 
 namespace xrt {
 
@@ -24,6 +25,8 @@ class Backend final : public Kernels, private Registry {
   [[nodiscard]] Pointer kernel(std::string name, DType dtype, Variety variety = {}) const {
     return reinterpret_cast<Pointer>(handlers_.at({std::move(name), dtype, variety}));
   }
+  // Likewise.
+  [[nodiscard]] const MatmulKernel& matmul_kernel(MatmulTypes types) const;
   [[nodiscard]] Cast cast(DType from, DType to) const {
     return casts_[static_cast<int>(from)][static_cast<int>(to)];
   }
@@ -34,7 +37,7 @@ class Backend final : public Kernels, private Registry {
   [[nodiscard]] Index strip_bytes() const { return Index{kStripVectors} * vector_bytes; }
 
  private:
-  explicit Backend(void (*describe)(Kernels&, Registry&)) : Kernels{} { describe(*this, *this); }
+  Backend(const std::string& set, void (*describe)(Kernels&, Registry&));
   void add_op(const char* name, DType dtype, Variety variety, Handler handler) override {
     handlers_[{name, dtype, variety}] = handler;
   }
@@ -43,6 +46,7 @@ class Backend final : public Kernels, private Registry {
   }
 
   std::map<Signature, Handler> handlers_;
+  std::vector<const MatmulKernel*> matmul_kernels_;  // best first
   Cast casts_[kDTypes][kDTypes]{};
 };
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 
+#include "matmul/scratch.h"
 #include "runtime/cursor.h"
 #include "runtime/pool.h"
 #include "runtime/program.h"
@@ -46,7 +47,8 @@ class alignas(128) Worker {
   Cursor cursor;
   Tiling tiling;
   LoopNest block;
-  Buffer left, right, product, values;
+  MatmulScratch matmul;
+  Buffer sums, keys_and_values;
 
  private:
   friend class Execution;

@@ -1,160 +1,224 @@
-// A matrix product, block by block, with its epilogue run on each block while that is in cache.
+// A matmul and its epilogue, which is the elementwise loop that reads its result.
+//
+// The planner cuts the result into blocks, and threads share them out. The driver computes each block. If the
+// epilogue is no more than post-ops, the kernel does it in registers; else it runs on the block while that is
+// in cache.
+#include <stdexcept>
+
+#include "matmul/driver.h"
 #include "runtime/execution.h"
-#include "runtime/panels.h"
 
 namespace xrt {
 namespace {
 
-constexpr Index kCachedBytes = 256 << 10;
-constexpr Index kRowsThatHideReads = 48;
-constexpr Index kBlockRows = 192;
-constexpr Index kBlockBytes = 1024;  // of a block's row
+// Positions among the epilogue's operands, or -1.
+struct PostOpOperands {
+  int out, scale, addends[2], low, high;
+};
 
-// As many equal parts as `most` asks for, each a multiple of `step`.
-Index part_size(Index total, Index most, Index step) {
-  return round_up(ceil_div(total, ceil_div(total, most)), step);
+MatmulTypes link_types(const Record& record) {
+  return {record["a"].as<DType>(), record["b"].as<DType>(), record["sum"].as<DType>()};
 }
 
-// Axes (..., m, n, k); operands: the epilogue's, of which the first is the block of results; then a, b.
+// Axes: (..., m, n), then those of K. Operands: the epilogue's, of which the first is the block of sums; then
+// a and b.
+struct MatMulOptions {
+  MatMulOptions(const Record& record, const Backend& backend)
+      : driver(backend, link_types(record["types"])),
+        epilogue(link_loop(record["epilogue"], backend)),
+        k_axes(record["k_axes"].as<int>()),
+        weight_bytes(record["weight_bytes"].as<Index>()) {
+    if (k_axes < 1 || k_axes > KAxes::kMost) throw std::invalid_argument("a matmul has one to three K axes");
+    const Record given = record["post_ops"];
+    if (given.is_none()) return;
+    const auto position = [&](const char* name) { return given[name].as_or(-1); };
+    post_ops = {position("out"),
+                position("scale"),
+                {position("addend"), position("second_addend")},
+                position("low"),
+                position("high")};
+  }
+
+  MatmulDriver driver;
+  Loop epilogue;
+  PostOpOperands post_ops{-1, -1, {-1, -1}, -1, -1};
+  int k_axes;
+  Index weight_bytes;  // of all the program's packed matrices, if b is one of them; else 0
+};
+
+// The step, with the sizes and addresses of one call.
+class BoundMatMul {
+ public:
+  BoundMatMul(const MatMulOptions& options, const LoopNest& nest, const Index* registers)
+      : options_(options),
+        nest_(nest),
+        registers_(registers),
+        a_(nest.count() - 2),
+        b_(a_ + 1),
+        n_(nest.axis(nest.rank() - options.k_axes - 1)),
+        batches_(nest.axes(0, nest.rank() - options.k_axes - 1)),
+        m_(take_rows()),
+        k_(k_axes()),
+        b_k_stride_(nest.axis(nest.rank() - 1).strides[b_]) {}
+
+  void run(Worker& self) const {
+    const Index batches = batches_.size();
+    if (batches == 0 || m_.extent == 0 || n_.extent == 0) return;
+    const MatmulPlan plan = plan_matmul(problem(batches), options_.driver.kernel(), this_cpu, self.team);
+    if (!plan.packs_b_once) {
+      return self.share_step(batches * plan.blocks(), plan.nanoseconds * static_cast<double>(batches),
+                             [&](Worker& worker, Index begin, Index end) {
+                               for (Index task = begin; task < end; ++task)
+                                 run_block(worker, plan, task, nest_.data(b_));
+                             });
+    }
+    for (Index batch = 0; batch < batches; ++batch) {
+      std::byte* packed = pack_b(self, batch);
+      self.share(plan.blocks(), plan.nanoseconds, [&](Worker& worker, Index begin, Index end) {
+        for (Index task = begin; task < end; ++task)
+          run_block(worker, plan, batch * plan.blocks() + task, packed);
+      });
+    }
+  }
+
+ private:
+  // Any axis along which b stays the same can serve as the rows. The innermost is best, unless it is short.
+  Axis take_rows() {
+    constexpr Index kEnoughRows = 24;
+    int best = -1;
+    for (int i = batches_.rank() - 1; i >= 0; --i) {
+      if (batches_[i].strides[b_] != 0) continue;
+      if (best < 0 || (batches_[best].extent < kEnoughRows && batches_[i].extent > batches_[best].extent))
+        best = i;
+    }
+    return best < 0 ? nest_.unit_axis() : batches_.take(best);
+  }
+
+  [[nodiscard]] KAxes k_axes() const {
+    const int last = nest_.rank() - 1;
+    KAxes axes(nest_.axis(last).extent, nest_.axis(last).strides[a_]);
+    for (int i = last - 1; i > last - options_.k_axes; --i)
+      axes.add_outer(nest_.axis(i).extent, nest_.axis(i).strides[a_]);
+    return axes;
+  }
+
+  [[nodiscard]] MatmulProblem problem(Index batches) const {
+    const OperandLayouts layouts{m_.strides[a_], k_.stride(), k_.run_length(), n_.strides[b_],
+                                 options_.weight_bytes > 0};
+    return {m_.extent,
+            n_.extent,
+            k_.size(),
+            batches,
+            layouts,
+            options_.weight_bytes,
+            options_.epilogue.nanoseconds,
+            strides_suit_post_ops()};
+  }
+
+  [[nodiscard]] bool is_constant(int operand) const { return operand >= a_; }
+
+  [[nodiscard]] bool strides_suit_post_ops() const {
+    const PostOpOperands& ops = options_.post_ops;
+    const auto is_dense = [&](int operand) {
+      return operand < 0 || n_.strides[operand] == options_.epilogue.operands[operand].item;
+    };
+    if (ops.out < 0 || !is_dense(ops.out) || !is_dense(ops.addends[0]) || !is_dense(ops.addends[1]))
+      return false;
+    return ops.scale < 0 || is_constant(ops.scale) ||
+           (m_.strides[ops.scale] == 0 && (n_.strides[ops.scale] == 0 || is_dense(ops.scale)));
+  }
+
+  std::byte* pack_b(Worker& self, Index batch) const {
+    constexpr double kNanosecondsPerByte = 0.05;
+    const MatmulDriver& driver = options_.driver;
+    Index indices[kMaxRank];
+    batches_.unravel(batch, indices);
+    const Block b{nest_.data(b_) + batches_.offset(indices, b_), b_k_stride_, n_.strides[b_]};
+    const Index bytes = driver.kernel().packed_bytes(k_.size(), n_.extent);
+    std::byte* packed = self.execution.shared.reserve(bytes);
+    self.share(
+        driver.pieces(k_.size(), n_.extent), kNanosecondsPerByte * static_cast<double>(bytes),
+        [&](Worker&, Index begin, Index end) { driver.pack(packed, b, k_.size(), n_.extent, begin, end); });
+    return packed;
+  }
+
+  // `packed` is b, if the plan reads that packed.
+  void run_block(Worker& worker, const MatmulPlan& plan, Index task, std::byte* packed) const {
+    const BlockPosition at = plan.position(task);
+    Index indices[kMaxRank];
+    batches_.unravel(at.batch, indices);
+    const auto view = [&](int operand) -> Block {
+      const Index row = m_.strides[operand];
+      const Index col = n_.strides[operand];
+      return {
+          nest_.data(operand) + batches_.offset(indices, operand) + at.first_row * row + at.first_col * col,
+          row, col};
+    };
+    const Index pitch = options_.driver.sums_pitch(at.cols);
+    const Block sums{worker.sums.reserve(at.rows * pitch), pitch, options_.epilogue.operands[0].item};
+    const MatrixA a{view(a_).data, m_.strides[a_], k_};
+    const MatrixB b = plan.method.b == BAccess::packed
+                          ? MatrixB::packed(packed, k_.size(), n_.extent, at.first_col)
+                          : MatrixB{{view(b_).data, b_k_stride_, n_.strides[b_]}};
+    if (plan.uses_post_ops) {
+      const PostOps ops = post_ops(view);
+      return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops}, worker.matmul);
+    }
+    options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr}, worker.matmul);
+    run_epilogue(worker, at, sums, view);
+  }
+
+  // Here and below, `view(operand)` is the block's part of an operand.
+  [[nodiscard]] PostOps post_ops(const auto& view) const {
+    const PostOpOperands& ops = options_.post_ops;
+    const auto bits = [&](int operand) {
+      return operand < 0 ? nullptr : &options_.epilogue.operands[operand].bits;
+    };
+    const auto block = [&](int operand) -> Block {
+      if (operand < 0) return {};
+      return is_constant(operand) ? Block{std::bit_cast<std::byte*>(bits(operand)), 0, 0} : view(operand);
+    };
+    return {view(ops.out),
+            block(ops.scale),
+            {block(ops.addends[0]), block(ops.addends[1])},
+            bits(ops.low),
+            bits(ops.high)};
+  }
+
+  void run_epilogue(Worker& worker, const BlockPosition& at, const Block& sums, const auto& view) const {
+    LoopNest& block = worker.block;
+    block.resize(2, a_);
+    block.extent(0) = at.rows;
+    block.extent(1) = at.cols;
+    for (int operand = 0; operand < a_; ++operand) {
+      const Block part = operand == 0 ? sums : view(operand);
+      block.data(operand) = part.data;
+      block.stride(0, operand) = part.row;
+      block.stride(1, operand) = part.col;
+    }
+    worker.run_epilogue(options_.epilogue, block, registers_);
+  }
+
+  const MatMulOptions& options_;
+  const LoopNest& nest_;
+  const Index* registers_;
+  int a_, b_;  // their positions among the operands
+  Axis n_;
+  Axes batches_;
+  Axis m_;
+  KAxes k_;
+  Index b_k_stride_;
+};
+
 class MatMulStep final : public Step {
  public:
   MatMulStep(const Record& record, const Linker& linker)
-      : Step(record, linker), epilogue_(link_loop(record["options"]["epilogue"], linker.backend)) {
-    const Record post_ops = record["options"]["post_ops"];
-    if (!post_ops.is_none())
-      shortcut_ = {post_ops["out"].as<int>(), post_ops["addend"].as_or(-1), post_ops["floor"].as_or(-1)};
-    weight_bytes_ = record["options"]["weight_bytes"].as<Index>();
-  }
-  void run(Worker& self) const override;
+      : Step(record, linker), options_(record["options"], linker.backend) {}
+  void run(Worker& self) const override { BoundMatMul(options_, self.bind(*this), self.registers).run(self); }
 
  private:
-  Loop epilogue_;
-  struct {
-    int out = -1, addend = -1, floor = -1;
-  } shortcut_;
-  Index weight_bytes_;  // of all the program's matrices in panels, if b is one of them; else 0
+  MatMulOptions options_;
 };
-
-void MatMulStep::run(Worker& self) const {
-  const LoopNest& nest = self.bind(*this);
-  const int rank = nest.rank();
-  const int a = nest.count() - 2;
-  const int b = a + 1;
-  const Index item = epilogue_.operands[0].item;
-  const Axis n = nest.axis(rank - 2);
-  const Axis depth = nest.axis(rank - 1);
-  // Batches that share b are just more rows.
-  Axes batches = nest.axes(0, rank - 2);
-  const Axis m = batches.rank() > 0 && batches.back().strides[b] == 0 ? batches.pop({}) : nest.unit_axis();
-  const Index count = batches.size();
-  if (count == 0 || m.extent == 0 || n.extent == 0) return;
-
-  const Panels panels(*epilogue_.backend, item,
-                      {m.extent * depth.extent * item > kCachedBytes,
-                       std::max(weight_bytes_, n.extent * depth.extent * item) > 3 * kCachedBytes});
-  const double results = static_cast<double>(m.extent) * static_cast<double>(n.extent);
-  // With few rows, the time goes to reading b.
-  const Index padded_cols = panels.pitch(n.extent) / item;
-  const double rows_cost = static_cast<double>(std::max<Index>(m.extent, 4));
-  const double each =
-      panels.nanoseconds(rows_cost * static_cast<double>(padded_cols) * static_cast<double>(depth.extent)) +
-      results * epilogue_.nanoseconds + 50;
-  const int threads = self.team.threads_for(each * static_cast<double>(count));
-  const Index tile_rows = epilogue_.backend->product_rows;
-  Index block_rows = part_size(m.extent, kBlockRows, tile_rows);
-  Index block_cols =
-      part_size(n.extent, (m.extent <= tile_rows ? 8 : 1) * kBlockBytes / item, panels.width());
-  // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
-  const bool b_stays_cached = n.extent * depth.extent * item <= kCachedBytes;
-  const bool rows_outermost =
-      m.extent >= threads * (b_stays_cached ? 2 : kRowsThatHideReads) || n.extent <= panels.width();
-  if (threads > 1 && count < Index{4} * threads) {
-    const auto even = [&](Index total, Index block, Index step) {
-      return round_up(ceil_div(total, round_up(ceil_div(total, block), threads)), step);
-    };
-    if (rows_outermost) {
-      block_rows = even(m.extent, block_rows, m.extent > Index{8} * threads * tile_rows ? tile_rows : 1);
-    } else {
-      block_cols = even(n.extent, block_cols, panels.width());
-    }
-  }
-  const Index row_blocks = ceil_div(m.extent, block_rows);
-  const Index col_blocks = ceil_div(n.extent, block_cols);
-
-  const auto is_dense = [&](int k) { return k < 0 || n.strides[k] == item; };
-  const bool may_finish =
-      shortcut_.out >= 0 && depth.extent > 0 && is_dense(shortcut_.out) && is_dense(shortcut_.addend);
-  const auto* floor = shortcut_.floor < 0
-                          ? nullptr
-                          : reinterpret_cast<const std::byte*>(&epilogue_.operands[shortcut_.floor].bits);
-
-  const auto run_block = [&](Worker& worker, Index task, const std::byte* packed) {
-    Index indices[kMaxRank];
-    batches.unravel(task / (row_blocks * col_blocks), indices);
-    const Index within = task % (row_blocks * col_blocks);
-    const Index first_row = (rows_outermost ? within / col_blocks : within % row_blocks) * block_rows;
-    const Index first_col = (rows_outermost ? within % col_blocks : within / row_blocks) * block_cols;
-    const Index rows = std::min(block_rows, m.extent - first_row);
-    const Index cols = std::min(block_cols, n.extent - first_col);
-    const auto corner = [&](int k) {
-      return nest.data(k) + batches.offset(indices, k) + first_row * m.strides[k] + first_col * n.strides[k];
-    };
-    const Index pitch = panels.pitch(cols);
-    const Block product{worker.product.reserve(rows * pitch), pitch, item};
-    Panels::Right right{{corner(b), depth.strides[b], n.strides[b]}};
-    if (packed != nullptr) {
-      right = {{const_cast<std::byte*>(packed) + first_col * item * depth.extent, 0, 0},
-               depth.extent,
-               n.extent - first_col};
-    }
-    Finish finish{};
-    if (may_finish && !panels.goes_in_bands(right, rows, cols)) {
-      const auto view = [&](int k) { return k < 0 ? Block{} : Block{corner(k), m.strides[k], item}; };
-      finish = {view(shortcut_.out), view(shortcut_.addend), floor};
-    }
-    panels.multiply(product, {corner(a), m.strides[a], depth.strides[a]}, right, rows, depth.extent, cols,
-                    worker.left, worker.right, finish);
-    if (finish.out.data != nullptr) return;
-
-    LoopNest& block = worker.block;
-    block.resize(2, a);
-    block.extent(0) = rows;
-    block.extent(1) = cols;
-    for (int k = 0; k < a; ++k) {
-      block.data(k) = k == 0 ? product.data : corner(k);
-      block.stride(0, k) = k == 0 ? product.row : m.strides[k];
-      block.stride(1, k) = k == 0 ? product.col : n.strides[k];
-    }
-    worker.run_epilogue(epilogue_, block, self.registers);
-  };
-
-  // A b that several blocks of rows read is packed once for them all.
-  const bool is_packed = weight_bytes_ > 0;
-  const bool pack_first = !is_packed && row_blocks > 1 && (count == 1 || each > 200e3);
-  const Index together = pack_first ? 1 : count;
-  for (Index batch = 0; batch < count; batch += together) {
-    std::byte* packed = is_packed ? nest.data(b) : nullptr;
-    if (pack_first) {
-      Index indices[kMaxRank];
-      batches.unravel(batch, indices);
-      std::byte* source = nest.data(b) + batches.offset(indices, b);
-      packed = self.execution.shared.reserve(panels.packed_bytes(depth.extent, n.extent));
-      const double cost = 0.05 * static_cast<double>(panels.packed_bytes(depth.extent, n.extent));
-      self.share(panels.parts(depth.extent, n.extent), cost, [&](Worker&, Index begin, Index end) {
-        panels.pack(packed, {source, depth.strides[b], n.strides[b]}, depth.extent, n.extent, begin, end);
-      });
-    }
-    const Index blocks = row_blocks * col_blocks;
-    const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
-      for (Index task = begin; task < end; ++task) run_block(worker, batch * blocks + task, packed);
-    };
-    if (pack_first) {
-      self.share(blocks, each, run_blocks);
-    } else {
-      self.share_step(count * blocks, each * static_cast<double>(count), run_blocks);
-    }
-  }
-}
 
 const StepKind<MatMulStep> kind("matmul");
 

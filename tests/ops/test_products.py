@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from plain_attention import attention
 from support import DTYPES, FLOATS, assert_close, assert_equal, check, check_formula, sample, whole_numbers
 
 import xruntime as xrt
@@ -84,21 +85,6 @@ def test_einsum_broadcasts_and_takes_lists():
     source = "np.einsum('bij,bjk->bik', x, y, optimize=True), xp.einsum(x, [..., 0, 1], y, [..., 1, 2], [2, ..., 0])"
     shapes = [((2, 3, 4), (2, 4, 5)), ((1, 3, 4), (2, 1, 5)), ((2, 3, 4), (2, 3, 5))]
     check_formula(source, *[operands(*pair) for pair in shapes], compare=assert_equal)
-
-
-def attention(q, k, v, mask=None, causal=False, scale=None):
-    dtype = q.dtype
-    q, k, v = (x.astype(np.float64) for x in (q, k, v))
-    if q.ndim > 2 and q.shape[-3] > 1:
-        k, v = (x.repeat(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
-    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
-    if mask is not None:
-        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
-    if causal:
-        queries, keys = scores.shape[-2:]
-        scores = np.where(np.tri(queries, keys, keys - queries, bool), scores, -np.inf)
-    powers = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
-    return (powers / powers.sum(-1, keepdims=True) @ v).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

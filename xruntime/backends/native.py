@@ -27,7 +27,16 @@ from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.step import Cost, Epilogue, Label
 from xruntime.program.faults import OUT_OF_BOUNDS, Fault
 from xruntime.program.layout import Layout, Storage
-from xruntime.program.records import Access, ArenaSpan, GatherOptions, Options, ProgramRecord, Register, StepRecord
+from xruntime.program.records import (
+    Access,
+    ArenaSpan,
+    GatherOptions,
+    MatMulTypes,
+    Options,
+    ProgramRecord,
+    Register,
+    StepRecord,
+)
 
 _ENOUGH_ELEMENTS = 1 << 32  # to count as a long call; more could overflow the estimate
 
@@ -105,10 +114,11 @@ class Lowering:
             number = self._number(storage.weight, storage.weight.array)
         return Access(storage.kind, number, self.registers(offset), self.registers.each(strides))
 
-    def packed(self, layout: Layout, rank: int) -> tuple[Access, int]:
+    def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
         weight, zero = layout.storage.weight, self.registers(0)
         assert weight is not None
-        panels = packing.packed(self.backend, layout, release=self._may_release and weight not in self._read_unpacked)
+        release = self._may_release and weight not in self._read_unpacked
+        panels = packing.packed(self.backend, types, layout, release=release)
         return Access(BufferKind.weight, self._number(weight, panels), zero, [zero] * rank), self._packed_bytes
 
     def fault(self, fault: Fault, origin: Node | None = None) -> int:

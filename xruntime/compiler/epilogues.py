@@ -71,7 +71,7 @@ def _attach(matmul: KernelStep, loop: Loop, term: Term) -> str:
     elif any(key(stride) and key(dim) != 1 for stride, dim in zip(b.strides[:-2], b.shape, strict=False)):
         return refusal
     else:  # all rows share b, so the loop may group them in its own way
-        regrouped = a.reshaped((*rows, 1, a.shape[-1]))
+        regrouped = a.reshaped((*rows, 1, *a.shape[len(whole) - 1 :]))
         if regrouped is None:
             return refusal
         a, b = regrouped, Layout(b.storage, (*rows, *b.shape[-2:]), (*[0] * len(rows), *b.strides[-2:]), b.offset)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Hashable
 
+from xruntime._native import MOST_K_AXES
 from xruntime.compiler.rewriting import rewrite
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, TRAITS, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
@@ -16,8 +17,8 @@ from xruntime.primitives.movement import Assemble, whole
 from xruntime.primitives.reductions import Reduce, Softmax
 from xruntime.primitives.stencil import Stencil
 from xruntime.primitives.step import Result
-from xruntime.primitives.views import Broadcast, Reshape, View, permute, strided_slice, with_shape
-from xruntime.program.layout import Region
+from xruntime.primitives.views import Broadcast, Reshape, View, permute, stretch, strided_slice, with_shape
+from xruntime.program.layout import Region, axis_groups
 
 
 def merge_equal(roots: list[Value]) -> list[Value]:
@@ -55,6 +56,8 @@ def expand(roots: list[Value]) -> list[Value]:
                 return _softmax(value)
             if value in dots:
                 return _dot_products(value)
+            if isinstance(value, MatMul):
+                return _with_k_axes(value)
             if isinstance(value, Assemble):
                 _flatten(value, readers)
             if isinstance(value, Map) and value.functor == "cast" and isinstance(value.operands[0], SizeScalar):
@@ -121,6 +124,20 @@ def _dot_products(value: Value) -> Value:
     a, b = value.operands
     row = permute(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
     return _reduce(Reduce("sum", elementwise("multiply", a, row), [a.ndim - 1]))
+
+
+def _with_k_axes(value: MatMul) -> Value:
+    """Undoes a reshape that joins axes into a's K, since that needs a copy unless they are evenly spaced."""
+    a, b = value.operands
+    joined = a.operands[0] if isinstance(a, Broadcast) else a
+    if not isinstance(joined, Reshape) or key(joined.shape[-1]) != key(b.shape[-2]):
+        return value
+    (source,) = joined.operands
+    groups = axis_groups(source.shape, joined.shape)
+    if not groups or groups[-1][1] != [joined.ndim - 1] or not 2 <= len(groups[-1][0]) <= MOST_K_AXES:
+        return value
+    k_shape = [source.shape[axis] for axis in groups[-1][0]]
+    return MatMul(stretch(with_shape(source, (*joined.shape[:-1], *k_shape)), (*a.shape[:-1], *k_shape)), b)
 
 
 def _flatten(value: Assemble, readers: Counter[Value]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, assume, broadcast_dims, broadcast_shapes, product, require
+from xruntime.graph.sizes import Dim, Shape, assume, broadcast_dims, broadcast_shapes, product, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_list, widened
 from xruntime.ops.layout import without_axes
@@ -141,12 +141,16 @@ def _multiplied(a: _Labelled, b: _Labelled, keep: str) -> _Labelled:
     row_dims, column_dims = left.shape[len(batch) : -len(inner)], right.shape[-len(columns) :]
     inner_dims = broadcast_shapes(left.shape[-len(inner) :], right.shape[len(batch) : -len(columns)])
 
-    def matrices(x: Value, down: tuple[Dim, ...], across: tuple[Dim, ...]) -> Value:
+    def matrices(x: Value, down: Shape, across: Shape, outer: Shape) -> Value:
         leading = x.shape[: len(batch)]
-        return with_shape(stretch(x, (*leading, *down, *across)), (*leading, product(down), product(across)))
+        return with_shape(stretch(x, (*leading, *down, *across)), (*leading, *outer, product(across)))
 
-    result = matmul(matrices(left, row_dims, inner_dims), matrices(right, inner_dims, column_dims))
-    return _Labelled(with_shape(result, (*result.shape[:-2], *row_dims, *column_dims)), batch + rows + columns)
+    # An operand with several inner axes is often a view of windows, whose rows could be joined only by a copy.
+    outer = row_dims if len(inner) > 1 else (product(row_dims),)
+    left = matrices(left, row_dims, inner_dims, outer)
+    right = matrices(right, inner_dims, column_dims, (*[1] * (len(outer) - 1), product(inner_dims)))
+    result = matmul(left, right)
+    return _Labelled(with_shape(result, (*result.shape[: len(batch)], *row_dims, *column_dims)), batch + rows + columns)
 
 
 @op

@@ -92,14 +92,14 @@ class Attention(StepValue):
     def lower(self, site: Site) -> None:
         q, k, v, *rest = site.operands
         shape = (*q.shape[:-1], k.shape[-2], q.shape[-1], v.shape[-1])
-        queries, keys, depth, width = range(4)
+        queries, keys, key_width, value_width = range(4)
 
         def access(layout: Layout, *roles: int) -> Access:
             inner = dict(zip(roles, layout.strides[-2:], strict=True))
             return site.access(layout, (*layout.strides[:-2], *[inner.get(role, 0) for role in range(4)]))
 
-        accesses = [access(q, queries, depth), access(k, keys, depth), access(v, keys, width)]
-        accesses += [access(site.results[0], queries, width)]
+        accesses = [access(q, queries, key_width), access(k, keys, key_width), access(v, keys, value_width)]
+        accesses += [access(site.results[0], queries, value_width)]
         accesses += [access(bias, queries, keys) for bias in rest[: self._biases]]
         accesses += [site.access(factor, (0,) * len(shape)) for factor in rest[self._biases :]]
         diagonal = None if self.diagonal is None else site.register(self.diagonal)

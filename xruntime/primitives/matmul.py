@@ -9,27 +9,33 @@ from xruntime.graph.sizes import key, keys, product
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.step import Cost, Label, Site, StepValue
 from xruntime.program.layout import AxisOrder, Layout, long_axes
-from xruntime.program.records import LoopRecord, PostOps
+from xruntime.program.records import KERNEL_DTYPE, LoopRecord, MatMulTypes, PostOps
 
 
 class MatMulOptions(NamedTuple):
+    types: MatMulTypes
+    k_axes: int
     epilogue: LoopRecord
     post_ops: PostOps | None
     weight_bytes: int  # of all the program's packed matrices, if b is one of them; else 0
 
 
 class MatMul(StepValue):
-    """(..., m, k) @ (..., k, n), with the same leading axes."""
+    """(..., m, k) @ (..., k, n), with the same leading axes.
+
+    In `a`, K may be several axes, each with its own stride. They are summed over as if reshaped to one.
+    """
 
     __slots__ = ()
     name = "matmul"
     takes_epilogue = True
 
     def __init__(self, a: Value, b: Value) -> None:
-        super().__init__((*a.shape[:-1], b.shape[-1]), a.dtype, a, b)
+        super().__init__((*a.shape[: b.ndim - 1], b.shape[-1]), a.dtype, a, b)
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        return operands[0].astype(FLOAT64) @ operands[1].astype(FLOAT64)
+        a, b = (x.astype(FLOAT64) for x in operands)
+        return a.reshape(*a.shape[: b.ndim - 1], b.shape[-2]) @ b
 
     def operand_order(self, position: int) -> AxisOrder:
         return tuple(long_axes(self.operands[position].shape))
@@ -44,13 +50,17 @@ class MatMul(StepValue):
 
     def lower(self, site: Site) -> None:
         (a, b), epilogue = site.operands, site.epilogue()
-        *rows, n, k = shape = (*epilogue.shape, a.shape[-1])
-        accesses = [site.access(at, (*at.strides, 0) if at else [0] * len(shape)) for at in epilogue.layouts]
-        accesses.append(site.access(a, (*a.strides[:-1], 0, a.strides[-1])))
+        *rows, n = epilogue.shape
+        k_shape = a.shape[len(rows) :]
+        shape, outer_k = (*rows, n, *k_shape), [0] * (len(k_shape) - 1)
+        types = MatMulTypes(*[KERNEL_DTYPE[x.dtype] for x in (*self.operands, self)])
+        accesses = [site.access(at, (*at.strides, *outer_k, 0) if at else [0] * len(shape)) for at in epilogue.layouts]
+        accesses.append(site.access(a, (*a.strides[: len(rows)], 0, *a.strides[len(rows) :])))
         if self.packed_operand(site.operands) is None:
-            right, weight_bytes = site.access(b, (*b.strides[:-2], 0, b.strides[-1], b.strides[-2])), 0
+            # K is one axis in b, whose stride goes with the innermost of a's.
+            b_access, weight_bytes = site.access(b, (*b.strides[:-2], 0, b.strides[-1], *outer_k, b.strides[-2])), 0
         else:
-            right, weight_bytes = site.packed(b, len(shape))
-        options = MatMulOptions(epilogue.record, epilogue.post_ops, weight_bytes)
-        label = Label("{0} x {1} @ {1} x {2}", (product(rows), k, n))
-        site.emit("matmul", shape, [*accesses, right], options, Cost(shape, 0.015, 2), label)
+            b_access, weight_bytes = site.packed(b, types, len(shape))
+        options = MatMulOptions(types, len(k_shape), epilogue.record, epilogue.post_ops, weight_bytes)
+        label = Label("{0} x {1} @ {1} x {2}", (product(rows), b.shape[-2], n))
+        site.emit("matmul", shape, [*accesses, b_access], options, Cost(shape, 0.015, 2), label)

@@ -14,7 +14,7 @@ from xruntime.graph.sizes import Dim, Shape
 from xruntime.graph.value import Value, ValueOf
 from xruntime.program.faults import Fault
 from xruntime.program.layout import AxisOrder, Layout
-from xruntime.program.records import Access, LoopRecord, Options, PostOps, Register
+from xruntime.program.records import Access, LoopRecord, MatMulTypes, Options, PostOps, Register
 
 
 class Cost(NamedTuple):
@@ -50,7 +50,7 @@ class Site(Protocol):
     def access(self, layout: Layout | None, strides: Sequence[Dim]) -> Access:
         """`strides` has one for each axis of the step. None gives an access that is never used."""
 
-    def packed(self, layout: Layout, rank: int) -> tuple[Access, int]:
+    def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
         """The operand that `packed_operand` chose, in packed form; and the bytes that the program packs in all."""
 
     def fault(self, fault: Fault) -> int: ...

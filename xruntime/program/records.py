@@ -160,9 +160,23 @@ class GatherOptions(NamedTuple):
     fault: int
 
 
+class MatMulTypes(NamedTuple):
+    """They choose a matmul's kernel."""
+
+    a: _native.DType
+    b: _native.DType
+    sum: _native.DType
+
+
 class PostOps(NamedTuple):
-    """The operands of out = maximum(a @ b + addend, floor), if that is all that an epilogue does."""
+    """An epilogue's operands, if it is out = minimum(maximum(a @ b * scale + addend + second_addend, low), high).
+
+    An addend is a bias or a residual. The limits are constants, and the scale may be one.
+    """
 
     out: int
+    scale: int | None
     addend: int | None
-    floor: int | None
+    second_addend: int | None
+    low: int | None
+    high: int | None

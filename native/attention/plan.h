@@ -1,0 +1,49 @@
+// How attention is cut into tasks. It is a pure function of sizes, and no choice here changes a result's
+// bits.
+#pragma once
+
+#include "matmul/kernel.h"
+#include "runtime/cpu_info.h"
+#include "runtime/memory.h"
+#include "runtime/team.h"
+
+namespace xrt {
+
+// Keys are cut at multiples of this, whatever the other sizes and the CPU, so that they cannot change a
+// result's bits.
+inline constexpr Index kKeyBlock = 512;
+
+// Only `keys` and `key_width` may be 0.
+struct AttentionProblem {
+  Index heads, queries, keys, key_width, value_width;
+};
+
+struct AttentionTask {
+  Index head, first_query, queries;
+  Index first_key_block, end_key_block;
+};
+
+struct AttentionPlan {
+  [[nodiscard]] Index query_tasks() const { return heads * query_blocks; }
+  [[nodiscard]] Index tasks() const { return query_tasks() * (splits_keys ? key_blocks : 1); }
+  // Tasks that read the same keys are neighbours, so that a thread packs those once.
+  [[nodiscard]] AttentionTask task(Index number) const {
+    const Index key_block = splits_keys ? number / query_tasks() : 0;
+    const Index rest = number - key_block * query_tasks();
+    const Index first = rest % query_blocks * block_queries;
+    return {rest / query_blocks, first, std::min(block_queries, queries - first), key_block,
+            splits_keys ? key_block + 1 : key_blocks};
+  }
+
+  Index heads, queries;
+  double nanoseconds;  // in all, roughly
+  int threads;
+  Index block_queries, query_blocks, key_blocks;
+  bool splits_keys;  // each block of keys is a task of its own, and a second pass merges their results
+  bool packs_values;
+};
+
+AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits& kernel, const CpuInfo& cpu,
+                             const Team& team);
+
+}  // namespace xrt

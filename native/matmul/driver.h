@@ -1,0 +1,83 @@
+// The matmul driver: computes one block of a result on one thread, with any kernel record.
+//
+// It goes through K in blocks of kKBlock. For each, it calls the kernel once for every panel of b, with all
+// the block's rows of a. The first block of K starts the sums, each later one is summed apart and then added
+// to them, and the last applies the post-ops. What gets packed on the way is the planner's choice (plan.h).
+#pragma once
+
+#include "matmul/k_axes.h"
+#include "matmul/plan.h"
+#include "matmul/scratch.h"
+#include "runtime/backend.h"
+
+namespace xrt {
+
+struct MatrixA {
+  std::byte* data;
+  Index row_stride;
+  KAxes k;
+};
+
+// Strided, from a block's first column on; or else all of a packed matrix, and where in it the block starts.
+struct MatrixB {
+  Block block;
+  Index packed_k = 0, packed_n = 0, first_col = 0;
+
+  static MatrixB packed(std::byte* data, Index k, Index n, Index first_col = 0) {
+    return {{data, 0, 0}, k, n, first_col};
+  }
+};
+
+// sums = a @ b. With post-ops, `sums` is only scratch.
+struct BlockJob {
+  Block sums;  // with a row stride of at least `sums_pitch(cols)`
+  const MatrixA& a;
+  MatrixB b;
+  Index rows, cols;
+  BlockMethod method;
+  const PostOps* post_ops;  // only if `takes_post_ops`
+};
+
+class MatmulDriver {
+ public:
+  // Throws std::out_of_range if the backend has no kernel for these types.
+  MatmulDriver(const Backend& backend, MatmulTypes types)
+      : backend_(backend),
+        kernel_(backend.matmul_kernel(types)),
+        a_item_(item_size(types.a)),
+        b_item_(item_size(types.b)),
+        sum_item_(item_size(types.sum)) {}
+
+  [[nodiscard]] const MatmulKernel& kernel() const { return kernel_; }
+  [[nodiscard]] Index sums_pitch(Index cols) const { return padded_cols(kernel_, cols) * sum_item_; }
+
+  void multiply(const BlockJob& job, MatmulScratch& scratch) const;
+
+  // A k x n matrix is packed in pieces, which threads may share out: one panel by one block of K.
+  [[nodiscard]] Index pieces(Index k, Index n) const {
+    return ceil_div(k, kKBlock) * ceil_div(n, kernel_.nr);
+  }
+  void pack(std::byte* packed, const Block& b, Index k, Index n, Index begin, Index end) const {
+    copy_pieces(kernel_.pack, packed, b, k, n, begin, end);
+  }
+  void pack(std::byte* packed, const Block& b, Index k, Index n) const {
+    pack(packed, b, k, n, 0, pieces(k, n));
+  }
+  void unpack(std::byte* packed, const Block& b, Index k, Index n) const {
+    copy_pieces(kernel_.unpack, packed, b, k, n, 0, pieces(k, n));
+  }
+
+ private:
+  void copy_pieces(decltype(MatmulKernel::pack) copy, std::byte* packed, const Block& b, Index k, Index n,
+                   Index begin, Index end) const;
+  Block pack_a(const BlockJob& job, Index first_k, Index k, Buffer& scratch) const;
+  void find_next_panel(const BlockJob& job, Index first_k, PanelJob& panel) const;
+  void find_strided_panel(const BlockJob& job, Index first_k, PanelJob& panel, Buffer& scratch) const;
+  Index multiply_in_bands(const BlockJob& job, Index first_k, const PanelJob& whole, Buffer& scratch) const;
+
+  const Backend& backend_;
+  const MatmulKernel& kernel_;
+  Index a_item_, b_item_, sum_item_;
+};
+
+}  // namespace xrt

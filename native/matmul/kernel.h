@@ -1,0 +1,90 @@
+// A matmul kernel, described as data. The driver (driver.h) works with any such record.
+//
+// A kernel multiplies some rows of a by one panel of b, which is a strip of up to `nr` columns, over at most
+// kKBlock values of K. It keeps a tile of `mr` x `nr` sums in registers, and adds each sum's terms in the
+// order of K, so that a sum's bits do not depend on the tile that it falls in. Only the kernel knows how a
+// packed b is laid out.
+//
+// Each file in kernels/ is built with its own flags, and defines `matmul_kernels` in the namespace XRT_ISA.
+#pragma once
+
+#include "kernels/kernels.h"
+
+namespace xrt {
+
+// K is cut at multiples of this, whatever the other sizes and the CPU, so that they cannot change a result's
+// bits.
+inline constexpr Index kKBlock = 384;
+
+// Adjacent elements of a row of a, as offsets in bytes from the row's start.
+struct KRun {
+  Index begin, end;
+};
+
+// out = minimum(maximum(sums * scale + addends[0] + addends[1], low), high), done in registers with the bits
+// of the separate ops. What is null is left out. An addend is a bias if its row stride is 0, and else a
+// residual, which may be the same memory as `out`. Columns are adjacent, but `scale` is one row, whose column
+// stride may also be 0.
+struct PostOps {
+  Block out, scale, addends[2];
+  const void *low, *high;
+};
+
+enum class Start : std::uint8_t {
+  zero,    // sums = a @ b
+  add,     // sums += a @ b
+  resume,  // each term is added to the sums in turn
+};
+
+// One call of a kernel.
+struct PanelJob {
+  Block sums;  // its rows have room for a multiple of `lanes`
+  Block a;     // K goes through the runs, one after another; all but the last are a multiple of `kr` long
+  Block
+      b;  // from `locate`; or, if the kernel reads it unpacked, rows that have room for a multiple of `lanes`
+  const KRun *runs, *runs_end;
+  Index rows, k, cols;
+  Start start;
+  bool prefetches_a;
+  const std::byte* upcoming;  // the next panel, to be prefetched
+  Index upcoming_bytes;
+  const PostOps* post_ops;  // if not null, `sums` is not written
+  Index first_col;          // of this panel, in the post-ops' operands
+};
+
+struct MatmulTypes {
+  DType a, b, sum;
+  bool operator==(const MatmulTypes&) const = default;
+};
+
+// What a planner needs to know of a kernel.
+struct KernelTraits {
+  MatmulTypes types;
+  int mr, nr, kr;  // its tile, and the values of K that it takes at a time; `kr` divides kKBlock
+  int lanes;       // the columns in one vector: a power of two that divides `nr`
+  bool reads_unpacked_b;
+  double nanoseconds;  // for one multiply-add
+};
+
+// Some of a packed matrix of `k` x `n`: the panel that starts at `first_col`, from row `first_k` on. Those
+// are multiples of `nr` and of kKBlock.
+struct PanelPosition {
+  Index k, n, first_k, first_col;
+};
+
+struct MatmulKernel : KernelTraits {
+  Index (*packed_bytes)(Index k, Index n);
+  Block (*locate)(std::byte* packed, const PanelPosition& position);
+  // These two copy up to kKBlock rows of one located panel. They may use the copiers of `set`.
+  void (*pack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
+  void (*unpack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
+  void (*run)(const PanelJob& job);
+};
+
+// The records of one file. They must be constants: no code of that file may run before its CPU check.
+struct MatmulKernels {
+  const MatmulKernel* records;
+  int count;
+};
+
+}  // namespace xrt

@@ -1,0 +1,12 @@
+// The memory into which one thread's matmul driver packs its operands.
+#pragma once
+
+#include "runtime/memory.h"
+
+namespace xrt {
+
+struct MatmulScratch {
+  Buffer a, b;
+};
+
+}  // namespace xrt
