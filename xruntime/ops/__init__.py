@@ -6,6 +6,7 @@ from xruntime.graph.registry import OPS
 from xruntime.ops import linalg as linalg
 from xruntime.ops.activations import *  # noqa: F403
 from xruntime.ops.contraction import *  # noqa: F403
+from xruntime.ops.convolution import *  # noqa: F403
 from xruntime.ops.creation import *  # noqa: F403
 from xruntime.ops.indexing import *  # noqa: F403
 from xruntime.ops.joining import *  # noqa: F403
@@ -14,6 +15,7 @@ from xruntime.ops.matmuls import *  # noqa: F403
 from xruntime.ops.normalization import *  # noqa: F403
 from xruntime.ops.numeric import *  # noqa: F403
 from xruntime.ops.padding import *  # noqa: F403
+from xruntime.ops.pooling import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
 from xruntime.ops.searching import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403
