@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import xruntime as xrt
+from xruntime.graph.definition import Replay
 from xruntime.graph.value import Value, current_node
 
 pytest.register_assert_rewrite("support")
@@ -45,3 +46,18 @@ def fuse(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def lowerings(monkeypatch):
+    """A list that grows by one for each variant that is lowered."""
+    seen = []
+    run = Replay.run
+
+    def counted(replay, *args, **kwargs):
+        if replay.table.lowering:
+            seen.append([value.shape for value in replay.inputs])
+        return run(replay, *args, **kwargs)
+
+    monkeypatch.setattr(Replay, "run", counted)
+    return seen
