@@ -80,6 +80,11 @@ def einsum(subscripts, operand):
     return model_of(f"m = ConstantOfShape(small)  y = {node}")
 
 
+def on_signal(node):
+    weight = "s = Constant<value_ints = [1, 1, 60000]>()  w = ConstantOfShape(s)"
+    return model_of(f"k = Constant<value_ints = [0, 1]>()  t = Unsqueeze(pair, k)  {weight}  y = {node}")
+
+
 def refused_models(folder):
     nodes, levels = "250,000 nodes", "100 levels"
     elements, shape = "2,147,483,648 elements", "65,536 elements"
@@ -108,6 +113,10 @@ def refused_models(folder):
     yield doubled("Shape(x)", 50), elements
     yield einsum(list(map("".join, itertools.combinations(string.ascii_letters[:12], 2))), "m"), elements
     yield einsum(["a"] * 5000, "x"), "256 operands"
+    yield on_signal(f"MaxPool<kernel_shape = [{10**9}], pads = [{10**9}, 0], strides = [{10**9}]>(t)"), "65,536 taps"
+    yield on_signal(f'Conv<dilations = [{10**12}], auto_pad = "SAME_UPPER">(t, t)'), elements
+    yield on_signal(f"ConvTranspose<strides = [{10**12}]>(t, t)"), elements
+    yield on_signal("ConvTranspose<strides = [60000]>(t, w)"), "1,024 phases"
     for use in ("Reshape(x, t)", "Expand(x, t)", "Split(x, t)", "Range(t, t, t)", "CumSum(x, t)", "Pad(x, t)"):
         yield model_of(f"t = Expand(second, large)  y = {use}"), shape
     tiled = "p = Concat<axis = 0>(first, second)  t = Tile(p, large)  k = Slice(t, first, second)"

@@ -8,6 +8,8 @@ MAX_UNPACKED_BYTES = 2**30  # that weights take beyond the files that hold them
 MAX_ELEMENTS = 2**31  # of a computed tensor whose size the file decides
 MAX_SHAPE_ELEMENTS = 2**16  # of a tensor that gives a shape, axes or lengths
 MAX_EINSUM_OPERANDS = 256
+MAX_TAPS = 2**16  # of a window that is larger than its input
+MAX_PHASES = 1024  # of a transposed convolution, each of which is planned as a convolution
 
 
 class LimitError(UnsupportedError, GraphError):

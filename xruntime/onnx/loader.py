@@ -15,6 +15,7 @@ from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
+from xruntime.onnx.batch_norms import with_batch_norms_folded
 from xruntime.onnx.functions import inlined
 from xruntime.onnx.limits import LimitError
 from xruntime.onnx.model import Attributes, OnnxGraph, OnnxModel, OnnxNode, ValueInfo
@@ -62,7 +63,7 @@ def _load(data: Bytes, source: TensorSource, title: str) -> Subgraph:
         graph = _needed_part(model)
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
-        return _Loader(graph, model.opsets, title).build()
+        return _Loader(with_batch_norms_folded(graph), model.opsets, title).build()
     except MalformedError as error:
         raise GraphError(f"{title} is truncated, damaged or not an ONNX model: {error}") from None
     except LimitError as error:

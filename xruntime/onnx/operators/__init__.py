@@ -3,6 +3,7 @@
 from xruntime.onnx.operators import (  # noqa: F401
     activations,
     attention,
+    convolution,
     creation,
     elementwise,
     indexing,
@@ -11,6 +12,7 @@ from xruntime.onnx.operators import (  # noqa: F401
     matmuls,
     ml,
     normalization,
+    pooling,
     reductions,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

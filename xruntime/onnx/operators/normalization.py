@@ -7,13 +7,15 @@ import functools
 from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64
 from xruntime.graph.sizes import Dim, minimum, require
-from xruntime.graph.value import Value
+from xruntime.graph.value import Input, Value, in_order
+from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers, distinct_axes
 from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_axis
+from xruntime.ops.convolution import check_groups
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import narrow, with_shape
 
@@ -73,6 +75,12 @@ def group_normalization(
     return standard * _by_channel(gain, x) + _by_channel(bias, x)
 
 
+def _factor_and_shift(gain: Value, bias: Value, mean: Value, variance: Value, epsilon: float) -> tuple[Value, Value]:
+    """A batch norm as `x * factor + shift`, in float64."""
+    factor = gain / ops.sqrt(cast(variance, FLOAT64) + epsilon)
+    return factor, bias - mean * factor
+
+
 @operator("BatchNormalization", 7, float16=computes(0, 3, 4), spatial=(1,))
 def batch_normalization(
     x: Value,
@@ -93,9 +101,43 @@ def batch_normalization(
         pairs = zip((mean, variance), seen, strict=True)
         running = [cast(old * momentum + new * (1 - momentum), old.dtype) for old, new in pairs]
         mean, variance = seen
+    elif not any(isinstance(value, Input) for value in in_order([gain, bias, mean, variance])):
+        terms = _factor_and_shift(gain, bias, mean, variance, epsilon)
+        factor, shift = (_by_channel(cast(term, x.dtype), x) for term in terms)
+        return [x * factor + shift]
     factor = gain / ops.sqrt(variance + epsilon)
     result = (x - _by_channel(mean, x)) * _by_channel(factor, x) + _by_channel(bias, x)
     return [cast(result, x.dtype), *running]
+
+
+@operator(FOLDED_BATCH_NORM, 0, float16=computes(0, 0))
+def folded_batch_normalization(
+    weight: Value,
+    gain: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    own_bias: Value | None = None,
+    *,
+    epsilon: float = 1e-5,
+    transposed: bool = False,
+    group: int = 1,
+) -> list[Value]:
+    """The weight and bias of a convolution that takes in the batch norm after it."""
+    require(weight.ndim >= 3, "the convolution's weight must have rank 3 or more")
+    check_groups(weight, group)
+    channels = weight.shape[1] * group if transposed else weight.shape[0]
+    for vector in (gain, bias, mean, variance, *([] if own_bias is None else [own_bias])):
+        require(vector.ndim == 1 and vector.shape[0] == channels, f"the convolution has {channels} output channels")
+    factor, shift = _factor_and_shift(gain, bias, mean, variance, epsilon)
+    shift = shift if own_bias is None else shift + own_bias * factor
+    factor, taps = cast(factor, weight.dtype), [1] * (weight.ndim - 2)
+    if transposed:  # its weight is (groups * inputs, outputs, *kernel)
+        grouped = with_shape(weight, (group, weight.shape[0] // group, *weight.shape[1:]))
+        scaled = with_shape(grouped * with_shape(factor, (group, 1, weight.shape[1], *taps)), weight.shape)
+    else:
+        scaled = weight * with_shape(factor, (channels, 1, *taps))
+    return [scaled, cast(shift, weight.dtype)]
 
 
 @operator("MeanVarianceNormalization", 9)
