@@ -219,7 +219,7 @@ def test_bad_external_data(tmp_path, entries, message):
 def test_one_message_lists_all_that_is_missing():
     model = parse(
         """(float[n] x, string[n] s, bool c) => (float[n] y) {
-            a = Conv(x, x)  b = Conv(a, a)  d = local.Mystery(b)  e = Cast<to = 16>(d)
+            a = local.Twice(x)  b = local.Twice(a)  d = local.Mystery(b)  e = Cast<to = 16>(d)
             f = Gelu<approximate = "fast">(e)  h = Relu<slope = 1>(f)
             y = If(c) <then_branch = t () => (float[n] u) { u = Det(h) }, else_branch = e () => (float[n] h) {}> }""",
         opset=20,
@@ -229,12 +229,12 @@ def test_one_message_lists_all_that_is_missing():
     assert sorted(str(caught.value).split("\n  ")[1:]) == [
         "dtype bfloat16 in op Cast",
         "dtype string, as in 's'",
-        "op Conv (2 nodes)",
         "op Det",
         "op Gelu with approximate='fast'",
         "op If",
         "op Relu with the attribute slope",
         "op local.Mystery",
+        "op local.Twice (2 nodes)",
     ]
 
 

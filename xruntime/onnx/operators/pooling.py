@@ -13,7 +13,7 @@ from xruntime.onnx.operators.bounds import dims_of
 from xruntime.onnx.operators.float16 import moves
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.means import rescaled
-from xruntime.onnx.operators.sliding import AUTO_PADS, explicit_slides, spatial_sizes, window_slides
+from xruntime.onnx.operators.sliding import AUTO_PADS, explicit_slides, window_slides
 from xruntime.onnx.operators.table import operator
 from xruntime.ops.arguments import as_shape, float_type
 from xruntime.ops.pooling import reduce_taps, window_maxima, window_means
@@ -84,8 +84,12 @@ def average_pool(
     strides: Integers = (),
 ) -> Value:
     slides = window_slides(x, kernel_shape, strides, dilations, pads, auto_pad)
-    means = window_means(cast(x, float_type(x)), slides, _rounds_up(ceil_mode, auto_pad), bool(count_include_pad))
-    return cast(means, x.dtype)
+    floats, rounds_up = cast(x, float_type(x)), _rounds_up(ceil_mode, auto_pad)
+    # ONNX's reference counts what overhangs the padding, and PyTorch does not. PyTorch exports no dilated mean.
+    if count_include_pad and max(dilations, default=1) > 1:
+        sums = Pool("sum", floats, window_axes(slides, x.shape[2:], rounds_up))
+        return cast(sums / product(kernel_shape), x.dtype)
+    return cast(window_means(floats, slides, rounds_up, bool(count_include_pad)), x.dtype)
 
 
 def _powers(x: Value, p: int) -> Value:
@@ -129,10 +133,10 @@ def max_unpool(
 ) -> Value:
     if indices.dtype is not INT64:
         raise DTypeError(f"the indices are int64, not {indices.dtype}")
-    require(x.ndim == indices.ndim, "the indices and the values differ in rank")
+    require(x.ndim == indices.ndim >= 3, "the indices and the values need the same rank, of 3 or more")
     for axis, (have, want) in enumerate(zip(indices.shape, x.shape, strict=True)):
         require(have == want, f"the indices and the values differ along axis {axis}")
-    sizes = spatial_sizes(x)
+    sizes = x.shape[2:]
     slides = explicit_slides(sizes, kernel_shape, strides, (), pads)
     spread = [slide.spread(size) for slide, size in zip(slides, sizes, strict=True)]
     shape = as_shape((*x.shape[:2], *spread) if output_shape is None else dims_of(output_shape))
