@@ -486,6 +486,8 @@ def rebuild(size: Size, *args: Dim) -> Dim:
         return broadcast_shapes(*[(arg,) for arg in args])[0]
     if size.op in ("floordiv", "mod"):
         return _divide(size.op, *args)
+    if size.op == "float_bits":
+        return float_bits(args[0], int(args[1]))
     builders: dict[str, Any] = {"min": minimum, "max": maximum, "eq": equal, "lt": less, "select": select}
     built: Dim = builders.get(size.op, _EVALUATE[size.op])(*args)
     return built

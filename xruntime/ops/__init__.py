@@ -17,6 +17,7 @@ from xruntime.ops.numeric import *  # noqa: F403
 from xruntime.ops.padding import *  # noqa: F403
 from xruntime.ops.pooling import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
+from xruntime.ops.resizing import *  # noqa: F403
 from xruntime.ops.searching import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403
 from xruntime.ops.statistics import *  # noqa: F403
