@@ -14,5 +14,7 @@ from xruntime.onnx.operators import (  # noqa: F401
     normalization,
     pooling,
     reductions,
+    resizing,
+    sampling,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS
