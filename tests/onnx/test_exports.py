@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import xruntime as xrt
 
-from . import exports
+from . import convolutional_exports, exports
 from .models import Pair, floats, step_kinds
 
 EXPORTERS = [
@@ -60,6 +60,22 @@ def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
             feed = dict(zip(feed, [logits[:, -1:].argmax(-1), mask, *cache], strict=True))
     assert len(lowerings) <= 4
     assert step_kinds(pair.runtime, *feed.values()).count("attention") == exports.LAYERS
+
+
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    [
+        (name, dynamo)
+        for name in convolutional_exports.CONFIGURATIONS
+        for dynamo in (False, True)
+        if not (dynamo and name == "mobilenet_v2")  # its depth is fixed, and slow to export
+    ],
+)
+def test_convolutional_models(name, dynamo, tmp_path, lowerings):
+    pair = Pair(convolutional_exports.export(name, tmp_path / "model.onnx", dynamo=dynamo))
+    for shape in convolutional_exports.SHAPES[name]:
+        pair.check(x=floats(*shape))
+    assert len(lowerings) == 1
 
 
 def fitted(estimator, classes):

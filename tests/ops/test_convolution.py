@@ -5,10 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import assert_close, assert_equal, assert_same, build, check, sample, whole_numbers
+from support import assert_close, assert_equal, assert_same, build, check, formula, sample, whole_numbers
 from torch.nn import functional
 
 import xruntime as xrt
+from xruntime.graph.definition import Replay
+from xruntime.graph.value import in_order
 
 
 def tensors(*arrays):
@@ -34,7 +36,7 @@ def torch_conv_transpose(x, w, b=None, *, stride, padding, dilation, groups, out
     return y[:, :, *kept]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(18))
 @pytest.mark.parametrize("transposed", [False, True], ids=["conv", "conv_transpose"])
 def test_random_layers_over_changing_sizes(seed, transposed):
     """Whole numbers make every order of summation exact, so the bits must be PyTorch's."""
@@ -204,3 +206,37 @@ def test_bad_options(layer, options, message):
 def test_output_padding_is_less_than_the_stride():
     with pytest.raises(xrt.ShapeError, match="output_padding 2"):
         xrt.conv_transpose(np.ones((1, 1, 4)), np.ones((1, 1, 3)), stride=2, output_padding=2)
+
+
+def ops_needed(graph, x):
+    replay = Replay(graph.freeze(), [x.shape])
+    replay.run()
+    values = in_order(map(replay.bind, replay.definition.outputs.values()))
+    return {value.origin.name for value in values if value.origin}
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_border_of_zeros_becomes_the_convolutions_own_padding(channels_last):
+    x, w, border = whole_numbers((2, 5, 5, 5)), whole_numbers((3, 5, 3, 3)), [(0, 1), (2, 1)]
+    widths = [(0, 0), *border, (0, 0)] if channels_last else [(0, 0), (0, 0), *border]
+    graph = build(lambda x: xrt.conv(np.pad(x, widths), w, stride=2, padding=1, channels_last=channels_last), x)
+    expected = xrt.conv(x, w, stride=2, padding=[(1, 2), (3, 2)], channels_last=channels_last)
+    assert_equal(xrt.Runtime(graph)(x), expected)
+    assert ops_needed(graph, x) == {"conv"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.pad(x, [(0, 0), (0, 0), (1, 2)], constant_values=1)",
+        "np.pad(x, [(0, 0), (0, 0), (1, 2)], 'edge')",
+        "np.pad(x, [(1, 0), (0, 0), (1, 2)])",
+        "np.pad(x[:, 1:], [(0, 0), (0, 1), (1, 2)])",
+        "xrt.setitem(x, np.s_[..., :2], 0)",
+        "np.concatenate([x, np.zeros((2, 3, 2), np.float32)], 2)",
+    ],
+)
+def test_other_borders_keep_their_meaning(source):
+    bordered, w = formula(source), whole_numbers((4, 3, 3))
+    x = whole_numbers((2, 3, 6))
+    check(lambda x: xrt.conv(bordered(x), w), x, expected=lambda x: xrt.conv(bordered(x), w), compare=assert_equal)

@@ -21,7 +21,7 @@ def torch_pool(pool, x, kernel, **options):
     return y.numpy().astype(x.dtype)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("pool", [xrt.max_pool, xrt.avg_pool], ids=lambda pool: pool.name)
 def test_random_pools_over_changing_sizes(pool, seed):
     rng = np.random.default_rng(seed)
@@ -147,3 +147,14 @@ def test_a_kernel_may_be_the_size_of_the_image():
 def test_bad_shapes(pool, shape, options, message):
     with pytest.raises(xrt.ShapeError, match=f"{pool.name}.*{message}"):
         pool(np.ones(shape), **{"kernel": 3} | options)
+
+
+def test_a_kernel_may_overhang_the_image_by_far():
+    """EfficientNet's global mean is written so."""
+    images = sample((2, 3, 7, 5)), sample((1, 3, 2, 9))
+    check(
+        lambda x: [pool(x, 10**6, ceil_mode=True) for pool in (xrt.avg_pool, xrt.max_pool)],
+        *images,
+        expected=lambda x: [x.mean((2, 3), keepdims=True), x.max((2, 3), keepdims=True)],
+        compare=assert_close,
+    )

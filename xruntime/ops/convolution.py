@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xruntime.graph.op import op
-from xruntime.graph.sizes import Dim, Shape, assume, require
+from xruntime.graph.sizes import Dim, Shape, assume, keys, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_dim, as_number, as_operand, as_value, float_type, working_type
+from xruntime.ops.borders import without_zero_border
 from xruntime.ops.layout import along
 from xruntime.ops.sliding import (
     Slide,
@@ -65,7 +66,12 @@ def convolved(x: Value, filter: Filter, slides: Sequence[Slide]) -> Value:
     weight, bias, groups = filter
     check_groups(weight, groups)
     _check_channels(x, weight.shape[1] * groups, weight.shape[0], bias)
-    return filter.apply(x, window_axes(slides, x.shape[2:]))
+    axes = window_axes(slides, x.shape[2:])
+    inside, starts = without_zero_border(x)
+    if keys((*starts[:2], *inside.shape[:2])) != keys((0, 0, *x.shape[:2])):
+        return filter.apply(x, axes)
+    shifted = [axis._replace(before=axis.before + start) for axis, start in zip(axes, starts[2:], strict=True)]
+    return filter.apply(inside, shifted)
 
 
 def convolved_transposed(x: Value, filter: Filter, slides: Sequence[Slide], sizes: Shape) -> Value:

@@ -14,6 +14,9 @@ from xruntime.ops.arguments import as_dims
 from xruntime.ops.layout import with_rank, without_axes
 from xruntime.primitives.stencil import WindowAxis, channels_to_end, channels_to_front
 
+# With `ceil_mode`, a kernel of thousands is a way to write a global pool, so a longer one is cut to the image.
+_SHORT_KERNEL = 8
+
 
 class Slide(NamedTuple):
     """A window's options along one spatial axis."""
@@ -37,6 +40,11 @@ class Slide(NamedTuple):
     def same(self, size: Dim, odd_at_start: bool = False) -> Slide:
         """Padded to give `ceil(size / stride)` windows."""
         return self.padded_by(self.reach - 1 - (size - 1) % self.stride, odd_at_start)
+
+    def within(self, size: Dim) -> Slide:
+        """Without the taps that lie beyond the padding in every window."""
+        last = maximum(size + self.before + self.after - 1, 0)
+        return self._replace(kernel=minimum(self.kernel, last // self.dilation + 1))
 
     def spread(self, size: Dim) -> Dim:
         """The size that gives `size` windows, with nothing left over."""
@@ -109,5 +117,7 @@ def window_axes(slides: Sequence[Slide], sizes: Shape, ceil_mode: bool = False) 
         count = (padded + overhang - slide.reach + slide.stride) // slide.stride
         if ceil_mode:
             count = minimum(count, (size + slide.before + overhang) // slide.stride)
-        axes.append(WindowAxis(slide.kernel, slide.stride, slide.dilation, slide.before, count))
+        is_short = isinstance(slide.kernel, int) and slide.kernel <= _SHORT_KERNEL
+        kernel = slide.within(size).kernel if ceil_mode and not is_short else slide.kernel
+        axes.append(WindowAxis(kernel, slide.stride, slide.dilation, slide.before, count))
     return tuple(axes)

@@ -41,7 +41,7 @@ def window_slides(
     slides = explicit_slides(sizes, kernel, strides, dilations, pads_in_force(pads, auto_pad))
     if auto_pad.startswith("SAME"):
         slides = [slide.same(size, auto_pad == "SAME_LOWER") for slide, size in zip(slides, sizes, strict=True)]
-    check_window(slides, sizes)
+    check_window([slide.within(size) for slide, size in zip(slides, sizes, strict=True)], sizes)
     return slides
 
 
