@@ -106,7 +106,8 @@ def test_keeping_the_aspect_ratio(policy, method):
     body = f"""(float[1, 1, h, w] x) => (float[] y) <int64[2] sizes = {{21, 13}}> {{
         y = Resize<axes=[3, 2], keep_aspect_ratio_policy="{policy}", {method}>(x, , , sizes) }}"""
     pair, ties = Pair(parse(body, 19)), 0
-    for h, w in np.random.default_rng(0).integers(8, 60, (100, 2)).tolist():
+    rounded_down = [(23, 138), (22, 11), (15, 10), (10, 45)]  # ties that float32 falls short of
+    for h, w in [*rounded_down, *np.random.default_rng(0).integers(8, 60, (100, 2)).tolist()]:
         pair.check(x=floats(1, 1, h, w))
         ties += 2 * (h * 21 % w) == w or 2 * (w * 13 % h) == h
     assert pair.runtime._variant_count <= 2 + ties

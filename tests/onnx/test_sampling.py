@@ -96,6 +96,15 @@ def test_roi_align(mode, ratio, transform):
         assert pair.runtime(floats(1, 2, 3, 4), floats(0, 4), np.zeros(0, np.int64)).shape == (0, 2, 3, 2)
 
 
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_a_bin_that_holds_the_whole_image(mode):
+    pair, rng = Pair(aligner(f'mode="{mode}"')), np.random.default_rng(0)
+    for h, w in [(1, 2), (5, 3), (9, 12)]:
+        margins = rng.uniform(0, 5, (200, 4)) * [-1, -1, 1, 1]
+        rois = np.float32(np.array([0, 0, w, h]) + margins)
+        pair.check(x=-1 - abs(floats(1, 1, h, w)), rois=rois, images=np.zeros(200, np.int64))
+
+
 @pytest.mark.parametrize("image", [-1, 2])
 def test_a_region_of_no_image_is_refused(image):
     with pytest.raises(IndexError, match="batch index"):

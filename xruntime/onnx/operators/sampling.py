@@ -136,11 +136,11 @@ def _samples(start: Value, extent: Value, length: Dim, bins: int, sampling_ratio
         count = ops.full(size.shape, sampling_ratio, dtype)
         numbers = counted(sampling_ratio, 0, 3, dtype)
     else:
-        # Their count is data. But they lie over half a pixel apart, so only so many can meet the image, and one
-        # more on each side stands for all that do not.
+        # Their count is data. But they lie nearly a pixel apart, so at most `length + 3` meet the image, and
+        # those next to them stand for all that do not.
         count = ops.ceil(size)
         first = ops.clip(ops.floor((-1 - starts) * count / size - 0.5) - 1, 0, count - 1)
-        numbers = first + counted(2 * length + 7, 0, 3, dtype)
+        numbers = first + counted(length + 7, 0, 3, dtype)
     coordinates = starts + (numbers + 0.5) * size / count
     is_sample = (numbers < count) & (count > 0)
     counts = is_sample & (coordinates >= -1) & (coordinates <= length)
