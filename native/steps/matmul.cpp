@@ -171,12 +171,13 @@ class BoundMatMul {
   // Here and below, `view(operand)` is the block's part of an operand.
   [[nodiscard]] PostOps post_ops(const auto& view) const {
     const PostOpOperands& ops = options_.post_ops;
-    const auto bits = [&](int operand) {
+    const auto bits = [&](int operand) -> const void* {
       return operand < 0 ? nullptr : &options_.epilogue.operands[operand].bits;
     };
     const auto block = [&](int operand) -> Block {
       if (operand < 0) return {};
-      return is_constant(operand) ? Block{std::bit_cast<std::byte*>(bits(operand)), 0, 0} : view(operand);
+      return is_constant(operand) ? Block{static_cast<std::byte*>(const_cast<void*>(bits(operand))), 0, 0}
+                                  : view(operand);
     };
     return {view(ops.out),
             block(ops.scale),

@@ -64,7 +64,7 @@ def product_read_twice(a):
         (lambda a: np.cumsum(a, axis=0) + 1, "cumsum is a kernel of its own"),
         (lambda a: np.concatenate([a, a + 1]) @ a, "(assembled from pieces|matmul reads it from memory)"),
         (lambda a: xrt.softmax(a @ a), "its reader reduces"),
-        (product_read_twice, "several steps read the product"),
+        (product_read_twice, "several steps read the matmul's result"),
     ],
 )
 def test_every_stored_value_says_why(function, reason):

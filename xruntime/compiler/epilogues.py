@@ -28,9 +28,9 @@ def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
         if not fuse:
             return "fuse=False"
         if reads[kernel.results[0].storage] > 1:
-            return "several steps read the product"
+            return "several steps read the matmul's result"
         if reader.loop and reader.loop.row_axes:
-            return "its reader reduces, and a product takes in elementwise ops only"
+            return "its reader reduces, and a matmul takes in elementwise ops only"
         if any(kernel.level < level <= reader.level for x in kernel.reads() for level in writes.get(x.owner, ())):
             return "a write replaces what it reads"
         return ""
@@ -42,7 +42,7 @@ def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
         loads = [term for term in step.loop.terms if term.kind == "load" and term.layouts[0].storage in waiting]
         for term in sorted(loads, key=lambda term: -waiting[term.layouts[0].storage].level):
             storage = term.layouts[0].storage
-            kernel, reason = waiting[storage], "its reader is the epilogue of another product"
+            kernel, reason = waiting[storage], "its reader is the epilogue of another matmul"
             if step not in joined and storage.kind is BufferKind.arena:
                 reason = obstacle(step, kernel) or _attach(kernel, step.loop, term)
             if reason:
@@ -60,7 +60,7 @@ def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
 
 def _attach(matmul: KernelStep, loop: Loop, term: Term) -> str:
     """Works if the loop reads each result once, and its axes can stand for the matmul's. Else says why not."""
-    refusal = "its reader is not one pass over the product in order"
+    refusal = "its reader is not one pass over the matmul's result in order"
     (a, b), whole = matmul.operands, matmul.value.shape
     order = None if term.is_partial else _dense_order(term.layouts[0], term.dtype.itemsize)
     if not order or key(loop.shape[order[-1]]) != key(whole[-1]):
