@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xruntime._native import Role
+from xruntime.graph.dtypes import FLOATS
 from xruntime.loops.operands import Operand, Operands
 from xruntime.loops.operations import Literal, Load, Operation
 
@@ -33,14 +34,14 @@ def _is_block(operation: Operation) -> bool:
 
 def _without_limit(operation: Operation, *functors: str) -> tuple[Operation, int | None]:
     """If it is one of those functors with a constant limit, its argument and the limit's bits."""
-    if operation.applies(*functors) and operation.dtype.kind == "f" and isinstance(limit := operation.args[1], Literal):
+    if operation.applies(*functors) and operation.dtype in FLOATS and isinstance(limit := operation.args[1], Literal):
         return operation.args[0], limit.bits
     return operation, None
 
 
 def _without_operand(operation: Operation, functor: str, *kinds: type[Operation]) -> tuple[Operation, Operation | None]:
     """If it is that functor with an operand of one of those kinds on either side, the other side and that operand."""
-    if operation.applies(functor) and operation.dtype.kind == "f":
+    if operation.applies(functor) and operation.dtype in FLOATS:
         for rest, operand in (operation.args, operation.args[::-1]):
             if isinstance(operand, kinds) and not _is_block(operand):
                 return rest, operand
