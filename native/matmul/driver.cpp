@@ -4,6 +4,10 @@
 
 namespace xrt {
 
+MatmulTypes link_types(const Record& record) {
+  return {record["a"].as<DType>(), record["b"].as<DType>(), record["sum"].as<DType>()};
+}
+
 void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
   const Index total_k = job.a.k.size();
   for (Index r = 0; total_k == 0 && r < job.rows; ++r) {
@@ -20,7 +24,7 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
     if (job.method.packs_a) {
       a = pack_a(job, first_k, k, scratch.a);
       add_run(0, k);
-    } else {
+    } else if (job.a.source == nullptr) {
       job.a.k.for_each_run(first_k, k, add_run);
     }
     PanelJob panel{.sums = job.sums,
@@ -36,7 +40,9 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
                    .upcoming = nullptr,
                    .upcoming_bytes = 0,
                    .post_ops = first_k + k == total_k ? job.post_ops : nullptr,
-                   .first_col = 0};
+                   .first_col = 0,
+                   .row_pointers = nullptr};
+    if (job.a.source != nullptr) job.a.source->present(first_k, runs, panel, scratch.a);
     if (job.method.b == BAccess::bands) panel.first_col = multiply_in_bands(job, first_k, panel, scratch.b);
     for (; panel.first_col < job.cols; panel.first_col += kernel_.nr) {
       panel.cols = std::min<Index>(kernel_.nr, job.cols - panel.first_col);
@@ -77,17 +83,19 @@ Block MatmulDriver::pack_a(const BlockJob& job, Index first_k, Index k, Buffer& 
   return dense;
 }
 
-// The next is this block's next panel; or its first, for the next block of K; or the next block's first.
+// The next is this block's next panel; or its first, for the next block of K; or the next job's first.
 void MatmulDriver::find_next_panel(const BlockJob& job, Index first_k, PanelJob& panel) const {
   const MatrixB& b = job.b;
   PanelPosition next{b.packed_k, b.packed_n, first_k, b.first_col + panel.first_col + kernel_.nr};
+  std::byte* matrix = b.block.data;
   if (panel.first_col + kernel_.nr >= job.cols) {
     const bool has_more_k = first_k + panel.k < job.a.k.size();
     next.first_k = has_more_k ? first_k + panel.k : 0;
-    if (has_more_k) next.first_col = b.first_col;
+    if (has_more_k || b.next_matrix != nullptr) next.first_col = b.first_col;
+    if (!has_more_k && b.next_matrix != nullptr) matrix = b.next_matrix;
   }
   const bool exists = next.first_col < b.packed_n;
-  panel.upcoming = exists ? kernel_.locate(b.block.data, next).data : nullptr;
+  panel.upcoming = exists ? kernel_.locate(matrix, next).data : nullptr;
   panel.upcoming_bytes = exists ? kernel_.packed_bytes(panel.k, kernel_.nr) : 0;
 }
 

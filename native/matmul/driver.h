@@ -9,19 +9,34 @@
 #include "matmul/plan.h"
 #include "matmul/scratch.h"
 #include "runtime/backend.h"
+#include "runtime/record.h"
 
 namespace xrt {
+
+// The rows of an a that no strides describe, such as the patches of a convolution.
+class RowSource {
+ public:
+  // Sets the panel's `a` or its `row_pointers`, and its runs, for its `k` values of K from `first_k` on.
+  virtual void present(Index first_k, KRun* runs, PanelJob& panel, Buffer& scratch) const = 0;
+
+ protected:
+  ~RowSource() = default;
+};
 
 struct MatrixA {
   std::byte* data;
   Index row_stride;
   KAxes k;
+  const RowSource* source = nullptr;
+
+  static MatrixA from(const RowSource& source, Index k) { return {nullptr, 0, KAxes(k, 0), &source}; }
 };
 
 // Strided, from a block's first column on; or else all of a packed matrix, and where in it the block starts.
 struct MatrixB {
   Block block;
   Index packed_k = 0, packed_n = 0, first_col = 0;
+  std::byte* next_matrix = nullptr;  // packed alike, if the next job takes the same columns of that
 
   static MatrixB packed(std::byte* data, Index k, Index n, Index first_col = 0) {
     return {{data, 0, 0}, k, n, first_col};
@@ -37,6 +52,11 @@ struct BlockJob {
   BlockMethod method;
   const PostOps* post_ops;  // only if `takes_post_ops`
 };
+
+inline constexpr double kPackingNanosecondsPerByte = 0.05;
+
+// From a `MatMulTypes` record.
+MatmulTypes link_types(const Record& record);
 
 class MatmulDriver {
  public:

@@ -50,6 +50,8 @@ struct PanelJob {
   Index upcoming_bytes;
   const PostOps* post_ops;  // if not null, `sums` is not written
   Index first_col;          // of this panel, in the post-ops' operands
+  // If not null, it stands for `a`: for each run in turn, where each row starts.
+  const std::byte* const* row_pointers;
 };
 
 struct MatmulTypes {

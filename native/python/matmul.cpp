@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "attention/plan.h"
+#include "convolution/windows.h"
 #include "matmul/driver.h"
 #include "python/arrays.h"
 
@@ -21,41 +22,45 @@ MatmulTypes as_types(const TypeNumbers& numbers) {
 
 std::byte* data_of(const py::object& array) { return static_cast<std::byte*>(PyArray_DATA(as_array(array))); }
 
-// An array as the b of a kernel.
-struct Matrix {
-  Matrix(const py::object& array, const MatmulKernel& kernel) {
-    if (!PyArray_Check(array.ptr()) || PyArray_NDIM(as_array(array)) != 2 ||
+// An array of rank 3 as a stack of b's for a kernel. Packed, they lie one after another.
+struct Matrices {
+  Matrices(const py::object& array, const MatmulKernel& kernel) {
+    if (!PyArray_Check(array.ptr()) || PyArray_NDIM(as_array(array)) != 3 ||
         PyArray_ITEMSIZE(as_array(array)) != item_size(kernel.types.b)) {
-      throw py::type_error("expected a matrix of the kernel's type");
+      throw py::type_error("expected a stack of matrices of the kernel's type");
     }
-    block = {data_of(array), PyArray_STRIDE(as_array(array), 0), PyArray_STRIDE(as_array(array), 1)};
-    k = dims_of(array)[0];
-    n = dims_of(array)[1];
+    const npy_intp* strides = PyArray_STRIDES(as_array(array));
+    first = {data_of(array), strides[1], strides[2]};
+    stride = strides[0];
+    count = dims_of(array)[0];
+    k = dims_of(array)[1];
+    n = dims_of(array)[2];
+    packed_bytes = kernel.packed_bytes(k, n);
   }
 
-  Block block{};
-  Index k = 0, n = 0;
+  Block operator[](Index index) const { return {first.data + index * stride, first.row, first.col}; }
+
+  Block first{};
+  Index stride = 0, count = 0, k = 0, n = 0, packed_bytes = 0;
 };
 
-py::object pack_matrix(const Backend& backend, const TypeNumbers& types, const py::object& matrix) {
+py::object pack_matrices(const Backend& backend, const TypeNumbers& types, const py::object& stack) {
   const MatmulDriver driver(backend, as_types(types));
-  const Matrix b(matrix, driver.kernel());
-  const npy_intp bytes = driver.kernel().packed_bytes(b.k, b.n);
+  const Matrices b(stack, driver.kernel());
+  const npy_intp bytes = b.count * b.packed_bytes;
   py::object packed =
       new_array(owned(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_UINT8))), {&bytes, 1});
-  driver.pack(data_of(packed), b.block, b.k, b.n);
+  for (Index i = 0; i < b.count; ++i) driver.pack(data_of(packed) + i * b.packed_bytes, b[i], b.k, b.n);
   return packed;
 }
 
-void unpack_matrix(const Backend& backend, const TypeNumbers& types, const py::object& packed,
-                   const py::object& matrix) {
+void unpack_matrices(const Backend& backend, const TypeNumbers& types, const py::object& packed,
+                     const py::object& stack) {
   const MatmulDriver driver(backend, as_types(types));
-  const Matrix b(matrix, driver.kernel());
-  if (!PyArray_Check(packed.ptr()) ||
-      PyArray_NBYTES(as_array(packed)) != driver.kernel().packed_bytes(b.k, b.n)) {
-    throw py::value_error("the packed array is not that of this matrix");
-  }
-  driver.unpack(data_of(packed), b.block, b.k, b.n);
+  const Matrices b(stack, driver.kernel());
+  if (!PyArray_Check(packed.ptr()) || PyArray_NBYTES(as_array(packed)) != b.count * b.packed_bytes)
+    throw py::value_error("the packed array is not that of these matrices");
+  for (Index i = 0; i < b.count; ++i) driver.unpack(data_of(packed) + i * b.packed_bytes, b[i], b.k, b.n);
 }
 
 void require_positive(std::initializer_list<Index> sizes) {
@@ -113,9 +118,10 @@ py::dict describe_attention(Index heads, Index queries, Index keys, Index width,
 }  // namespace
 
 void bind_matmul(py::module_& module) {
+  module.attr("FEWEST_CHANNELS") = kFewestChannels;
   module.attr("MOST_K_AXES") = KAxes::kMost;
-  module.def("pack_matrix", pack_matrix);
-  module.def("unpack_matrix", unpack_matrix);
+  module.def("pack_matrices", pack_matrices);
+  module.def("unpack_matrices", unpack_matrices);
   py::class_<KernelTraits>(module, "KernelTraits")
       .def(py::init(&make_traits), "types"_a, "mr"_a, "nr"_a, "kr"_a, "lanes"_a, "reads_unpacked_b"_a,
            "nanoseconds"_a);

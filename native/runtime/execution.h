@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 
+#include "convolution/scratch.h"
 #include "matmul/scratch.h"
 #include "runtime/cursor.h"
 #include "runtime/pool.h"
@@ -48,6 +49,8 @@ class alignas(128) Worker {
   Tiling tiling;
   LoopNest block;
   MatmulScratch matmul;
+  WindowScratch windows;
+  WinogradScratch winograd;
   Buffer sums, keys_and_values;
 
  private:

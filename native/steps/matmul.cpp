@@ -6,42 +6,24 @@
 #include <stdexcept>
 
 #include "matmul/driver.h"
-#include "runtime/execution.h"
+#include "matmul/epilogue.h"
 
 namespace xrt {
 namespace {
-
-// Positions among the epilogue's operands, or -1.
-struct PostOpOperands {
-  int out, scale, addends[2], low, high;
-};
-
-MatmulTypes link_types(const Record& record) {
-  return {record["a"].as<DType>(), record["b"].as<DType>(), record["sum"].as<DType>()};
-}
 
 // Axes: (..., m, n), then those of K. Operands: the epilogue's, of which the first is the block of sums; then
 // a and b.
 struct MatMulOptions {
   MatMulOptions(const Record& record, const Backend& backend)
       : driver(backend, link_types(record["types"])),
-        epilogue(link_loop(record["epilogue"], backend)),
+        epilogue(record, backend),
         k_axes(record["k_axes"].as<int>()),
         weight_bytes(record["weight_bytes"].as<Index>()) {
     if (k_axes < 1 || k_axes > KAxes::kMost) throw std::invalid_argument("a matmul has one to three K axes");
-    const Record given = record["post_ops"];
-    if (given.is_none()) return;
-    const auto position = [&](const char* name) { return given[name].as_or(-1); };
-    post_ops = {position("out"),
-                position("scale"),
-                {position("addend"), position("second_addend")},
-                position("low"),
-                position("high")};
   }
 
   MatmulDriver driver;
-  Loop epilogue;
-  PostOpOperands post_ops{-1, -1, {-1, -1}, -1, -1};
+  Epilogue epilogue;
   int k_axes;
   Index weight_bytes;  // of all the program's packed matrices, if b is one of them; else 0
 };
@@ -111,25 +93,11 @@ class BoundMatMul {
             batches,
             layouts,
             options_.weight_bytes,
-            options_.epilogue.nanoseconds,
-            strides_suit_post_ops()};
-  }
-
-  [[nodiscard]] bool is_constant(int operand) const { return operand >= a_; }
-
-  [[nodiscard]] bool strides_suit_post_ops() const {
-    const PostOpOperands& ops = options_.post_ops;
-    const auto is_dense = [&](int operand) {
-      return operand < 0 || n_.strides[operand] == options_.epilogue.operands[operand].item;
-    };
-    if (ops.out < 0 || !is_dense(ops.out) || !is_dense(ops.addends[0]) || !is_dense(ops.addends[1]))
-      return false;
-    return ops.scale < 0 || is_constant(ops.scale) ||
-           (m_.strides[ops.scale] == 0 && (n_.strides[ops.scale] == 0 || is_dense(ops.scale)));
+            options_.epilogue.nanoseconds(),
+            options_.epilogue.suits_post_ops(m_, n_)};
   }
 
   std::byte* pack_b(Worker& self, Index batch) const {
-    constexpr double kNanosecondsPerByte = 0.05;
     const MatmulDriver& driver = options_.driver;
     Index indices[kMaxRank];
     batches_.unravel(batch, indices);
@@ -137,7 +105,7 @@ class BoundMatMul {
     const Index bytes = driver.kernel().packed_bytes(k_.size(), n_.extent);
     std::byte* packed = self.execution.shared.reserve(bytes);
     self.share(
-        driver.pieces(k_.size(), n_.extent), kNanosecondsPerByte * static_cast<double>(bytes),
+        driver.pieces(k_.size(), n_.extent), kPackingNanosecondsPerByte * static_cast<double>(bytes),
         [&](Worker&, Index begin, Index end) { driver.pack(packed, b, k_.size(), n_.extent, begin, end); });
     return packed;
   }
@@ -155,49 +123,18 @@ class BoundMatMul {
           row, col};
     };
     const Index pitch = options_.driver.sums_pitch(at.cols);
-    const Block sums{worker.sums.reserve(at.rows * pitch), pitch, options_.epilogue.operands[0].item};
+    const Block sums{worker.sums.reserve(at.rows * pitch), pitch,
+                     item_size(options_.driver.kernel().types.sum)};
     const MatrixA a{view(a_).data, m_.strides[a_], k_};
     const MatrixB b = plan.method.b == BAccess::packed
                           ? MatrixB::packed(packed, k_.size(), n_.extent, at.first_col)
                           : MatrixB{{view(b_).data, b_k_stride_, n_.strides[b_]}};
     if (plan.uses_post_ops) {
-      const PostOps ops = post_ops(view);
+      const PostOps ops = options_.epilogue.post_ops(view);
       return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops}, worker.matmul);
     }
     options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr}, worker.matmul);
-    run_epilogue(worker, at, sums, view);
-  }
-
-  // Here and below, `view(operand)` is the block's part of an operand.
-  [[nodiscard]] PostOps post_ops(const auto& view) const {
-    const PostOpOperands& ops = options_.post_ops;
-    const auto bits = [&](int operand) -> const void* {
-      return operand < 0 ? nullptr : &options_.epilogue.operands[operand].bits;
-    };
-    const auto block = [&](int operand) -> Block {
-      if (operand < 0) return {};
-      return is_constant(operand) ? Block{static_cast<std::byte*>(const_cast<void*>(bits(operand))), 0, 0}
-                                  : view(operand);
-    };
-    return {view(ops.out),
-            block(ops.scale),
-            {block(ops.addends[0]), block(ops.addends[1])},
-            bits(ops.low),
-            bits(ops.high)};
-  }
-
-  void run_epilogue(Worker& worker, const BlockPosition& at, const Block& sums, const auto& view) const {
-    LoopNest& block = worker.block;
-    block.resize(2, a_);
-    block.extent(0) = at.rows;
-    block.extent(1) = at.cols;
-    for (int operand = 0; operand < a_; ++operand) {
-      const Block part = operand == 0 ? sums : view(operand);
-      block.data(operand) = part.data;
-      block.stride(0, operand) = part.row;
-      block.stride(1, operand) = part.col;
-    }
-    worker.run_epilogue(options_.epilogue, block, registers_);
+    options_.epilogue.run(worker, registers_, sums, at.rows, at.cols, view);
   }
 
   const MatMulOptions& options_;

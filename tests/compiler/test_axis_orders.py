@@ -57,6 +57,36 @@ def test_a_result_lies_as_its_operands_do_unless_its_reader_minds(source, stride
     assert strides_written(eval(f"lambda x: ({source})"), whole_numbers((3, 5))) == strides
 
 
+def memory_order(source):
+    """Of the first step's result, outermost axis first."""
+    strides = strides_written(eval(f"lambda x: {source}", {"np": np, "xrt": xrt}), whole_numbers((2, 4, 6)))
+    return "".join(map(str, np.argsort(strides)[::-1]))
+
+
+ROTATED = "(t := x.transpose(1, 2, 0) * 2)"  # of shape (4, 6, 2), with its last axis outermost
+
+
+@pytest.mark.parametrize(
+    ("source", "order"),
+    [
+        (f"{ROTATED}.cumsum(0)", "201"),
+        (f"{ROTATED}.transpose(2, 0, 1) @ x[0].T", "201"),
+        (f"{ROTATED}.transpose(1, 2, 0) @ x[0]", "012"),
+        (f"({ROTATED}.cumsum(0)[:, :, :1] + t) @ x[0, :2]", "012"),
+        (f"np.concatenate([{ROTATED}, t + 1], 1).cumsum(0)", "201"),
+        (f"({ROTATED}.cumsum(0) + xrt.softmax(t * 0))", "012"),
+        ("(x.transpose(1, 2, 0) * x[0, 0, :2]).cumsum(0)", "201"),
+        ("(x.transpose(1, 2, 0) * x[:, :1, :].transpose(1, 2, 0)).cumsum(0)", "201"),
+        ("(x.transpose(1, 2, 0)[1:, ::2] * 2).cumsum(0)", "201"),
+        ("(x.transpose(1, 2, 0)[:, None] * 2).cumsum(0)", "201"),
+        ("(x.transpose(1, 2, 0).reshape(-1, len(x)) * 2).cumsum(0)", "10"),
+        (f"{ROTATED}.reshape(24, 2).T.copy().cumsum(0) + t.cumsum(0).reshape(2, 24)", "012"),
+    ],
+)
+def test_orders_pass_through_views_in_both_directions(source, order):
+    assert memory_order(source) == order
+
+
 def test_a_pool_is_one_step_on_its_input():
     pool = xrt.compile(lambda x: sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ::2].max((-2, -1)))
     x = whole_numbers((2, 21, 40))

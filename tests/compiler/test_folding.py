@@ -32,6 +32,7 @@ def runtime_of(function, dtype=np.float32, **options):
         "c(w) + c(w[:, :2]) @ c(w[:2])",
         "c(w) - c(w).max(0)",
         "xp.tril(c(w))",
+        "c(w).reshape(2, -1, len(w)).transpose(1, 0, 2).reshape(w.shape)",
         "c(w)[c(np.arange(len(w))[::-1])]",
     ],
 )
@@ -88,7 +89,14 @@ def arrays_held(build):
 
 
 @pytest.mark.parametrize(
-    "source", ["(c(w) * 2 + 1) * 3", "(c(w) * c(w[0])).T", "c(w.astype('f2')).astype('f4')", "c(w.astype('f2'))"]
+    "source",
+    [
+        "(c(w) * 2 + 1) * 3",
+        "(c(w) * c(w[0])).T",
+        "c(w.astype('f2')).astype('f4')",
+        "c(w.astype('f2'))",
+        "c(w).reshape(2, 8, -1).transpose(1, 2, 0).reshape(w.shape)",
+    ],
 )
 def test_only_the_packed_form_of_a_folded_weight_is_kept(source):
     w, x = whole_numbers((1024, 1024)), whole_numbers((3, 1024))
@@ -122,3 +130,12 @@ def test_tensors_that_were_folded_away_keep_their_shapes_and_their_nans():
     rt.nan_check = True
     with pytest.raises(xrt.NaNError, match=r"sqrt.*\(3, 4\)"):
         rt(x)
+
+
+def test_a_weight_is_not_taken_for_an_earlier_one_at_the_same_address():
+    x = np.ones((1, 80), np.float32)
+    runtimes = []
+    for value in range(8):
+        runtimes.append(runtime_of(lambda x, c, value=value: x * (c(np.full((80, 80), value, np.float32)) + 1)))
+        gc.collect(0)
+    assert [rt(x)[0, 0] for rt in runtimes] == list(range(1, 9))

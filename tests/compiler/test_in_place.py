@@ -101,6 +101,9 @@ def test_a_write_needs_no_buffer(body, kinds):
         ("x[0], x[1] = x[1] * 2, x[0] * 2", 32),
         ("old = x[0] + 1; x[0] = 5; return old * x[0]", 32),
         ("x[:, 0] = x[:, 1]", 12),
+        ("x[:4] = x[4:0:-1]", 4 * 32),
+        ("old = np.exp2(x[0]); x[0] = 5; return old[1:] * old[:-1] * x[0, 1:]", 32),
+        ("x[[0, 1, 2, 3]] = x[5]", 32),
     ],
 )
 def test_only_what_a_write_would_spoil_is_set_aside(body, elements):
@@ -143,3 +146,13 @@ def test_a_call_that_raises_makes_the_writes_before_it_and_none_after():
 def test_random_reads_and_writes_match_numpy(first):
     for seed in range(first, first + 50):
         check_seed(seed, fuse=seed % 5 > 0, backend=xrt.backends()[seed % len(xrt.backends())])
+
+
+def test_two_arguments_may_be_swapped(backend):
+    @xrt.compile(backend=backend)
+    def exchange(x, y):
+        x[...], y[...] = y.copy(), x.copy()
+
+    x, y = np.arange(5.0), -np.arange(5.0)
+    exchange(x, y)
+    assert_equal(np.stack([x, y]), np.arange(5.0) * [[-1], [1]])

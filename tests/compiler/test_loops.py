@@ -5,7 +5,7 @@ from programs import records_of
 from support import formula, sample
 
 import xruntime as xrt
-from xruntime._native import FROM_OPERAND, Backend, DType, Form, Role, StageKind
+from xruntime._native import FROM_CONSTANT, FROM_OPERAND, Backend, DType, Form, Role, StageKind
 
 
 def options_of(source, *arrays):
@@ -45,3 +45,82 @@ def test_sums_store_no_summands(source):
 def test_a_matmul_adds_its_bias_in_registers(source, fits):
     post_ops = options_of(source, sample((5, 7)), sample((7, 9)), sample(9)).post_ops
     assert (post_ops is not None and post_ops.addend is not None) == fits
+
+
+def instructions(loop):
+    return [instruction.kernel for stage in loop.stages for instruction in stage.options.code]
+
+
+def test_a_copy_has_no_stage():
+    assert options_of("x.T", sample((3, 4))).stages == []
+
+
+@pytest.mark.parametrize(("source", "is_alone"), [("x + y", True), ("np.exp(x)", True), ("x * y + x", False)])
+def test_a_lone_op_is_a_plain_loop(source, is_alone):
+    (chain,) = options_of(source, sample(9), sample(9)).stages
+    assert (chain.options.single_op is not None) == is_alone
+
+
+def test_light_ops_stay_in_registers_and_take_constants_and_loads_directly():
+    loop = options_of("(x + 1) * 3", sample(9))
+    assert not loop.stages[0].options.is_heavy
+    assert [(kernel.name, kernel.source) for kernel in instructions(loop)[:3]] == [
+        ("load0", FROM_OPERAND),
+        ("add", FROM_CONSTANT),
+        ("multiply", FROM_CONSTANT),
+    ]
+
+
+def test_a_long_chain_reuses_a_few_strips():
+    loop = options_of("np.sin(" * 12 + "x" + ")" * 12, sample(9))
+    assert [operand.role for operand in loop.operands[2:]] == [Role.temporary] * 2
+
+
+def test_costs_follow_the_work():
+    """They decide how many threads a call gets."""
+    x = sample((9, 9))
+    costs = [options_of(source, x, x.copy()).nanoseconds for source in ("x + y", "x / y", "np.arctan2(x, y)")]
+    assert costs[0] < costs[1] < costs[2]
+    assert options_of("x.T + y", x, x.copy()).nanoseconds > costs[0]
+
+
+@pytest.mark.parametrize(("source", "role"), [("(x * y).max(0)", Role.load), ("x * y", Role.store)])
+def test_a_reduction_follows_its_fullest_load_and_a_map_its_store(source, role):
+    loop = options_of(source, sample(9), sample((5, 9)))
+    assert (loop.operands[loop.leader].role, loop.leader > 0) == (role, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype", "functors"),
+    [
+        ("x * x + y", "f4", ["square", "add"]),
+        ("np.clip(x, -1, 6)", "f4", ["at_least", "at_most"]),
+        ("np.maximum(x, 0) + y", "f4", ["rectify", "add"]),
+        ("np.where(x > y, x, 0)", "f4", ["less", "bitwise_and"]),
+        ("np.where(x > y, np.float32(2), np.float32(3))", "f4", ["less", "bitwise_and", "bitwise_xor"]),
+        ("np.where(True, x, y) + 1", "f4", ["bitwise_xor", "bitwise_and", "bitwise_xor", "add"]),
+        ("x | y", "?", ["maximum", "minimum"]),
+        ("x.astype(np.uint32) + 1", "i4", ["add"]),
+    ],
+)
+def test_ops_become_their_cheapest_instructions(source, dtype, functors):
+    names = [kernel.name for kernel in instructions(options_of(source, sample(9, dtype), sample(9, dtype)))]
+    assert [name for name in names if not name.startswith(("load", "store", "stop"))] == functors
+
+
+@pytest.mark.parametrize(
+    ("source", "taken"),
+    [
+        ("xrt.softmax(x * 3 + y)", {"addend"}),
+        ("xrt.layer_norm(x + y, z, w)", {"addend", "gain", "bias"}),
+        ("xrt.rms_norm(x, z)", {"gain"}),
+    ],
+)
+def test_a_row_kernel_takes_in_the_ops_around_it(source, taken):
+    (stage,) = options_of(source, sample((5, 40)), sample((5, 40)), sample(40), sample(40)).stages
+    assert {name for name in ("addend", "gain", "bias") if getattr(stage.options, name) is not None} == taken
+
+
+def test_a_sum_leaves_a_product_of_registers_to_its_chain():
+    loop = options_of("np.sum((x + 1) * (y + 2), -1)", sample((5, 40)), sample((5, 40)))
+    assert [operand.role for operand in loop.operands].count(Role.slot) == 1

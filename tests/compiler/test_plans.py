@@ -140,3 +140,51 @@ def test_a_stream_of_new_shapes_makes_few_variants(rng):
         result = rt(whole_numbers((batch, tokens, COLS)), whole_numbers((batch, tokens, 1)))
         assert result.shape == (32 * batch, 4)
     assert rt._variant_count <= 3
+
+
+@pytest.mark.parametrize(
+    ("source", "kinds", "buffers"),
+    [
+        ("x @ z", "reduction", []),
+        ("(x > 0).any(1)", "rows", []),
+        ("x.T.prod(0)", "prod", []),
+        ("x[::2].reshape(-1, 4, 16).transpose(1, 0, 2).reshape(4, -1, 2, 8) + 1", "elementwise", []),
+        ("x[:, :32].reshape(-1, 2, 16).reshape(-1, 32) + 1", "elementwise", []),
+        ("x.reshape(-1, 4, 16).transpose(1, 0, 2)[:, :, None].reshape(2, 2, -1, 16) + 1", "elementwise", []),
+        ("(d := x * 2 + 1)[1:] - d[:-1]", "elementwise", []),
+        ("(d := x * z + z)[1:] - d[:-1]", "elementwise", []),
+        ("(d := x * y)[1:] - d[:-1]", "elementwise elementwise", [MATRIX]),
+        ("(d := x * 2 * 3 * 4)[1:] - d[:-1]", "elementwise elementwise", [MATRIX]),
+        ("xp.concatenate([e := xp.exp(x), e])", "elementwise copy copy", [MATRIX]),
+        ("(x @ W)[:3] + 1", "matmul elementwise", [MATRIX]),
+        ("(x @ W).T + 1", "matmul", []),
+        ("(x.reshape(2, -1, 64) @ xp.stack([W, W.T])).reshape(-1, 64) + y", "matmul elementwise", [MATRIX]),
+        ("(x.reshape(-1, 2, 32).transpose(1, 0, 2) @ W[:32]).reshape(-1, 64) * 2", "matmul elementwise", [2 * MATRIX]),
+        ("xp.concatenate([x - x.max(1, keepdims=True), y])", "reduction elementwise copy", [COLUMN]),
+        ("x.sum(1) + xp.arange(x.shape[0])", "reduction elementwise", [COLUMN]),
+    ],
+)
+def test_each_special_path_is_taken_where_it_should_be(source, kinds, buffers):
+    assert plan(source) == (kinds, buffers)
+
+
+def test_unfused_a_matmul_takes_no_epilogue():
+    assert plan("x @ W + B", fuse=False)[0] == "matmul elementwise"
+
+
+@pytest.mark.parametrize(("length", "kinds"), [(1 << 16, ["rows"]), ((1 << 16) + 1, ["reduction", "elementwise"])])
+def test_a_row_that_would_leave_the_cache_is_not_fused(length, kinds):
+    assert plan_of(xrt.compile(lambda x: x - x.max(1, keepdims=True)), whole_numbers((2, length))).kinds == kinds
+
+
+def test_writes_to_an_intermediate_that_nothing_else_reads_go_to_one_buffer():
+    def function(x):
+        y = x * 2
+        for row in range(20):
+            y[row] = row
+        y[[1, 2]] = 5
+        return y
+
+    counts = plan_of(xrt.compile(function), whole_numbers((30, COLS)))
+    assert counts.buffers == []
+    assert counts.elements < 2 * 30 * COLS

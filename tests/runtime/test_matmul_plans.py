@@ -202,8 +202,8 @@ def test_bits_depend_on_neither_threads_nor_caches(function, shapes):
 def test_unpacking_undoes_packing(backend, dtype):
     kernel = _native.Backend.named(backend), (DType[np.dtype(dtype).name],) * 3
     for shape, order in itertools.product([(1, 1), (385, 7), (9, 131), (800, 64)], "CF"):
-        matrix, restored = np.asarray(sample(shape, dtype), order=order), np.empty(shape, dtype, order)
-        _native.unpack_matrix(*kernel, _native.pack_matrix(*kernel, matrix), restored)
+        matrix, restored = np.asarray(sample((2, *shape), dtype), order=order), np.empty((2, *shape), dtype, order)
+        _native.unpack_matrices(*kernel, _native.pack_matrices(*kernel, matrix), restored)
         assert_same(restored, matrix)
-    with pytest.raises(ValueError, match="not that of this matrix"):
-        _native.unpack_matrix(*kernel, np.zeros(3, np.uint8), restored)
+    with pytest.raises(ValueError, match="not that of these matrices"):
+        _native.unpack_matrices(*kernel, np.zeros(3, np.uint8), restored)

@@ -9,9 +9,9 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from xruntime.compiler.folding import SMALL, Evaluator, fold_constants
+from xruntime.compiler.folding import SMALL, Evaluator
+from xruntime.compiler.pipeline import simplify
 from xruntime.compiler.rewriting import duplicate
-from xruntime.compiler.simplify import merge_equal
 from xruntime.errors import Error
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import FLOATS
@@ -89,7 +89,7 @@ def _takes_sizes(node: Node) -> bool:
 
 
 def _folded(value: Value, evaluator: Evaluator) -> Constant | None:
-    (result,) = fold_constants(merge_equal([duplicate(value)]), evaluator)
+    (result,) = simplify([duplicate(value)], evaluator, fuse=False)
     return result if isinstance(result, Constant) else None
 
 

@@ -24,7 +24,7 @@ from xruntime.graph.sizes import Dim, Shape, SizeTable
 from xruntime.graph.value import Value, size_of
 from xruntime.graph.weight import Weight
 from xruntime.loops.stages import StagedLoop
-from xruntime.primitives.step import Cost, Epilogue, Label
+from xruntime.primitives.step import Cost, Epilogue, Label, Transform
 from xruntime.program.faults import OUT_OF_BOUNDS, Fault
 from xruntime.program.layout import Layout, Storage
 from xruntime.program.records import (
@@ -42,7 +42,7 @@ _ENOUGH_ELEMENTS = 1 << 32  # to count as a long call; more could overflow the e
 
 
 def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) -> Plan:
-    simplified = simplify(graph, evaluator_for(backend, fuse))
+    simplified = graph.with_roots(simplify(graph.roots, evaluator_for(backend, fuse), fuse=fuse))
     lowered = Lowering(backend, graph, schedule(simplified, fuse=fuse, arena_gap=_native.ARENA_GAP))
     plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
     plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
@@ -115,11 +115,13 @@ class Lowering:
         return Access(storage.kind, number, self.registers(offset), self.registers.each(strides))
 
     def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
-        weight, zero = layout.storage.weight, self.registers(0)
-        assert weight is not None
-        release = self._may_release and weight not in self._read_unpacked
+        release = self._may_release and layout.storage.weight not in self._read_unpacked
         panels = packing.packed(self.backend, types, layout, release=release)
-        return Access(BufferKind.weight, self._number(weight, panels), zero, [zero] * rank), self._packed_bytes
+        return self._packed_access(layout, panels, rank), self._packed_bytes
+
+    def packed_from(self, layout: Layout, transform: Transform, types: MatMulTypes, rank: int) -> Access | None:
+        panels = packing.packed_from(self.backend, types, layout, transform)
+        return None if panels is None else self._packed_access(layout, panels, rank)
 
     def fault(self, fault: Fault, origin: Node | None = None) -> int:
         is_own = origin is None and isinstance(self._step, KernelStep)
@@ -158,6 +160,11 @@ class Lowering:
     def _link_table(self, term: Term) -> GatherOptions:
         length, stride = self.registers.each(term.table_axis)
         return GatherOptions(length, stride, self.fault(OUT_OF_BOUNDS, term.value.origin))
+
+    def _packed_access(self, layout: Layout, panels: NDArray, rank: int) -> Access:
+        weight, zero = layout.storage.weight, self.registers(0)
+        assert weight is not None
+        return Access(BufferKind.weight, self._number(weight, panels), zero, [zero] * rank)
 
     def _number(self, weight: Weight, array: NDArray) -> int:
         self.weights.append(weight)

@@ -1,4 +1,4 @@
-"""Chooses the order in memory of each elementwise result's axes.
+"""Chooses the order in memory of the axes of each elementwise or assembled result.
 
 A result inherits the order in which its operands lie, so that its loop transposes nothing. It does so only if its
 readers have no preference, or one of them prefers that order. Otherwise it is in C order, like every input and
@@ -7,7 +7,7 @@ output. So a ReLU between two channels-last matmuls stays channels-last, whateve
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from xruntime.graph.value import Value
 from xruntime.primitives.maps import Map
@@ -18,8 +18,8 @@ from xruntime.primitives.views import Reshape, Transpose, View
 from xruntime.program.layout import AxisOrder, axis_groups, joins_axes, long_axes
 
 
-def assign_axis_orders(order: list[Value], outputs: list[Value]) -> dict[Value, AxisOrder]:
-    """For the values that are not in C order."""
+def assign_axis_orders(order: list[Value], outputs: list[Value], in_place: Container[Value]) -> dict[Value, AxisOrder]:
+    """For the values that are not in C order. Arrays that are updated in place always are."""
     stated = {
         result: axes
         for value in order
@@ -35,8 +35,8 @@ def assign_axis_orders(order: list[Value], outputs: list[Value]) -> dict[Value, 
         if isinstance(value, View) and not value.repeats:
             (source,) = value.operands
             axes = None if _has_no_order(source) else _through(value, lying.get(source) or _c_order(source), True)
-        elif isinstance(value, Map):
-            given = {lying.get(operand) for operand in value.operands if not _has_no_order(operand)}
+        elif isinstance(value, (Map, Assemble)) and value not in in_place:
+            given = {lying.get(x) for x in value.operands if _has_axes_of(value, x) and not _has_no_order(x)}
             axes = given.pop() if len(given) == 1 else None
             if axes is None or axes not in preferred.get(value, {axes}):
                 continue
@@ -50,6 +50,10 @@ def assign_axis_orders(order: list[Value], outputs: list[Value]) -> dict[Value, 
 
 def _c_order(value: Value) -> AxisOrder:
     return tuple(long_axes(value.shape))
+
+
+def _has_axes_of(value: Value, operand: Value) -> bool:
+    return isinstance(value, Map) or _c_order(operand) == _c_order(value)
 
 
 def _has_no_order(value: Value) -> bool:
@@ -71,14 +75,14 @@ def _preferred_orders(order: list[Value], outputs: list[Value]) -> dict[Value, s
 
 def _asked_of(reader: Value, position: int, preferred: set[AxisOrder]) -> Iterable[AxisOrder | None]:
     """The orders that a reader prefers for an operand, given those that its own readers prefer."""
-    if isinstance(reader, Map):
-        return preferred
+    if isinstance(reader, (Map, Assemble)):
+        return preferred if _has_axes_of(reader, reader.operands[position]) else []
     if isinstance(reader, View) and not reader.repeats:
         carried = [axes for asked in preferred if (axes := _through(reader, asked, False)) is not None]
         return carried or ([_c_order(reader.operands[0])] if isinstance(reader, Reshape) and joins_axes(reader) else [])
     if isinstance(reader, StepValue):
         return [reader.operand_order(position)]
-    return [_c_order(reader.operands[position])] if isinstance(reader, (AlongRows, Assemble)) else []
+    return [_c_order(reader.operands[position])] if isinstance(reader, AlongRows) else []
 
 
 def _through(view: View, axes: AxisOrder, forward: bool) -> AxisOrder | None:

@@ -1,4 +1,4 @@
-"""Joins a matmul with the loop that reads its result, which then runs on each block while that is in cache."""
+"""Joins a kernel such as a matmul with the loop that reads its result, which then runs on each block in cache."""
 
 from __future__ import annotations
 
@@ -58,27 +58,24 @@ def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
     return [step for step in steps if step not in joined]
 
 
-def _attach(matmul: KernelStep, loop: Loop, term: Term) -> str:
-    """Works if the loop reads each result once, and its axes can stand for the matmul's. Else says why not."""
+def _attach(kernel: KernelStep, loop: Loop, term: Term) -> str:
+    """Works if the loop reads each result once, and its axes can stand for the kernel's. Else says why not."""
     refusal = "its reader is not one pass over the matmul's result in order"
-    (a, b), whole = matmul.operands, matmul.value.shape
+    whole = kernel.value.shape
     order = None if term.is_partial else _dense_order(term.layouts[0], term.dtype.itemsize)
     if not order or key(loop.shape[order[-1]]) != key(whole[-1]):
         return refusal
     *rows, columns = shape = tuple([loop.shape[axis] for axis in order])
     if keys(shape) == keys([whole[axis] for axis in long_axes(whole)]):
         positions, shape = long_axes(whole), whole
-    elif any(key(stride) and key(dim) != 1 for stride, dim in zip(b.strides[:-2], b.shape, strict=False)):
-        return refusal
-    else:  # all rows share b, so the loop may group them in its own way
-        regrouped = a.reshaped((*rows, 1, *a.shape[len(whole) - 1 :]))
-        if regrouped is None:
-            return refusal
-        a, b = regrouped, Layout(b.storage, (*rows, *b.shape[-2:]), (*[0] * len(rows), *b.strides[-2:]), b.offset)
+    elif regrouped := kernel.value.regrouped(kernel.operands, tuple(rows)):
+        kernel.operands = regrouped
         positions, shape = [*range(len(rows)), len(rows) + 1], (*rows, 1, columns)
+    else:
+        return refusal
     term.kind, term.layouts, term.is_moved = "block", (), False
     loop.move_axes(shape, [positions[order.index(axis)] for axis in range(len(order))])
-    matmul.loop, matmul.operands, matmul.results = loop, [a, b], []
+    kernel.loop, kernel.results = loop, []
     return ""
 
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from xruntime._native import BufferKind
 from xruntime.compiler.rewriting import duplicate, rewrite
 from xruntime.compiler.simplify import merge_equal
 from xruntime.graph.dtypes import DType, NDArray
@@ -23,7 +24,8 @@ from xruntime.primitives.checks import Check
 from xruntime.primitives.maps import Iota, Map
 from xruntime.primitives.movement import Gather
 from xruntime.primitives.step import StepValue
-from xruntime.primitives.views import View
+from xruntime.primitives.views import Reshape, Transpose, View, split_views, viewed_if_possible
+from xruntime.program.layout import Storage, dense_layout
 
 # A result may have as many elements as the constants that it comes from, or else this many. Anything larger, such
 # as a broadcast, is cheaper to compute on each call than to keep and read.
@@ -92,7 +94,7 @@ def _work(value: Value) -> int:
 
 
 def _last_foldable(roots: list[Value], order: list[Value], fixed: dict[Value, _Fixed]) -> list[Value]:
-    """The foldable values that something else needs at run time. Views stay, since they cost nothing."""
+    """The foldable values that something else needs at run time. Views stay, where they cost nothing."""
     needed, found = set(roots), []
     for value in reversed(order):
         if value not in needed:
@@ -105,10 +107,19 @@ def _last_foldable(roots: list[Value], order: list[Value], fixed: dict[Value, _F
 
 
 def _is_worth_folding(value: Value, known: _Fixed) -> bool:
-    if isinstance(value, (Constant, Iota, View)) or (isinstance(value, StepValue) and len(value.results) > 1):
+    if isinstance(value, View) and not _needs_a_copy(value):
+        return False
+    if isinstance(value, (Constant, Iota)) or (isinstance(value, StepValue) and len(value.results) > 1):
         return False
     limit = max(known.sources, SMALL)
     return size_of(value.size) <= limit and known.largest <= limit * _MOST_GROWTH
+
+
+def _needs_a_copy(view: View) -> bool:
+    """A reshape that strides cannot express."""
+    base, views = split_views(view)
+    dense = dense_layout(Storage(BufferKind.arena), base.shape, base.itemsize)
+    return isinstance(view, Reshape) and viewed_if_possible(dense, views) is None
 
 
 def _lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
@@ -129,19 +140,27 @@ def _evaluate(value: Value, evaluator: Evaluator) -> Weight | None:
     if arrays is None:
         return None
     weight = Weight(arrays[0], copy=False)
-    if isinstance(value, Map) and value.functor == "cast":
-        _release_source(value.operands[0], weight)
+    _release_source(value, weight)
     return weight
 
 
-def _release_source(source: Value, converted: Weight) -> None:
-    """A weight that was converted without loss gives up its own array, since it can be converted back."""
-    if isinstance(source, Constant) and size_of(source.size) > SMALL:
-        restore = functools.partial(_convert_back, converted, source.dtype)
+def _release_source(value: Value, folded: Weight) -> None:
+    """A weight that was only rearranged, or converted without loss, gives up its own array: it can be restored."""
+    is_conversion = isinstance(value, Map) and value.functor in ("cast", "copy")
+    source, views = split_views(value.operands[0] if is_conversion else value)
+    if not isinstance(source, Constant) or not SMALL < size_of(source.size) == size_of(value.size):
+        return
+    if all(isinstance(view, (Reshape, Transpose)) for view in views):
+        steps = [(keys(view.operands[0].shape), view.order if isinstance(view, Transpose) else None) for view in views]
+        restore = functools.partial(_restored, folded, source.dtype, steps)
         if source.weight.holds(restore()):
             source.weight.release(restore)
 
 
-def _convert_back(converted: Weight, dtype: DType) -> NDArray:
+def _restored(folded: Weight, dtype: DType, steps: list[tuple[Any, tuple[int, ...] | None]]) -> NDArray:
+    """Undoes each step, which is the shape that a view started from, and its order if it is a transpose."""
+    array = folded.peek()
+    for shape, order in reversed(steps):
+        array = array.reshape(shape) if order is None else array.transpose(np.argsort(order))
     with np.errstate(all="ignore"):
-        return converted.peek().astype(dtype)
+        return array.astype(dtype, order="C")

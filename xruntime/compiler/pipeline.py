@@ -17,10 +17,11 @@ from xruntime.compiler.ordering import put_in_order
 from xruntime.compiler.rewriting import Graph
 from xruntime.compiler.rows import fuse_rows
 from xruntime.compiler.simplify import carve_backgrounds, expand, merge_equal
+from xruntime.compiler.stencils import choose_stencil_steps
 from xruntime.compiler.steps import Step
 from xruntime.compiler.stored import decide_stored
 from xruntime.graph.sizes import Dim
-from xruntime.graph.value import in_order
+from xruntime.graph.value import Value, in_order
 from xruntime.program.layout import Storage
 
 
@@ -31,8 +32,8 @@ class Schedule:
     arena_bytes: Dim
 
 
-def simplify(graph: Graph, evaluator: Evaluator) -> Graph:
-    return graph.with_roots(fold_constants(merge_equal(graph.roots), evaluator))
+def simplify(roots: list[Value], evaluator: Evaluator, *, fuse: bool) -> list[Value]:
+    return fold_constants(merge_equal(choose_stencil_steps(roots, fuse)), evaluator)
 
 
 def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
@@ -43,7 +44,7 @@ def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
     graph, must_store = buffers.bind_outputs(graph)
     sequence = protect_reads(graph, in_place, must_store)
     order = in_order(sequence)
-    buffers.axis_orders = assign_axis_orders(order, graph.outputs)
+    buffers.axis_orders = assign_axis_orders(order, graph.outputs, in_place.kept)
     stored = decide_stored(sequence, order, buffers, must_store, fuse)
     steps = attach_epilogues(build_steps(stored, buffers, fuse), fuse)
     steps = put_in_order(steps, [buffers.layout(root).storage for root in graph.roots])

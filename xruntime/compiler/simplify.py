@@ -15,7 +15,6 @@ from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Assemble, whole
 from xruntime.primitives.reductions import Reduce, Softmax
-from xruntime.primitives.stencil import Stencil
 from xruntime.primitives.step import Result
 from xruntime.primitives.views import Broadcast, Reshape, View, permute, stretch, strided_slice, with_shape
 from xruntime.program.layout import Region, axis_groups
@@ -41,8 +40,6 @@ def expand(roots: list[Value]) -> list[Value]:
     order = in_order(roots)
     if all(isinstance(value, (Map, View, Input, Constant)) for value in order):
         return roots
-    if any(isinstance(value, Stencil) for value in order):
-        return expand(rewrite(roots, _spell_out_stencil, order))
     # Before any rewrite, since these guards may show that a reduction's axis is 1.
     dots = {value for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}
     readers = Counter([operand for value in order for operand in value.operands] + roots)
@@ -74,14 +71,6 @@ def carve_backgrounds(roots: list[Value], in_place: Container[Value]) -> list[Va
     return rewrite(
         roots, lambda value: _carve(value) if isinstance(value, Assemble) and value not in in_place else value
     )
-
-
-def _spell_out_stencil(value: Value) -> Value:
-    token = current_node.set(value.origin)
-    try:
-        return value.spelled_out() if isinstance(value, Stencil) else value
-    finally:
-        current_node.reset(token)
 
 
 def _size_as_float(value: Map, dim: Dim) -> Value:

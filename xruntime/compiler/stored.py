@@ -63,7 +63,8 @@ def decide_stored(
 ) -> Stored:
     """`order` is `in_order(sequence)`."""
     stored = Stored(order, buffers.in_place, must_store)
-    if any(isinstance(value, Reshape) and joins_axes(value) for value in order) and _allow_reshapes(stored, buffers):
+    joins = any(isinstance(value, Reshape) and joins_axes(value) for value in order)
+    if (joins and _allow_reshapes(stored, buffers)) | _close_gaps(stored, buffers):
         stored.order = in_order(sequence)
     for value in stored.order:
         if not fuse and isinstance(value, FUSIBLE):
@@ -108,6 +109,20 @@ def _allow_reshapes(stored: Stored, buffers: Buffers) -> bool:
         if is_even:
             even.add(value)
     return copied
+
+
+def _close_gaps(stored: Stored, buffers: Buffers) -> bool:
+    """Copies the operands whose last axis a step needs adjacent, where it is not. Returns if it copied."""
+    copies: dict[Value, Value] = {}
+    for value in stored.order:
+        if not isinstance(value, StepValue):
+            continue
+        for position, operand in enumerate(value.operands):
+            if value.needs_adjacent(position) and not buffers.layout(operand).commit_to_adjacent(operand.itemsize):
+                copy = copies.setdefault(operand, copy_of(operand))
+                stored.add(copy, f"{value.name} reads it with channels last")
+                value.operands = (*value.operands[:position], copy, *value.operands[position + 1 :])
+    return bool(copies)
 
 
 def _store_shared(stored: Stored) -> None:

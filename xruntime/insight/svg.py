@@ -28,6 +28,7 @@ _BY_KIND = {
     "rows": _REDUCING,
     "reduction": Colours("#d0f0f0", "#2f9c9c"),
     "matmul": Colours("#fde5c8", "#d9862b"),
+    "convolution": Colours("#fde5c8", "#d9862b"),
     "attention": Colours("#eadcfb", "#9466d6"),
 }
 

@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 from xruntime.graph.dtypes import FLOAT64, NDArray
-from xruntime.graph.sizes import product
 from xruntime.graph.value import Value, ValueOf
-from xruntime.primitives.matmul import MatMul
-from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_end, channels_to_front, padded_windows
-from xruntime.primitives.views import permute, with_shape
+from xruntime.primitives.stencil import Stencil, WindowAxis
 
 
 class Conv(Stencil):
@@ -36,13 +33,3 @@ class Conv(Stencil):
             matrices = np.moveaxis(weight, (0, 1), (-2, -1))[index].reshape(groups, outputs // groups, depth)
             result += matrices @ read.reshape(batch, groups, depth, places)
         return result.reshape(shape)
-
-    def spelled_out(self) -> Value:
-        x, weight = self.operands
-        batch, outputs, *counts = self.shape
-        groups, rows, taps = self.groups, product([batch, *counts]), product(weight.shape[2:])
-        depth = taps * weight.shape[1]
-        windows = with_shape(padded_windows(x, self.axes, 0), (rows, taps, groups, weight.shape[1]))
-        left = with_shape(permute(windows, [2, 0, 1, 3]), (groups, rows, depth))
-        right = permute(with_shape(channels_to_end(weight), (groups, outputs // groups, depth)), [0, 2, 1])
-        return channels_to_front(with_shape(permute(MatMul(left, right), [1, 0, 2]), (batch, *counts, outputs)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from xruntime.graph.dtypes import FLOAT64, NDArray
-from xruntime.graph.sizes import key, keys, product
+from xruntime.graph.sizes import Shape, key, product
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.step import Cost, Label, Site, StepValue
 from xruntime.program.layout import AxisOrder, Layout, long_axes
@@ -43,10 +43,13 @@ class MatMul(StepValue):
     def packed_operand(self, operands: list[Layout]) -> int | None:
         """`b`, if it is one constant matrix whatever the sizes."""
         b = operands[1]
-        is_one = all(key(stride) == 0 or key(dim) == 1 for dim, stride in zip(b.shape[:-2], b.strides, strict=False))
-        fixed = keys((b.offset, *b.shape[-2:], *b.strides[-2:]))
-        is_fixed = all(isinstance(size, int) for size in fixed) and all(fixed[1:])
-        return 1 if b.storage.weight is not None and is_one and is_fixed else None
+        return 1 if _is_one_matrix(b) and b.along([-2, -1]).is_fixed_weight else None
+
+    def regrouped(self, operands: list[Layout], rows: Shape) -> list[Layout] | None:
+        a, b = operands
+        by_rows = a.reshaped((*rows, 1, *a.shape[self.ndim - 1 :])) if _is_one_matrix(b) else None
+        shared = Layout(b.storage, (*rows, *b.shape[-2:]), (*[0] * len(rows), *b.strides[-2:]), b.offset)
+        return None if by_rows is None else [by_rows, shared]
 
     def lower(self, site: Site) -> None:
         (a, b), epilogue = site.operands, site.epilogue()
@@ -64,3 +67,7 @@ class MatMul(StepValue):
         options = MatMulOptions(types, len(k_shape), epilogue.record, epilogue.post_ops, weight_bytes)
         label = Label("{0} x {1} @ {1} x {2}", (product(rows), b.shape[-2], n))
         site.emit("matmul", shape, [*accesses, b_access], options, Cost(shape, 0.015, 2), label)
+
+
+def _is_one_matrix(b: Layout) -> bool:
+    return all(key(stride) == 0 or key(dim) == 1 for dim, stride in zip(b.shape[:-2], b.strides, strict=False))

@@ -9,9 +9,7 @@ import numpy as np
 
 from xruntime.graph.dtypes import FLOAT64, FLOATS, NDArray
 from xruntime.graph.value import Value, ValueOf
-from xruntime.primitives.reductions import Reduce
-from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_front, padded_windows
-from xruntime.primitives.views import with_shape
+from xruntime.primitives.stencil import Stencil, WindowAxis
 
 
 class Pool(Stencil):
@@ -38,9 +36,3 @@ class Pool(Stencil):
         for _, read in self.taps(value_of, operands[0], self.identity):
             (np.add if self.combine == "sum" else np.maximum)(result, read, out=result)
         return result
-
-    def spelled_out(self) -> Value:
-        batch, channels, *counts = self.shape
-        windows = padded_windows(self.operands[0], self.axes, self.identity)
-        reduced = Reduce(self.combine, windows, range(len(counts) + 1, windows.ndim - 1))
-        return channels_to_front(with_shape(reduced, (batch, *counts, channels)))

@@ -52,10 +52,6 @@ class Stencil(Value):
     def sizes_used(self) -> Iterable[Dim]:
         return [*self.shape, *[dim for axis in self.axes for dim in axis]]
 
-    def spelled_out(self) -> Value:
-        """The same in other primitives."""
-        raise NotImplementedError
-
     def taps(self, value_of: ValueOf, x: NDArray, fill: Any) -> Iterator[tuple[tuple[int, ...], NDArray]]:
         """For a reference: each tap's index, and what it reads for every output."""
         sources, targets, spans = [], [], []

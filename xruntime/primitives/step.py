@@ -6,15 +6,17 @@ packs, and the record, cost and label of its native step. The compiler knows non
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from xruntime.graph.dtypes import DType
+from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.sizes import Dim, Shape
 from xruntime.graph.value import Value, ValueOf
 from xruntime.program.faults import Fault
 from xruntime.program.layout import AxisOrder, Layout
 from xruntime.program.records import Access, LoopRecord, MatMulTypes, Options, PostOps, Register
+
+Transform = Callable[[NDArray], NDArray | None]
 
 
 class Cost(NamedTuple):
@@ -52,6 +54,9 @@ class Site(Protocol):
 
     def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
         """The operand that `packed_operand` chose, in packed form; and the bytes that the program packs in all."""
+
+    def packed_from(self, layout: Layout, transform: Transform, types: MatMulTypes, rank: int) -> Access | None:
+        """The same for what `transform` makes of that operand's stack of matrices, unless it declines."""
 
     def fault(self, fault: Fault) -> int: ...
 
@@ -95,6 +100,15 @@ class StepValue(Value):
 
     def operand_order(self, position: int) -> AxisOrder | None:
         """The order in which it reads an operand fastest, if it cares. It must take any strides regardless."""
+        return None
+
+    def needs_adjacent(self, position: int) -> bool:
+        """Whether an operand's last axis must have no gaps. If it may have some, the operand is copied first."""
+        return False
+
+    def regrouped(self, operands: list[Layout], rows: Shape) -> list[Layout] | None:
+        """For an epilogue that splits or joins the result's leading axes into `rows`: operands that give a result
+        of (*rows, 1, columns), if there are any."""
         return None
 
     def packed_operand(self, operands: list[Layout]) -> int | None:

@@ -47,6 +47,21 @@ class Layout:
     strides: Shape
     offset: Dim = 0
 
+    @property
+    def is_fixed_weight(self) -> bool:
+        """Whether it shows the same elements of a constant on every call, and at least one."""
+        fixed = keys((self.offset, *self.shape, *self.strides))
+        is_static = self.storage.weight is not None and all(isinstance(size, int) for size in fixed)
+        return is_static and all(keys(self.shape)) and all(key(self.strides[axis]) for axis in long_axes(self.shape))
+
+    def commit_to_adjacent(self, item: int) -> bool:
+        """Whether its last axis has no gaps. A caller's array is taken to be dense, and is copied if it is not."""
+        if key(self._if_dense(self.strides[-1])) != item:
+            return False
+        if key(self.strides[-1]) != item:
+            self.storage.owner.conditions.append(sizes.equal(self.strides[-1], item))
+        return True
+
     def same_as(self, other: Layout) -> bool:
         return keys((self.offset, *self.strides)) == keys((other.offset, *other.strides))
 

@@ -36,7 +36,12 @@ class Tile {
     const std::byte* b = job_.b.data;
     const Index pitch = job_.b.row;
     const KRun* run = job_.runs;
+    const std::byte* const* pointers = job_.row_pointers;
     do {
+      if (pointers != nullptr) {
+        unroll<Rows>([&](Index r) { a[r] = pointers[first_ + r]; });
+        pointers += job_.rows;
+      }
       Index at = run->begin;
       const Index end = run->end;
       do {

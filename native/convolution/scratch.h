@@ -1,0 +1,17 @@
+// The memory in which one thread works on windows.
+#pragma once
+
+#include "runtime/memory.h"
+
+namespace xrt {
+
+struct WindowScratch {
+  Buffer segments, pointers, padding;
+};
+
+struct WinogradScratch {
+  WindowScratch tiles;
+  Buffer inputs, sums;
+};
+
+}  // namespace xrt

@@ -1,0 +1,167 @@
+#include "convolution/winograd.h"
+
+namespace xrt {
+namespace {
+
+constexpr Index kItem = sizeof(float);
+constexpr Index kMostTiles = 96;  // in a block
+
+Index tiles_along(Index pixels) { return ceil_div(pixels, kWinogradOutputs); }
+
+// An odd number of cache lines apart, so that the planes fall into different sets of the cache.
+Planes planes_in(Buffer& buffer, Index count, Index rows, Index pitch) {
+  const Index plane = round_up(rows * pitch, kCacheLine) | kCacheLine;
+  return {buffer.reserve(count * plane), plane, pitch};
+}
+
+// Each tile as one large window.
+Windows tiles_of(Windows windows) {
+  for (WindowAxis* axis : {&windows.axes[1], &windows.axes[2]}) {
+    // What no real window reads must count as padding, or it would add to the rounding.
+    axis->size = std::min(axis->size, axis->position(axis->count, axis->kernel - 1));
+    axis->kernel = kWinogradInputs;
+    axis->stride = kWinogradOutputs;
+    axis->count = tiles_along(axis->count);
+  }
+  return windows;
+}
+
+class Task {
+ public:
+  Task(const WinogradCall& call, const Windows& tiles, Worker& worker, Index first_tile, Index count)
+      : call_(call),
+        worker_(worker),
+        count_(count),
+        outputs_(call.nest.axis(3).extent),
+        patches_(tiles, first_tile, count, call.backend, worker.winograd.tiles),
+        inputs_(planes_in(worker.winograd.inputs, kWinogradPlanes, count,
+                          round_up(tiles.channels * kItem, call.backend.vector_bytes))) {
+    call.kernels.input(call.kernels.points, inputs_, patches_.locate(0, kWinogradPlanes), count,
+                       tiles.channels);
+  }
+
+  void finish(Index first_col, Index cols) const {
+    const Index pitch = call_.driver.sums_pitch(cols);
+    const Planes sums = planes_in(worker_.winograd.sums, kWinogradPlanes, count_, pitch);
+    multiply(sums, first_col, cols);
+    for (const Patches::Segment& segment : patches_.segments()) {
+      const Planes pixels =
+          planes_in(worker_.sums, kWinogradOutputs, kWinogradOutputs * segment.length, pitch);
+      bool finite[kMostTiles];
+      call_.kernels.output(call_.kernels.points, pixels, {sums.data + segment.row * pitch, sums.plane, pitch},
+                           segment.length, cols, finite);
+      store(segment, pixels, finite, first_col, cols);
+    }
+  }
+
+ private:
+  void multiply(const Planes& sums, Index first_col, Index cols) const {
+    const Index channels = call_.windows.channels;
+    const Index bytes = call_.driver.kernel().packed_bytes(channels, outputs_);
+    const BlockMethod method{.b = BAccess::packed,
+                             .packs_a = false,
+                             .prefetches_b = kWinogradPlanes * bytes > this_cpu.l2_bytes / 2};
+    for (Index plane = 0; plane < kWinogradPlanes; ++plane) {
+      const MatrixA a{inputs_.data + plane * inputs_.plane, inputs_.row, KAxes(channels, kItem)};
+      MatrixB b = MatrixB::packed(call_.transformed + plane * bytes, channels, outputs_, first_col);
+      b.next_matrix = plane + 1 < kWinogradPlanes ? b.block.data + bytes : nullptr;
+      const Block block{sums.data + plane * sums.plane, sums.row, kItem};
+      call_.driver.multiply({block, a, b, count_, cols, method, nullptr}, worker_.matmul);
+    }
+  }
+
+  void store(const Patches::Segment& segment, const Planes& pixels, const bool* finite, Index first_col,
+             Index cols) const {
+    const Index height = call_.windows.axes[1].count;
+    const Index width = call_.windows.axes[2].count;
+    const Index top = segment.start[1] * kWinogradOutputs;
+    const Index left = segment.start[2] * kWinogradOutputs;
+    const Index length = std::min(segment.length * kWinogradOutputs, width - left);
+    for (Index y = top; y < std::min(top + kWinogradOutputs, height); ++y) {
+      const Block row{pixels.data + (y - top) * pixels.plane, pixels.row, kItem};
+      for (Index x = 0; x < length; x += kWinogradOutputs) {
+        if (finite[x / kWinogradOutputs]) continue;
+        sum_directly({row.data + x * row.row, row.row, kItem},
+                     (segment.image * height + y) * width + left + x,
+                     std::min<Index>(kWinogradOutputs, length - x), first_col, cols);
+      }
+      call_.epilogue.run(worker_, call_.registers, row, length, cols, [&](int operand) -> Block {
+        const auto stride = [&](int axis) { return call_.nest.axis(axis).strides[operand]; };
+        const Index offset =
+            segment.image * stride(0) + y * stride(1) + left * stride(2) + first_col * stride(3);
+        return {call_.nest.data(operand) + offset, stride(2), stride(3)};
+      });
+    }
+  }
+
+  void sum_directly(const Block& sums, Index first_pixel, Index rows, Index first_col, Index cols) const {
+    const Windows& windows = call_.windows;
+    const Index k = windows.taps() * windows.channels;
+    Patches::fill_padding(windows, 0, worker_.windows);
+    const Patches patches(windows, first_pixel, rows, call_.backend, worker_.windows);
+    const MatrixB b = MatrixB::packed(call_.weights, k, outputs_, first_col);
+    call_.driver.multiply({sums, MatrixA::from(patches, k), b, rows, cols, {BAccess::packed, false}, nullptr},
+                          worker_.matmul);
+  }
+
+  const WinogradCall& call_;
+  Worker& worker_;
+  Index count_, outputs_;
+  Patches patches_;
+  Planes inputs_;
+};
+
+}  // namespace
+
+bool gains_from_winograd(Index height, Index width) {
+  // Its weights are four times as large, so a few tiles would only wait for them. And the transforms are not
+  // free.
+  constexpr Index kFewestTiles = 8;
+  const Index tiles = tiles_along(height) * tiles_along(width);
+  return tiles >= kFewestTiles && 2 * kWinogradPlanes * tiles <= 9 * height * width;
+}
+
+WinogradPlan plan_winograd(Index tiles, Index inputs, Index outputs, const KernelTraits& kernel,
+                           const CpuInfo& cpu, const Team& team) {
+  constexpr Index kChunkCols = 64;
+  constexpr Index kTransformCost = 12;  // of one number, in multiply-adds
+  const Index chunk_cols = round_up(std::min(kChunkCols, outputs), kernel.nr);
+  const Index per_tile = kWinogradPlanes * (inputs * outputs + kTransformCost * (inputs + outputs));
+  const double nanoseconds = static_cast<double>(tiles) * static_cast<double>(per_tile) * kernel.nanoseconds;
+  const Index threads = team.threads_for(nanoseconds);
+  // A block's transformed inputs and sums should stay in the second-level cache. But each block reads all the
+  // weights, so it needs a few tiles of rows at least.
+  const Index fitting = cpu.l2_bytes * 3 / 4 / (kWinogradPlanes * kItem * (inputs + chunk_cols));
+  const Index most = std::clamp<Index>(fitting / kernel.mr, 4, kMostTiles / kernel.mr) * kernel.mr;
+  Index row_blocks = ceil_div(tiles, most);
+  // Threads share out the tiles. With too few of those they share the channels, and each transforms the same
+  // input.
+  const Index col_parts = std::min(threads / std::min(row_blocks, threads), ceil_div(outputs, kernel.nr));
+  if (col_parts == 1) row_blocks = round_up(row_blocks, threads);
+  const Index block_tiles = round_up(ceil_div(tiles, row_blocks), tiles > 4 * most ? kernel.mr : 1);
+  const Index block_cols = round_up(ceil_div(outputs, col_parts), kernel.nr);
+  return {tiles,      block_tiles, ceil_div(tiles, block_tiles), block_cols, ceil_div(outputs, block_cols),
+          chunk_cols, nanoseconds};
+}
+
+void run_winograd(const WinogradCall& call, Worker& self) {
+  const Windows tiles = tiles_of(call.windows);
+  const Index outputs = call.nest.axis(3).extent;
+  const WinogradPlan plan =
+      plan_winograd(tiles.pixels(), tiles.channels, outputs, call.driver.kernel(), this_cpu, self.team);
+  self.share_step(plan.row_blocks * plan.col_blocks, plan.nanoseconds,
+                  [&](Worker& worker, Index begin, Index end) {
+                    Patches::fill_padding(tiles, 0, worker.winograd.tiles);
+                    for (Index number = begin; number < end; ++number) {
+                      const Index first_tile = number / plan.col_blocks * plan.block_tiles;
+                      const Index first_col = number % plan.col_blocks * plan.block_cols;
+                      const Index end_col = std::min(first_col + plan.block_cols, outputs);
+                      const Task task(call, tiles, worker, first_tile,
+                                      std::min(plan.block_tiles, plan.tiles - first_tile));
+                      for (Index col = first_col; col < end_col; col += plan.chunk_cols)
+                        task.finish(col, std::min(plan.chunk_cols, end_col - col));
+                    }
+                  });
+}
+
+}  // namespace xrt

@@ -1,0 +1,85 @@
+// The elementwise loop that reads a step's result, and runs on each block of it while that is in cache. If
+// the loop is no more than post-ops, a matmul kernel can do it in registers instead.
+//
+// The step's first operands are the loop's, and the first of those stands for the block. Below,
+// `view(operand)` gives the block's part of an operand.
+#pragma once
+
+#include "matmul/kernel.h"
+#include "runtime/execution.h"
+
+namespace xrt {
+
+class Epilogue {
+ public:
+  // From options that have an `epilogue` and `post_ops`.
+  Epilogue(const Record& options, const Backend& backend)
+      : loop_(link_loop(options["epilogue"], backend)),
+        operands_(static_cast<int>(std::ranges::count_if(
+            loop_.operands, [](const OperandSpec& spec) { return spec.role <= Role::raw; }))) {
+    const Record given = options["post_ops"];
+    if (given.is_none()) return;
+    const auto position = [&](const char* name) { return given[name].as_or(-1); };
+    ops_ = {position("out"),
+            position("scale"),
+            {position("addend"), position("second_addend")},
+            position("low"),
+            position("high")};
+  }
+
+  [[nodiscard]] int operands() const { return operands_; }
+  [[nodiscard]] double nanoseconds() const { return loop_.nanoseconds; }
+
+  [[nodiscard]] bool suits_post_ops(const Axis& rows, const Axis& cols) const {
+    const auto is_dense = [&](int operand) {
+      return operand < 0 || cols.strides[operand] == loop_.operands[operand].item;
+    };
+    if (ops_.out < 0 || !is_dense(ops_.out) || !is_dense(ops_.addends[0]) || !is_dense(ops_.addends[1]))
+      return false;
+    return ops_.scale < 0 || is_constant(ops_.scale) ||
+           (rows.strides[ops_.scale] == 0 && (cols.strides[ops_.scale] == 0 || is_dense(ops_.scale)));
+  }
+
+  [[nodiscard]] PostOps post_ops(const auto& view) const {
+    const auto bits = [&](int operand) -> const void* {
+      return operand < 0 ? nullptr : &loop_.operands[operand].bits;
+    };
+    const auto block = [&](int operand) -> Block {
+      if (operand < 0) return {};
+      return is_constant(operand) ? Block{static_cast<std::byte*>(const_cast<void*>(bits(operand))), 0, 0}
+                                  : view(operand);
+    };
+    return {view(ops_.out),
+            block(ops_.scale),
+            {block(ops_.addends[0]), block(ops_.addends[1])},
+            bits(ops_.low),
+            bits(ops_.high)};
+  }
+
+  void run(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
+           const auto& view) const {
+    LoopNest& block = worker.block;
+    block.resize(2, operands_);
+    block.extent(0) = rows;
+    block.extent(1) = cols;
+    for (int operand = 0; operand < operands_; ++operand) {
+      const Block part = operand == 0 ? results : view(operand);
+      block.data(operand) = part.data;
+      block.stride(0, operand) = part.row;
+      block.stride(1, operand) = part.col;
+    }
+    worker.run_epilogue(loop_, block, registers);
+  }
+
+ private:
+  [[nodiscard]] bool is_constant(int operand) const { return operand >= operands_; }
+
+  Loop loop_;
+  int operands_;  // that are in memory
+  // Positions among the loop's operands, or -1.
+  struct {
+    int out, scale, addends[2], low, high;
+  } ops_{-1, -1, {-1, -1}, -1, -1};
+};
+
+}  // namespace xrt

@@ -1,0 +1,82 @@
+"""Turns each convolution and pooling into the steps that suit it.
+
+Kernels take channels last, so each step stands between two transposes. Those are only views: the elementwise ops
+between two layers inherit the order, and nothing is moved. This pass runs before folding, which then rearranges
+constant weights once.
+"""
+
+from __future__ import annotations
+
+from xruntime._native import FEWEST_CHANNELS
+from xruntime.compiler.rewriting import copy_of, rewrite
+from xruntime.graph.dtypes import FLOATS
+from xruntime.graph.sizes import keys, product
+from xruntime.graph.value import Value, current_node, in_order
+from xruntime.primitives.convolution import Conv
+from xruntime.primitives.maps import elementwise
+from xruntime.primitives.matmul import MatMul
+from xruntime.primitives.pooling import Pool
+from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.stencil import Stencil, channels_to_end, channels_to_front, padded_windows
+from xruntime.primitives.stencil_steps import ConvolutionStep, StencilStep
+from xruntime.primitives.views import permute, stretch, with_shape
+
+
+def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
+    def replace(value: Value) -> Value:
+        if not isinstance(value, (Conv, Pool)):
+            return value
+        token = current_node.set(value.origin)
+        try:
+            return _convolution(value, fuse) if isinstance(value, Conv) else _pool(value)
+        finally:
+            current_node.reset(token)
+
+    order = in_order(roots)
+    return rewrite(roots, replace, order) if any(isinstance(value, Stencil) for value in order) else roots
+
+
+def _convolution(conv: Conv, fuse: bool) -> Value:
+    x, weight = conv.operands
+    outputs, channels, *kernel = weight.shape
+    if channels == 1 and (conv.groups > 1 or outputs == 1):
+        return _depthwise(conv)
+    groups, taps, x = conv.groups, product(kernel), channels_to_end(x)
+    by_group = with_shape(channels_to_end(weight), (groups, outputs // groups, *kernel, channels))
+    matrices = permute(by_group, [0, *range(2, by_group.ndim), 1])
+    matrices = with_shape(matrices, (groups, taps * channels, outputs // groups))
+    steps = [(axis.kernel, axis.stride, axis.before, axis.count) for axis in conv.axes]
+    if groups == 1 and list(map(keys, steps)) == [keys((1, 1, 0, size)) for size in x.shape[1:-1]]:
+        return channels_to_front(MatMul(x, stretch(matrices, (*x.shape[:-2], channels, outputs))))
+    return channels_to_front(ConvolutionStep(x, matrices, channels, conv.axes, may_transform=fuse))
+
+
+def _depthwise(conv: Conv) -> Value:
+    x, weight = conv.operands
+    (batch, inputs, *sizes), outputs = x.shape, weight.shape[0]
+    x = channels_to_end(x)
+    if outputs != inputs:  # each input channel serves several outputs, and is repeated for them
+        repeated = stretch(with_shape(x, (*x.shape, 1)), (*x.shape, outputs // conv.groups))
+        x = with_shape(repeated, (batch, *sizes, outputs))
+    if outputs < FEWEST_CHANNELS:
+        return _along_pixels(conv, channels_to_front(x), "sum", 0, weight)
+    by_tap = permute(with_shape(weight, (outputs, product(weight.shape[2:]))), [1, 0])
+    return channels_to_front(StencilStep("depthwise", 0, conv.axes, x, copy_of(by_tap)))
+
+
+def _pool(pool: Pool) -> Value:
+    (x,) = pool.operands
+    if x.dtype not in FLOATS or x.shape[1] < FEWEST_CHANNELS:
+        return _along_pixels(pool, x, pool.combine, pool.identity)
+    return channels_to_front(StencilStep(f"{pool.combine} pool", pool.identity, pool.axes, channels_to_end(x)))
+
+
+def _along_pixels(stencil: Stencil, x: Value, combine: str, padding: float, weight: Value | None = None) -> Value:
+    """Too few channels fill no vector. So each is an image of its own, and a fused loop reduces its windows."""
+    batch, channels, *counts = stencil.shape
+    kernel = [axis.kernel for axis in stencil.axes]
+    planes = with_shape(x, (batch * channels, 1, *x.shape[2:]))
+    windows = with_shape(padded_windows(planes, stencil.axes, padding), (batch, channels, *counts, *kernel))
+    if weight is not None:
+        windows = elementwise("multiply", windows, with_shape(weight, (channels, *[1] * len(counts), *kernel)))
+    return with_shape(Reduce(combine, windows, range(stencil.ndim, windows.ndim)), stencil.shape)

@@ -1,0 +1,167 @@
+"""The native steps of convolution and pooling. Their input and their result are (N, *spatial, C).
+
+They take an epilogue, so a bias, a residual and an activation cost no pass of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from xruntime import _native
+from xruntime.graph.dtypes import FLOAT32
+from xruntime.graph.sizes import Dim, key, keys, product
+from xruntime.graph.value import Value
+from xruntime.primitives import winograd
+from xruntime.primitives.stencil import WindowAxis
+from xruntime.primitives.step import Cost, Epilogue, Label, Site, StepValue
+from xruntime.program.layout import AxisOrder, Layout, long_axes
+from xruntime.program.records import KERNEL_DTYPE, Access, LoopRecord, MatMulTypes, PostOps, Register
+
+
+class WindowAxisRecord(NamedTuple):
+    size: Register
+    pitch: Register
+    kernel: Register
+    stride: Register
+    dilation: Register
+    before: Register
+    outputs: Register
+
+
+class WindowsRecord(NamedTuple):
+    dtype: _native.DType
+    images: Register
+    image_pitch: Register
+    channels: Register  # of one group
+    channel_pitch: Register
+    axes: list[WindowAxisRecord]
+
+
+class ConvolutionOptions(NamedTuple):
+    windows: WindowsRecord
+    epilogue: LoopRecord
+    post_ops: PostOps | None
+    types: MatMulTypes
+    groups: int
+    weight_bytes: int  # of all the program's packed matrices, if these weights are among them; else 0
+    weight_strides: list[Register]
+    near_point: float
+    far_point: float
+
+
+class StencilOptions(NamedTuple):
+    windows: WindowsRecord
+    epilogue: LoopRecord
+    post_ops: None
+    kernel: str
+    weight_pitch: Register
+    padding: float
+
+
+class _WindowStep(StepValue):
+    __slots__ = ("axes", "channels")
+    takes_epilogue = True
+
+    def __init__(self, outputs: Dim, channels: Dim, axes: Sequence[WindowAxis], x: Value, *others: Value) -> None:
+        """`channels` are those of the input that one window covers."""
+        super().__init__((x.shape[0], *[axis.count for axis in axes], outputs), x.dtype, x, *others)
+        self.axes, self.channels = tuple(axes), channels
+
+    def sizes_used(self) -> Iterable[Dim]:
+        return [*self.shape, *[dim for axis in self.axes for dim in axis]]
+
+    def operand_order(self, position: int) -> AxisOrder:
+        return tuple(long_axes(self.operands[position].shape))
+
+    def _windows(self, site: Site) -> WindowsRecord:
+        x, register = site.operands[0], site.register
+        spatial = zip(x.shape[1:-1], x.strides[1:-1], self.axes, strict=True)
+        axes = [WindowAxisRecord(*map(register, (size, pitch, *axis))) for size, pitch, axis in spatial]
+        sizes = map(register, (x.shape[0], x.strides[0], self.channels, x.strides[-1]))
+        return WindowsRecord(KERNEL_DTYPE[self.dtype], *sizes, axes)  # type: ignore[call-arg, arg-type]
+
+    def _accesses(self, site: Site, epilogue: Epilogue, operands: list[Layout]) -> list[Access]:
+        """The step follows its own operands' strides itself, so it takes only their addresses."""
+        unused = [0] * self.ndim
+        accesses = [site.access(layout, layout.strides if layout else unused) for layout in epilogue.layouts]
+        return accesses + [site.access(layout, unused) for layout in operands]
+
+    def _label(self) -> Label:
+        kernel, pixels = (" x ".join(["{}"] * count) for count in (len(self.axes), self.ndim - 1))
+        sizes = (*[axis.kernel for axis in self.axes], self.operands[0].shape[-1], self.shape[-1], *self.shape[:-1])
+        return Label(f"{kernel} taps, {{}} to {{}} channels, {pixels} results", sizes)
+
+
+class ConvolutionStep(_WindowStep):
+    """The weights are (group, K, output channel), where K runs over the taps and then over a group's channels."""
+
+    __slots__ = ("may_transform",)
+    name = "convolution"
+
+    def __init__(
+        self, x: Value, weights: Value, channels: Dim, axes: Sequence[WindowAxis], may_transform: bool
+    ) -> None:
+        super().__init__(weights.shape[0] * weights.shape[2], channels, axes, x, weights)
+        self.may_transform = may_transform  # the direct sum into Winograd's
+
+    def attributes(self) -> Hashable:
+        return tuple(map(keys, self.axes)), self.may_transform
+
+    def needs_adjacent(self, position: int) -> bool:
+        return position == 0 and bool(self.channels >= _native.FEWEST_CHANNELS)
+
+    def packed_operand(self, operands: list[Layout]) -> int | None:
+        return 1 if operands[1].is_fixed_weight else None
+
+    def lower(self, site: Site) -> None:
+        (x, weights), epilogue = site.operands, site.epilogue()
+        types, weight_bytes = MatMulTypes(*[KERNEL_DTYPE[self.dtype]] * 3), 0
+        if self.packed_operand(site.operands) is None:
+            accesses = self._accesses(site, epilogue, [x, weights])
+        else:
+            # First, since packing the weights themselves may drop their array.
+            transformed = self._suits_winograd() and site.packed_from(weights, winograd.transformed, types, self.ndim)
+            packed, weight_bytes = site.packed(weights, types, self.ndim)
+            accesses = [*self._accesses(site, epilogue, [x]), packed, *([transformed] if transformed else [])]
+        groups, strides = int(weights.shape[0]), list(map(site.register, weights.strides))
+        options = ConvolutionOptions(
+            self._windows(site),
+            epilogue.record,
+            epilogue.post_ops,
+            types,
+            groups,
+            weight_bytes,
+            strides,
+            *winograd.POINTS,
+        )
+        cost = Cost((*self.shape, weights.shape[1]), 0.015, 2)
+        site.emit("convolution", self.shape, accesses, options, cost, self._label())
+
+    def _suits_winograd(self) -> bool:
+        is_plain = [(key(axis.kernel), axis.stride, axis.dilation) for axis in self.axes] == [(3, 1, 1)] * 2
+        is_dense = key(self.operands[1].shape[0]) == 1
+        return self.may_transform and self.dtype is FLOAT32 and is_plain and is_dense
+
+
+class StencilStep(_WindowStep):
+    """Works on each channel by itself: a "max pool", a "sum pool", or "depthwise" with weights of (tap, channel)."""
+
+    __slots__ = ("name", "padding")
+
+    def __init__(self, name: str, padding: float, axes: Sequence[WindowAxis], x: Value, *weights: Value) -> None:
+        super().__init__(x.shape[-1], x.shape[-1], axes, x, *weights)
+        self.name, self.padding = name, padding
+
+    def attributes(self) -> Hashable:
+        return tuple(map(keys, self.axes)), self.name
+
+    def needs_adjacent(self, position: int) -> bool:
+        return True
+
+    def lower(self, site: Site) -> None:
+        epilogue, weights = site.epilogue(), site.operands[1:]
+        pitch = site.register(weights[0].strides[0] if weights else 0)
+        options = StencilOptions(self._windows(site), epilogue.record, None, self.name, pitch, float(self.padding))
+        cost = Cost((*self.shape, product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
+        site.emit("stencil", self.shape, self._accesses(site, epilogue, site.operands), options, cost, self._label())

@@ -1,0 +1,27 @@
+"""The weights of a 3 x 3 convolution in Winograd's form. `native/convolution/winograd.h` has the method."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xruntime.graph.dtypes import NDArray
+
+# With these and their negatives, the error is a third of that with the usual points 1 and 2.
+POINTS = (0.625, 1.5)
+_FEWEST_CHANNELS = 16
+_MOST_WEIGHTS = 9 * 256 * 256  # larger layers see small images, where weights of four times the size cost more
+
+
+def transformed(weights: NDArray) -> NDArray | None:
+    """(1, 9 * inputs, outputs) as (36, inputs, outputs), or None if the direct sum should be kept."""
+    taps = weights.reshape(9, -1, weights.shape[-1])
+    if min(taps.shape[1:]) < _FEWEST_CHANNELS or taps.size > _MOST_WEIGHTS:
+        return None
+    # A masked kernel promises that some pixels have no effect, but the transform would let their rounding in.
+    if not taps.any(1).all():
+        return None
+    points = np.array([0, *[sign * point for point in POINTS for sign in (1, -1)]])
+    scales = [np.prod(point - points[points != point]) for point in points]
+    side = np.vstack([np.vander(points, 3, increasing=True) / np.array(scales)[:, None], [0, 0, 1]])
+    with np.errstate(all="ignore"):
+        return np.tensordot(np.kron(side, side), taps, 1).astype(weights.dtype)
