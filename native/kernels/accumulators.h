@@ -1,6 +1,7 @@
-// How a handler changes an accumulator and reads an operand. Accumulator 0 is the handlers' arguments. The
-// build may set half of the registers aside as two more, in light_ops.cpp, so no other source file may
-// include this.
+// Macros by which a handler changes an accumulator and reads an operand.
+//
+// Accumulator 0 is the handlers' vector arguments. With AVX-512 and GCC, the build reserves 16 registers for
+// two more accumulators. It does so in light_ops.cpp alone, so no other source file may include this.
 #pragma once
 
 #include <array>
@@ -54,11 +55,11 @@ inline constexpr int kAccumulators = 1;
 class Lines {
  public:
   XRT_INLINE Lines(const void* strip, Index shift)
-      : picks(read<__m512i>(reinterpret_cast<const std::byte*>(kWords.data()) + shift)),
+      : permutation(read<__m512i>(reinterpret_cast<const std::byte*>(kWords.data()) + shift)),
         first_(static_cast<const std::byte*>(strip) - shift) {}
   XRT_INLINE Vec<float> operator[](Index k) const { return read<Vec<float>>(first_ + k * kVectorBytes); }
 
-  __m512i picks;
+  __m512i permutation;
 
  private:
   alignas(kVectorBytes) static constexpr auto kWords = [] {
@@ -71,7 +72,7 @@ class Lines {
 
 // The intrinsic would go through a copy.
 #define XRT_SHIFT(line, next) \
-  asm volatile("vpermt2ps %2, %1, %0" : "+v"(line) : "v"(lines.picks), "v"(Register(next)))
+  asm volatile("vpermt2ps %2, %1, %0" : "+v"(line) : "v"(lines.permutation), "v"(Register(next)))
 #define XRT_IF_SHIFTED(READ)                                         \
   if (const Index shift = reinterpret_cast<Index>(data) & slack;     \
       shift != 0 && (sizeof(T) >= 4 || shift % 4 == 0)) [[likely]] { \
@@ -84,18 +85,18 @@ class Lines {
 #endif
 
 // Runs XRT_USE(k, vector) on each vector of an operand, and goes on to the next instruction.
-#define XRT_READ(operand, SHIFTED_READ)        \
-  const T* data = address<T>(operand, offset); \
-  if ((operand).mode < 0) [[unlikely]] {       \
-    if ((operand).mode != kUncached) {         \
-      const Vec<T> scalar(*data);              \
-      XRT_IN_TURN(XRT_USE_SCALAR);             \
-      return XRT_NEXT(XRT_KEEP);               \
-    }                                          \
-    fetch_ahead(data);                         \
-  }                                            \
-  XRT_IF_SHIFTED(SHIFTED_READ)                 \
-  XRT_IN_TURN(XRT_USE_MEMORY);                 \
+#define XRT_READ(operand, SHIFTED_READ)               \
+  const T* data = address<T>(operand, offset);        \
+  if ((operand).mode < Mode::adjacent) [[unlikely]] { \
+    if ((operand).mode != Mode::prefetched) {         \
+      const Vec<T> scalar(*data);                     \
+      XRT_IN_TURN(XRT_USE_SCALAR);                    \
+      return XRT_NEXT(XRT_KEEP);                      \
+    }                                                 \
+    prefetch_strip(data);                             \
+  }                                                   \
+  XRT_IF_SHIFTED(SHIFTED_READ)                        \
+  XRT_IN_TURN(XRT_USE_MEMORY);                        \
   return XRT_NEXT(XRT_KEEP)
 #define XRT_USE_SCALAR(k, next) XRT_USE(k, scalar)
 #define XRT_USE_MEMORY(k, next) XRT_USE(k, vector_at(data, k))

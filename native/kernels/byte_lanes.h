@@ -31,19 +31,19 @@ template <class T, int kAccumulator>
 [[gnu::flatten]] void widen(XRT_HANDLER_PARAMETERS) {
   const Operand& operand = operands[code->a];
   const Index element = offset >> std::countr_zero(sizeof(T));
-#define XRT_WIDEN_IF(condition, stride)                                                       \
-  if (constexpr int kStride = stride; condition) {                                            \
-    const std::byte* strip = operand.data + (operand.mode == kStrip ? 0 : element * kStride); \
-    XRT_IN_TURN(XRT_APPLY);                                                                   \
-    return XRT_NEXT(XRT_KEEP);                                                                \
+#define XRT_WIDEN_IF(condition, stride)                                                            \
+  if (constexpr int kStride = stride; condition) {                                                 \
+    const std::byte* strip = operand.data + (operand.mode == Mode::strip ? 0 : element * kStride); \
+    XRT_IN_TURN(XRT_APPLY);                                                                        \
+    return XRT_NEXT(XRT_KEEP);                                                                     \
   }
 #define XRT_APPLY(k, next) XRT_SET(k, (widened<T, kStride, k>(strip)))
   if constexpr (sizeof(T) == 4) {
-    XRT_WIDEN_IF(operand.mode == kStride, 2)
-    XRT_WIDEN_IF(operand.mode == kStride, 3)
-    XRT_WIDEN_IF(operand.mode == kStride, kWidestByteStride)
+    XRT_WIDEN_IF(operand.byte_stride == kStride, 2)
+    XRT_WIDEN_IF(operand.byte_stride == kStride, 3)
+    XRT_WIDEN_IF(operand.byte_stride == kStride, kWidestByteStride)
   }
-  XRT_WIDEN_IF(operand.mode != kScalar, 1)
+  XRT_WIDEN_IF(operand.mode != Mode::scalar, 1)
 #undef XRT_APPLY
 #undef XRT_WIDEN_IF
   const Vec<T> scalar(read<std::uint8_t>(operand.data));
@@ -68,7 +68,7 @@ XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
 template <class T, int kAccumulator>
 [[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
   const Operand& operand = operands[code->out];
-  std::byte* out = operand.data + ((offset & operand.mode) >> std::countr_zero(sizeof(T)));
+  std::byte* out = operand.data + ((offset & operand.offset_mask) >> std::countr_zero(sizeof(T)));
 #define XRT_APPLY(k) typed<T>(XRT_GET(kAccumulator, k))
   Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
 #undef XRT_APPLY

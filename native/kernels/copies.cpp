@@ -1,4 +1,5 @@
-// Copies between strided blocks.
+// Copies between strided blocks. `copy` looks for a vector kernel that suits the strides, first along the
+// rows and then along the columns. Failing that, it copies one element at a time.
 #include "kernels/covering.h"
 
 namespace xrt::XRT_ISA {
@@ -15,18 +16,19 @@ void copy_rows(Block to, Block from, Index rows, Index cols) {
   });
 }
 
-void stream(std::byte* to, const std::byte* from, Index bytes) {
+void copy_non_temporal(std::byte* to, const std::byte* from, Index bytes) {
   constexpr Index kLine = 64;
   const Index head = lesser(-reinterpret_cast<std::intptr_t>(to) & (kLine - 1), bytes);
   const Index tail = head + (bytes - head) / kLine * kLine;
   if (head > 0) copy_rows<std::uint8_t>({to, 0, 1}, {const_cast<std::byte*>(from), 0, 1}, 1, head);
-  for (Index at = head; at < tail; at += kVectorBytes) store_uncached(to + at, read<Vec<float>>(from + at));
+  for (Index at = head; at < tail; at += kVectorBytes)
+    store_non_temporal(to + at, read<Vec<float>>(from + at));
   if (tail < bytes)
     copy_rows<std::uint8_t>({to + tail, 0, 1}, {const_cast<std::byte*>(from) + tail, 0, 1}, 1, bytes - tail);
 }
 
 template <class T>
-void splat_rows(Block to, Block from, Index rows, Index cols) {
+void broadcast_rows(Block to, Block from, Index rows, Index cols) {
   with_lanes<T>(cols, [&]<int Lanes>() {
     for (Index r = 0; r < rows; ++r) {
       T* out = row_of<T>(to, r);
@@ -56,11 +58,12 @@ XRT_INLINE auto every_nth(const T* in) {
   return result;
 }
 
-// Takes cols > kShuffleLanes. The first vector reads the gaps after its elements, the rest those before.
+// Needs cols > kShuffleLanes. Loads take in the gaps between elements: the first vector's those after its
+// elements, and the others' those before, so that nothing outside the row is read.
 template <class T, int Stride, int kCount = kWideShuffleLanes<T>>
-void thin_rows(Block to, Block from, Index rows, Index cols) {
+void copy_strided_rows(Block to, Block from, Index rows, Index cols) {
   if constexpr (kCount > kShuffleLanes<T>) {
-    if (cols <= kCount) return thin_rows<T, Stride, kShuffleLanes<T>>(to, from, rows, cols);
+    if (cols <= kCount) return copy_strided_rows<T, Stride, kShuffleLanes<T>>(to, from, rows, cols);
   }
   for (Index r = 0; r < rows; ++r) {
     T* out = row_of<T>(to, r);
@@ -120,7 +123,7 @@ void transpose(Block to, Block from, Index rows, Index cols) {
   });
 }
 
-Block flipped(Block block) { return {block.data, block.col, block.row}; }
+Block transposed(Block block) { return {block.data, block.col, block.row}; }
 
 // Tries the vector copies for a `to` with adjacent columns.
 template <class T>
@@ -133,23 +136,23 @@ template <class T>
     (cols == 2 ? interleave<T, 2> : cols == 3 ? interleave<T, 3> : interleave<T, 4>)(to, from, rows);
     return true;
   }
-  if (from.col == 0) return done(splat_rows<T>);
+  if (from.col == 0) return done(broadcast_rows<T>);
   if (from.row == kItem && lesser(rows, cols) * kItem >= 16) return done(transpose<T>);
   if (cols <= kShuffleLanes<T>) return false;
-  if (from.col == -kItem) return done(thin_rows<T, -1>);
-  if (from.col == 2 * kItem) return done(thin_rows<T, 2>);
-  if (from.col == 3 * kItem) return done(thin_rows<T, 3>);
-  return from.col == 4 * kItem && done(thin_rows<T, 4>);
+  if (from.col == -kItem) return done(copy_strided_rows<T, -1>);
+  if (from.col == 2 * kItem) return done(copy_strided_rows<T, 2>);
+  if (from.col == 3 * kItem) return done(copy_strided_rows<T, 3>);
+  return from.col == 4 * kItem && done(copy_strided_rows<T, 4>);
 }
 
 template <class T>
 void copy(Block to, Block from, Index rows, Index cols) {
   if (rows == 0 || cols == 0) return;
   if (cols > 1 && copy_to_rows<T>(to, from, rows, cols)) return;
-  if (rows > 1 && copy_to_rows<T>(flipped(to), flipped(from), cols, rows)) return;
+  if (rows > 1 && copy_to_rows<T>(transposed(to), transposed(from), cols, rows)) return;
   if (cols < 8 && rows > cols) {
-    to = flipped(to);
-    from = flipped(from);
+    to = transposed(to);
+    from = transposed(from);
     const Index longer = rows;
     rows = cols;
     cols = longer;
@@ -162,12 +165,12 @@ void copy(Block to, Block from, Index rows, Index cols) {
   }
 }
 
-[[gnu::flatten]] void join(Block to, Block from, const Index* offsets, Index rows, Index pieces,
-                           Index bytes) {
+[[gnu::flatten]] void copy_segments(Block to, Block from, const Index* offsets, Index rows, Index segments,
+                                    Index bytes) {
   with_lanes<std::uint8_t>(bytes, [&]<int Lanes>() {
     for (Index r = 0; r < rows; ++r) {
       auto* out = row_of<std::byte>(to, r);
-      for (Index s = 0; s < pieces; ++s, out += bytes) {
+      for (Index s = 0; s < segments; ++s, out += bytes) {
         const std::byte* in = row_of<std::byte>(from, r) + offsets[s];
         cover(bytes, Lanes, [&](Index at) { write(out + at, read<Pack<std::uint8_t, Lanes>>(in + at)); });
       }
@@ -178,8 +181,8 @@ void copy(Block to, Block from, Index rows, Index cols) {
 }  // namespace
 
 void add_copies(Kernels& kernels, Registry& /*registry*/) {
-  kernels.stream = stream;
-  kernels.join = join;
+  kernels.copy_non_temporal = copy_non_temporal;
+  kernels.copy_segments = copy_segments;
   for_each_type(Unsigned{}, [&]<class T>() { kernels.copiers[std::countr_zero(sizeof(T))].copy = copy<T>; });
 }
 

@@ -1,12 +1,12 @@
-// Covering a run of elements with vectors. One that is not whole vectors ends with a vector that overlaps the
-// one before, so nothing outside it is touched.
+// Covering adjacent elements with vectors. If they are not a whole number of vectors, the last vector
+// overlaps the one before, so that nothing beyond them is touched.
 #pragma once
 
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
 
-// Calls `body(start)` for runs of `step` that cover [0, count), where count >= step.
+// Calls `body(start)` for pieces of length `step` that cover [0, count), where count >= step.
 template <class Body>
 XRT_INLINE void cover(Index count, Index step, Body body) {
   for (Index start = 0; start < count - step; start += step) body(start);

@@ -1,4 +1,7 @@
-// Copies of the elements that a list picks from each row.
+// Gathers by offsets: each row's elements lie at the same list of byte offsets from the row's start.
+//
+// Elements that lie close together are loaded as 16-byte windows and shuffled into place. Others are loaded
+// one by one.
 #include "kernels/covering.h"
 
 namespace xrt::XRT_ISA {
@@ -13,9 +16,9 @@ template <class T>
       Index places[Lanes];
       unroll<Lanes>([&](Index i) { places[i] = offsets[c + i]; });
       for (Index r = 0; r < rows; ++r) {
-        Pack<T, Lanes> picked{};
-        unroll<Lanes>([&](Index i) { picked[i] = read<T>(row_of<std::byte>(from, r) + places[i]); });
-        write(row_of<T>(to, r) + c, picked);
+        Pack<T, Lanes> elements{};
+        unroll<Lanes>([&](Index i) { elements[i] = read<T>(row_of<std::byte>(from, r) + places[i]); });
+        write(row_of<T>(to, r) + c, elements);
       }
     });
   });
@@ -23,11 +26,11 @@ template <class T>
 
 using Word = std::uint32_t;
 
-// Up to two vectors of picks, which lie within as many 16-byte windows as fill two vectors.
+// Up to two vectors of elements, which lie within as many 16-byte windows as fill two vectors.
 struct Windows {
   static constexpr int kMost = 2 * kVectorBytes / 16;
 
-  // Takes picks while it can. No window passes `end`.
+  // Takes as many elements as fit. No window passes `end`.
   Windows(const Index* offsets, Index available, Index item, Index end) {
     int used = 0;
     for (; count < available && words < 2 * kLanes<Word>; ++count) {
@@ -75,7 +78,7 @@ struct Windows {
 template <class T>
 void gather(Block to, Block from, const Index* offsets, Index rows, Index cols) {
   constexpr Index kItem = sizeof(T);
-  constexpr Index kRowsThatRepay = 16;  // the search for windows
+  constexpr Index kRowsThatRepay = 16;  // with fewer, the search for windows costs more than it saves
   Index done = 0;
   if (kItem >= 4 && kVectorBytes > 16 && rows >= kRowsThatRepay && cols >= kLanes<T>) {
     Index low = offsets[0];
@@ -84,7 +87,7 @@ void gather(Block to, Block from, const Index* offsets, Index rows, Index cols) 
       low = lesser(low, offsets[c]);
       end = -lesser(-end, -offsets[c] - kItem);
     }
-    // A window may take in a gap between picks, so no gap may be as large as a page.
+    // A window may take in a gap between elements, so no gap may be as large as a page.
     while (done < cols && end - low >= 16 && end - low <= 4096) {
       const Index first = lesser(done, cols - kLanes<T>);
       const Windows windows(offsets + first, cols - first, kItem, end);

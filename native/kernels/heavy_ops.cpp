@@ -28,10 +28,10 @@ struct WithSecondAs {
 // and a vector as a Varying.
 template <class T, class F, class Shared, class Varying>
 void through_memory_by_mode(XRT_HANDLER_PARAMETERS) {
-  if (operands[code->b].mode == kScalar) {
-    scalar_loop<T, F, Shared>(code, operands, offset, course->vectors);
+  if (operands[code->b].mode == Mode::scalar) {
+    scalar_loop<T, F, Shared>(code, operands, offset, strips->vectors);
   } else {
-    memory_loop<T, WithSecondAs<F, Varying>>(code, operands, offset, course->vectors);
+    memory_loop<T, WithSecondAs<F, Varying>>(code, operands, offset, strips->vectors);
   }
   XRT_NEXT(XRT_LOST);
 }

@@ -1,4 +1,4 @@
-// The instructions that work on strips in registers.
+// The handlers that work on accumulators: light ops, loads and stores.
 #pragma once
 
 #include <array>
@@ -43,7 +43,7 @@ template <class T, class Body>
 void for_each_operand_pair(Body body) {
   unroll<kAccumulators>([&]<int kAccumulator>(std::integral_constant<int, kAccumulator> accumulator) {
     body(accumulator, std::integral_constant<int, kOperand>{});
-    // Without these, the operand serves, a little more slowly.
+    // Integer ops read a constant as a scalar operand instead, which is a little slower.
     if constexpr (std::is_floating_point_v<T>) body(accumulator, std::integral_constant<int, kConstant>{});
     unroll<kAccumulators>([&](auto source) {
       if constexpr (source != kAccumulator) body(accumulator, source);
@@ -77,8 +77,9 @@ void commutative(Registry& registry, const char* name, F functor) {
   light<List, F, F>(registry, name, functor);
 }
 
-// Each of the first operands has loads of its own. The processor prefetches for a load instruction that keeps
-// to one stream, and not having to look the operand up shortens the wait for the strip.
+// Each of the first operands has a load handler of its own. The processor prefetches better for an
+// instruction that keeps to one array, and the address is known sooner if the operand's number need not be
+// read.
 template <class T, int kAccumulator, int kOwnOperand>
 [[gnu::flatten]] void load(XRT_HANDLER_PARAMETERS) {
 #define XRT_USE XRT_SET
@@ -103,8 +104,8 @@ void store(XRT_HANDLER_PARAMETERS) {
   using T = float;
   const Operand& operand = operands[code->out];
   T* data = address<T>(operand, offset);
-  if (operand.mode < 0 && is_aligned(data)) [[unlikely]] {
-#define XRT_APPLY(k, next) store_uncached(data + (k) * kLanes<T>, XRT_GET(kAccumulator, k))
+  if (operand.mode == Mode::non_temporal && is_aligned(data)) [[unlikely]] {
+#define XRT_APPLY(k, next) store_non_temporal(data + (k) * kLanes<T>, XRT_GET(kAccumulator, k))
     XRT_IN_TURN(XRT_APPLY);
 #undef XRT_APPLY
     return XRT_NEXT(XRT_KEEP);
@@ -115,13 +116,13 @@ void store(XRT_HANDLER_PARAMETERS) {
   XRT_NEXT(XRT_KEEP);
 }
 
-// Goes on to the next strip itself: a return and a call between uncached stores would cost a third of their
-// speed.
+// Ends a chain, and starts it again on the next strip. A return and a call between non-temporal stores would
+// cost a third of their speed.
 inline void stop(XRT_HANDLER_PARAMETERS) {
-  if (offset == course->last) return;
-  offset = lesser(offset + Index{kStripVectors} * kVectorBytes, course->last);
-  slack = offset + kVectorBytes <= course->last ? kVectorBytes - 1 : 0;
-  code = course->start;
+  if (offset == strips->last) return;
+  offset = lesser(offset + Index{kStripVectors} * kVectorBytes, strips->last);
+  slack = offset + kVectorBytes <= strips->last ? kVectorBytes - 1 : 0;
+  code = strips->start;
   XRT_GO(code, XRT_KEEP);
 }
 

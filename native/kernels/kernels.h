@@ -11,29 +11,30 @@ struct Block {
   Index row, col;
 };
 
-// Moving elements of one size.
+// Copies of elements of one size.
 struct Copier {
   void (*copy)(Block to, Block from, Index rows, Index cols);
   // to[r][c] = the element `offsets[c]` bytes into row r of `from`.
   void (*gather)(Block to, Block from, const Index* offsets, Index rows, Index cols);
 };
 
-// Every reduction has one order, whichever way its loops run: position p falls into lane
-// p % kReduceLanes. A lane adds up its part of a chunk in turn, and its chunks pairwise. Then the
-// lanes are folded in halves.
+// Every reduction combines its terms in one order, so its bits depend neither on tiles nor on threads. The
+// term at position p belongs to lane p % kReduceLanes, and to chunk p / kReduceChunk. Within a chunk, each
+// lane combines its terms in turn. The chunks are then joined pairwise, and last the lanes are folded in
+// halves.
 inline constexpr Index kReduceLanes = 32;
 inline constexpr Index kReduceChunk = 16 * kReduceLanes;
 
 XRT_ENUM(Combine, sum, prod, max, min, fmax, fmin)
 
-// What a sum of floats can work out on its way, with the bits of the separate ops.
+// The ops that a sum of floats can apply to its terms as it reads them, with the bits of separate ops.
 XRT_ENUM(Summand, plain, square, magnitude, product, squared_difference, absolute_difference)
 inline constexpr int kSummands = 6;
 
 // Columns are adjacent, but b may instead have one value for each row.
 struct ReduceInput {
   Block a, b;
-  Index ahead = 0;  // `columns` fetches what lies this far past each term
+  Index prefetch_distance = 0;  // only `columns` prefetches
 };
 
 struct Reducer {
@@ -50,10 +51,10 @@ struct Reducer {
   void (*fold)(std::byte* out, std::byte* partial, Index lanes, Index cols);
 };
 
-// Runs down `length` rows, for each of `cols` columns.
+// Goes down `length` rows, for each of `cols` columns.
 using AxisKernel = void (*)(Block out, Block in, Index length, Index cols);
 
-// Short rows are taken several at a time, just over this much: enough to pay for folding their totals.
+// Row kernels take short rows in groups of just over this size, which share the cost of folding their totals.
 inline constexpr Index kRowGroupBytes = 5 << 10;
 
 [[gnu::always_inline]] constexpr Index row_scratch_bytes(Index row_bytes) {
@@ -65,12 +66,12 @@ struct RowJob {
   Block out, in;  // may be the same
   Index rows, length;
   std::byte* scratch;       // of `row_scratch_bytes`
-  std::uint64_t scale = 0;  // bits, as `epsilon` is
+  std::uint64_t scale = 0;  // the bits of a float, like `epsilon`
   Block addend{};
-  bool fetches_ahead = false;
-  bool uncached = false;     // whole lines of `out` go past the caches
-  bool nan_as_zero = false;  // softmax
-  bool centred = false;      // this and the rest: normalize
+  Index prefetch_distance = 0;
+  bool non_temporal = false;  // for the rows of `out` that are aligned
+  bool nan_as_zero = false;   // softmax
+  bool centred = false;       // this and the fields after it are for normalize
   std::uint64_t epsilon = 0;
   Block gain{}, bias{};  // no bias without a gain
   // For a softmax over one part of each row, which gets two numbers here: its largest input, and the sum of
@@ -89,14 +90,15 @@ struct Kernels {
   Copier copiers[4];  // by log2 of the item size
   Reducer reducers[6][kDTypes];
   FloatKernels floats[2];
-  // Runs machine code on strips that cover [begin, end) bytes. The last ends at `end`, and so may overlap
-  // what comes before it. Each has `vectors` vectors that matter.
-  void (*run)(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
-              Index vectors);
-  // Copies past the caches, but for the ragged ends.
-  void (*stream)(std::byte* to, const std::byte* from, Index bytes);
-  // Puts end to end, in each row, the `pieces` of `bytes` that lie at `offsets` in that row of `from`.
-  void (*join)(Block to, Block from, const Index* offsets, Index rows, Index pieces, Index bytes);
+  // Runs a chain on strips that cover [begin, end) bytes. The last strip ends at `end`, and so may overlap
+  // the one before. Only the first `vectors` vectors of each strip need to be computed.
+  void (*run_chain)(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
+                    Index vectors);
+  // Partial cache lines at the two ends get ordinary stores.
+  void (*copy_non_temporal)(std::byte* to, const std::byte* from, Index bytes);
+  // Each row of `from` has `segments` of `bytes` each, at `offsets`. Puts them end to end in that row of
+  // `to`.
+  void (*copy_segments)(Block to, Block from, const Index* offsets, Index rows, Index segments, Index bytes);
   // Copies less than a strip. `fill_strip` zeroes the rest.
   void (*fill_strip)(std::byte* strip, const std::byte* from, Index bytes);
   void (*drain_strip)(std::byte* to, const std::byte* strip, Index bytes);

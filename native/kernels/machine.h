@@ -1,31 +1,35 @@
-// Turns a functor on vectors into instructions of the accumulator machine. Each handler ends by
-// jumping to the next with the strip in its vector arguments.
+// Turns a functor on vectors into handlers of the accumulator machine (see machine_code.h).
+//
+// All handlers have one signature, whose last eight arguments are the strip in accumulator 0. Each ends with
+// a tail call to the next instruction's handler, so the strip stays in registers through the whole chain.
 #pragma once
 
 #include <concepts>
 
 #include "kernels/machine_code.h"
+#include "kernels/prefetch.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
 
 using Register = Vec<float>::register_type;
 
-// What stays the same while a chain goes from strip to strip.
-struct Course {
-  const Instruction* start;
-  Index last;     // the offset of the last strip
-  Index vectors;  // of each strip, that matter
+// The strips that a chain is to cover.
+struct Strips {
+  const Instruction* start;  // of the chain, to which `stop` goes back
+  Index last;                // the offset of the last strip
+  Index vectors;             // how many of a strip's vectors hold elements
 };
 
 #define XRT_EACH_VECTOR(F) F(0), F(1), F(2), F(3), F(4), F(5), F(6), F(7)
 #define XRT_PARAMETER(k) [[maybe_unused]] Register r##k
-// `slack` masks the bytes that may be read on either side of this strip, since they belong to others.
+// `slack` is kVectorBytes - 1 if other strips lie on both sides of this one, so that a load may read that
+// far beyond it. Otherwise it is 0.
 #define XRT_HANDLER_PARAMETERS                                                                       \
-  const Instruction *code, const Operand *operands, Index offset, Index slack, const Course *course, \
+  const Instruction *code, const Operand *operands, Index offset, Index slack, const Strips *strips, \
       XRT_EACH_VECTOR(XRT_PARAMETER)
 #define XRT_GO(to, F) \
-  reinterpret_cast<ChainHandler>((to)->handler)(to, operands, offset, slack, course, XRT_EACH_VECTOR(F))
+  reinterpret_cast<ChainHandler>((to)->handler)(to, operands, offset, slack, strips, XRT_EACH_VECTOR(F))
 #define XRT_NEXT(F) XRT_GO(code + 1, F)
 #define XRT_KEEP(k) r##k
 #define XRT_LOST(k) \
@@ -50,33 +54,32 @@ XRT_INLINE Register untyped(Mask<T> truth) {
 
 template <class T>
 XRT_INLINE T* address(const Operand& operand, Index offset) {
-  return reinterpret_cast<T*>(operand.data + (offset & operand.mode));
+  return reinterpret_cast<T*>(operand.data + (offset & operand.offset_mask));
 }
 template <class T>
 XRT_INLINE Vec<T> vector_at(const T* data, Index k) {
   return Vec<T>::load_unaligned(data + k * kLanes<T>);
 }
 
-// The processor's own prefetcher falls well short of the memory's speed. It does best behind a single
-// instruction, so this stays a loop.
-XRT_INLINE void fetch_ahead(const void* strip) {
-  constexpr Index kDistance = 2048;
+// This stays a loop, since the processor's own prefetcher does best behind a single instruction.
+XRT_INLINE void prefetch_strip(const void* strip) {
   for (Index at = 0; at < Index{kStripVectors} * kVectorBytes; at += 64) {
-    asm volatile("" : "+r"(at));  // which takes one register
-    __builtin_prefetch(static_cast<const std::byte*>(strip) + kDistance + at);
+    asm volatile("" : "+r"(at));  // keeps the compiler from unrolling
+    prefetch_ahead(strip, kLeastPrefetchDistance + at);
   }
 }
 
-// Reads an operand of any mode, vector after vector, without a branch for each.
+// Reads an operand of any mode, vector after vector, without a branch for each. A scalar is first broadcast
+// into `repeated`.
 template <class T>
 class Reader {
  public:
-  XRT_INLINE Reader(const Operand& operand, Index offset, Vec<T>& splat)
+  XRT_INLINE Reader(const Operand& operand, Index offset, Vec<T>& repeated)
       : data_(address<T>(operand, offset)) {
-    if (operand.mode == kUncached) fetch_ahead(data_);
-    if (operand.mode == kScalar) {
-      splat = Vec<T>(read<T>(operand.data));
-      data_ = reinterpret_cast<const T*>(&splat);
+    if (operand.mode == Mode::prefetched) prefetch_strip(data_);
+    if (operand.mode == Mode::scalar) {
+      repeated = Vec<T>(read<T>(operand.data));
+      data_ = reinterpret_cast<const T*>(&repeated);
       step_ = 0;
     }
   }
@@ -98,10 +101,10 @@ template <class T, class F>
 [[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Operand* operands,
                                                  Index offset, Index vectors) {
   auto* out = address<float>(operands[code->out], offset);
-  const bool uncached = operands[code->out].mode == kUncached && is_aligned(out);
-  Vec<T> splats[2];
-  Reader<T> a(operands[code->a], offset, splats[0]);
-  Reader<T> b(Unary<F, T> ? Operand{nullptr, kStrip} : operands[code->b], offset, splats[1]);
+  const bool non_temporal = operands[code->out].mode == Mode::non_temporal && is_aligned(out);
+  Vec<T> repeated[2];
+  Reader<T> a(operands[code->a], offset, repeated[0]);
+  Reader<T> b(Unary<F, T> ? Operand{nullptr, Mode::strip} : operands[code->b], offset, repeated[1]);
   for (Index k = 0; k < vectors; ++k, out += kLanes<float>) {
     Vec<float> result;
     if constexpr (Unary<F, T>) {
@@ -109,19 +112,19 @@ template <class T, class F>
     } else {
       result = untyped(F{}(a.next(), b.next()));
     }
-    uncached ? store_uncached(out, result) : result.store_unaligned(out);
+    non_temporal ? store_non_temporal(out, result) : result.store_unaligned(out);
   }
 }
 
 template <class T, class F>
 void through_memory(XRT_HANDLER_PARAMETERS) {
-  memory_loop<T, F>(code, operands, offset, course->vectors);
+  memory_loop<T, F>(code, operands, offset, strips->vectors);
   XRT_NEXT(XRT_LOST);
 }
 
 template <class T>
-void add_handler(Registry& registry, const char* name, Variety variety, ChainHandler step) {
-  registry.add_op(name, dtype_of<T>, variety, reinterpret_cast<Handler>(step));
+void add_handler(Registry& registry, const char* name, Variety variety, ChainHandler handler) {
+  registry.add_op(name, dtype_of<T>, variety, reinterpret_cast<Handler>(handler));
 }
 
 template <class T, class F>

@@ -1,5 +1,9 @@
-// Instructions of the accumulator machine, which runs a chain of same-width ops on strips of
-// kStripVectors vectors. An accumulator is a set of registers that holds a strip from op to op.
+// Instructions of the accumulator machine, which runs chains of elementwise ops.
+//
+// A chain is a list of instructions whose ops all have one lane width. It runs on one strip of kStripVectors
+// vectors after another. An accumulator is a set of registers that holds a strip from op to op, so that
+// intermediate values are not stored. Each instruction names a handler, the function that does its op, and
+// the operands that the handler reads or writes in memory.
 #pragma once
 
 #include <compare>
@@ -15,20 +19,31 @@ using Handler = void (*)();  // its true type names the vector registers of one 
 
 inline constexpr int kStripVectors = 8;
 
-// An operand's address is `data + (offset & mode)`. The rarer modes are negative, so one test rules them out.
-enum Mode : Index {
-  kStream = INT64_MAX,  // moves along with the strip
-  kStrip = 0,           // one strip, reused
-  kUncached = -1,       // a stream too long for the caches: loads fetch ahead, and aligned stores bypass them
-  kScalar = INT64_MIN,  // one element for all lanes
+// How a handler accesses an operand. Modes that need a branch of their own are negative, so that one test
+// rules them all out.
+enum class Mode : std::int8_t {
+  scalar = -3,        // one element for all lanes
+  prefetched = -2,    // adjacent elements, whose loads also prefetch
+  non_temporal = -1,  // adjacent elements, whose stores bypass the caches if they are aligned
+  adjacent = 0,       // each strip follows the one before
+  strip,              // one strip of memory, used again for every strip of the chain
+  spaced_bytes,       // bytes that lie `byte_stride` apart, and are widened to 32 bits
 };
 
-// Bytes that are widened to 32 bits may also have their stride as their mode, from 2 up to this.
 inline constexpr int kWidestByteStride = 4;
 
 struct Operand {
+  Operand() = default;
+  [[gnu::always_inline]] Operand(std::byte* data, Mode mode, std::uint8_t byte_stride = 1)
+      : data(data),
+        offset_mask(mode == Mode::scalar || mode == Mode::strip ? 0 : -1),
+        mode(mode),
+        byte_stride(byte_stride) {}
+
   std::byte* data;
+  std::int32_t offset_mask;  // the strip at `offset` lies at `data + (offset & offset_mask)`
   Mode mode;
+  std::uint8_t byte_stride;  // 1, unless the mode is `spaced_bytes`
 };
 
 struct Instruction {
@@ -42,7 +57,7 @@ XRT_ENUM(Form,
          accumulate,  // accumulator = f(accumulator[, a])
          reversed,    // accumulator = f(a, accumulator)
          memory,      // out = f(a[, b]), and the accumulators are lost
-         single_op    // the same for any number of vectors, as a SingleOpLoop and not as part of a chain
+         single_op    // like `memory`, but as a SingleOpLoop over any number of vectors
 )
 
 // Where `a` is: in one of the accumulators, which count from 0, or else one of these.
@@ -56,7 +71,7 @@ struct Variety {
   auto operator<=>(const Variety&) const = default;
 };
 
-// One op gains nothing from the accumulator, and a plain loop streams better.
+// A chain of one op gains nothing from the accumulator, so it runs as an ordinary loop.
 using SingleOpLoop = void (*)(const Instruction* op, const Operand* operands, Index offset, Index vectors);
 
 // Converts `count` adjacent elements; touches no byte beyond them.

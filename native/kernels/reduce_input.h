@@ -2,11 +2,12 @@
 #pragma once
 
 #include "kernels/math/primitives.h"
+#include "kernels/prefetch.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {
 
-// One row of them.
+// One row of terms.
 template <class T, Summand kSummand, bool kScalarB>
 class InputRow {
  public:
@@ -23,10 +24,11 @@ class InputRow {
     return value;
   }
 
-  XRT_INLINE void fetch(Index at, Index ahead) const {
-    __builtin_prefetch(reinterpret_cast<const std::byte*>(a_ + at) + ahead, 0, 2);
+  // Into the second level, since the rows of a column may all fall in one set of the first.
+  XRT_INLINE void prefetch(Index at, Index distance) const {
+    prefetch_ahead<CacheLevel::second>(a_ + at, distance);
     if constexpr (kSummand >= Summand::product && !kScalarB)
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(b_ + at) + ahead, 0, 2);
+      prefetch_ahead<CacheLevel::second>(b_ + at, distance);
   }
 
  private:

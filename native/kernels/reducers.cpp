@@ -1,4 +1,8 @@
-// Reductions in the one order that kernels.h describes.
+// Reductions, all in the one order that kernels.h describes.
+//
+// `rows` keeps the 32 lanes of one row in a few vectors. `columns` turns that around: a vector holds the same
+// lane of several columns. `feed` serves reductions that span many tiles. It keeps a stack of partial results
+// like a binary counter: each finished chunk is pushed, and two entries of equally many chunks are joined.
 #include "kernels/combiners.h"
 #include "kernels/reduce_input.h"
 
@@ -82,16 +86,16 @@ struct Reduction {
     Vec<T> each[kLanes<T>];
     for (Index first = 0; first < rows; first += kLanes<T>) {
       const Index count = lesser(kLanes<T>, rows - first);
-      const auto gather = [&](auto lanes_of) XRT_FLAT {
+      const auto each_row = [&](auto lanes_of) XRT_FLAT {
         for (Index r = 0; r < count; ++r) each[r] = lanes_of(Row(in, first + r));
       };
       if (length <= kLanes<T>) {
-        gather([&](Row row)
-                   XRT_FLAT { return length == 0 ? Vec<T>(kIdentity) : row.first(0, length, kIdentity); });
+        each_row([&](Row row)
+                     XRT_FLAT { return length == 0 ? Vec<T>(kIdentity) : row.first(0, length, kIdentity); });
       } else if (length <= kReduceChunk) {
-        gather([&](Row row) XRT_FLAT { return halved(chunk(row, 0, length)); });
+        each_row([&](Row row) XRT_FLAT { return halved(chunk(row, 0, length)); });
       } else {
-        gather([&](Row row) XRT_FLAT { return long_row(row, length); });
+        each_row([&](Row row) XRT_FLAT { return long_row(row, length); });
       }
       OfPartials::fold_rows(reinterpret_cast<T*>(out) + first, each, count);
     }
@@ -115,18 +119,14 @@ struct Reduction {
     T* results = reinterpret_cast<T*>(out);
     Index at = 0;
     const auto whole_vectors = [&]<int kMost>() XRT_FLAT {
-      for (; rows <= kMost && in.ahead == 0 && at + kLanes<T> <= cols; at += kLanes<T>) {
+      for (; rows <= kMost && in.prefetch_distance == 0 && at + kLanes<T> <= cols; at += kLanes<T>) {
         write(results + at,
               from_zero(tree<kMost, 1>(0, rows, [&](Index r) XRT_FLAT { return Row(in, r)[at]; })));
       }
     };
     whole_vectors.template operator()<kFew>();
     whole_vectors.template operator()<kFew * kFew>();
-    for (; at < cols; at += kLanes<T>) {
-      const auto term = [&](Index r) XRT_FLAT {
-        if (in.ahead != 0) Row(in, r).fetch(at, in.ahead);
-        return Row(in, r).first(at, cols - at, kIdentity);
-      };
+    const auto any_rows = [&](auto term) XRT_FLAT {
       const auto lane = [&](Index r) XRT_FLAT {
         Vec<T> total = term(r);
         while ((r += kReduceLanes) < rows) [[unlikely]]
@@ -138,9 +138,19 @@ struct Reduction {
       const Index count = lesser(rows, kFew);
 #pragma GCC unroll 1
       for (Index q = 0; q < count; ++q) quarters[q] = tree<kReduceLanes, kFew>(q, rows, lane);
-      store_first(results + at, cols - at,
-                  from_zero(tree<kFew, 1>(0, rows, [&](Index q) XRT_FLAT { return quarters[q]; })));
+      return from_zero(tree<kFew, 1>(0, rows, [&](Index q) XRT_FLAT { return quarters[q]; }));
+    };
+    for (; at + kLanes<T> <= cols; at += kLanes<T>) {
+      write(results + at, any_rows([&](Index r) XRT_FLAT {
+              if (in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
+              return Row(in, r)[at];
+            }));
     }
+    if (at == cols) return;
+    store_first(results + at, cols - at, any_rows([&](Index r) XRT_FLAT {
+                  if (in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
+                  return Row(in, r).first(at, cols - at, kIdentity);
+                }));
   }
 
   static void fold(std::byte* out, std::byte* partial, Index lanes, Index cols) {
@@ -175,8 +185,8 @@ struct Reduction {
     accumulate(reinterpret_cast<T*>(into), false, plain_input(from, 0), 1, count);
   }
 
-  // Four whole chunks of one row at a time, in registers: their chains overlap, and they join as the stack
-  // would.
+  // Four whole chunks of one row at a time, in registers: their additions overlap in the
+  // processor, and they are joined as the stack would join them.
   [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, Row row,
                                                           Index count) {
     for (Index start = 0; start < count; start += 4 * kReduceChunk, done += 4) {
@@ -210,11 +220,11 @@ struct Reduction {
   static void feed(std::byte* stack, Index position, const ReduceInput& in, Index rows, Index cols) {
     const Index entry = kReduceLanes * cols;
     const Index pitch = cols * Index{sizeof(T)};
-    const bool is_flat =
+    const bool is_dense =
         in.a.row == pitch && (kSummand < Summand::product || in.b.row == (kScalarB ? 0 : pitch));
     for (Index r = 0; r < rows;) {
       auto done = static_cast<std::uint64_t>(position + r) / kReduceChunk;
-      if (cols == 1 && is_flat && (position + r) % (4 * kReduceChunk) == 0 && rows - r >= 4 * kReduceChunk) {
+      if (cols == 1 && is_dense && (position + r) % (4 * kReduceChunk) == 0 && rows - r >= 4 * kReduceChunk) {
         const Index count = (rows - r) & -(4 * kReduceChunk);
         feed_chunks(reinterpret_cast<T*>(stack), done, Row(in, r), count);
         r += count;
@@ -226,7 +236,7 @@ struct Reduction {
       const Index lanes = lesser(room, kReduceLanes - lane);
       const Index repeats = lanes == kReduceLanes ? room / kReduceLanes : 1;
       T* top = reinterpret_cast<T*>(stack) + std::popcount(done) * entry;
-      const Index together = is_flat ? lanes : 1;
+      const Index together = is_dense ? lanes : 1;
       for (Index l = 0; l < lanes; l += together) {
         accumulate(top + (lane + l) * cols, within < kReduceLanes, some_rows(in, r + l, kReduceLanes),
                    repeats, together * cols);

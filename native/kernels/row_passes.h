@@ -11,49 +11,49 @@ namespace xrt::XRT_ISA {
 template <class T>
 inline constexpr Index kRowBlock = 32 * kLanes<T>;
 
-// A vector of a row. Two chains, the even and the odd, hide the latency of adding it.
+// A vector of a row. Even and odd vectors go to separate totals, which hides the latency of addition.
 template <bool kIsOdd, bool kIsLast>
-struct Spot {
+struct VectorAt {
   static constexpr bool kOdd = kIsOdd, kLast = kIsLast;
   Index at;
 };
 
 // The vectors of a row, of which the last may be partial. kVectors is their count, if that is known; else 0.
 template <class T, int kVectors>
-class Span {
+class RowVectors {
  public:
   static constexpr Index kStep = kLanes<T>;
   static constexpr bool kMayBeLong = kVectors == 0;
 
-  XRT_INLINE explicit Span(Index length)
+  XRT_INLINE explicit RowVectors(Index length)
       : last_((length - 1) & -kStep), rest_(length - last_), lanes_(first_lanes<T>(rest_)) {}
 
   [[nodiscard]] XRT_INLINE Index pitch() const { return last() + kStep; }
 
-  XRT_INLINE Vec<T> get(const T* row, auto spot) const {
-    return spot.kLast ? load_first(row + spot.at, rest_, Vec<T>(0)) : read<Vec<T>>(row + spot.at);
+  XRT_INLINE Vec<T> get(const T* row, auto vector) const {
+    return vector.kLast ? load_first(row + vector.at, rest_, Vec<T>(0)) : read<Vec<T>>(row + vector.at);
   }
-  XRT_INLINE void put(T* row, auto spot, Vec<T> value, bool uncached) const {
-    if (kMayBeLong && uncached && (!spot.kLast || rest_ == kStep)) [[unlikely]] {
-      return store_uncached(row + spot.at, math::as<float>(value));
+  XRT_INLINE void put(T* row, auto vector, Vec<T> value, bool non_temporal) const {
+    if (kMayBeLong && non_temporal && (!vector.kLast || rest_ == kStep)) [[unlikely]] {
+      return store_non_temporal(row + vector.at, math::as<float>(value));
     }
-    spot.kLast ? store_first(row + spot.at, rest_, value) : write(row + spot.at, value);
+    vector.kLast ? store_first(row + vector.at, rest_, value) : write(row + vector.at, value);
   }
-  XRT_INLINE Vec<T> padded(Vec<T> value, Vec<T> padding, auto spot) const {
-    return spot.kLast ? xsimd::select(lanes_, value, padding) : value;
+  XRT_INLINE Vec<T> padded(Vec<T> value, Vec<T> padding, auto vector) const {
+    return vector.kLast ? xsimd::select(lanes_, value, padding) : value;
   }
 
-  XRT_INLINE void run(auto... passes) const {
+  XRT_INLINE void visit(auto... passes) const {
     for (Index block = 0;; block += kRowBlock<T>) {
       const Index whole = lesser(block + kRowBlock<T>, last());
       Index at = block;
       for (; at + kStep < whole; at += 2 * kStep) {
-        (passes.step(Spot<false, false>{at}), ...);
-        (passes.step(Spot<true, false>{at + kStep}), ...);
+        (passes.step(VectorAt<false, false>{at}), ...);
+        (passes.step(VectorAt<true, false>{at + kStep}), ...);
       }
-      if (at < whole) (passes.step(Spot<false, false>{at}), ...);
+      if (at < whole) (passes.step(VectorAt<false, false>{at}), ...);
       if (whole < block + kRowBlock<T>) {
-        (passes.step(Spot<true, true>{whole}), ...);
+        (passes.step(VectorAt<true, true>{whole}), ...);
         return (passes.end(block == 0, kVectors == 1), ...);
       }
       (passes.end_block(), ...);
@@ -70,23 +70,23 @@ class Span {
 template <class T>
 using Plus = Combiner<Combine::sum, T>;
 
-// A NaN may be missed by this, so it has to reach a sum too.
+// A quick maximum that may drop a NaN. In softmax the NaN still reaches the sum.
 template <class T>
 struct Larger : Combiner<Combine::max, T> {
   XRT_INLINE Vec<T> operator()(Vec<T> a, Vec<T> b) const { return xsimd::max(a, b); }
 };
 
-// A pass that leaves a total for each lane. `take(total, spot)` takes in one vector.
+// A pass that leaves a total for each lane. `take(total, vector)` takes in one vector.
 template <class T, class How, class Take>
 class Totalling {
  public:
   XRT_INLINE Totalling(Vec<T>& result, How /*how*/, Take take) : result_(result), take_(take) {}
 
-  XRT_INLINE void step(auto spot) {
-    if constexpr (decltype(spot)::kOdd) {
-      odd_ = take_(odd_, spot);
+  XRT_INLINE void step(auto vector) {
+    if constexpr (decltype(vector)::kOdd) {
+      odd_ = take_(odd_, vector);
     } else {
-      even_ = take_(even_, spot);
+      even_ = take_(even_, vector);
     }
   }
   XRT_INLINE void end_block() {
@@ -137,37 +137,38 @@ struct Partials {
 template <class T>
 struct RowPosition {
   Index row, member;  // within the job, and within its group
-  T* kept;            // the row's copy in scratch
-  Index unread;       // a row that is worth fetching meanwhile, perhaps of the next job
+  T* copy;            // the row's copy in scratch
+  Index being_read;   // the row that the first pass has reached meanwhile
 };
 
-// The kernel gives its passes over a place, and hears of their totals.
+// The kernel gives the three passes over a row (`reading`, `middle` and `writing`). After a group's first and
+// second pass, it gets the group's totals.
 template <class T, class Kernel>
 XRT_INLINE void run_passes(const RowJob& job, Kernel& kernel) {
-  const auto& span = kernel.span;
-  const Index bytes = span.pitch() * Index{sizeof(T)};
-  const Index group = !span.kMayBeLong ? kLanes<T> : lesser(kLanes<T>, kRowGroupBytes / bytes + 1);
+  const auto& vectors = kernel.vectors;
+  const Index bytes = vectors.pitch() * Index{sizeof(T)};
+  const Index group = !vectors.kMayBeLong ? kLanes<T> : lesser(kLanes<T>, kRowGroupBytes / bytes + 1);
   T* even = reinterpret_cast<T*>(job.scratch);
-  T* odd = even + group * span.pitch();
+  T* odd = even + group * vectors.pitch();
   Partials<T> of_reading(job.rows);
   Partials<T> of_middle(job.rows);
   Index middle = 0;
   for (Index first = 0, writing = 0; first < job.rows + 2 * group; first += group, std::swap(even, odd)) {
     const Index reading = first < job.rows ? lesser(group, job.rows - first) : 0;
-    const auto place = [&](Index r, Index lag, T* kept) XRT_FLAT {
+    const auto position = [&](Index r, Index lag, T* copy) XRT_FLAT {
       const Index row = first - lag * group + r;
-      return RowPosition<T>{row, r, kept + r * span.pitch(), row + lesser(job.rows, (lag + 1) * group)};
+      return RowPosition<T>{row, r, copy + r * vectors.pitch(), row + lesser(job.rows - 1, lag * group)};
     };
     const auto read_row = [&](Index r)
-                              XRT_FLAT { return kernel.reading(place(r, 0, even), of_reading.each[r]); };
+                              XRT_FLAT { return kernel.reading(position(r, 0, even), of_reading.each[r]); };
     const auto middle_row = [&](Index r)
-                                XRT_FLAT { return kernel.middle(place(r, 1, odd), of_middle.each[r]); };
-    const auto write_row = [&](Index r) XRT_FLAT { return kernel.writing(place(r, 2, even)); };
+                                XRT_FLAT { return kernel.middle(position(r, 1, odd), of_middle.each[r]); };
+    const auto write_row = [&](Index r) XRT_FLAT { return kernel.writing(position(r, 2, even)); };
     const Index together = lesser(reading, writing);
-    for (Index r = 0; r < together; ++r) span.run(write_row(r), read_row(r), middle_row(r));
-    for (Index r = together; r < middle; ++r) span.run(middle_row(r));
-    for (Index r = together; r < writing; ++r) span.run(write_row(r));
-    for (Index r = together; r < reading; ++r) span.run(read_row(r));
+    for (Index r = 0; r < together; ++r) vectors.visit(write_row(r), read_row(r), middle_row(r));
+    for (Index r = together; r < middle; ++r) vectors.visit(middle_row(r));
+    for (Index r = together; r < writing; ++r) vectors.visit(write_row(r));
+    for (Index r = together; r < reading; ++r) vectors.visit(read_row(r));
     if (middle > 0) kernel.after_middle(of_middle, middle, odd);
     if (reading > 0) kernel.after_reading(of_reading, reading);
     writing = std::exchange(middle, reading);

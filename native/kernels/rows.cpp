@@ -1,5 +1,8 @@
-// Softmax and normalisation along rows.
+// Softmax and normalisation along rows, each as the three passes of row_passes.h. The first reads a row into
+// scratch and finds its largest element or its mean, the second sums the powers or the squared deviations,
+// and the third writes the result.
 #include "kernels/math/exponential.h"
+#include "kernels/prefetch.h"
 #include "kernels/row_passes.h"
 
 namespace xrt::XRT_ISA {
@@ -7,7 +10,7 @@ namespace {
 
 // What one pass leaves for the next, for each row of a group.
 template <class T>
-struct Notes {
+struct RowTotals {
   T of_reading[kLanes<T>];                                  // the largest, or a mean
   T factors[kLanes<T>], lows[kLanes<T>], means[kLanes<T>];  // for writing
   T sums[kLanes<T>];                                        // of a softmax
@@ -15,43 +18,46 @@ struct Notes {
 
 template <class T, int kVectors, bool kAdds>
 struct RowKernel {
-  XRT_INLINE RowKernel(const RowJob& job, Notes<T>* notes) : job(job), notes(notes), span(job.length) {}
+  XRT_INLINE RowKernel(const RowJob& job, RowTotals<T>* totals)
+      : job(job), totals(totals), vectors(job.length) {}
 
-  // `input(spot)` gives a vector of the row, and leaves it in `kept`.
-  XRT_INLINE auto input(Index row, T* kept, T padding) const {
+  // `input(vector)` gives a vector of the row, and leaves it in `copy`.
+  XRT_INLINE auto input(Index row, T* copy, T padding) const {
     const T* in = row_of<T>(job.in, row);
     const T* addend = row_of<T>(job.addend, row);
-    return [=, this, scale = Vec<T>(read<T>(&job.scale))](auto spot) XRT_FLAT {
-      Vec<T> value = span.get(in, spot) * scale;
-      if constexpr (kAdds) value += span.get(addend, spot);
-      value = span.padded(value, padding, spot);
-      write(kept + spot.at, value);
+    return [=, this, scale = Vec<T>(read<T>(&job.scale))](auto vector) XRT_FLAT {
+      Vec<T> value = vectors.get(in, vector) * scale;
+      if constexpr (kAdds) value += vectors.get(addend, vector);
+      value = vectors.padded(value, padding, vector);
+      write(copy + vector.at, value);
       return value;
     };
   }
 
-  // `fetch(spot)` prefetches the inputs of a later row, if the job asks for that.
-  XRT_INLINE auto fetcher(Index row) const {
-    const T* in = job.fetches_ahead ? row_of<T>(job.in, row) : nullptr;
-    const T* addend = row_of<T>(job.addend, row);
-    return [=](auto spot) XRT_FLAT {
+  // `prefetch(vector)` prefetches ahead of that row's inputs. The pass with the most arithmetic calls it.
+  XRT_INLINE auto prefetcher(Index row) const {
+    const Index distance = job.prefetch_distance;
+    const auto ahead = [=](const Block& block) XRT_FLAT {
+      return reinterpret_cast<const T*>(row_of<std::byte>(block, row) + (block.row == 0 ? 0 : distance));
+    };
+    return [in = distance != 0 ? ahead(job.in) : nullptr, addend = ahead(job.addend)](auto vector) XRT_FLAT {
       if (kVectors > 0 || in == nullptr) [[likely]]
         return;
-      __builtin_prefetch(in + spot.at);
-      if constexpr (kAdds) __builtin_prefetch(addend + spot.at);
+      prefetch_ahead(in, vector.at * Index{sizeof(T)});
+      if constexpr (kAdds) prefetch_ahead(addend, vector.at * Index{sizeof(T)});
     };
   }
 
-  // A pass that writes each `value(spot)`.
+  // A pass that writes each `value(vector)`.
   XRT_INLINE auto output(Index row, auto value) const {
     T* out = row_of<T>(job.out, row);
-    return Visiting{[=, this, uncached = job.uncached && is_aligned(out)](auto spot)
-                        XRT_FLAT { span.put(out, spot, value(spot), uncached); }};
+    return Visiting{[=, this, non_temporal = job.non_temporal && is_aligned(out)](auto vector)
+                        XRT_FLAT { vectors.put(out, vector, value(vector), non_temporal); }};
   }
 
   const RowJob& job;
-  Notes<T>* notes;
-  Span<T, kVectors> span;
+  RowTotals<T>* totals;
+  RowVectors<T, kVectors> vectors;
 };
 
 template <class T, int kVectors, bool kAdds>
@@ -62,44 +68,47 @@ struct Softmax : RowKernel<T, kVectors, kAdds> {
     return kVectors == 0 && this->job.statistics.data != nullptr;
   }
 
-  XRT_INLINE auto reading(RowPosition<T> place, Vec<T>& largest) const {
+  XRT_INLINE auto reading(RowPosition<T> position, Vec<T>& largest) const {
     return Totalling(largest, Larger<T>{},
-                     [score = this->input(place.row, place.kept, Larger<T>::kIdentity)](Vec<T> top, auto spot)
-                         XRT_FLAT { return Larger<T>{}(top, score(spot)); });
+                     [score = this->input(position.row, position.copy, Larger<T>::kIdentity)](
+                         Vec<T> top, auto vector) XRT_FLAT { return Larger<T>{}(top, score(vector)); });
   }
   XRT_INLINE void after_reading(const Partials<T>& largest, Index rows) {
     const Vec<T> top = largest.totals(rows, Larger<T>{});
     // A part that is all -inf has a sum of 0, where a whole row has NaN.
-    write(this->notes->of_reading, is_part() ? math::at_least(top, std::numeric_limits<T>::lowest()) : top);
+    write(this->totals->of_reading, is_part() ? math::at_least(top, std::numeric_limits<T>::lowest()) : top);
   }
 
-  XRT_INLINE auto middle(RowPosition<T> place, Vec<T>& sums) const {
-    if (is_part()) row_of<T>(this->job.statistics, place.row)[0] = this->notes->of_reading[place.member];
+  XRT_INLINE auto middle(RowPosition<T> position, Vec<T>& sums) const {
+    if (is_part())
+      row_of<T>(this->job.statistics, position.row)[0] = this->totals->of_reading[position.member];
     return Totalling(sums, Plus<T>{},
-                     [=, top = Vec<T>(this->notes->of_reading[place.member]),
-                      fetch = this->fetcher(place.unread)](Vec<T> total, auto spot) XRT_FLAT {
-                       fetch(spot);
-                       const Vec<T> power = math::exp_nonpositive(read<Vec<T>>(place.kept + spot.at) - top);
-                       write(place.kept + spot.at, power);
+                     [=, top = Vec<T>(this->totals->of_reading[position.member]),
+                      prefetch = this->prefetcher(position.being_read)](Vec<T> total, auto vector) XRT_FLAT {
+                       prefetch(vector);
+                       const Vec<T> power =
+                           math::exp_nonpositive(read<Vec<T>>(position.copy + vector.at) - top);
+                       write(position.copy + vector.at, power);
                        return kVectors == 1 ? power : total + power;
                      });
   }
-  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* kept) {
-    const Vec<T> totals = sums.totals(rows, Plus<T>{});
-    write(this->notes->sums, totals);
-    write(this->notes->factors, T(1) / totals);
+  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* copy) {
+    const Vec<T> each = sums.totals(rows, Plus<T>{});
+    write(this->totals->sums, each);
+    write(this->totals->factors, T(1) / each);
     for (Index r = 0; (this->job.nan_as_zero || is_part()) && r < rows; ++r) {
-      if (this->notes->sums[r] > 0) continue;
-      this->notes->factors[r] = 0;
-      for (Index at = 0; at < this->span.pitch(); at += kLanes<T>)
-        write(kept + r * this->span.pitch() + at, Vec<T>(0));
+      if (this->totals->sums[r] > 0) continue;
+      this->totals->factors[r] = 0;
+      for (Index at = 0; at < this->vectors.pitch(); at += kLanes<T>)
+        write(copy + r * this->vectors.pitch() + at, Vec<T>(0));
     }
   }
 
-  XRT_INLINE auto writing(RowPosition<T> place) const {
-    if (is_part()) row_of<T>(this->job.statistics, place.row)[1] = this->notes->sums[place.member];
-    return this->output(place.row, [=, factor = Vec<T>(this->notes->factors[place.member])](auto spot)
-                                       XRT_FLAT { return read<Vec<T>>(place.kept + spot.at) * factor; });
+  XRT_INLINE auto writing(RowPosition<T> position) const {
+    if (is_part()) row_of<T>(this->job.statistics, position.row)[1] = this->totals->sums[position.member];
+    return this->output(position.row,
+                        [=, factor = Vec<T>(this->totals->factors[position.member])](auto vector)
+                            XRT_FLAT { return read<Vec<T>>(position.copy + vector.at) * factor; });
   }
 };
 
@@ -121,56 +130,58 @@ struct Root {
   Vec<T> high, low;
 };
 
-// kAffine counts how many it has of a gain and a bias.
+// kAffine is 1 with a gain, 2 with a gain and a bias, and otherwise 0.
 template <class T, bool kAdds, bool kCentred, int kAffine>
 struct Normalize : RowKernel<T, 0, kAdds> {
   using RowKernel<T, 0, kAdds>::RowKernel;
 
-  XRT_INLINE auto reading(RowPosition<T> place, Vec<T>& sums) const {
+  XRT_INLINE auto reading(RowPosition<T> position, Vec<T>& sums) const {
     return Totalling(sums, Plus<T>{},
-                     [input = this->input(place.row, place.kept, 0)](Vec<T> total, auto spot) XRT_FLAT {
-                       const Vec<T> x = input(spot);
-                       return kCentred ? total + x : math::mul_add(x, x, total);
-                     });
+                     [input = this->input(position.row, position.copy, 0)](Vec<T> total, auto vector)
+                         XRT_FLAT {
+                           const Vec<T> x = input(vector);
+                           return kCentred ? total + x : math::mul_add(x, x, total);
+                         });
   }
   XRT_INLINE void after_reading(const Partials<T>& sums, Index rows) {
-    write(this->notes->of_reading, mean(sums, rows));
+    write(this->totals->of_reading, mean(sums, rows));
   }
 
-  XRT_INLINE auto middle(RowPosition<T> place, Vec<T>& sums) const {
+  XRT_INLINE auto middle(RowPosition<T> position, Vec<T>& sums) const {
     if constexpr (kCentred) {
-      return Totalling(
-          sums, Plus<T>{},
-          [=, this, mean = Vec<T>(this->notes->of_reading[place.member])](Vec<T> total, auto spot) XRT_FLAT {
-            const Vec<T> x = this->span.padded(read<Vec<T>>(place.kept + spot.at) - mean, T(0), spot);
-            return math::mul_add(x, x, total);
-          });
+      return Totalling(sums, Plus<T>{},
+                       [=, this, mean = Vec<T>(this->totals->of_reading[position.member])](
+                           Vec<T> total, auto vector) XRT_FLAT {
+                         const Vec<T> x = this->vectors.padded(read<Vec<T>>(position.copy + vector.at) - mean,
+                                                               T(0), vector);
+                         return math::mul_add(x, x, total);
+                       });
     } else {
-      return Visiting{[](auto /*spot*/) {}};
+      return Visiting{[](auto /*vector*/) {}};
     }
   }
-  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* /*kept*/) {
-    auto [high, low] = Root<T>::of((kCentred ? mean(sums, rows) : read<Vec<T>>(this->notes->of_reading)) +
+  XRT_INLINE void after_middle(const Partials<T>& sums, Index rows, T* /*copy*/) {
+    auto [high, low] = Root<T>::of((kCentred ? mean(sums, rows) : read<Vec<T>>(this->totals->of_reading)) +
                                    read<T>(&this->job.epsilon));
-    write(this->notes->factors, high);
-    write(this->notes->lows, low);
-    write(this->notes->means, read<Vec<T>>(this->notes->of_reading));
+    write(this->totals->factors, high);
+    write(this->totals->lows, low);
+    write(this->totals->means, read<Vec<T>>(this->totals->of_reading));
   }
 
-  XRT_INLINE auto writing(RowPosition<T> place) const {
-    const T* gain = row_of<T>(this->job.gain, place.row);
-    const T* bias = row_of<T>(this->job.bias, place.row);
-    const Notes<T>& notes = *this->notes;
-    const auto* span = &this->span;
-    auto fetch = this->fetcher(place.unread);
-    Root<T> root{notes.factors[place.member], notes.lows[place.member]};
-    const Vec<T> mean(notes.means[place.member]);
-    return this->output(place.row, [=](auto spot) XRT_FLAT {
-      fetch(spot);
-      const Vec<T> x = read<Vec<T>>(place.kept + spot.at);
+  XRT_INLINE auto writing(RowPosition<T> position) const {
+    const T* gain = row_of<T>(this->job.gain, position.row);
+    const T* bias = row_of<T>(this->job.bias, position.row);
+    const RowTotals<T>& totals = *this->totals;
+    const auto* vectors = &this->vectors;
+    auto prefetch = this->prefetcher(position.being_read);
+    Root<T> root{totals.factors[position.member], totals.lows[position.member]};
+    const Vec<T> mean(totals.means[position.member]);
+    return this->output(position.row, [=](auto vector) XRT_FLAT {
+      prefetch(vector);
+      const Vec<T> x = read<Vec<T>>(position.copy + vector.at);
       Vec<T> unit = root.divide(kCentred ? x - mean : x);
-      if constexpr (kAffine >= 1) unit *= span->get(gain, spot);
-      if constexpr (kAffine >= 2) unit += span->get(bias, spot);
+      if constexpr (kAffine >= 1) unit *= vectors->get(gain, vector);
+      if constexpr (kAffine >= 2) unit += vectors->get(bias, vector);
       return unit;
     });
   }
@@ -182,8 +193,8 @@ struct Normalize : RowKernel<T, 0, kAdds> {
 
 template <class T, class Kernel>
 [[gnu::flatten, gnu::noinline]] void run(const RowJob& job) {
-  Notes<T> notes;  // apart from the kernel, which can then live in registers
-  Kernel kernel(job, &notes);
+  RowTotals<T> totals;  // apart from the kernel, which can then live in registers
+  Kernel kernel(job, &totals);
   run_passes<T>(job, kernel);
 }
 

@@ -6,14 +6,14 @@
 namespace xrt::XRT_ISA {
 namespace {
 
-void run(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
-         Index vectors) {
+void run_chain(const Instruction* code, Index length, const Operand* operands, Index begin, Index end,
+               Index vectors) {
   constexpr Index kStrip = Index{kStripVectors} * kVectorBytes;
-  // Bounds the stack in builds whose handlers call each other instead of jumping.
+  // Without optimisation a tail call takes stack, so only this many bytes are covered at a time.
   const Index most = kStrip << (10 - lesser(std::bit_width(static_cast<std::uint64_t>(length)), 10));
   for (; begin < end; begin += most) {
-    const Course course{code, lesser(begin + most, end) - kStrip, vectors};
-    reinterpret_cast<ChainHandler>(code->handler)(code, operands, lesser(begin, course.last), 0, &course,
+    const Strips strips{code, lesser(begin + most, end) - kStrip, vectors};
+    reinterpret_cast<ChainHandler>(code->handler)(code, operands, lesser(begin, strips.last), 0, &strips,
                                                   XRT_EACH_VECTOR(XRT_LOST));
   }
 }
@@ -45,7 +45,7 @@ void describe(Kernels& kernels, Registry& registry) {
 #define XRT_ADD(name) add_##name(kernels, registry);
   XRT_KERNEL_FILES(XRT_ADD)
   kernels.vector_bytes = kVectorBytes;
-  kernels.run = run;
+  kernels.run_chain = run_chain;
   kernels.fill_strip = fill_strip;
   kernels.drain_strip = drain_strip;
 }

@@ -86,7 +86,7 @@ XRT_INLINE Mask<T> first_lanes(Index count) {
 }
 
 // `to` is aligned to a vector.
-XRT_INLINE void store_uncached(void* to, Vec<float> value) {
+XRT_INLINE void store_non_temporal(void* to, Vec<float> value) {
 #ifdef __AVX512F__
   _mm512_stream_ps(static_cast<float*>(to), value);
 #elif defined(__AVX__)

@@ -81,7 +81,7 @@ bool Call::output_needs_staging(const Variant& variant, std::size_t output) cons
   const py::object& array = arrays[output];
   if (!is_native(array, variant.dtypes[output]) || may_overlap_itself(array)) return true;
   for (std::size_t other = 0; other < output; ++other) {
-    if (!may_overlap(array, arrays[other])) continue;
+    if (!arrays[other] || !may_overlap(array, arrays[other])) continue;
     if (!variant.program->works_in_place || !same_elements(array, arrays[other])) return true;
   }
   return false;
@@ -101,15 +101,18 @@ void Call::stage_copy(const Variant& variant, std::size_t external) {
   if (std::cmp_not_equal(PyArray_NDIM(view), wanted.shape.size()))
     throw py::value_error("an array changed during the call");
   execution.bases[external] = static_cast<std::byte*>(PyArray_DATA(view));
-  // An axis of one element may have any stride. Give it the dense one, so that it merges with its neighbours.
-  Index dense = PyArray_ITEMSIZE(view);
-  for (int axis = PyArray_NDIM(view) - 1; axis >= 0; --axis) {
-    const Index extent = PyArray_DIM(view, axis);
-    if (extent != registers[wanted.shape[axis]]) throw py::value_error("an array changed during the call");
-    const Index stride = extent == 1 ? dense : PyArray_STRIDE(view, axis);
-    registers[wanted.strides + axis] = stride;
-    dense = stride * extent;
+  set_strides(wanted, registers, PyArray_ITEMSIZE(view), view);
+}
+
+py::list Call::arrays_used_directly(const Variant& variant) const {
+  py::list used;
+  for (std::size_t i = 0; i < variant.program->externals.size(); ++i) {
+    const bool is_input = std::cmp_less(i, variant.program->inputs);
+    const bool is_direct =
+        arrays[i] && !(is_input ? input_needs_staging(variant, i) : output_needs_staging(variant, i));
+    used.append(is_direct ? arrays[i] : py::none());
   }
+  return used;
 }
 
 void Call::run(const Variant& variant, int threads) {

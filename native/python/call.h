@@ -29,6 +29,20 @@ struct Variant {
   }
 };
 
+// Puts an external's strides in the registers, which hold its shape. Without an `array`, it is dense.
+inline void set_strides(const External& external, Index* registers, Index item, PyArrayObject* array) {
+  // An axis of one element may have any stride. Give it the dense one, so that it merges with its neighbours.
+  Index dense = item;
+  for (auto axis = std::ssize(external.shape) - 1; axis >= 0; --axis) {
+    const Index extent = registers[external.shape[axis]];
+    if (array != nullptr && PyArray_DIMS(array)[axis] != extent)
+      throw py::value_error("an array changed during the call");
+    const Index stride = extent == 1 || array == nullptr ? dense : PyArray_STRIDES(array)[axis];
+    registers[external.strides + axis] = stride;
+    dense = stride * extent;
+  }
+}
+
 class Call {
  public:
   void resize(std::size_t externals);
@@ -62,6 +76,8 @@ class Call {
 
   // After `admit`, for a run that must leave the caller's arrays as they are.
   void copy_written_inputs(const Program& program);
+  // After `admit`: each array that a run would use where it lies, and None for those it would make or copy.
+  [[nodiscard]] py::list arrays_used_directly(const Variant& variant) const;
   // After `admit`. Outputs that are not given are made.
   void run(const Variant& variant, int threads);
 

@@ -130,6 +130,13 @@ py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict
   return py::make_tuple(held.variant->plan, call->execution.registers, seconds);
 }
 
+py::tuple Engine::preview(py::handle self, const py::tuple& args, const py::dict& kwargs) {
+  const Lease call(*this);
+  const VariantRef held = prepare(self, *call, args.ptr(), kwargs.ptr());
+  return py::make_tuple(held.variant->plan, call->execution.registers,
+                        call->arrays_used_directly(*held.variant));
+}
+
 py::object Engine::latest() const {
   if (idle_.empty()) return py::none();
   const Call& call = *idle_.back();

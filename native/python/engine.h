@@ -25,6 +25,8 @@ class Engine {
   py::object call(py::handle self, PyObject* args, PyObject* kwargs);
   // The plan and the sizes of a call; and, if it is to `run`, the seconds that each step took.
   py::tuple inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run);
+  // The plan and the sizes of a call, and its `arrays_used_directly`. Nothing runs, and no output is made.
+  py::tuple preview(py::handle self, const py::tuple& args, const py::dict& kwargs);
   // The plan and the sizes of the latest call, or None if they are no longer at hand.
   [[nodiscard]] py::object latest() const;
   void trim();

@@ -3,6 +3,7 @@
 #include "python/jobs.h"
 #include "python/programs.h"
 #include "python/runtime.h"
+#include "python/tilings.h"
 #include "runtime/cpu_info.h"
 
 namespace xrt {
@@ -103,6 +104,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("set_cpu", [](const CpuInfo& cpu) { this_cpu = cpu; });
   bind_jobs(module);
   bind_programs(module);
+  bind_tilings(module);
 
   py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {
                         make_collectable<Variant>(type->ht_type);
@@ -112,6 +114,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<int>())
       .def("trim", &Engine::trim, "Gives back the arena, scratch and recycled buffers.")
       .def("_inspect", with_self(&Engine::inspect))
+      .def("_preview", with_self(&Engine::preview))
       .def("_latest", &Engine::latest)
       .def("_forget_variants", &Engine::forget_variants)
       .def_property_readonly("_variant_count", &Engine::variant_count);

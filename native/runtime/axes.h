@@ -20,11 +20,19 @@ class Axes {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the first `rank_` are ever read
   explicit Axes(int operands = 0) : operands_(operands) {}
-
-  void reset(int operands) {
-    operands_ = operands;
-    rank_ = 0;
+  // Copies take only the axes in use, which are seldom more than two.
+  Axes(const Axes& other) { *this = other; }
+  Axes& operator=(const Axes& other) {  // NOLINT(bugprone-unhandled-self-assignment): it is harmless
+    rank_ = other.rank_;
+    operands_ = other.operands_;
+    for (int i = 0; i < rank_; ++i) {
+      axes_[i] = other.axes_[i];
+      asm volatile("");  // or the loop becomes a call of memmove
+    }
+    return *this;
   }
+  ~Axes() = default;
+
   // Axes of one element are dropped.
   void push(Axis axis) {
     if (axis.extent != 1) axes_[rank_++] = axis;

@@ -11,11 +11,11 @@ namespace xrt {
 #ifdef __x86_64__
 inline void spin_pause() { _mm_pause(); }
 inline void fetch_to_write(const void* line) { asm volatile("prefetchw (%0)" ::"r"(line)); }
-inline void finish_uncached_stores() { _mm_sfence(); }
+inline void finish_non_temporal_stores() { _mm_sfence(); }
 #else
 inline void spin_pause() { asm volatile("isb"); }
 inline void fetch_to_write(const void* line) { __builtin_prefetch(line, 1); }
-inline void finish_uncached_stores() {}
+inline void finish_non_temporal_stores() {}
 #endif
 
 // While it lives, rounding is to nearest, subnormals count and nothing traps. Afterwards the

@@ -7,9 +7,10 @@
 
 #include "convolution/scratch.h"
 #include "matmul/scratch.h"
-#include "runtime/cursor.h"
 #include "runtime/pool.h"
 #include "runtime/program.h"
+#include "tiling/executor.h"
+#include "tiling/planners.h"
 
 namespace xrt {
 
@@ -36,17 +37,18 @@ class alignas(128) Worker {
 
   // Runs an elementwise loop on this thread alone, over a block that is in cache. `sizes` are the registers.
   void run_epilogue(const Loop& loop, const LoopNest& nest, const Index* sizes) {
-    if (!tiling.plan(loop, nest, {}, true)) return;
-    cursor.open(tiling, sizes);
-    cursor.run_tiles(0, tiling.outer.size());
+    if (is_empty(loop, nest)) return;
+    const Plan plan = plan_loop(loop, nest, this_cpu, {}, true, plan_memory);
+    frame.open(plan, sizes);
+    run_units(frame, 0, plan.grid.axes.size());
   }
 
   Execution& execution;
   const Index* registers = nullptr;
   std::byte* const* bases = nullptr;
   Team team;
-  Cursor cursor;
-  Tiling tiling;
+  Frame frame;
+  PlanMemory plan_memory;
   LoopNest block;
   MatmulScratch matmul;
   WindowScratch windows;

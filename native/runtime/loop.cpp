@@ -10,7 +10,7 @@ OperandSpec read_operand(const Record& record) {
           .per_row = record["per_row"].as<bool>(),
           .may_splat = record["may_splat"].as<bool>(),
           .may_stride = record["may_stride"].as<bool>(),
-          .is_flat = false,
+          .in_chain = false,
           .write_only = record["write_only"].as<bool>(),
           .bits = record["bits"].as<std::uint64_t>()};
 }
@@ -24,11 +24,11 @@ Instruction link_instruction(const Record& record, const Loop& loop) {
           record["b"].as<int>(), record["out"].as<int>(), loop.operands.at(a).bits};
 }
 
-void list_moving(Stage& stage, Loop& loop, const std::vector<int>& of_bytes) {
+void list_touched(Stage& stage, Loop& loop, const std::vector<int>& of_bytes) {
   for (const auto* operands : {&stage.reads, &stage.writes}) {
     for (const int operand : *operands) {
-      loop.operands.at(operand).is_flat = true;
-      stage.moving.push_back({operand, std::ranges::count(of_bytes, operand) != 0 ? 1 : stage.item});
+      loop.operands.at(operand).in_chain = true;
+      stage.touched.push_back({operand, std::ranges::count(of_bytes, operand) != 0 ? 1 : stage.item});
     }
   }
 }
@@ -38,7 +38,7 @@ void link_chain(Stage& stage, Loop& loop, const Record& options) {
   if (const Record alone = options["single_op"]; !alone.is_none())
     stage.single_op = link_instruction(alone, loop);
   stage.is_heavy = options["is_heavy"].as<bool>();
-  list_moving(stage, loop, options["byte_operands"].as_list<int>());
+  list_touched(stage, loop, options["byte_operands"].as_list<int>());
   loop.has_chains |= !stage.per_row;
 }
 
@@ -46,7 +46,7 @@ void link_cast(Stage& stage, Loop& loop, const Record& options) {
   const auto source = options["source"].as<DType>();
   stage.source_item = item_size(source);
   stage.cast = loop.backend->cast(source, options["target"].as<DType>());
-  list_moving(stage, loop, {});
+  list_touched(stage, loop, {});
 }
 
 void link_reduction(Stage& stage, const Backend& backend, const Record& options) {
@@ -79,6 +79,7 @@ Stage link_stage(const Record& record, Loop& loop) {
       break;
     case StageKind::reduce:
       link_reduction(stage, *loop.backend, options);
+      ++loop.reductions;
       break;
     case StageKind::softmax:
     case StageKind::normalize:
@@ -97,16 +98,20 @@ Stage link_stage(const Record& record, Loop& loop) {
 }
 
 void measure_operands(Loop& loop) {
-  int largest_load = 0;
   loop.widest = 1;
   for (const OperandSpec& operand : loop.operands) {
     if (operand.role != Role::raw) loop.widest = std::max(loop.widest, operand.item);
     if (operand.per_row) continue;
-    if (operand.role == Role::load) largest_load = std::max(largest_load, operand.item);
-    if (operand.role == Role::store) loop.traffic += operand.item;
+    if (operand.role == Role::load) loop.load_bytes = std::max(loop.load_bytes, operand.item);
+    if (operand.role == Role::store) loop.store_bytes += operand.item;
     if (operand.role < Role::temporary) loop.footprint += operand.item;
   }
-  loop.traffic += largest_load;
+}
+
+bool works_in_columns(const Stage& stage) {
+  const StageKind kind = stage.kind;
+  if (kind == StageKind::gather || kind == StageKind::iota) return !stage.per_row;
+  return kind == StageKind::chain || kind == StageKind::cast || kind == StageKind::reduce;
 }
 
 }  // namespace
@@ -121,6 +126,7 @@ Loop link_loop(const Record& record, const Backend& backend) {
   loop.nanoseconds = record["nanoseconds"].as_double();
   measure_operands(loop);
   loop.stages = record["stages"].map([&](const Record& stage) { return link_stage(stage, loop); });
+  loop.may_take_columns = std::ranges::all_of(loop.stages, works_in_columns);
   return loop;
 }
 

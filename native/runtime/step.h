@@ -15,6 +15,7 @@
 namespace xrt {
 
 class Worker;
+struct Loop;
 
 XRT_ENUM(BufferKind,
          external,  // an input or an output, by its position
@@ -64,6 +65,8 @@ class Step {
   virtual ~Step() = default;
 
   virtual void run(Worker& self) const = 0;
+  // If the step is a fused loop, whose tiling `explain` can show.
+  [[nodiscard]] virtual const Loop* loop() const { return nullptr; }
 
   std::vector<Reg> shape;
   std::vector<Access> accesses;               // each with a stride for each axis of the shape

@@ -1,140 +1,114 @@
-// A fused loop. Its axes are the loop's, and its accesses are the loop's operands in memory.
+// A fused loop. Its axes are the loop's, and its accesses are the loop's operands in memory. Each call plans
+// it, and shares the plan's grid among threads.
 #include <cstring>
 
 #include "runtime/execution.h"
+#include "tiling/untiled.h"
 
 namespace xrt {
 namespace {
 
-// Few, long reductions are cut into parts. A part is a power of two of chunks, so joining the
-// parts pairwise gives the bits that one thread would.
-void reduce_in_parts(Worker& self, const Tiling& tiling, Index part_length) {
-  const Index units = tiling.outer.size();
-  const Index parts = ceil_div(tiling.length, part_length);
-  const Index widest =
-      kReduceLanes * (tiling.order == Order::by_columns ? tiling.tile_cols : 1) * tiling.loop->widest;
-  const auto each_reduction = [&](auto body) {
-    int reduction = 0;
-    for (const Stage& stage : tiling.loop->stages) {
-      if (stage.kind == StageKind::reduce) body(stage, reduction++);
-    }
-    return reduction;
-  };
-  std::byte* partials =
-      self.execution.shared.reserve(each_reduction([](auto&&...) {}) * units * parts * widest);
+// Threads each reduce parts of the terms to partial results. The caller then joins those pairwise.
+void reduce_in_parts(Worker& self, const Plan& plan) {
+  const Index units = plan.grid.axes.size();
+  const Index parts = plan.parts();
+  const Index length = plan.reduction.length;
+  const Index part_length = plan.reduction.part_length;
+  const Index partial_bytes =
+      kReduceLanes * count_results(plan.method, plan.tile.height, plan.tile.width) * plan.loop.widest;
+  const Index reduction_bytes = units * parts * partial_bytes;
+  std::byte* partials = self.execution.shared.reserve(plan.loop.reductions * reduction_bytes);
   const auto partial = [&](int reduction, Index unit, Index part) {
-    return partials + ((reduction * units + unit) * parts + part) * widest;
+    return partials + reduction * reduction_bytes + (unit * parts + part) * partial_bytes;
   };
-  self.share(units * parts, tiling.nanoseconds, [&](Worker& worker, Index begin, Index end) {
-    worker.cursor.open(tiling, self.registers);
+  self.share(units * parts, plan.nanoseconds, [&](Worker& worker, Index begin, Index end) {
+    Frame& frame = worker.frame;
+    frame.open(plan, self.registers);
     for (Index task = begin; task < end; ++task) {
       const Index unit = task % units;
       const Index part = task / units;
-      const Index cols = worker.cursor.select(unit);
-      worker.cursor.accumulate(part * part_length, std::min((part + 1) * part_length, tiling.length));
-      each_reduction([&](const Stage& stage, int reduction) {
-        std::memcpy(partial(reduction, unit, part), worker.cursor.stack(reduction),
-                    kReduceLanes * cols * stage.item);
+      select_unit(frame, unit);
+      accumulate(frame, part * part_length, std::min((part + 1) * part_length, length));
+      for_each_reduction(plan.loop, [&](const Stage& stage, int reduction) {
+        std::memcpy(partial(reduction, unit, part), frame.stack(reduction),
+                    kReduceLanes * frame.results * stage.item);
       });
     }
   });
-  Cursor& cursor = self.cursor;
-  cursor.open(tiling, self.registers);
+  Frame& frame = self.frame;
+  frame.open(plan, self.registers);
   for (Index unit = 0; unit < units; ++unit) {
-    const Index cols = cursor.select(unit);
-    each_reduction([&](const Stage& stage, int reduction) {
+    select_unit(frame, unit);
+    for_each_reduction(plan.loop, [&](const Stage& stage, int reduction) {
       for (Index apart = 1; apart < parts; apart *= 2) {
         for (Index part = apart; part < parts; part += 2 * apart) {
-          const Index lanes = std::min(kReduceLanes, tiling.length - part * part_length);
+          const Index lanes = std::min(kReduceLanes, length - part * part_length);
           stage.reducer->merge(partial(reduction, unit, part - apart), partial(reduction, unit, part),
-                               lanes * cols);
+                               lanes * frame.results);
         }
       }
-      cursor.store_result(stage, partial(reduction, unit, 0));
     });
+    finish_unit(frame, partial(0, unit, 0), reduction_bytes);
   }
 }
 
 class LoopStep final : public Step {
  public:
-  LoopStep(const Record& record, const Linker& linker);
-  void run(Worker& self) const override;
+  LoopStep(const Record& record, const Linker& linker)
+      : Step(record, linker),
+        loop_(link_loop(record["options"], linker.backend)),
+        untiled_limit_(untiled_limit(loop_, this_cpu)) {}
+
+  void run(Worker& self) const override {
+    if (!run_if_untiled(self)) run_tiled(self);
+  }
+  [[nodiscard]] const Loop* loop() const override { return &loop_; }
 
  private:
-  bool run_if_plain(Worker& self) const;
+  bool run_if_untiled(Worker& self) const;
+  void run_tiled(Worker& self) const;
 
   Loop loop_;
-  Index plain_up_to_ = 0;
+  Index untiled_limit_;
 };
 
-// A short call on evenly spaced elements needs no tiling, which would take longer than its arithmetic.
-bool LoopStep::run_if_plain(Worker& self) const {
-  Index count = 1;
-  for (const Reg dim : shape) count *= self.registers[dim];
-  if (count > plain_up_to_ || count == 0) return false;
-  Operand* operands = self.cursor.open_plain(loop_, count);
-  for (std::size_t k = 0; k < accesses.size(); ++k) {
-    const OperandSpec& spec = loop_.operands[k];
-    const Index step = shape.empty() ? spec.item : self.registers[accesses[k].strides.back()];
-    Index expected = step;
-    for (std::size_t axis = shape.size(); axis-- > 0; expected *= self.registers[shape[axis]]) {
-      if (self.registers[accesses[k].strides[axis]] != expected) return false;
-    }
-    if (step == spec.item || (step == 0 && spec.may_splat)) {
-      operands[k] = {self.address(accesses[k]), step == 0 ? kScalar : kStream};
-    } else if (spec.role == Role::load) {
-      loop_.backend->copier(spec.item).copy({operands[k].data, 0, spec.item},
-                                            {self.address(accesses[k]), 0, step}, 1, count);
+bool LoopStep::run_if_untiled(Worker& self) const {
+  const Index count = count_elements(*this, self.registers);
+  if (count > untiled_limit_ || count == 0) return false;
+  Frame& frame = self.frame;
+  frame.open_untiled(loop_, count);
+  Operand* operands = frame.operands.data();
+  const auto bind = [&](std::size_t k, Index stride, bool is_buffered) {
+    std::byte* data = self.address(accesses[k]);
+    if (is_buffered) {
+      const int item = loop_.operands[k].item;
+      loop_.backend->copier(item).copy({operands[k].data, 0, item}, {data, 0, stride}, 1, count);
+    } else if (stride == 0) {
+      operands[k] = {data, Mode::scalar};
     } else {
-      return false;
+      operands[k].data = data;
+    }
+  };
+  if (!visit_untiled_operands(*this, loop_, self.registers, bind)) return false;
+  for (const Stage& stage : loop_.stages) {
+    if (stage.kind == StageKind::chain) {
+      run_chain_on(frame, stage, count * stage.item);
+    } else {
+      stage.cast(operands[stage.writes[0]].data, operands[stage.reads[0]].data, count);
     }
   }
-  self.cursor.run_plain(loop_, count);
   return true;
 }
 
-LoopStep::LoopStep(const Record& record, const Linker& linker)
-    : Step(record, linker), loop_(link_loop(record["options"], linker.backend)) {
-  const auto is_plain = [](const Stage& stage) {
-    return stage.kind == StageKind::chain || stage.kind == StageKind::cast;
-  };
-  if (loop_.stages.empty() || !std::ranges::all_of(loop_.stages, is_plain)) return;
-  plain_up_to_ =
-      std::min(static_cast<Index>(kNanosecondsPerThread / loop_.nanoseconds), kTileBytes / loop_.widest);
-}
-
-void LoopStep::run(Worker& self) const {
-  if (run_if_plain(self)) return;
+[[gnu::noinline]] void LoopStep::run_tiled(Worker& self) const {
   const LoopNest& nest = self.bind(*this);
-  Tiling& tiling = self.tiling;
-  if (!tiling.plan(loop_, nest, self.team, false)) return;
-  const Index units = tiling.outer.size();
-  if (tiling.order != Order::tiles) {
-    // Enough parts to keep the threads busy, and to notice an interrupt.
-    const auto wanted =
-        static_cast<Index>(std::clamp(tiling.nanoseconds / 5e6, 4.0 * (tiling.threads - 1), 4096.0));
-    const auto chunks =
-        static_cast<std::uint64_t>(tiling.length / kReduceChunk * units / std::max<Index>(wanted, 1));
-    const Index part_length =
-        kReduceChunk *
-        static_cast<Index>(std::bit_floor(chunks | (tiling.order == Order::long_rows ? 4 : 1)));
-    const bool is_even = units % tiling.threads == 0 && tiling.nanoseconds < kLongJob;
-    if (units < wanted && !is_even && part_length < tiling.length)
-      return reduce_in_parts(self, tiling, part_length);
-  }
-  Cursor& cursor = self.cursor;
-  cursor.open(tiling, self.registers);
-  self.share_step(units, tiling.nanoseconds, [&](Worker&, Index begin, Index end) {
-    if (tiling.order == Order::tiles) return cursor.run_tiles(begin, end);
-    for (Index unit = begin; unit < end; ++unit) {
-      cursor.select(unit);
-      cursor.accumulate(0, tiling.length);
-      int reduction = 0;
-      for (const Stage& stage : loop_.stages) {
-        if (stage.kind == StageKind::reduce) cursor.store_result(stage, cursor.stack(reduction++));
-      }
-    }
-  });
+  if (is_empty(loop_, nest)) return;
+  const Plan plan = plan_loop(loop_, nest, this_cpu, self.team, false, self.plan_memory);
+  if (plan.has_parts()) return reduce_in_parts(self, plan);
+  Frame& frame = self.frame;
+  frame.open(plan, self.registers);
+  self.share_step(plan.grid.axes.size(), plan.nanoseconds,
+                  [&](Worker&, Index begin, Index end) { run_units(frame, begin, end); });
 }
 
 const StepKind<LoopStep> kind("loop");

@@ -162,3 +162,30 @@ def test_reprs():
 def test_importing_the_package_loads_none_of_it():
     code = "import sys, xruntime; print([m for m in sys.modules if 'insight.' in m or m in ('typer', 'rich')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['xruntime.insight.methods']"
+
+
+def tiling_lines(text):
+    return re.findall(r"(?m)^  tiling  (.*)$", text)
+
+
+def test_tiling_follows_the_strides_of_the_arrays_given():
+    rt = runtime(lambda a, b: a + b, ["m", "n"], ["m", "n"], threads=1)
+    a = ones(200, 200)
+    assert tiling_lines(rt.explain(a[:5, :4].copy(), a[:5, :4].copy())) == ["none, 20 elements in one pass"]
+    assert tiling_lines(rt.explain(a[:0], a[:0])) == ["none, since there are no elements"]
+    dense = tiling_lines(rt.explain(a, a))
+    assert re.fullmatch(r"map, tiles of 1 x [\d,]+, 1 task on 1 thread", dense[0])
+    assert re.fullmatch(r"map, transposed tiles of .*; buffers b", tiling_lines(rt.explain(a, a.T))[0])
+    assert tiling_lines(rt.explain()) == dense
+    assert tiling_lines(rt.explain(a, a.astype(">f4").T)) == dense  # a call would make a dense copy
+
+
+def test_tiling_is_explained_without_making_outputs():
+    rt = runtime(lambda a, b: a * b + 1, ["m", 1], ["n"], threads=1)
+    (line,) = tiling_lines(rt.explain(ones(2**20, 1), ones(2**20)))  # 4 TiB
+    assert line.endswith("non-temporal stores")
+
+
+def test_only_loops_have_a_tiling():
+    steps = steps_of(runtime(lambda a: (a @ a).sum(0), [64, 64]).explain())
+    assert [len(tiling_lines(step)) for step in steps] == [0, 1]

@@ -28,7 +28,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("source", CASES)
-def test_every_order_and_route(source, native_backend, rng):
+def test_every_method_and_access_mode(source, native_backend, rng):
     shapes = CASES[source]
     first = whole_numbers(shapes[0])
     rt = xrt.Runtime(build(formula(source, xrt), first, first), backend=native_backend, threads=2)

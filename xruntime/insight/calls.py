@@ -6,12 +6,15 @@ import operator
 import time
 from typing import Any, Protocol
 
+from xruntime._native import thread_limit
 from xruntime.backends.plan import Plan
 from xruntime.errors import ShapeError, StateError
+from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
 from xruntime.insight.reading import read_plan
 from xruntime.insight.report import Report
 from xruntime.insight.samples import open_axes, sample_array, shape_with
+from xruntime.insight.tilings import plan_tilings
 
 
 class Inspectable(Protocol):
@@ -24,6 +27,9 @@ class Inspectable(Protocol):
     def _inspect(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], run: bool
     ) -> tuple[Plan, list[int], list[float]]: ...
+    def _preview(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Plan, list[int], list[NDArray | None]]: ...
     def _stepwise(self) -> tuple[Plan, list[int]] | None: ...
     def _latest(self) -> tuple[Plan, list[int]] | None: ...
     def _declared_inputs(self) -> list[Slot] | None: ...
@@ -31,15 +37,15 @@ class Inspectable(Protocol):
 
 def planned_call(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
     if args or kwargs:
-        return _report(engine, *engine._inspect(args, kwargs, False)[:2])
+        return _report(engine, *engine._preview(args, kwargs))
     if planned := engine._stepwise():
-        return _report(engine, *planned, "The shapes are the stepwise ones; pass arrays to see another call.")
+        return _report(engine, *planned, None, "The shapes are the stepwise ones; pass arrays to see another call.")
     if planned := engine._latest():
-        return _report(engine, *planned, "The shapes are those of the latest call.")
+        return _report(engine, *planned, None, "The shapes are those of the latest call.")
     inputs = engine._declared_inputs()
     if inputs is None:
         try:
-            return _report(engine, *engine._inspect((), {}, False)[:2])
+            return _report(engine, *engine._preview((), {}))
         except TypeError as error:
             raise StateError(f"there is no recent call to look into, so pass the arguments of one: {error}") from None
     sizes = open_axes(inputs)
@@ -48,7 +54,7 @@ def planned_call(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, A
         plan, registers, _ = engine._inspect(arrays, {}, False)
     except ShapeError as error:
         raise ShapeError(f"sample sizes do not suit this graph, so pass the arrays of a call: {error}") from None
-    return _report(engine, plan, registers, "The open sizes are samples, since no arrays were given.")
+    return _report(engine, plan, registers, None, "The open sizes are samples, since no arrays were given.")
 
 
 def timed_calls(
@@ -70,10 +76,13 @@ def timed_calls(
         runs.append([time.perf_counter() - start] if plan.interpreter else seconds)
         if len(ran.steps) != len(plan.steps):
             raise StateError("the plan changed from one call to the next while it was being profiled")
-    return _report(engine, plan, registers, note), runs
+    return _report(engine, plan, registers, engine._preview(args, kwargs)[2], note), runs
 
 
-def _report(engine: Inspectable, plan: Plan, registers: list[int], note: str = "") -> Report:
+def _report(
+    engine: Inspectable, plan: Plan, registers: list[int], arrays: list[NDArray | None] | None, note: str = ""
+) -> Report:
     if engine._nan_check:
         note = f"{note} nan_check is on, which adds steps and stops fusions.".lstrip()
-    return read_plan(plan, registers, engine._backend, engine._threads, note)
+    tilings = plan_tilings(plan, registers, arrays, min(engine._threads, thread_limit()))
+    return read_plan(plan, registers, tilings, engine._backend, engine._threads, note)

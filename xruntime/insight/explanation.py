@@ -12,12 +12,13 @@ def explain(report: Report) -> Text:
         lines.append(f"No step runs the {counted(report.static_ops, 'further op')} on sizes and constants alone.")
     lines += [report.note, ""] if report.note else [""]
     lines += aligned([(buffer.kind, buffer.name, buffer.type) for buffer in report.inputs + report.outputs])
+    externals = [buffer.name for buffer in report.inputs + report.outputs]
     for step in report.steps:
-        lines += ["", *_step_lines(step)]
+        lines += ["", *_step_lines(step, externals)]
     return Text("\n".join(lines))
 
 
-def _step_lines(step: StepReport) -> list[str]:
+def _step_lines(step: StepReport, externals: list[str]) -> list[str]:
     lines = aligned([_op_row(op) for op in step.ops])
     if step.reads:
         lines.append(f"reads   {_reads(step)}")
@@ -27,6 +28,8 @@ def _step_lines(step: StepReport) -> list[str]:
             readers = ", ".join(str(reader.number) for reader in buffer.readers)
             apart = f"not fused into step{'s' * (len(buffer.readers) > 1)} {readers}" if readers else "not fused"
             lines.append(f"        {apart}: {buffer.reason}")
+    if step.tiling:
+        lines.append(f"tiling  {step.tiling.describe(externals)}")
     return [f"step {step.number}: {step.kind} {step.extent}".rstrip(), *[f"  {line}" for line in lines]]
 
 

@@ -27,7 +27,7 @@ class Insight(_Base):
     _nan_check: bool
 
     def explain(self, /, *arrays: Any, **named: Any) -> Text:
-        """The steps that a call would run: the ops fused in each, why fusion stopped, and where results live."""
+        """The steps that a call would run: the ops fused in each, why fusion stopped, where results live, and tiles."""
         from xruntime.insight.explanation import explain
 
         return explain(self._report(arrays, named))

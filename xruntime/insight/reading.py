@@ -13,11 +13,14 @@ from xruntime.graph.node import Node, Slot
 from xruntime.graph.op import identity
 from xruntime.insight.report import Buffer, Named, Op, Report, StepReport
 from xruntime.insight.text import printable
+from xruntime.insight.tilings import Tiling
 
 
-def read_plan(plan: Plan, registers: Sequence[int], backend: str, threads: int, note: str) -> Report:
+def read_plan(
+    plan: Plan, registers: Sequence[int], tilings: Sequence[Tiling | None], backend: str, threads: int, note: str
+) -> Report:
     reader = _Reader(plan, registers)
-    steps = [reader.whole_graph()] if plan.interpreter else reader.steps()
+    steps = [reader.whole_graph()] if plan.interpreter else reader.steps(tilings)
     for step in steps:
         for buffer in step.reads:
             buffer.readers.append(step)
@@ -47,7 +50,7 @@ class _Reader:
         self.buffers: dict[StorageSummary, Buffer] = {}
         self.ops: dict[Node, Op] = {}
 
-    def steps(self) -> list[StepReport]:
+    def steps(self, tilings: Sequence[Tiling | None]) -> list[StepReport]:
         steps = []
         for number, (summary, nodes) in enumerate(zip(self.plan.steps, self._nodes_of_steps(), strict=True), 1):
             shape = tuple(map(self.value_of, summary.shape))
@@ -55,7 +58,9 @@ class _Reader:
             reads, writes = self._buffers(summary.reads), self._buffers(summary.writes)
             label, flops = summary.label, summary.flops * math.prod(shape)
             extent = label.template.format(*map(self.value_of, label.sizes)) if label else str(shape)
-            steps.append(StepReport(number, summary.kind, shape, extent, ops, reads, writes, flops))
+            steps.append(
+                StepReport(number, summary.kind, shape, extent, ops, reads, writes, flops, tilings[number - 1])
+            )
         return steps
 
     def whole_graph(self) -> StepReport:

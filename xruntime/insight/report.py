@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from xruntime.graph.dtypes import DType
 from xruntime.insight.text import counted, format_bytes, summarise_sources
+from xruntime.insight.tilings import Tiling
 
 
 @dataclass(eq=False)
@@ -60,6 +61,7 @@ class StepReport:
     reads: list[Buffer]
     writes: list[Buffer]
     flops: int
+    tiling: Tiling | None = None  # of a loop
 
     @property
     def source(self) -> str:

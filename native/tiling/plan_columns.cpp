@@ -1,0 +1,62 @@
+// Plans reductions whose vectors lie along a kept axis. Each column of a tile is then one reduction, and each
+// row is the next term of all of them.
+#include "tiling/planning.h"
+
+namespace xrt {
+namespace {
+
+constexpr Index kShortColumn = 3 * kReduceLanes;  // up to this many terms are not worth a stack
+constexpr Index kShortWindow = 64;                // a longer one fills enough vectors as a row
+constexpr Index kWidthStep = 4 * kCacheLine;
+
+bool has_short_windows(const Work& work) {
+  if (!work.slides || !work.loop.may_take_columns) return false;
+  const bool steps_by_one = work.leader_stride(work.kept.back()) == work.leader_stride(work.reduced.back());
+  return work.kept.back().extent >= 8 && work.reduced.back().extent <= kShortWindow / (steps_by_one ? 1 : 2);
+}
+
+Index choose_width(const Work& work, const Shape& shape) {
+  Index most = work.budgets.columns();
+  // Windows that pass through buffers get a narrow tile, so that it can hold them whole.
+  if (work.slides && (work.loop.has_chains || work.leader_stride(shape.cols) != work.loop.widest))
+    most = std::clamp(work.first_level_budget() / shape.rows.extent & -kWidthStep, kWidthStep, most);
+  // With too few chunks to go round, threads take columns.
+  const Index chunks = shape.outer.size() * ceil_div(work.length, kReduceChunk);
+  const Index takers = chunks < 2 * work.threads ? work.threads : 1;
+  const Index pieces = round_up(ceil_div(shape.cols.extent, most >> work.widest_log2()), takers);
+  return std::min(shape.cols.extent,
+                  round_up(ceil_div(shape.cols.extent, pieces), kWidthStep >> work.widest_log2()));
+}
+
+Index columns_budget(const Work& work, const Operands& operands, Prefetcher prefetcher) {
+  if (prefetcher == Prefetcher::executor) return work.budgets.tile();
+  return operands.any_tile_buffer ? work.first_level_budget() : work.budgets.unbuffered();
+}
+
+}  // namespace
+
+bool suits_columns(const Work& work) {
+  if (work.length <= 1 || work.kept.rank() == 0) return false;
+  if (has_short_windows(work)) return true;
+  const Index across = work.leader_stride(work.kept.back());
+  return !work.loop.needs_whole_rows && across != 0 && across < work.leader_stride(work.reduced.back());
+}
+
+Plan plan_columns(const Work& work, PlanMemory& memory) {
+  const Axis unit = work.nest.unit_axis();
+  Shape shape(work);
+  shape.reduced = work.reduced;
+  shape.cols = shape.outer.pop(unit);
+  shape.rows = shape.reduced.pop(unit);
+  shape.width = choose_width(work, shape);
+  const Tile whole = whole_tile(work, shape);
+  const bool reducers_step = 4 * whole.width * work.loop.widest >= work.loop.backend->strip_bytes();
+  const Operands operands = plan_operands(work, shape, whole, shape.cols, reducers_step, memory);
+  const Prefetcher prefetcher = choose_prefetcher(work, Method::columns, whole, operands);
+  const Tile tile = cut_tile(work, whole, columns_budget(work, operands, prefetcher), false);
+  const bool is_short = work.length <= kShortColumn && tile.height == work.length;
+  const Method method = is_short ? Method::short_columns : Method::columns;
+  return assemble(work, method, shape, {tile, {whole.height, whole.width}}, operands, prefetcher, memory);
+}
+
+}  // namespace xrt

@@ -1,0 +1,47 @@
+// The short path. A small loop of chains and casts on evenly spaced elements runs without a plan, since
+// planning would take longer than its arithmetic. It reads its extents and strides straight from the
+// registers.
+#pragma once
+
+#include "runtime/step.h"
+#include "runtime/team.h"
+#include "tiling/budgets.h"
+
+namespace xrt {
+
+// The most elements for which the loop may take the short path.
+inline Index untiled_limit(const Loop& loop, const CpuInfo& cpu) {
+  const auto is_elementwise = [](const Stage& stage) {
+    return stage.kind == StageKind::chain || stage.kind == StageKind::cast;
+  };
+  if (loop.stages.empty() || !std::ranges::all_of(loop.stages, is_elementwise)) return 0;
+  return std::min(static_cast<Index>(kNanosecondsPerThread / loop.nanoseconds),
+                  Budgets(cpu).tile() / loop.widest);
+}
+
+inline Index count_elements(const Step& step, const Index* registers) {
+  Index count = 1;
+  for (const Reg dim : step.shape) count *= registers[dim];
+  return count;
+}
+
+// Calls `visit(operand, stride, is_buffered)` for each operand in memory. Stops and returns false at the
+// first that rules out the short path.
+bool visit_untiled_operands(const Step& step, const Loop& loop, const Index* registers, auto visit) {
+  const std::vector<Reg>& shape = step.shape;
+  for (std::size_t k = 0; k < step.accesses.size(); ++k) {
+    const OperandSpec& spec = loop.operands[k];
+    const std::vector<Reg>& strides = step.accesses[k].strides;
+    const Index stride = shape.empty() ? spec.item : registers[strides.back()];
+    Index expected = stride;
+    for (std::size_t axis = shape.size(); axis-- > 0; expected *= registers[shape[axis]]) {
+      if (registers[strides[axis]] != expected) return false;
+    }
+    const bool is_buffered = stride != spec.item && !(stride == 0 && spec.may_splat);
+    if (is_buffered && spec.role != Role::load) return false;
+    visit(k, stride, is_buffered);
+  }
+  return true;
+}
+
+}  // namespace xrt
