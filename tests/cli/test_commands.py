@@ -46,8 +46,8 @@ def test_a_label_may_be_a_sum(command):
 
 
 def test_inspect_lists_all_that_is_unsupported(command):
-    onnx.save(parse("(float[1] x) => (float[1] y) { a = Conv(x, x) y = Mystery(a) }"), "m.onnx")
-    assert command("inspect m.onnx", fails=True).splitlines()[1:] == ["  op Conv", "  op Mystery"]
+    onnx.save(parse("(float[1] x) => (float[1] y) { a = Riddle(x, x) y = Mystery(a) }"), "m.onnx")
+    assert command("inspect m.onnx", fails=True).splitlines()[1:] == ["  op Mystery", "  op Riddle"]
 
 
 @pytest.mark.parametrize(

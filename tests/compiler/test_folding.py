@@ -139,3 +139,17 @@ def test_a_weight_is_not_taken_for_an_earlier_one_at_the_same_address():
         runtimes.append(runtime_of(lambda x, c, value=value: x * (c(np.full((80, 80), value, np.float32)) + 1)))
         gc.collect(0)
     assert [rt(x)[0, 0] for rt in runtimes] == list(range(1, 9))
+
+
+def test_a_weight_that_took_in_a_batch_norm_is_held_once():
+    onnx = pytest.importorskip("onnx")
+    w, ones = whole_numbers((256, 256, 2, 2)), np.ones(256, np.float32)
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]> g (float[1, 256, 2, 2] x) => (float[1, 256, 1, 1] y) {
+            c = Conv(x, w)  y = BatchNormalization<epsilon=0.0>(c, two, one, one, one) }"""
+    )
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (w, ones, 2 * ones), ("w", "one", "two")))
+    xrt.load_onnx(model)  # which imports the front end
+    rt, held = arrays_held(lambda: xrt.Runtime(xrt.load_onnx(model)))
+    assert held < 0.5 * w.nbytes
+    assert_equal(rt(np.ones((1, 256, 2, 2), np.float32)).ravel(), (w.sum((1, 2, 3)) - 1) * 2 + 1)

@@ -8,22 +8,21 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from typing import Any
 
 from xruntime.compiler.folding import SMALL, Evaluator
 from xruntime.compiler.pipeline import simplify
 from xruntime.compiler.rewriting import duplicate
 from xruntime.errors import Error
 from xruntime.graph.definition import Definition, Replay
-from xruntime.graph.dtypes import FLOATS
+from xruntime.graph.dtypes import FLOATS, DType
 from xruntime.graph.node import Node, Slot, map_leaves
-from xruntime.graph.op import identity
-from xruntime.graph.registry import OPS
 from xruntime.graph.rules import run_rule
 from xruntime.graph.sizes import Size, keys
 from xruntime.graph.value import Constant, Value, size_of
-from xruntime.primitives.maps import elementwise
+from xruntime.primitives.maps import constant, elementwise
 from xruntime.primitives.reductions import Reduce
-from xruntime.primitives.views import View
+from xruntime.primitives.views import View, stretch
 
 
 def with_folded_weights(definition: Definition, evaluator: Evaluator) -> Definition:
@@ -32,33 +31,42 @@ def with_folded_weights(definition: Definition, evaluator: Evaluator) -> Definit
     needed.update(definition.outputs.values())
     replaced: dict[Node, Node] = {}
     for node in reversed(on_weights):
-        slot, *others = node.outputs
-        result, is_needed = values[slot], not needed.isdisjoint(node.outputs)
-        if others or (is_needed and isinstance(result, View)) or _has_nan(result, evaluator):
+        results = [_stand_for(slot, values[slot], slot in needed, evaluator) for slot in node.outputs]
+        if None in results:
             needed.update(node.inputs)
-        elif not is_needed:  # it stays for its name and shape
-            arguments = keys(result.shape), result.dtype
-            replaced[node] = dataclasses.replace(node, rule=OPS["zeros"], args=arguments, kwargs={}, inputs=[])
-        elif (folded := _folded(result, evaluator)) is not None:
-            source = Slot("constant", slot.name, result.dtype, weight=folded.weight)
-            replaced[node] = dataclasses.replace(node, rule=identity, args=(source,), kwargs={}, inputs=[source])
         else:
-            needed.update(node.inputs)
+            inputs = [result for result in results if isinstance(result, Slot)]
+            replaced[node] = dataclasses.replace(node, rule=_given, args=tuple(results), kwargs={}, inputs=inputs)
     if not replaced:
         return definition
     readings = {slot: reading for slot, reading in definition.readings.items() if slot.weight is None}
     return dataclasses.replace(definition, nodes=[replaced.get(x, x) for x in definition.nodes], readings=readings)
 
 
+def _stand_for(slot: Slot, value: Value, is_needed: bool, evaluator: Evaluator) -> Slot | tuple[Any, DType] | None:
+    """A constant with the result's elements; or just its shape and dtype, if nothing reads it; or None if neither."""
+    if (is_needed and isinstance(value, View)) or _has_nan(value, evaluator):
+        return None
+    if not is_needed:
+        return keys(value.shape), value.dtype
+    folded = _folded(value, evaluator)
+    return None if folded is None else Slot("constant", slot.name, value.dtype, weight=folded.weight)
+
+
+def _given(*results: Value | tuple[Any, DType]) -> list[Value]:
+    """The rule of a node that was folded."""
+    return [x if isinstance(x, Value) else stretch(constant(0, x[1]), x[0]) for x in results]
+
+
 def _run_constant_nodes(definition: Definition) -> tuple[dict[Slot, Value], dict[Node, None]]:
     """The values that depend on constants alone, and among their nodes those that start from a large one."""
-    constant: set[Slot] = set()
+    fixed: set[Slot] = set()
     large: set[Slot] = set()
     nodes = []
     for node in definition.nodes:
-        if all(slot.weight or slot in constant for slot in node.inputs) and not _takes_sizes(node):
+        if all(slot.weight or slot in fixed for slot in node.inputs) and not _takes_sizes(node):
             nodes.append(node)
-            constant.update(node.outputs)
+            fixed.update(node.outputs)
             if any(slot in large or (slot.weight and math.prod(slot.weight.shape) > SMALL) for slot in node.inputs):
                 large.update(node.outputs)
     if not large:
