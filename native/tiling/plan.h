@@ -56,14 +56,14 @@ struct Grain {
 
 struct Grid {
   Axes axes;
-  Grain grain;
-  int row_axis, col_axis;  // which of `axes` step along the tile's rows and columns, or -1
+  Grain grain{};
+  int row_axis = -1, col_axis = -1;  // which of `axes` step along the tile's rows and columns, or -1
 };
 
 struct Reduction {
-  Index length;       // how many terms each result has
-  Axes axes;          // those that its tiles step over, besides their rows and columns
-  Index part_length;  // less than `length` if threads share the terms of one result
+  Index length = 1;       // how many terms each result has
+  Axes axes;              // those that its tiles step over, besides their rows and columns
+  Index part_length = 1;  // less than `length` if threads share the terms of one result
 };
 
 // Where the elements of a tile's row lie.
@@ -114,19 +114,23 @@ struct Scratch {
 };
 
 struct Plan {
+  // Not an aggregate, whose initialiser would clear all the room for axes on every call.
+  Plan(const Loop& loop, const LoopNest& nest, Method method, const Tile& tile)
+      : loop(loop), nest(nest), method(method), tile(tile) {}
+
   const Loop& loop;
   const LoopNest& nest;
   Method method;
-  double nanoseconds;
-  int threads;
   Tile tile;
+  double nanoseconds = 0;
+  int threads = 1;
   Grid grid;
   Reduction reduction;
   Prefetch prefetch;
-  bool non_temporal;  // some stores may bypass the caches
-  Scratch scratch;
+  bool non_temporal = false;  // some stores may bypass the caches
+  Scratch scratch{};
   std::span<const OperandPlan> operands;
-  const Index* offsets;
+  const Index* offsets = nullptr;
 
   [[nodiscard]] Index parts() const { return ceil_div(reduction.length, reduction.part_length); }
   [[nodiscard]] bool has_parts() const { return reduction.part_length < reduction.length; }

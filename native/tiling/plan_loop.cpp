@@ -12,28 +12,6 @@ bool windows_overlap(const Loop& loop, const Axes& kept, const Axes& reduced) {
   return within != 0 && step >= within && step <= 4 * within && step < reduced.back().extent * within;
 }
 
-Work measure(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team team, bool in_cache) {
-  Work work{loop,  nest,  Budgets(cpu), Axes(nest.count()), Axes(nest.count()), 0, 0, 0, 0, 1,
-            false, false, false};
-  for (int i = 0; i < nest.rank(); ++i)
-    ((loop.row_axes >> i & 1) != 0 ? work.reduced : work.kept).push(nest.axis(i));
-  for (Axes* axes : {&work.kept, &work.reduced}) {
-    if (axes->rank() <= 1) continue;
-    axes->follow(loop.leader);
-    axes->merge();
-  }
-  work.length = work.reduced.size();
-  const auto results = static_cast<double>(work.kept.size());
-  work.elements = results * static_cast<double>(work.length);
-  work.nanoseconds = work.elements * loop.nanoseconds;
-  work.threads = team.threads_for(work.nanoseconds);
-  work.slides = windows_overlap(loop, work.kept, work.reduced);
-  work.bytes = (work.slides ? results : work.elements) * loop.load_bytes + work.elements * loop.store_bytes;
-  work.from_memory = !in_cache && work.bytes > static_cast<double>(cpu.last_level_bytes(work.threads));
-  work.is_long = !in_cache && work.nanoseconds > kLongestTask;
-  return work;
-}
-
 // Few, long reductions are cut into parts, enough to keep the threads busy and to notice an interrupt. A part
 // is a power of two of chunks, so joining the parts pairwise gives the bits that one thread would.
 Index choose_part_length(const Work& work, Method method, Index units) {
@@ -64,9 +42,29 @@ bool plan_non_temporal_stores(const Work& work, Method method, const Tile& tile,
 
 }  // namespace
 
-Plan plan_loop(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team team, bool in_cache,
-               PlanMemory& memory) {
-  const Work work = measure(loop, nest, cpu, team, in_cache);
+Work::Work(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team team, bool in_cache)
+    : loop(loop), nest(nest), budgets(cpu), kept(nest.count()), reduced(nest.count()) {
+  for (int i = 0; i < nest.rank(); ++i) ((loop.row_axes >> i & 1) != 0 ? reduced : kept).push(nest.axis(i));
+  for (Axes* axes : {&kept, &reduced}) {
+    if (axes->rank() <= 1) continue;
+    axes->follow(loop.leader);
+    axes->merge();
+  }
+  length = reduced.size();
+  const auto results = static_cast<double>(kept.size());
+  elements = results * static_cast<double>(length);
+  nanoseconds = elements * loop.nanoseconds;
+  threads = team.threads_for(nanoseconds);
+  slides = windows_overlap(loop, kept, reduced);
+  bytes = (slides ? results : elements) * loop.load_bytes + elements * loop.store_bytes;
+  from_memory = !in_cache && bytes > static_cast<double>(cpu.last_level_bytes(threads));
+  is_long = !in_cache && nanoseconds > kLongestTask;
+}
+
+// With link-time optimisation, each planner is inlined whole, and most of its intermediate records vanish.
+[[gnu::flatten]] Plan plan_loop(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team team,
+                                bool in_cache, PlanMemory& memory) {
+  const Work work(loop, nest, cpu, team, in_cache);
   if (loop.stages.empty()) return plan_copy(work, memory);
   if (loop.row_axes == 0 && !loop.needs_whole_rows) return plan_map(work, memory);
   return suits_columns(work) ? plan_columns(work, memory) : plan_rows(work, memory);
@@ -74,20 +72,16 @@ Plan plan_loop(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team 
 
 Plan assemble(const Work& work, Method method, const Shape& shape, const Cut& cut, const Operands& operands,
               Prefetcher prefetcher, PlanMemory& memory) {
-  Plan plan{
-      .loop = work.loop,
-      .nest = work.nest,
-      .method = method,
-      .nanoseconds = work.nanoseconds,
-      .threads = work.threads,
-      .tile = cut.tile,
-      .grid = make_grid(work, method, shape, cut.grain, memory),
-      .reduction = {work.length, shape.reduced, work.length},
-      .prefetch = {},
-      .non_temporal = work.from_memory && plan_non_temporal_stores(work, method, cut.tile, operands.plans),
-      .scratch = lay_out_scratch(work, method, cut.tile, operands.plans),
-      .operands = operands.plans,
-      .offsets = memory.offsets.data()};
+  Plan plan(work.loop, work.nest, method, cut.tile);
+  plan.nanoseconds = work.nanoseconds;
+  plan.threads = work.threads;
+  plan.grid = make_grid(work, method, shape, cut.grain, memory);
+  plan.reduction.length = plan.reduction.part_length = work.length;
+  plan.reduction.axes = shape.reduced;
+  plan.non_temporal = work.from_memory && plan_non_temporal_stores(work, method, cut.tile, operands.plans);
+  plan.scratch = lay_out_scratch(work, method, cut.tile, operands.plans);
+  plan.operands = operands.plans;
+  plan.offsets = memory.offsets.data();
   if (spans_tiles(method))
     plan.reduction.part_length = choose_part_length(work, method, plan.grid.axes.size());
   if (prefetcher != Prefetcher::none)

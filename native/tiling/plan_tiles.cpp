@@ -116,7 +116,9 @@ Cut cut_for_threads(const Work& work, const Shape& shape, const Tile& whole, Ind
 }
 
 Grid make_grid(const Work& work, Method method, const Shape& shape, Grain grain, PlanMemory& memory) {
-  Grid grid{shape.outer, grain, -1, -1};
+  Grid grid;
+  grid.axes = shape.outer;
+  grid.grain = grain;
   const bool cuts_rows = grain.rows < shape.rows.extent;
   const bool cuts_cols = grain.cols < shape.cols.extent;
   if (!cuts_rows && !cuts_cols && grid.axes.rank() <= 1) return grid;

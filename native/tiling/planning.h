@@ -13,6 +13,8 @@ namespace xrt {
 
 // A loop at the sizes of one call.
 struct Work {
+  Work(const Loop& loop, const LoopNest& nest, const CpuInfo& cpu, Team team, bool in_cache);
+
   const Loop& loop;
   const LoopNest& nest;
   Budgets budgets;

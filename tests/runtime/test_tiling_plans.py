@@ -76,7 +76,7 @@ PLANS = [
     case("(x + 1).astype(np.float64) * 2", 2_000_000, prefetcher="executor"),
     case("x + 1", (1000, 1001), cpu=SMALL_L3, out_buffering="none", non_temporal=True),
     case("x + y", (300, 1001), 1001, cpu=SMALL_L3, out_buffering="tile", non_temporal=True),
-    case("x + y", (1000, 1000), 1000, threads=2, grain=(2, 1000)),
+    case("x + y", (1000, 1000), 1000, threads=2, height=64, grain=(2, 1000)),
     case("x[:, :40, :300] + 1", (12, 41, 301), threads=2, height=6, grid=(12, 7)),
     case("x[:, :, :300].transpose(1, 0, 2) + 1", (60, 3, 301), threads=2, grid=(3, 10)),
     case("x[:, :, :300].transpose(1, 0, 2) + 1", (60, 3, 301), cpu=SMALL_L2, threads=2, grid=(10, 3)),
