@@ -8,11 +8,13 @@ from typing import Any
 from xruntime.errors import UnsupportedError
 
 OPS: dict[str, Callable[..., Any]] = {}
+# Ours are named after another library's function, and NumPy's function of that name does something else.
+NOT_NUMPYS = frozenset({"resize"})
 
 
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
     op = OPS.get(name)
-    if op is None:
+    if op is None or name in NOT_NUMPYS:
         raise UnsupportedError(
             f"np.{name} is not supported on tensors; write it with the ops in docs/ops.md, "
             "or call it on the arrays before or after the run"
