@@ -18,6 +18,7 @@ SCRIPTS = (
     "programs.py",
     "overheads.py",
     "writes.py",
+    "layers.py",
     "sweep.py",
     "random_formulas.py",
 )

@@ -37,7 +37,6 @@ void link_chain(Stage& stage, Loop& loop, const Record& options) {
   stage.code = options["code"].map([&](const Record& record) { return link_instruction(record, loop); });
   if (const Record alone = options["single_op"]; !alone.is_none())
     stage.single_op = link_instruction(alone, loop);
-  stage.is_heavy = options["is_heavy"].as<bool>();
   list_touched(stage, loop, options["byte_operands"].as_list<int>());
   loop.has_chains |= !stage.per_row;
 }

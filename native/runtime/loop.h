@@ -45,7 +45,6 @@ struct Stage {
   std::vector<Instruction> code;   // chain
   Instruction single_op{};         // chain: if it has one op, that as a SingleOpLoop
   std::vector<Touched> touched{};  // the reads, then the writes
-  bool is_heavy = false;           // chain: it has an op that loops over the strip
   int source_item = 0;             // cast
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;  // with a second operand, a pair as in FloatKernels

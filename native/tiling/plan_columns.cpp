@@ -6,20 +6,18 @@ namespace xrt {
 namespace {
 
 constexpr Index kShortColumn = 3 * kReduceLanes;  // up to this many terms are not worth a stack
-constexpr Index kShortWindow = 64;                // a longer one fills enough vectors as a row
 constexpr Index kWidthStep = 4 * kCacheLine;
 
 bool has_short_windows(const Work& work) {
   if (!work.slides || !work.loop.may_take_columns) return false;
   const bool steps_by_one = work.leader_stride(work.kept.back()) == work.leader_stride(work.reduced.back());
-  return work.kept.back().extent >= 8 && work.reduced.back().extent <= kShortWindow / (steps_by_one ? 1 : 2);
+  // A longer window fills enough vectors as a row.
+  const Index longest = std::max<Index>(work.loop.backend->vector_bytes, 32) / (steps_by_one ? 1 : 2);
+  return work.kept.back().extent >= 8 && work.reduced.back().extent <= longest;
 }
 
 Index choose_width(const Work& work, const Shape& shape) {
-  Index most = work.budgets.columns();
-  // Windows that pass through buffers get a narrow tile, so that it can hold them whole.
-  if (work.slides && (work.loop.has_chains || work.leader_stride(shape.cols) != work.loop.widest))
-    most = std::clamp(work.first_level_budget() / shape.rows.extent & -kWidthStep, kWidthStep, most);
+  const Index most = work.budgets.columns();
   // With too few chunks to go round, threads take columns.
   const Index chunks = shape.outer.size() * ceil_div(work.length, kReduceChunk);
   const Index takers = chunks < 2 * work.threads ? work.threads : 1;

@@ -26,10 +26,7 @@ Grain fine_grain(const Work& work, const Tile& tile, bool may_cut_columns) {
   const Index strip = work.loop.backend->strip_bytes() >> work.widest_log2();
   if (tile.rows.extent == 1 && may_cut_columns) return {1, std::min(strip, tile.width)};
   if (tile.width < tile.cols.extent) return {tile.height, tile.width};
-  // If there are many rows, each share starts on a cache line, so that no two threads write to one.
-  const Index row_bytes = std::max<Index>(tile.row_length(), 1) << work.widest_log2();
-  const Index aligned = kCacheLine >> std::countr_zero(static_cast<std::uint64_t>(row_bytes | kCacheLine));
-  return {16 * aligned <= tile.rows.extent && aligned <= tile.height ? aligned : 1, tile.width};
+  return {1, tile.width};
 }
 
 }  // namespace
@@ -94,8 +91,12 @@ Tile cut_tile(const Work& work, Tile tile, Index budget, bool may_cut_columns) {
   if (tile.height * row_length <= room) return tile;
   tile.height = std::max<Index>(room / row_length, 1);
   // Rounded down to whole strips, whole squares of a transposition, and whole rounds of a reduction's lanes.
-  if (tile.height > kReduceLanes)
+  if (tile.height > kReduceLanes) {
     tile.height &= -(tile.height > strip ? std::max(strip, kReduceLanes) : kReduceLanes);
+  } else if (work.from_memory && !tile.row_by_row && work.loop.row_axes == 0) {
+    // Only tiles that start on a whole vector can be stored non-temporally.
+    tile.height = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(tile.height)));
+  }
   return tile;
 }
 

@@ -26,10 +26,8 @@ Index direct_bytes(const Frame& frame, const Stage& stage, Index bytes) {
   const Index strip = frame.backend->strip_bytes();
   const Index whole = bytes & -strip;
   if (whole == bytes) return bytes;
-  // A single op's loop overlaps by less than a vector. A heavy op is too slow to repeat much of a strip.
-  const bool may_overlap = is_single_op(frame, stage)
-                               ? bytes >= frame.backend->vector_bytes
-                               : whole > 0 && (!stage.is_heavy || 4 * (bytes - whole) > 3 * strip);
+  // A single op's loop overlaps by less than a vector.
+  const bool may_overlap = is_single_op(frame, stage) ? bytes >= frame.backend->vector_bytes : whole > 0;
   return may_overlap && !writes_what_it_reads(frame, stage) ? bytes : whole;
 }
 

@@ -63,7 +63,6 @@ def test_a_lone_op_is_a_plain_loop(source, is_alone):
 
 def test_light_ops_stay_in_registers_and_take_constants_and_loads_directly():
     loop = options_of("(x + 1) * 3", sample(9))
-    assert not loop.stages[0].options.is_heavy
     assert [(kernel.name, kernel.source) for kernel in instructions(loop)[:3]] == [
         ("load0", FROM_OPERAND),
         ("add", FROM_CONSTANT),

@@ -53,12 +53,12 @@ def test_many_threads_call_one_engine(engine, backend, threads):
 
     def work(seed):
         rng = np.random.default_rng(seed)
-        for _ in range(20):
+        for turn in range(20):
             x = whole_numbers((*[1] * rng.integers(4), rng.choice([0, 1, 7, 900]), 48), seed=seed)
             assert np.array_equal(shared(x), model(x))
             with pytest.raises(xrt.ShapeError):
                 shared(x[..., 1:])
-            if seed == 0:
+            if seed == 0 and turn in (5, 12):
                 shared.trim()
 
     on_threads(6, work)

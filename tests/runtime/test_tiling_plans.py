@@ -68,6 +68,7 @@ PLANS = [
     case("x[::2] + 1", 40_000, x_buffering="tile", bytes=16 * K),
     case("x[::2] + 1", 40_000, cpu=_native.CpuInfo(32 * K), bytes=12 * K),
     case("x + y", (5000, 3), 3, packed=True, y_buffering="tile"),
+    case("x + y", (3000, 151), 151, cpu=SMALL_L3, packed=True, height=16),
     case("x + y", (50, 1000), (50, 1), packed=False, y_mode="scalar"),
     case("x + y[1:]", (50, 1000), 1001, y_buffering="one_row"),
     case("x.T + y", (300, 400), (400, 300), transposed=True, x_buffering="tile", y_buffering="none"),
@@ -76,7 +77,7 @@ PLANS = [
     case("(x + 1).astype(np.float64) * 2", 2_000_000, prefetcher="executor"),
     case("x + 1", (1000, 1001), cpu=SMALL_L3, out_buffering="none", non_temporal=True),
     case("x + y", (300, 1001), 1001, cpu=SMALL_L3, out_buffering="tile", non_temporal=True),
-    case("x + y", (1000, 1000), 1000, threads=2, height=64, grain=(2, 1000)),
+    case("x + y", (1000, 1000), 1000, threads=2, height=64, grain=(1, 1000)),
     case("x[:, :40, :300] + 1", (12, 41, 301), threads=2, height=6, grid=(12, 7)),
     case("x[:, :, :300].transpose(1, 0, 2) + 1", (60, 3, 301), threads=2, grid=(3, 10)),
     case("x[:, :, :300].transpose(1, 0, 2) + 1", (60, 3, 301), cpu=SMALL_L2, threads=2, grid=(10, 3)),
@@ -101,8 +102,8 @@ PLANS = [
     case("np.exp(x).max(0)", (500, 1024), cpu=SMALL_L3, prefetcher="executor", bytes=8 * K),
     # Sliding windows
     case(f"{WINDOWS}(x, 17).mean(-1)", 5000, method="short_columns", x_buffering="none"),
-    case(f"({WINDOWS}(x, 33) * y).sum(-1)", 5000, 33, method="short_columns", x_buffering="none", y_mode="scalar"),
-    case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="short_columns"),
+    case(f"({WINDOWS}(x, 31) * y).sum(-1)", 5000, 31, method="short_columns", x_buffering="none", y_mode="scalar"),
+    case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="columns"),
     case(f"{WINDOWS}(x, 2048).mean(-1)", 9000, method="rows", x_buffering="none"),
     case(f"({WINDOWS}(x, 2048) * y).sum(-1)", 9000, 2048, method="rows", x_buffering="none", prefetcher="none"),
     case(f"{POOL}.max((3, 4))", (4, 50, 58), method="columns", width=56, x_buffering="none"),
@@ -178,7 +179,7 @@ def test_bits_depend_neither_on_caches_nor_on_threads(source, native_backend, us
             assert_same(shared(x), result)
 
 
-@pytest.mark.parametrize("width", [2, 5, 17, 33, 64, 65, 600])
+@pytest.mark.parametrize("width", [2, 5, 17, 32, 33, 64, 65, 600])
 @pytest.mark.parametrize("step", [1, 2, 3])
 def test_windows_have_the_bits_of_their_copies(width, step, native_backend):
     x, taps = before_guard_page(sample(width + 1500)), sample(width, seed=1)

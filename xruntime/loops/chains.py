@@ -60,7 +60,7 @@ class Chain:
         """Once the operands have their numbers."""
         single_op = _numbered(self._single_op) if self._single_op else None
         of_bytes = [operand.index for operand in self._byte_operands]
-        return ChainOptions(list(map(_numbered, self._code)), single_op, of_bytes, bool(self.heavy))
+        return ChainOptions(list(map(_numbered, self._code)), single_op, of_bytes)
 
     def _assemble(self) -> None:
         operands, stage = self._operands, self._stage

@@ -129,7 +129,6 @@ class ChainOptions(NamedTuple):
     code: list[Instruction]
     single_op: Instruction | None  # the same work as one plain loop, if there is only one op
     byte_operands: list[int]  # which the chain widens as it loads, or narrows as it stores
-    is_heavy: bool
 
 
 class CastOptions(NamedTuple):
