@@ -20,7 +20,9 @@ struct BlockSize {
 };
 
 // An operand up to this size is taken to stay in a core's own cache, beside the others.
-Index cached_bytes(const CpuInfo& cpu) { return cpu.l2_bytes / 4; }
+Index cached_bytes(const CpuInfo& cpu) {
+  return std::clamp<Index>(256 << 10, cpu.l2_bytes / 4, cpu.l2_bytes / 2);
+}
 
 // The size of equal parts, as many as parts of `most` would be, rounded up to a multiple of `step`.
 Index part_size(Index total, Index most, Index step) {

@@ -6,6 +6,7 @@
 namespace xrt {
 namespace {
 
+constexpr Index kLongRowBytes = 16 << 10;
 constexpr Index kShortSegmentBytes = 32;  // shorter ones are gathered element by element
 
 // For an operand that is not in memory.
@@ -60,7 +61,10 @@ bool plan_in_place(OperandPlan& plan, const Work& work, const Tile& tile, int op
   if (plan.spacing != Spacing::even || (!by_rows && plan.row != tile.row_length() * plan.col)) return false;
   const bool is_non_temporal = work.from_memory && spec.role == Role::store;
   // A stage can store past the caches itself only if its rows are aligned, and nothing reads them back.
-  const bool rows_align = tile.height == 1 || !by_rows || (plan.row & (kCacheLine - 1)) == 0;
+  // A chain aligns a long row by itself.
+  const bool rows_align = tile.height == 1 || !by_rows || (plan.row & (kCacheLine - 1)) == 0 ||
+                          (spec.in_chain && work.loop.row_axes == 0 && !tile.transposed &&
+                           spec.item == work.loop.widest && tile.row_length() * spec.item >= kLongRowBytes);
   if (is_non_temporal && !(spec.write_only && rows_align)) return false;
   if (plan.col == spec.item) {
     if (is_non_temporal) plan.mode = Mode::non_temporal;

@@ -82,9 +82,24 @@ void run_last_strip(Frame& frame, const Stage& stage, Index begin, Index rest) {
   }
 }
 
+// Only aligned stores can be non-temporal. So if a row's result starts within a cache line, one strip goes
+// first, and the rest overlap it from the next line on. Returns where they start.
+Index run_to_alignment(const Frame& frame, const Stage& stage) {
+  const auto [k, item] = stage.touched.back();
+  const Operand& result = frame.operands[k];
+  const Index strip = frame.backend->strip_bytes();
+  const Index gap = -reinterpret_cast<std::intptr_t>(result.data) & (kCacheLine - 1);
+  if (result.mode != Mode::non_temporal || item != stage.item || gap == 0 ||
+      writes_what_it_reads(frame, stage))
+    return 0;
+  run_direct(frame, stage, 0, strip);
+  return gap + strip - kCacheLine;
+}
+
 [[gnu::always_inline]] inline void run_row(Frame& frame, const Stage& stage, Index direct, Index bytes) {
   constexpr Index kPiece = TilePrefetcher::kPiece;
-  Index done = 0;
+  const bool is_long = direct == bytes && bytes >= kPiece;
+  Index done = is_long ? run_to_alignment(frame, stage) : 0;
   if (frame.prefetcher.is_active() && !stage.per_row) {
     for (; done + kPiece < direct; done += kPiece) {
       frame.prefetcher.advance(kPiece);

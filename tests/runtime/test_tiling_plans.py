@@ -77,6 +77,7 @@ PLANS = [
     case("(x + 1).astype(np.float64) * 2", 2_000_000, prefetcher="executor"),
     case("x + 1", (1000, 1001), cpu=SMALL_L3, out_buffering="none", non_temporal=True),
     case("x + y", (300, 1001), 1001, cpu=SMALL_L3, out_buffering="tile", non_temporal=True),
+    case("x + y", (30, 5001), 5001, cpu=SMALL_L3, out_buffering="none", out_mode="non_temporal"),
     case("x + y", (1000, 1000), 1000, threads=2, height=64, grain=(1, 1000)),
     case("x[:, :40, :300] + 1", (12, 41, 301), threads=2, height=6, grid=(12, 7)),
     case("x[:, :, :300].transpose(1, 0, 2) + 1", (60, 3, 301), threads=2, grid=(3, 10)),
@@ -199,3 +200,21 @@ def test_a_loop_in_place_computes_no_element_from_its_result(source, cpu, native
             expected = formula(source)(x)
             assert rt._preview((x,), {"out": x})[2][1] is x or "max" in source
             assert_equal(rt(x, out=x), expected)
+
+
+@pytest.mark.parametrize("source", ["x + 1", "x * x - 3", "np.fmod(x + 9, 7)", "np.where(x > 0, x, 2)"])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_results_from_memory_may_start_anywhere_in_a_cache_line(source, dtype, native_backend, use_cpu):
+    use_cpu(TINY)
+    x = before_guard_page(whole_numbers(40_003, dtype))
+    rt = runtime(source, [x], backend=native_backend, threads=2)
+    for start in (0, 1, 3, 8, 13):
+        whole = np.full(x.size + 20, 99, dtype)
+        expected = whole.copy()
+        expected[start : start + x.size] = formula(source)(x)
+        rt(x, out=whole[start : start + x.size])
+        assert_equal(whole, expected)
+        part = whole[start : start + x.size]
+        part[:] = x
+        rt(part, out=part)
+        assert_equal(whole, expected)
