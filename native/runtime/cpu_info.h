@@ -1,4 +1,5 @@
-// What planners know about the processor. They take it as an argument, so that tests can plan for any machine.
+// What planners know about the processor. They take it as an argument, so that tests can plan for any
+// machine.
 #pragma once
 
 #include <algorithm>
