@@ -46,8 +46,9 @@ class Epilogue {
     };
     const auto block = [&](int operand) -> Block {
       if (operand < 0) return {};
-      return is_constant(operand) ? Block{static_cast<std::byte*>(const_cast<void*>(bits(operand))), 0, 0}
-                                  : view(operand);
+      if (!is_constant(operand)) return view(operand);
+      const auto* constant = reinterpret_cast<const std::byte*>(&loop_.operands[operand].bits);
+      return {const_cast<std::byte*>(constant), 0, 0};
     };
     return {view(ops_.out),
             block(ops_.scale),
