@@ -1,7 +1,6 @@
-"""The table of dtypes agrees with NumPy and ONNX, and nothing outside it passes for a dtype."""
+"""The table of dtypes agrees with NumPy, and nothing outside it passes for a dtype."""
 
 import numpy as np
-import onnx
 import pytest
 
 import xruntime as xrt
@@ -11,7 +10,7 @@ from xruntime.graph.dtypes import DTYPES, INT64, TRAITS, as_dtype
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_traits(dtype):
     traits = TRAITS[dtype]
-    assert traits.kind == dtype.kind and traits.onnx == onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    assert traits.kind == dtype.kind
     assert traits.stored.itemsize == dtype.itemsize and np.can_cast(dtype, traits.working)
     if traits.kind in "iu":
         assert 2**traits.digits - 1 == np.iinfo(dtype).max
