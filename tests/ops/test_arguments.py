@@ -58,7 +58,13 @@ def assert_like_numpy(function, *others):
         "x.view(type=np.ndarray), x.view(np.int64, np.ndarray), z.view(None), x.view(np.ndarray)",
         "x.all(dtype=bool), x.any(0, None, None, True), x.all(1, dtype=None, where=y > 0)",
         "x.all(dtype=np.int8)",
-        "x.reshape(None), np.reshape(x, None), x.conj(None), x.conjugate(None)",
+        "x.reshape(None), x.conj(None), x.conjugate(None)",
+        pytest.param(
+            "np.reshape(x, None)",
+            marks=pytest.mark.skipif(
+                np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="NumPy 2.3 takes None for a missing shape"
+            ),
+        ),
         "np.linalg.norm(x, 1, axis=1.0), np.linalg.vector_norm(x, axis=np.float32(0), ord=1)",
         "np.sum(x, 0, keepdims=np._NoValue), np.sum(x, 0, None, None, np._NoValue), np.ptp(x, 0, None, np._NoValue)",
         "np.argmax(x, 0, keepdims=np._NoValue), np.average(x, 0, keepdims=np._NoValue)",
