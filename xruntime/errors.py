@@ -32,6 +32,13 @@ class NaNError(Error, FloatingPointError):
 class UnsupportedError(Error, NotImplementedError):
     """An op, dtype or construct that xruntime lacks."""
 
+    location = ""  # the user's `file:line`, if a compiled function raised it
+
+    @property
+    def reason(self) -> str:
+        """The message without its location."""
+        return str(self).removeprefix(f"{self.location}: ")
+
 
 class BoundsError(Error, IndexError):
     """An index out of range."""

@@ -27,13 +27,16 @@ _BYTES_BETWEEN_TRIMS = 32 << 20
 class Compiled(Engine):
     """A function that runs as fused native code. Calling it runs no Python until a call needs a new trace."""
 
-    def __init__(self, function: Callable[..., Any], *, keep: Iterable[str] | str = (), **options: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, strict: bool = False, keep: Iterable[str] | str = (), **options: Any
+    ) -> None:
         if not callable(function):
             raise TypeError(f"compile takes a function, not {type(function).__name__}")
         super().__init__(**options)
         functools.update_wrapper(self, function, updated=())
         self._function = _plain_function(function) or function
         self._keep = [keep] if isinstance(keep, str) else list(keep)
+        self._strict = strict
         self._cache = RecordingCache()
         self._holds_objects = False
         self._bytes_since_trim = 0  # of weights that may have replaced others
@@ -49,7 +52,20 @@ class Compiled(Engine):
             gc.collect()  # so is a trace that was dropped
 
     def _options(self) -> dict[str, Any]:
-        return {**super()._options(), "keep": self._keep}
+        return {**super()._options(), "strict": self._strict, "keep": self._keep}
+
+    def _fallback(self) -> Callable[..., Any]:
+        """What runs the calls that are not one native call."""
+        return self._function
+
+    def _refusal(self, /, *args: Any, **kwargs: Any) -> UnsupportedError | None:
+        """Why such a call is not one native call, if it is not."""
+        try:
+            self._preview(args, kwargs)
+        except UnsupportedError as error:
+            error.location = str(error).partition(": ")[0]
+            return error
+        return None
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._bytes_since_trim >= _BYTES_BETWEEN_TRIMS and gc.isenabled():
