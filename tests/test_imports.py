@@ -27,6 +27,7 @@ LAYERS = [
     "thread_limits",
     "arrays",
     "nan_check",
+    "splitting",
     "insight",
     "engine",
     "runtime",

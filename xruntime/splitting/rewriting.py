@@ -1,0 +1,132 @@
+"""Writes the body that runs in place of the user's: the same statements, with a site in front of each region.
+
+The statements of a region stay in the function, so whatever is not native runs in the user's own frame and lines.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from xruntime.splitting.flattening import TEMPORARY
+from xruntime.splitting.planning import Plan
+from xruntime.splitting.region import Region
+from xruntime.splitting.site import Site
+from xruntime.splitting.syntax import DEFINITIONS, PREFIX, blocks, clone, dotted, loaded_names, located, parsed, span
+
+_OUTCOME = f"{PREFIX}outcome"
+_TEMPLATE = f"""
+{_OUTCOME} = None
+if {{site}}.on:
+    try:
+        {_OUTCOME} = {{site}}.attempt({{inputs}})
+    except {PREFIX}NameError:  # as written, it is raised in its turn
+        pass
+if {_OUTCOME} is None:
+    pass
+elif {_OUTCOME}.__class__ is {PREFIX}tuple:
+    [{{results}}] = {_OUTCOME}
+    {_OUTCOME} = None
+else:
+    {_OUTCOME}.finish()
+"""
+
+
+class Rewriter:
+    """`site_for` and `call_site_for` give None where nothing is to be gained."""
+
+    def __init__(
+        self, plan: Plan, site_for: Callable[[Region], Site | None], call_site_for: Callable[[ast.Call], Any]
+    ) -> None:
+        self._plan, self._site_for, self._call_site_for = plan, site_for, call_site_for
+        self._regions = {region.statements[0]: region for region in plan.regions}
+        self.free_variables: dict[str, Any] = {}
+
+    def block(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        written: list[ast.stmt] = []
+        position = 0
+        while position < len(block):
+            region = self._regions.get(block[position])
+            statements = region.statements if region else [block[position]]
+            position += len(statements)
+            release = _release_temporaries(statements)
+            if region and (site := self._site_for(region)):
+                written += self._guarded(region, site)
+            else:
+                written += map(self._python, statements)
+            written += release
+        return written
+
+    def _guarded(self, region: Region, site: Site) -> list[ast.stmt]:
+        self.free_variables |= {f"{PREFIX}NameError": NameError, f"{PREFIX}tuple": tuple}
+        text = _TEMPLATE.format(site=self._name(site), inputs=", ".join(site.inputs), results=", ".join(site.results))
+        written = parsed(text, region.statements[0])
+        choice = written[-1]
+        choice.body = list(map(clone, region.statements))
+        choice.orelse[0].orelse[:0] = [x for statement in region.statements for x in _observed(clone(statement))]
+        return written
+
+    def _python(self, statement: ast.stmt) -> ast.stmt:
+        inner = list(blocks(statement))
+        self._wrap_calls(statement, {id(child) for block in inner for child in block})
+        for block in inner:
+            block[:] = self.block(block)
+        return statement
+
+    def _wrap_calls(self, node: ast.AST, skipped: set[int]) -> None:
+        """A nested function is split when it is called, so it keeps its code."""
+        if isinstance(node, DEFINITIONS) or id(node) in skipped:
+            return
+        site = self._call_site_for(node) if isinstance(node, ast.Call) else None
+        for child in ast.iter_child_nodes(node):
+            self._wrap_calls(child, skipped)
+        if isinstance(node, ast.Call) and site:
+            name, function = self._name(site), node.func
+            choice = parsed(f"{name}.resolve(0) if {name}.on else 0", function)[0].value
+            choice.body.args, choice.orelse = [function], function
+            node.func = choice if dotted(function) else choice.body
+
+    def _name(self, site: object) -> str:
+        name = f"{PREFIX}site{len(self.free_variables)}"
+        self.free_variables[name] = site
+        return name
+
+
+def _release_temporaries(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """Each is read once, and must not keep its array any longer than Python's stack would."""
+    simple = [x for x in statements if isinstance(x, (ast.Assign, ast.AugAssign, ast.Expr))]
+    read = [loaded_names(x.value if isinstance(x, ast.AugAssign) else x) for x in simple if not _reads_target(x)]
+    names = sorted(name for names in read for name in names if name.startswith(TEMPORARY))
+    return parsed(f"{' = '.join(names)} = None", statements[-1]) if names else []
+
+
+def _reads_target(statement: ast.stmt) -> bool:
+    """The `t = a[i]` of an `a[i] += ...` that was taken apart. Its `a` and `i` are read again for the store."""
+    return type(statement) is not ast.Assign and isinstance(statement, ast.Assign) and not _is_store(statement)
+
+
+def _is_store(statement: ast.Assign) -> bool:
+    target = statement.targets[0]
+    return not (isinstance(target, ast.Name) and target.id.startswith(TEMPORARY))
+
+
+def _observed(statement: ast.stmt) -> list[ast.stmt]:
+    before = []
+    if isinstance(statement, ast.AugAssign) and isinstance(target := statement.target, ast.Name):
+        before = [located(ast.Expr(_reporting(located(ast.Name(target.id, ast.Load()), target))), target)]
+    return [*before, _Observer().visit(statement)]
+
+
+def _reporting(node: ast.expr) -> ast.expr:
+    where: Any = span(node)
+    return located(ast.Call(ast.Name(_OUTCOME, ast.Load()), [ast.Constant(where), node], []), node)
+
+
+class _Observer(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        node = self.generic_visit(node)
+        is_value = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and isinstance(node.ctx, ast.Load)
+        if is_value or isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call)):
+            return _reporting(node)  # type: ignore[arg-type]
+        return node
