@@ -13,6 +13,7 @@ import numpy as np
 
 from xruntime.splitting import costs
 from xruntime.splitting.facts import Category, Fact, fact_of
+from xruntime.splitting.operands import is_plain_attribute
 from xruntime.splitting.operations import (
     ATTRIBUTES,
     KEYWORDS,
@@ -28,6 +29,7 @@ from xruntime.splitting.scope import UNKNOWN, Scope
 from xruntime.splitting.syntax import Slot, Span, evaluated_first, leaves, span, unpacks
 
 LEAVES = (Kind.CONSTANT, Kind.NAME, Kind.MEMBER)
+RUNS_PYTHON = "reading the attribute or item may run Python"
 _ORDERINGS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -139,7 +141,7 @@ class Classifier:
             case ast.Name():
                 return Operation(Kind.NAME)
             case ast.Attribute() | ast.Subscript() if self._is_member(node):
-                return Operation(Kind.MEMBER)
+                return Operation(Kind.MEMBER) if self._is_plain_member(node) else RUNS_PYTHON
             case ast.Attribute(attr=name) if name in ATTRIBUTES and not _is_display(node.value):
                 return ATTRIBUTES[name]
             case ast.Subscript() if not _is_display(node.value):
@@ -167,6 +169,15 @@ class Classifier:
             case _:
                 return False
         return is_lookup and (not base.id.startswith("__") if isinstance(base, ast.Name) else self._is_member(base))
+
+    def _is_plain_member(self, node: ast.expr) -> bool:
+        if not isinstance(node, (ast.Attribute, ast.Subscript)):
+            return True
+        if (owner := self.fact(node.value)) is None:
+            return True
+        if isinstance(node, ast.Attribute):
+            return is_plain_attribute(owner.type, node.attr) and self._is_plain_member(node.value)
+        return owner.category is Category.CONTAINER and self._is_plain_member(node.value)
 
     def _indexing(self, node: ast.Subscript) -> Operation | str:
         entries = index_entries(node)

@@ -17,5 +17,6 @@ SAMPLE_GROWTH = 8  # until then its sizes are looked at again on runs 8, 64, 512
 MOST_MISSES = 12  # calls that no variant serves, before a region is left to NumPy
 MOST_STATEMENTS = 40  # in a region, which bounds the time of one trace
 CALLS_BETWEEN_REVIEWS = 256  # of whether a call leads to any region
+CALLS_WATCHED = 16  # the first ones, for arguments that turn into arrays. After that, one in each review
 PROMPT_REWRITES = 4  # of a function. Each later one waits twice as many calls as the last
 MOST_FUNCTIONS = 1_024  # that one compiled function keeps split

@@ -13,7 +13,20 @@ from collections.abc import Callable
 from xruntime.splitting.classifier import LEAVES, Classifier, PythonAssign, assignments
 from xruntime.splitting.operations import Kind
 from xruntime.splitting.scope import UNKNOWN
-from xruntime.splitting.syntax import PREFIX, Slot, Span, blocks, clone, evaluated_first, leaves, located, span
+from xruntime.splitting.syntax import (
+    PREFIX,
+    Slot,
+    Span,
+    blocks,
+    clone,
+    evaluated_first,
+    leaves,
+    located,
+    parsed,
+    span,
+    statements_in,
+    stored_names,
+)
 
 TEMPORARY = f"{PREFIX}t"
 
@@ -25,8 +38,9 @@ def flatten(body: list[ast.stmt], classifier: Classifier, wanted: Callable[[Span
     for statement in statements:
         for block in blocks(statement):
             origins |= flatten(block, classifier, wanted)
+        nested = set(statements_in([statement])) - {statement}
         pieces = _Flattener(classifier).statement(statement) if wanted(span(statement)) else [statement]
-        origins |= dict.fromkeys(pieces, span(statement))
+        origins |= dict.fromkeys(set(statements_in(pieces)) - nested, span(statement))
         body += _with_test_inside(pieces[:-1], statement) if isinstance(statement, ast.While) else pieces
     return origins
 
@@ -69,7 +83,7 @@ class _Flattener:
             self._for_python(leaves(value))
         elif all(isinstance(target, ast.Name) for target in targets):
             if len(pairs) == 1 and self._classifier.kind(value.node) is None:
-                self._expression(value.node)
+                self._expression(value)
             else:
                 self._for_region(leaves(value))
         else:
@@ -101,24 +115,44 @@ class _Flattener:
         if self._may_raise_midway(value.node):
             self._spill(value)
 
-    def _expression(self, node: ast.expr) -> None:
+    def _expression(self, slot: Slot) -> None:
+        node = slot.node
         kind = self._classifier.kind(node)
-        if kind is None:
+        if isinstance(node, ast.ListComp) and self._has_work(node):
+            self._loop_for(slot, node)
+        elif kind is None:
             self._for_python(evaluated_first(node))
         elif kind not in LEAVES:
             self._for_region(self._classifier.arguments(node))
 
+    def _loop_for(self, slot: Slot, comprehension: ast.ListComp) -> None:
+        """A region is made of statements, so the comprehension becomes a loop, with variables of its own."""
+        [generator], element = comprehension.generators, comprehension.elt
+        result, member, own = _temporary(comprehension), _temporary(element), stored_names([generator.target])
+        for node in [node for part in (generator.target, element, *generator.ifs) for node in ast.walk(part)]:
+            if isinstance(node, ast.Name) and node.id in own:
+                node.id = f"{result}_{node.id}"
+        body = _Flattener(self._classifier).statement(
+            located(ast.Assign([ast.Name(member, ast.Store())], element), element)
+        )
+        body += parsed(f"{result}.append({member})", element)
+        for test in reversed(generator.ifs):
+            body = [located(ast.If(test, body, []), test)]
+        self._pieces += parsed(f"{result} = []", comprehension)
+        self._pieces.append(located(ast.For(generator.target, generator.iter, body, []), comprehension))
+        slot.put(located(ast.Name(result, ast.Load()), comprehension))
+
     def _for_region(self, slots: list[Slot]) -> None:
         """Moves out what Python must do."""
         if last := self._move_up_to_last(slots, lambda node: not self._is_pure(node)):
-            self._expression(last.node)
+            self._expression(last)
             if not self._is_pure(last.node):
                 self._spill(last)
 
     def _for_python(self, slots: list[Slot]) -> None:
         """Moves out the array code."""
         if last := self._move_up_to_last(slots, self._has_work):
-            self._expression(last.node)
+            self._expression(last)
             if self._is_pure(last.node):
                 self._spill(last)
 
@@ -129,7 +163,7 @@ class _Flattener:
         *earlier, last = slots[: moving[-1] + 1]
         for position, slot in enumerate(earlier):
             if not self._can_wait(slot.node, [later.node for later in slots[position + 1 : moving[-1] + 1]]):
-                self._expression(slot.node)
+                self._expression(slot)
                 self._spill(slot)
         return last
 
@@ -141,8 +175,8 @@ class _Flattener:
 
     def _spill(self, slot: Slot, assign: type[ast.Assign] = ast.Assign) -> None:
         node = slot.node
-        if not isinstance(node, ast.Constant):
-            name = TEMPORARY + "_".join(map(str, span(node)))
+        name = _temporary(node)
+        if not isinstance(node, ast.Constant) and getattr(node, "id", None) != name:
             self._pieces.append(located(assign([ast.Name(name, ast.Store())], node), node))
             slot.put(located(ast.Name(name, ast.Load()), node))
 
@@ -153,10 +187,23 @@ class _Flattener:
         return any(map(self._classifier.may_raise_midway, self._classifier.parts(node)))
 
     def _has_work(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.ListComp):
+            return _is_simple(node) and self._has_work(node.elt)
         found = self._classifier.operation(node)
         if not isinstance(found, str) and found.passes and not self._classifier.is_number(node):
             return True
         return any(self._has_work(leaf.node) for leaf in evaluated_first(node))
+
+
+def _temporary(node: ast.expr) -> str:
+    return TEMPORARY + "_".join(map(str, span(node)))
+
+
+def _is_simple(comprehension: ast.ListComp) -> bool:
+    """Whether it has one loop, and nothing inside that could capture its variables."""
+    parts = list(ast.walk(comprehension))
+    loops = [part for part in parts if isinstance(part, ast.comprehension)]
+    return len(loops) == 1 and not loops[0].is_async and not any(isinstance(part, ast.Lambda) for part in parts)
 
 
 def _head(statement: ast.stmt) -> ast.AST:

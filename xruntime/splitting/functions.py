@@ -13,43 +13,56 @@ import sys
 import sysconfig
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from xruntime.splitting import costs
+from xruntime.splitting.facts import Category, fact_of
 from xruntime.splitting.planning import Knowledge, Plan, make_plan
 from xruntime.splitting.region import Region
 from xruntime.splitting.rewriting import Rewriter
-from xruntime.splitting.scope import UNKNOWN, Scope
-from xruntime.splitting.site import CompileRegion, Site
+from xruntime.splitting.scope import Scope
+from xruntime.splitting.site import CompileRegion, Settings, Site
 from xruntime.splitting.source import Source, find_source
-from xruntime.splitting.syntax import Span, span
+from xruntime.splitting.syntax import Span, span, stored_names
 
 _NEVER_SPLIT = frozenset({"numpy", "scipy", "pandas", "xruntime"})
+# Calls, expressions or blocks may be nested too deeply. Before 3.13 the parser can also fail if threads switch in it.
+_PARSER_FAILURES = (RecursionError, SyntaxError, SystemError)
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 def split(function: Callable[..., Any], compile_region: CompileRegion) -> Callable[..., Any]:
     """A callable that does what `function` does, with each stretch of array code as one call of a compiled region."""
-    return Splitter(function, compile_region)
+    return Splitter(function, Settings(compile_region, costs.WARM_UP_NS)).call
 
 
 class Splitter:
     """A callable, and all that it has been seen to call."""
 
-    def __init__(
-        self, function: Callable[..., Any], compile_region: CompileRegion, warm_up_ns: float | None = None
-    ) -> None:
-        self._function, self.compile_region = function, compile_region
-        self.warm_up_ns = costs.WARM_UP_NS if warm_up_ns is None else warm_up_ns
+    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+        self.function, self.settings = function, settings
         self.functions: dict[int, SplitFunction] = {}  # by the identity of their code
         self._package: str | None = None
+        self._calls = 0
+        self._array_arguments: set[int | str] = set()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.resolve(self._function, None)(*args, **kwargs)
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._calls = calls = self._calls + 1
+        if calls < costs.CALLS_WATCHED or not calls % costs.CALLS_BETWEEN_REVIEWS:
+            self._watch([*enumerate(args), *kwargs.items()])
+        return self.resolve(self.function, None)(*args, **kwargs)
 
     def __reduce__(self) -> Any:
-        return split, (self._function, self.compile_region)
+        return Splitter, (self.function, self.settings)
+
+    def _watch(self, arguments: list[tuple[int | str, Any]]) -> None:
+        """Code that was left to Python gets another chance, once an array comes where there has never been one."""
+        arrays = {key for key, value in arguments if fact_of(value).category is Category.ARRAY}
+        if not arrays <= self._array_arguments:
+            self._array_arguments |= arrays
+            for function in list(self.functions.values()):
+                function.start_again()
 
     def resolve(self, callee: Any, seen: set[SplitFunction] | None) -> Any:
         """What to call in its place."""
@@ -100,7 +113,7 @@ class SplitFunction:
         self.code, self._globals, self._splitter = function.__code__, function.__globals__, splitter
         self.knowledge = Knowledge()
         self.sites: dict[Hashable, Site] = {}
-        self.why_plain = "it belongs to a library"
+        self.is_users, self.why_plain = is_users, "it belongs to a library"
         self.source: Source | None = None
         self._call_sites: dict[Span, CallSite] = {}
         self._version: _Version | None = None
@@ -112,7 +125,7 @@ class SplitFunction:
     def _read(self, function: FunctionType) -> None:
         try:
             source = find_source(function)
-        except RecursionError:
+        except _PARSER_FAILURES:
             source = None
         if source is None:
             self.why_plain = "its source is missing, or is not what Python compiled"
@@ -142,6 +155,11 @@ class SplitFunction:
             self._kept = function, twin
         return twin
 
+    def start_again(self) -> None:
+        if self.source:
+            self._call_sites, self._rewrites = {}, 0
+            self.knowledge.forget_all_but_arrays()
+
     def leads_to_region(self, visited: set[SplitFunction]) -> bool:
         visited.add(self)
         if any(site.on and site.native for site in list(self.sites.values())):
@@ -161,7 +179,7 @@ class SplitFunction:
             rewriter = Rewriter(plan, functools.partial(self._site_for, plan, sites), self._call_site_for)
             body, added = rewriter.block(plan.body), rewriter.free_variables
             code = self.source.compile(body, added) if added else None
-        except (RecursionError, SyntaxError):  # the call, an expression or the blocks are nested too deeply
+        except _PARSER_FAILURES:
             return
         self.sites, own = sites, self.code.co_freevars
         self._version = code and _Version(
@@ -170,20 +188,12 @@ class SplitFunction:
 
     def _site_for(self, plan: Plan, sites: dict[Hashable, Site], region: Region) -> Site | None:
         """A region that the last version had too keeps its site, and so its compiled code."""
-        last, splitter = region.statements[-1], self._splitter
-        live = plan.live[last]
-        key = span(last), *map(ast.dump, region.statements), *region.inputs
+        last = region.statements[-1]
+        needed = plan.live[last] & stored_names(region.statements)
+        key = span(last), needed, tuple(map(ast.dump, region.statements))
         site = self.sites.get(key)
-        if site is None or not site.on or not set(site.results) >= set(plan.results(region)):
-            site = Site(
-                region,
-                plan.results(region),
-                live,
-                self.code,
-                self.knowledge,
-                splitter.compile_region,
-                splitter.warm_up_ns,
-            )
+        if site is None or not site.on or not set(site.inputs) >= set(region.inputs):
+            site = Site(plan, region, self.knowledge, self._splitter.settings)
         sites[key] = site
         return site
 
@@ -191,13 +201,10 @@ class SplitFunction:
         site = self._call_sites.get(span(call))
         if site is None:
             known = self.scope.resolve(call.func)
-            if self.scope.is_in_library(call.func) or (known is not UNKNOWN and isinstance(known, _NATIVE_CALLABLES)):
+            if self.scope.is_in_library(call.func) or issubclass(type(known), (type, BuiltinFunctionType)):
                 return None
             site = self._call_sites[span(call)] = CallSite(self._splitter, self.knowledge)
         return site if site.on and (site.callees or not site.calls) else None
-
-
-_NATIVE_CALLABLES = (type, type(len))
 
 
 class CallSite:

@@ -24,6 +24,10 @@ def live_after(body: list[ast.stmt], always: set[str]) -> dict[ast.stmt, Names]:
     return liveness.after
 
 
+def _bound_names(targets: list[ast.expr]) -> set[str]:
+    return {part.id for target in targets for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)}
+
+
 class _Liveness:
     def __init__(self) -> None:
         self.after: dict[ast.stmt, Names] = {}
@@ -37,8 +41,7 @@ class _Liveness:
     def _before(self, statement: ast.stmt, live: Names, jumps: _Jumps) -> Names:
         match statement:
             case ast.Assign(targets):
-                bound = [part for target in targets for part in getattr(target, "elts", [target])]
-                return live - {part.id for part in bound if isinstance(part, ast.Name)} | loaded_names(statement)
+                return live - _bound_names(targets) | loaded_names(statement)
             case ast.Return() | ast.Raise():
                 return frozenset(loaded_names(statement))
             case ast.Break():
@@ -52,14 +55,23 @@ class _Liveness:
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 inside = self.block(body, live, jumps._replace(on_error=live))  # it may swallow an error
                 return live.union(inside, *map(loaded_names, items))
-        live |= loaded_names(statement)
-        for block in blocks(statement):  # of `try` or `match`
-            self.block(block, live, jumps._replace(on_error=live | jumps.on_break | jumps.on_continue))
-        return live | jumps.on_break | jumps.on_continue if any(blocks(statement)) else live
+            case ast.Try() | ast.TryStar():
+                return self._try(statement, live, jumps)
+        return live.union(loaded_names(statement), *[self.block(case, live, jumps) for case in blocks(statement)])
+
+    def _try(self, statement: ast.Try | ast.TryStar, live: Names, jumps: _Jumps) -> Names:
+        leaving = live | jumps.on_break | jumps.on_continue
+        escape = leaving.union(*map(loaded_names, [*statement.handlers, *statement.finalbody]))
+        self.block(statement.finalbody, leaving, jumps)
+        inside = jumps._replace(on_error=escape)
+        for handler in statement.handlers:
+            self.block(handler.body, escape, inside)
+        return self.block(statement.body, self.block(statement.orelse, escape, inside), inside) | escape
 
     def _loop(self, loop: ast.While | ast.For | ast.AsyncFor, live: Names, jumps: _Jumps) -> Names:
         each_pass = loop.test if isinstance(loop, ast.While) else loop.target
         head = self.block(loop.orelse, live, jumps) | loaded_names(each_pass)
+        bound = set() if isinstance(loop, ast.While) else _bound_names([loop.target])
         for _ in range(2):  # the first pass finds what the body reads, which is then live at its end
-            head |= self.block(loop.body, head, jumps._replace(on_break=live, on_continue=head))
+            head |= self.block(loop.body, head, jumps._replace(on_break=live, on_continue=head)) - bound
         return head if isinstance(loop, ast.While) else head | loaded_names(loop.iter)

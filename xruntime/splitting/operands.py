@@ -16,16 +16,19 @@ class Unreadable:
     """Stands for an operand that only the user's own code can give, such as a property."""
 
 
-def attribute(owner: Any, name: str) -> Any:
-    kind = type(owner)
+def is_plain_attribute(kind: type, name: str) -> bool:
     if kind is Unreadable or kind.__getattribute__ not in _PLAIN_LOOKUPS:
-        return Unreadable()
+        return False
     for base in kind.__mro__:
         if name in base.__dict__:
             found = type(base.__dict__[name])
-            if found not in _PLAIN_DESCRIPTORS and hasattr(found, "__get__"):
-                return Unreadable()
-            break
+            return found in _PLAIN_DESCRIPTORS or not hasattr(found, "__get__")
+    return True
+
+
+def attribute(owner: Any, name: str) -> Any:
+    if not is_plain_attribute(type(owner), name):
+        return Unreadable()
     try:
         return object.__getattribute__(owner, name)
     except AttributeError:

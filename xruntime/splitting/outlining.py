@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import re
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -11,6 +10,7 @@ from typing import Any
 
 from xruntime.splitting import operands
 from xruntime.splitting.region import Region
+from xruntime.splitting.source import compile_like
 from xruntime.splitting.syntax import PREFIX, Span, clone, dotted, function_def, parsed, span
 
 _READERS = {f"{PREFIX}{read.__name__}": read for read in (operands.attribute, operands.item, operands.number)}
@@ -28,8 +28,7 @@ class Outline:
         replacer = _Replacer({span(node): names[text] for text, nodes in region.operands.items() for node in nodes})
         body = [replacer.visit(clone(statement)) for statement in region.statements]
         body += parsed(f"return ({''.join(f'{name}, ' for name in results)})", body[-1])
-        # An `x += ...` that turned out to be in place leaves `x` a parameter, so it can be returned all the same.
-        self.definition = function_def("region", self._parameters, body, body[0])
+        self.definition = function_def(f"{PREFIX}region", self._parameters, body, body[0])
         self.definition.end_lineno, self.definition.end_col_offset = span(region.statements[-1])[2:]
 
     @property
@@ -37,11 +36,9 @@ class Outline:
         return "\n".join([*self.region.operands, ast.unparse(self.definition)])
 
     def function(self) -> FunctionType:
-        module = compile(ast.Module([self.definition], []), self._code.co_filename, "exec", dont_inherit=True)
-        code = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
-        code = code.replace(co_name=self._code.co_name, co_qualname=self._code.co_qualname)
+        code = compile_like(self._code, [self.definition])
         function = FunctionType(code, self.region.classifier.scope.globals)
-        vars(function)["__xruntime_ast__"] = copy.copy(self.definition)
+        vars(function)["__xruntime_ast__"] = self.definition
         return function
 
     def reader(self) -> Callable[..., tuple[Any, ...]] | None:
@@ -49,7 +46,8 @@ class Outline:
         if self._parameters == self._inputs:
             return None
         reads = [*[self._reading(nodes[0]) for nodes in self.region.operands.values()], *self.modules]
-        return eval(f"lambda {', '.join(self._inputs)}: ({''.join(f'{read}, ' for read in reads)})", dict(_READERS))
+        reader = f"lambda {', '.join(self._inputs)}: ({''.join(f'{read}, ' for read in reads)})"
+        return eval(f"lambda {', '.join(_READERS)}: {reader}", self.region.classifier.scope.globals)(*_READERS.values())
 
     def _reading(self, node: ast.expr) -> str:
         match node:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from xruntime.splitting import costs
 from xruntime.splitting.classifier import Classifier
-from xruntime.splitting.facts import Fact
+from xruntime.splitting.facts import Category, Fact
 from xruntime.splitting.flattening import flatten
 from xruntime.splitting.liveness import Names, live_after
 from xruntime.splitting.region import Region
@@ -31,6 +31,17 @@ class Knowledge:
             self.is_news |= known is None or known.category is not fact.category
             self.facts[where] = fact
 
+    def forget_all_but_arrays(self) -> None:
+        self.facts = {where: fact for where, fact in dict(self.facts).items() if fact.category is Category.ARRAY}
+        self.is_news = True
+
+    def blame(self, region: Region, error: Exception) -> None:
+        """Refuses as little as it can, so that the next plan keeps the rest."""
+        reason = str(getattr(error, "reason", error)).partition("\n")[0]
+        line = str(getattr(error, "location", "")).rpartition(":")[2]
+        at_line = [x for x in region.statements if line.isdigit() and x.lineno <= int(line) <= span(x)[2]]
+        self.refuse(region.selections or at_line or region.statements, reason)
+
     def refuse(self, nodes: list[ast.expr] | list[ast.stmt], reason: str) -> None:
         self.refusals.update(dict.fromkeys(map(span, nodes), reason))
         self.is_news = True
@@ -38,6 +49,7 @@ class Knowledge:
 
 @dataclass
 class Plan:
+    source: Source
     body: list[ast.stmt]
     classifier: Classifier
     origins: dict[ast.stmt, Span]
@@ -74,7 +86,7 @@ def _plan(source: Source, classifier: Classifier, flattened: set[Span] | None) -
     live = live_after(body, classifier.scope.always_live)
     every_block = [body, *[block for statement in statements_in(body) for block in blocks(statement)]]
     regions = [region for block in every_block for region in _regions(block, classifier, live)]
-    return Plan(body, classifier, origins, live, regions)
+    return Plan(source, body, classifier, origins, live, regions)
 
 
 def _regions(block: list[ast.stmt], classifier: Classifier, live: dict[ast.stmt, Names]) -> Iterator[Region]:

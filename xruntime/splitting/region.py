@@ -57,7 +57,7 @@ class Region:
             memory, is_selection = self._bound[name]
             if is_selection:
                 return "the size of its result depends on a mask"
-            if memory in seen or (isinstance(memory, str) and memory != name):
+            if memory in seen or isinstance(memory, str):
                 return "it binds a view or an alias"
             seen.add(memory)
         return self.obstacle
@@ -81,8 +81,6 @@ class Region:
         if isinstance(target, ast.Subscript):
             self._store(target, node)
         elif isinstance(target, ast.Name):
-            if value.memory == target.id:  # `x = x[1:]`, which is not the operand itself
-                value = value._replace(memory=f"{target.id}[...]")
             self._bound[target.id] = value
 
     def _update(self, statement: ast.AugAssign) -> None:
@@ -135,7 +133,9 @@ class Region:
         return value if fact is None or fact.category is Category.ARRAY else _Value(object())
 
     def _read(self, node: ast.expr) -> _Value:
-        names = {node.id} if isinstance(node, ast.Name) else loaded_names(node)
+        scope = self.classifier.scope
+        parts = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+        names = {part.id for part in parts if part.id in scope.variables or not scope.is_in_library(part)}
         if names & self._bound.keys():
             self.obstacle = "it reads a member of what the line before it binds"
         text = ast.unparse(node)
@@ -151,8 +151,7 @@ class Region:
         values = list(map(self._evaluate, arguments))
         self._count(operation, [node, *arguments])
         is_selection = any(value.is_selection for value in values)
-        divides = isinstance(node, ast.BinOp) and isinstance(node.op, _DIVISIONS) and classifier.is_number(node)
-        if isinstance(node, ast.BinOp) and divides:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, _DIVISIONS) and classifier.is_number(node):
             self._may_raise_midway |= not isinstance(node.right, ast.Constant)
         self._may_raise_midway |= classifier.may_raise_midway(node) or (is_selection and kind is Kind.REDUCTION)
         if is_selection and kind not in (Kind.ELEMENTWISE, Kind.REDUCTION):

@@ -13,7 +13,18 @@ from xruntime.splitting.flattening import TEMPORARY
 from xruntime.splitting.planning import Plan
 from xruntime.splitting.region import Region
 from xruntime.splitting.site import Site
-from xruntime.splitting.syntax import DEFINITIONS, PREFIX, blocks, clone, dotted, loaded_names, located, parsed, span
+from xruntime.splitting.syntax import (
+    DEFINITIONS,
+    PREFIX,
+    blocks,
+    clone,
+    dotted,
+    loaded_names,
+    located,
+    parsed,
+    span,
+    stored_names,
+)
 
 _OUTCOME = f"{PREFIX}outcome"
 _TEMPLATE = f"""
@@ -27,7 +38,7 @@ if {_OUTCOME} is None:
     pass
 elif {_OUTCOME}.__class__ is {PREFIX}tuple:
     [{{results}}] = {_OUTCOME}
-    {_OUTCOME} = None
+    {{unused}} = None
 else:
     {_OUTCOME}.finish()
 """
@@ -50,7 +61,7 @@ class Rewriter:
             region = self._regions.get(block[position])
             statements = region.statements if region else [block[position]]
             position += len(statements)
-            release = _release_temporaries(statements)
+            release = self._release_temporaries(statements)
             if region and (site := self._site_for(region)):
                 written += self._guarded(region, site)
             else:
@@ -60,7 +71,13 @@ class Rewriter:
 
     def _guarded(self, region: Region, site: Site) -> list[ast.stmt]:
         self.free_variables |= {f"{PREFIX}NameError": NameError, f"{PREFIX}tuple": tuple}
-        text = _TEMPLATE.format(site=self._name(site), inputs=", ".join(site.inputs), results=", ".join(site.results))
+        unused = sorted(stored_names(region.statements) - self._plan.live[region.statements[-1]])
+        text = _TEMPLATE.format(
+            site=self._name(site),
+            inputs=", ".join(site.inputs),
+            results=", ".join(site.results),
+            unused=" = ".join([_OUTCOME, *unused]),  # as written, they would let go of what they held
+        )
         written = parsed(text, region.statements[0])
         choice = written[-1]
         choice.body = list(map(clone, region.statements))
@@ -92,23 +109,14 @@ class Rewriter:
         self.free_variables[name] = site
         return name
 
-
-def _release_temporaries(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """Each is read once, and must not keep its array any longer than Python's stack would."""
-    simple = [x for x in statements if isinstance(x, (ast.Assign, ast.AugAssign, ast.Expr))]
-    read = [loaded_names(x.value if isinstance(x, ast.AugAssign) else x) for x in simple if not _reads_target(x)]
-    names = sorted(name for names in read for name in names if name.startswith(TEMPORARY))
-    return parsed(f"{' = '.join(names)} = None", statements[-1]) if names else []
-
-
-def _reads_target(statement: ast.stmt) -> bool:
-    """The `t = a[i]` of an `a[i] += ...` that was taken apart. Its `a` and `i` are read again for the store."""
-    return type(statement) is not ast.Assign and isinstance(statement, ast.Assign) and not _is_store(statement)
-
-
-def _is_store(statement: ast.Assign) -> bool:
-    target = statement.targets[0]
-    return not (isinstance(target, ast.Name) and target.id.startswith(TEMPORARY))
+    def _release_temporaries(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """They must not keep an array any longer than Python's stack would."""
+        last = statements[-1]
+        if not isinstance(last, (ast.Assign, ast.AugAssign, ast.Expr)):
+            return []
+        read = {name for statement in statements for name in loaded_names(statement) if name.startswith(TEMPORARY)}
+        dead = sorted(read - self._plan.live[last])
+        return parsed(f"{' = '.join(dead)} = None", last) if dead else []
 
 
 def _observed(statement: ast.stmt) -> list[ast.stmt]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from xruntime.splitting.syntax import dotted, loaded_names, statements_in
+from xruntime.splitting.syntax import dotted, loaded_names, statements_in, stored_names
 
 UNKNOWN: Any = object()
 _READ_FRAMES = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint", "f_locals", "set_trace"})
@@ -20,13 +20,13 @@ _LIBRARIES = frozenset({"numpy", "math", "scipy", "xruntime"})
 class Scope:
     def __init__(self, function: FunctionType, body: list[ast.stmt]) -> None:
         code = function.__code__
-        self.globals, self._builtins = function.__globals__, function.__builtins__
+        self.globals, self._builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
         self.variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         nodes = [node for statement in body for node in ast.walk(statement)]
         declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
         self.shared = {*code.co_cellvars, *code.co_freevars, *declared}  # other code can read and rebind these
         self.reads_own_frame = not _READ_FRAMES.isdisjoint(set(code.co_names))
-        self._stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        self._stored = stored_names(body)
         # pandas and numexpr look up the names in a string among their caller's variables.
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
         quoted = set(re.findall(r"\w+", " ".join(texts[_has_docstring(body) :])))

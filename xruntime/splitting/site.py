@@ -7,38 +7,42 @@ guards check each call, and only a miss comes back here: operands that are not a
 
 from __future__ import annotations
 
-import ast
+import functools
 import math
 from collections.abc import Callable, Hashable
-from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar as _error_state
 
 from xruntime.errors import NaNError, UnsupportedError
 from xruntime.splitting import costs
-from xruntime.splitting.classifier import Classifier
+from xruntime.splitting.classifier import RUNS_PYTHON, Classifier
 from xruntime.splitting.facts import Fact, fact_of
 from xruntime.splitting.operands import Unreadable
 from xruntime.splitting.outlining import Outline
-from xruntime.splitting.planning import Knowledge
+from xruntime.splitting.planning import Knowledge, Plan
 from xruntime.splitting.region import Region
-from xruntime.splitting.syntax import Span, span
+from xruntime.splitting.syntax import Span
 
 # Gives an `Engine`. When no variant serves a call, an engine asks its `_miss`, before anything has been written.
 CompileRegion = Callable[[Callable[..., Any]], Any]
 
 
+class Settings(NamedTuple):
+    compile_region: CompileRegion
+    warm_up_ns: float
+
+
 class _DeclinedError(Exception):
-    """This call must run as written."""
+    """The operands are not of the kinds that were observed."""
 
 
 class Observation:
     """One run of a region as written. It is called with each value, and gives it back."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, refusal: UnsupportedError | None = None) -> None:
+        self._site, self._refusal = site, refusal
         self._facts: dict[Span, Fact] = {}
 
     def __call__(self, where: Span, value: Any) -> Any:
@@ -46,25 +50,27 @@ class Observation:
         return value
 
     def finish(self) -> None:
-        self._site.review(self._facts)
+        """Not reached if NumPy raises. So a refusal that gets here is ours, and no mistake of the caller's."""
+        if self._refusal:
+            self._site.note_refusal(self._refusal)
+        else:
+            self._site.review(self._facts)
 
 
 class Site:
     """Needs no lock: each run has its own observation, and a race costs at most one more of those, or of traces."""
 
-    def __init__(
-        self, region: Region, results: list[str], live: frozenset[str], code: CodeType, knowledge: Knowledge,
-        compile_region: CompileRegion, warm_up_ns: float,
-    ) -> None:  # fmt: skip
+    def __init__(self, plan: Plan, region: Region, knowledge: Knowledge, settings: Settings) -> None:
         self.on = True
-        self.inputs, self.results = list(region.inputs), results
+        self.inputs, self.results = list(region.inputs), plan.results(region)
         self.native: _Native | None = None
-        self._region, self._live, self._code, self._knowledge = region, live, code, knowledge
-        self._compile_region, self._warm_up_ns = compile_region, warm_up_ns
-        self._runs = self._countdown = self.misses = 0
+        self._region, self._live, self._code = region, plan.live[region.statements[-1]], plan.source.code
+        self._knowledge, self._settings = knowledge, settings
+        self._runs = self._countdown = self._misses = 0
         self._spent_ns = 0.0
         self._ready: _Native | None = None  # `native`, once it is warm
         self._quiet_state: object = None
+        self._loud_state: object = None
 
     def attempt(self, *variables: Any) -> tuple[Any, ...] | Observation | None:
         """The results; or else the statements are to run as written, under the observation if there is one."""
@@ -74,72 +80,81 @@ class Site:
             return None if self._countdown > 0 else Observation(self)
         if _error_state.get() is not self._quiet_state and not self._is_quiet():
             return None
+        if native.read:
+            try:
+                variables = native.read(*variables)
+            except Exception:
+                return Observation(self)
         try:
-            operands = native.read(*variables) if native.read else variables
-        except Exception:
-            return self._observe_again()
-        try:
-            return native.engine(*operands)
+            return native.engine(*variables)
         except _DeclinedError:
-            return self._observe_again()
+            return Observation(self)
+        except UnsupportedError as error:
+            return Observation(self, error.with_traceback(None))
         except Exception as error:
             if native.writes or isinstance(error, NaNError):
                 raise
         return None
 
     def review(self, facts: dict[Span, Fact]) -> None:
-        self._knowledge.learn(facts)
         region = Region(Classifier(self._region.classifier.scope, facts, {}), self._region.statements)
         fits = set(region.results(self._live)) <= set(self.results) and set(region.inputs) <= set(self.inputs)
-        if region.obstacle_to_ending(self._live) or region.is_guess or not region.gains or not fits:
-            self._knowledge.is_news = True
+        if fits and region.gains and not region.is_guess and not region.obstacle_to_ending(self._live):
+            self._knowledge.learn(facts)
+            self._admit(region)
+        elif self.native is None or self._has_missed_too_often():  # one odd call does not undo a region
+            self._knowledge.learn(facts)
+            self._knowledge.is_news, self.on = True, False
+
+    def note_refusal(self, error: UnsupportedError) -> None:
+        if self.native and (self.native.traces <= 1 or self._has_missed_too_often()):
+            self._knowledge.blame(self.native.outline.region, error)
+            self.on = False
+
+    def _admit(self, region: Region) -> None:
+        if self._ready and self._has_missed_too_often():
+            self._knowledge.refuse(region.statements, "its operands keep changing")
             self.on = False
             return
-        outline = Outline(region, self.inputs, self.results, self._code)
-        native = self.native
+        outline, native = Outline(region, self.inputs, self.results, self._code), self.native
         if native is None or native.text != outline.text:
-            native = self.native = _Native(outline, self._knowledge, self._compile_region)
+            native = self.native = _Native(outline, self._knowledge)
         native.admit(region)
         self._warm_up(native, max(region.numpy_ns, 1))
 
     def _warm_up(self, native: _Native, run_ns: float) -> None:
         self._runs += 1
         self._spent_ns += run_ns
-        if self._spent_ns >= self._warm_up_ns:
-            native.compile()
+        if (left_ns := self._settings.warm_up_ns - self._spent_ns) <= 0:
+            native.compile(self._settings.compile_region)
             self._ready = native
-        else:
-            waits = math.ceil(min((self._warm_up_ns - self._spent_ns) / run_ns, self._runs * (costs.SAMPLE_GROWTH - 1)))
-            self._countdown = waits
-            self._runs += waits - 1
-            self._spent_ns += (waits - 1) * run_ns
+            return
+        self._countdown = math.ceil(min(left_ns / run_ns, self._runs * (costs.SAMPLE_GROWTH - 1)))
+        self._runs += self._countdown - 1
+        self._spent_ns += (self._countdown - 1) * run_ns
 
-    def _observe_again(self) -> Observation | None:
-        self.misses += 1
-        if self.native and self.native.is_refused:
-            self.on = False
-        elif self.misses > costs.MOST_MISSES:
-            self._knowledge.refuse(self._region.statements, "its operands keep changing")
-            self.on = False
-        return Observation(self) if self.on else None
+    def _has_missed_too_often(self) -> bool:
+        self._misses += 1
+        return self._misses > costs.MOST_MISSES
 
     def _is_quiet(self) -> bool:
         """Whether a floating-point error would at most be a warning."""
-        is_quiet = set(np.geterr().values()) <= {"ignore", "warn"}
-        if is_quiet:
-            self._quiet_state = _error_state.get()
-        return is_quiet
+        state = _error_state.get()
+        if state is not self._loud_state and set(np.geterr().values()) <= {"ignore", "warn"}:
+            self._quiet_state = state
+            return True
+        self._loud_state = state
+        return False
 
 
 class _Native:
     """A region's engine, and the gate to its tracer."""
 
-    def __init__(self, outline: Outline, knowledge: Knowledge, compile_region: CompileRegion) -> None:
-        self._outline, self._knowledge, self._compile_region = outline, knowledge, compile_region
+    def __init__(self, outline: Outline, knowledge: Knowledge) -> None:
+        self.outline, self._knowledge = outline, knowledge
         self.text, self.read, self.writes = outline.text, outline.reader(), outline.region.writes
         self.engine: Any = None
-        self.is_refused = False
-        self._traces = 0
+        self.traces = 0
         self._admitted: set[tuple[Hashable, ...]] = set()
         scope = outline.region.classifier.scope
         self._library = [(node, scope.resolve(node)) for node in outline.region.library_names]
@@ -149,43 +164,29 @@ class _Native:
         self.writes |= observed.writes
         self._admitted.add(tuple(fact and fact.signature for fact in facts))
 
-    def compile(self) -> None:
+    def compile(self, compile_region: CompileRegion) -> None:
         if self.engine is None:
-            engine = self._compile_region(self._outline.function())
-            trace = engine._miss
-            engine._miss = lambda args, kwargs: self._miss(trace, args, kwargs)
+            engine = compile_region(self.outline.function())
+            engine._miss = functools.partial(self._miss, engine._miss)
             self.engine = engine
 
     def _miss(self, trace: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        region = self._outline.region
+        region = self.outline.region
         operands, modules = args[: len(region.operands)], args[len(region.operands) :]
-        variables = dict(zip(self._outline.modules, modules, strict=True))
-        members = [x for x, value in zip(region.operands.values(), operands, strict=True) if type(value) is Unreadable]
-        if members:
-            self._refuse([node for nodes in members for node in nodes], "reading it runs Python")
-        elif any(region.classifier.scope.resolve(node, variables) is not was for node, was in self._library):
-            self._refuse(region.statements, "a name from a library has been rebound")
-        elif self._traces >= costs.MOST_MISSES:
-            self._refuse(region.statements, "it keeps needing new traces")
-        elif tuple(fact_of(operand).signature for operand in operands) in self._admitted:
-            self._traces += 1
-            try:
-                return trace(args, kwargs)
-            except UnsupportedError as error:
-                refuse_region(region, error, self._knowledge)
-                self.is_refused = True
-            except Exception:
-                pass  # as written, it raises NumPy's own error
-        raise _DeclinedError
-
-    def _refuse(self, nodes: list[ast.expr] | list[ast.stmt], reason: str) -> None:
-        self._knowledge.refuse(nodes, reason)
-        self.is_refused = True
-
-
-def refuse_region(region: Region, error: Exception, knowledge: Knowledge) -> None:
-    """Blames as little as it can, so that the next plan keeps the rest."""
-    reason = str(getattr(error, "reason", None) or error).partition("\n")[0]
-    line = str(getattr(error, "location", "")).rpartition(":")[2]
-    at_line = [x for x in region.statements if line.isdigit() and x.lineno <= int(line) <= span(x)[2]]
-    knowledge.refuse(region.selections or at_line or region.statements, reason)
+        variables = dict(zip(self.outline.modules, modules, strict=True))
+        if any(region.classifier.scope.resolve(node, variables) is not was for node, was in self._library):
+            raise UnsupportedError("a name from a library has been rebound")
+        if tuple(fact_of(operand).signature for operand in operands) not in self._admitted:
+            for nodes, operand in zip(region.operands.values(), operands, strict=True):
+                if type(operand) is Unreadable:
+                    self._knowledge.refuse(nodes, RUNS_PYTHON)
+            raise _DeclinedError
+        if self.traces >= costs.MOST_MISSES:
+            raise UnsupportedError("it keeps needing new traces")
+        self.traces += 1
+        try:
+            return trace(args, kwargs)
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            raise UnsupportedError(str(error)) from None

@@ -9,17 +9,23 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
 import linecache
+import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import Any
 
 from xruntime.splitting.syntax import PREFIX, clone, function_def, located, parsed, statements_in
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _NAME = f"{PREFIX}function"
 _SKELETON = f"{PREFIX}scope"
+_FILE = "<xruntime>"
+_IGNORE_OUR_FILE = ("ignore", None, Warning, re.compile(re.escape(_FILE)), 0)
 
 
 @dataclass(frozen=True)
@@ -58,12 +64,31 @@ class Source:
             holder = parsed(f"class {'_' * 8}{self.class_name}: pass", definition)[0]
             holder.body, inner = [inner], holder
         scope = function_def(_SKELETON, [*self.code.co_freevars, *new_free_names], [inner], definition)
-        imports = parsed("\n".join(f"import {name}" for name in self.imports), definition)
-        flags = self.code.co_flags & __future__.annotations.compiler_flag
-        code = compile(ast.Module([*imports, scope], []), self.code.co_filename, "exec", flags, dont_inherit=True)
-        for _ in range(3 if self.class_name else 2):
-            code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-        return _requalified(code, code.co_qualname, self.code.co_qualname).replace(co_name=self.code.co_name)
+        names = [ast.alias(name) for name in self.imports]
+        imports = [located(ast.Import(names), definition)] if names else []
+        return compile_like(self.code, [*imports, scope], 3 if self.class_name else 2)
+
+
+def compile_like(original: CodeType, module: list[ast.stmt], depth: int = 1) -> CodeType:
+    """The code of the function that is so many definitions deep, under the original's names and file."""
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    with _without_warnings():
+        code = compile(ast.Module(module, []), _FILE, "exec", flags, dont_inherit=True)
+    for _ in range(depth):
+        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return _renamed(code, code.co_qualname, original).replace(co_name=original.co_name)
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Python gave them when it first compiled this source. `catch_warnings` would affect other threads."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_OUR_FILE)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(_IGNORE_OUR_FILE)
 
 
 def find_source(function: FunctionType) -> Source | None:
@@ -84,7 +109,8 @@ def find_source(function: FunctionType) -> Source | None:
 @functools.lru_cache(maxsize=8)
 def _parse(text: str) -> ast.Module | None:
     try:
-        return ast.parse(text)
+        with _without_warnings():
+            return ast.parse(text, _FILE)
     except (SyntaxError, ValueError):
         return None
 
@@ -120,12 +146,14 @@ def _bare(definition: Definition) -> Definition:
     return definition
 
 
-def _requalified(code: CodeType, old: str, new: str) -> CodeType:
-    """Functions and classes that are defined inside keep their qualified names."""
+def _renamed(code: CodeType, prefix: str, original: CodeType) -> CodeType:
+    """Functions and classes that are defined inside keep their qualified names too."""
 
-    def renamed(constant: object) -> object:
+    def renamed(constant: Any) -> Any:
         if isinstance(constant, CodeType):
-            return _requalified(constant, old, new)
-        return new + constant[len(old) :] if isinstance(constant, str) and constant.startswith(old) else constant
+            return _renamed(constant, prefix, original)
+        is_qualified = isinstance(constant, str) and constant.startswith(prefix)
+        return original.co_qualname + constant.removeprefix(prefix) if is_qualified else constant
 
-    return code.replace(co_qualname=str(renamed(code.co_qualname)), co_consts=tuple(map(renamed, code.co_consts)))
+    constants = tuple(map(renamed, code.co_consts))
+    return code.replace(co_filename=original.co_filename, co_qualname=renamed(code.co_qualname), co_consts=constants)

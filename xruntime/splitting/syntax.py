@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -63,6 +63,11 @@ def loaded_names(node: ast.AST) -> set[str]:
         elif isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
             names.add(part.target.id)
     return names
+
+
+def stored_names(nodes: Iterable[ast.AST]) -> set[str]:
+    names = [part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)]
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def dotted(node: ast.expr) -> list[str] | None:
