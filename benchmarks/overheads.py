@@ -56,7 +56,7 @@ def calls() -> None:
         ways = {
             "NumPy": partial(seed, a, b, c),
             "rt(a, b, c)": partial(rt, a, b, c),
-            "compiled function": partial(xrt.compile(seed), a, b, c),
+            "compiled function": partial(xrt.compile(seed, strict=True), a, b, c),
             "ONNX model": partial(xrt.Runtime(xrt.load_onnx(seed_model())), a, b, c),
             "rt(a, b, c, out=y)": partial(rt, a, b, c, out=y),
             "reshape, setup and invoke": partial(stepwise, rt, {"a": a, "b": b, "c": c, "y": y}),
@@ -129,7 +129,7 @@ def normalised_chain(x):
 
 
 def time_and_memory(rows: int) -> str:
-    x, function = np.ones((rows, 100), np.float32), xrt.compile(normalised_chain)
+    x, function = np.ones((rows, 100), np.float32), xrt.compile(normalised_chain, strict=True)
     function(x[:50])
     before = peak_megabytes()
     return f"{seconds(partial(function, x), 0.3) * 1e3:.3f} ms, {peak_megabytes() - before:.1f} MB"

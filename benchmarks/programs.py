@@ -41,7 +41,7 @@ def load(name: str) -> tuple[Program, Program]:
 
 
 def contestants(name: str, plain: Program, options: argparse.Namespace) -> dict[str, Program]:
-    found = {"xruntime": xrt.compile(plain, threads=options.threads), "numpy": plain}
+    found = {"xruntime": xrt.compile(plain, strict=True, threads=options.threads), "numpy": plain}
     if "numba" in options.peers:
         import programs_numba
 

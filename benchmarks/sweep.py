@@ -66,7 +66,7 @@ def reductions(options: argparse.Namespace) -> None:
 def transposes(_: argparse.Namespace) -> None:
     for dtype, side in itertools.product((np.uint8, np.uint16, np.float32, np.float64), (3000, 4096, 5001)):
         x = sample((side, side), dtype)
-        copy, transpose = xrt.compile(lambda x: x.copy()), xrt.compile(lambda x: x.T.copy())
+        copy, transpose = xrt.compile(lambda x: x.copy(), strict=True), xrt.compile(lambda x: x.T.copy(), strict=True)
         ours, plain = seconds(partial(transpose, x), 0.2), seconds(partial(copy, x), 0.2)
         memcpy = seconds(partial(np.copyto, np.zeros_like(x), x), 0.2)
         print(f"{x.dtype} {side}x{side}: {plain / ours:.0%} of our copy's speed, {memcpy / ours:.0%} of np.copyto's")
@@ -76,7 +76,7 @@ def products(_: argparse.Namespace) -> None:
     shapes = [(512,) * 3, (1024,) * 3, (2000,) * 3, (4096, 384, 1536), (1, 2048, 2048), (3, 768, 3072), (9999, 3, 3)]
     for dtype, (m, k, n) in itertools.product((np.float32, np.float64), shapes):
         a, b = sample((m, k), dtype), sample((k, n), dtype)
-        ours = seconds(partial(xrt.compile(np.matmul), a, b), 0.4)
+        ours = seconds(partial(xrt.compile(np.matmul, strict=True), a, b), 0.4)
         theirs = seconds(partial(np.matmul, a, b), 0.4)
         seconds(lambda: None, 0.3)  # OpenBLAS's threads spin for a while
         print(f"{a.dtype} {m}x{k}x{n}: {2e-9 * m * k * n / ours:.0f} GFLOP/s, {theirs / ours:.0%} of OpenBLAS")

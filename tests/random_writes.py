@@ -72,7 +72,7 @@ def _arguments(n, variety):
 
 def check_seed(seed, **options):
     function, source = random_function(seed)
-    compiled = xrt.compile(function, **options)
+    compiled = xrt.compile(function, strict=True, **options)
     for variety, n in enumerate([4, 9, 67]):
         ours, theirs = _arguments(n, variety), _arguments(n, variety)
         expected = function(*theirs)

@@ -150,4 +150,4 @@ def check_formula(source, *calls, compare=assert_same):
         return function
 
     check(with_sizes(xrt), *calls, expected=with_sizes(np), compare=compare)
-    _check_each([xrt.compile(formula(source))], list(map(as_list, calls)), formula(source), compare)
+    _check_each([xrt.compile(formula(source), strict=True)], list(map(as_list, calls)), formula(source), compare)

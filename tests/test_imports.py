@@ -83,15 +83,8 @@ def require_no_cycle(needs):
 
 
 def test_no_files_import_each_other():
-    """The tracer's files may, among themselves."""
     modules = {module_name(path): path for pattern in ("*.py", "*.pyi") for path in PACKAGE.rglob(pattern)}
-
-    def merged(name):
-        return "xruntime.tracing" if name.startswith("xruntime.tracing.") else name
-
-    needs = {merged(name): set() for name in modules}
-    for name, path in modules.items():
-        needs[merged(name)] |= set(map(merged, every_import(path, modules))) - {merged(name)}
+    needs = {name: set(every_import(path, modules)) - {name} for name, path in modules.items()}
     assert "xruntime.graph.sizes" in needs["xruntime.graph.value"]
     require_no_cycle(needs)
 

@@ -62,7 +62,7 @@ def arguments_for(function, n):
 
 
 def check_over_sizes(function, expected_traces=1, **options):
-    compiled = xrt.compile(function, **options)
+    compiled = xrt.compile(function, strict=True, **options)
     for n in LENGTHS:
         agree(compiled, *arguments_for(function, n))
     assert expected_traces is None or traces(compiled) == expected_traces
@@ -72,7 +72,7 @@ def check_over_sizes(function, expected_traces=1, **options):
 def assert_refused(function, advice):
     """The message has the advice, and a line of the function's file."""
     with pytest.raises(xrt.UnsupportedError, match=advice) as caught:
-        xrt.compile(function)(*arguments_for(function, 5))
+        xrt.compile(function, strict=True)(*arguments_for(function, 5))
     assert f"{function.__code__.co_filename}:" in str(caught.value)
     return str(caught.value)
 

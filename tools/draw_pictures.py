@@ -10,9 +10,7 @@ WIDTH, HEADS = 256, 4
 
 
 def weight(*shape):
-    array = np.zeros(shape, np.float32)
-    array.flags.writeable = False
-    return array
+    return xrt.constant(np.zeros(shape, np.float32))
 
 
 WQ, WK, WV, WO = (weight(WIDTH, WIDTH) for _ in range(4))

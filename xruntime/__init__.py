@@ -8,6 +8,7 @@ from xruntime.errors import NaNError as NaNError
 from xruntime.errors import ShapeError as ShapeError
 from xruntime.errors import StateError as StateError
 from xruntime.errors import UnsupportedError as UnsupportedError
+from xruntime.graph.constants import constant as constant
 from xruntime.graph.subgraph import Subgraph as Subgraph
 from xruntime.graph.subgraph import Tensor as Tensor
 from xruntime.onnx import load_onnx as load_onnx

@@ -31,6 +31,7 @@ register_with_threadpoolctl()
 class Variant(_native.Variant):
     """A plan with its guards, and what the native cache needs to know in order to evict it."""
 
+    plan: Plan
     nbytes = 0  # of memory that it does not share with an earlier variant
     is_dead: Callable[[], bool] | None = None  # whether no call can use it again; None if that never happens
 
@@ -95,16 +96,22 @@ class EngineBase(Insight):
         return {**self._asked, "nan_check": self._nan_check}
 
     def _variant(
-        self, replay: Replay, guards: Sequence[ArgumentGuard] = (), result: str | Callable[..., Any] = "tuple"
+        self,
+        replay: Replay,
+        guards: Sequence[ArgumentGuard] = (),
+        result: str | Callable[..., Any] = "tuple",
+        *,
+        nan_check: bool = True,
     ) -> Variant:
         with _collector_paused():
-            if self._nan_check:
+            if nan_check and self._nan_check:
                 run_with_nan_checks(replay)
             else:
                 replay.run()
             plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
+        variant.plan = plan
         variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
         return variant
 
@@ -114,6 +121,10 @@ class EngineBase(Insight):
         new = {weight for weight in weights if weight and weight not in self._counted_weights}
         self._counted_weights.update(new)
         return sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in new) if self._variant_count else 0
+
+    def _fallback_after(self, error: BaseException, writes: bool) -> Callable[..., Any] | None:
+        """What should run a call that has failed, if anything. `writes` says whether its program writes to inputs."""
+        return None
 
     def _plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         return self._inspect(args, kwargs, False)[0]

@@ -27,9 +27,8 @@ def xruntime(w, threads):
 
     xp = _numpy_namespace()
     xp.softmax = getattr(xrt, "softmax", xp.softmax)
-    for weight in w.weights:
-        weight.flags.writeable = False  # constants, as in the peers' model files
-    return xrt.compile(lambda *a: w.formula(xp, *a, *w.weights), threads=threads)
+    weights = [xrt.constant(weight) for weight in w.weights]  # as in the peers' model files
+    return xrt.compile(lambda *a: w.formula(xp, *a, *weights), strict=True, threads=threads)
 
 
 class Recorder:

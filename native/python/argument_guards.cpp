@@ -8,13 +8,6 @@
 namespace xrt {
 namespace {
 
-bool is_frozen(PyObject* object) {
-  for (; object != nullptr && PyArray_Check(object); object = PyArray_BASE(as_array(object))) {
-    if (PyArray_ISWRITEABLE(as_array(object))) return false;
-  }
-  return true;
-}
-
 bool equals(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (Py_TYPE(a) != Py_TYPE(b)) return false;
@@ -37,9 +30,9 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 }  // namespace
 
 ArgumentGuards::ArgumentGuards(const py::list& guards) {
-  constexpr std::array<std::string_view, 15> kNames{"root",   "",     "item",   "attr",   "cell",
-                                                    "gather", "call", "is",     "equal",  "type",
-                                                    "len",    "keys", "absent", "frozen", "input"};
+  constexpr std::array<std::string_view, 14> kNames{"root",   "",     "item",   "attr",  "cell",
+                                                    "gather", "call", "is",     "equal", "type",
+                                                    "len",    "keys", "absent", "input"};
   std::vector<std::tuple<Op, std::size_t, PyObject*>> rows;
   // Checks of an identity or a type become part of the guard that fetches the object.
   std::vector<PyObject*> identities(guards.size() + 2), types(guards.size() + 2);
@@ -48,7 +41,7 @@ ArgumentGuards::ArgumentGuards(const py::list& guards) {
     const auto* const found = std::ranges::find(kNames, name);
     if (found == kNames.end()) throw py::value_error("unknown guard " + name);
     const auto op = static_cast<Op>(found - kNames.begin());
-    // These two come in an `xruntime.tracing.held.VariantRef`, which keeps the object alive for us.
+    // These two come in an `xruntime.tracing.held.Held`, which keeps the object alive for us.
     if (op == Op::is || op == Op::root) payload = payload.attr("thing");
     if (op == Op::is) identities.at(source) = payload.ptr();
     if (op == Op::type) types.at(source) = payload.ptr();
@@ -119,10 +112,8 @@ bool ArgumentGuards::holds(const Guard& guard, PyObject* object) {
              guard.number;
     case Op::keys:
       return has_keys(object, guard.payload);
-    case Op::absent:
-      return PySequence_Contains(object, guard.payload) == 0;
     default:
-      return PyArray_Check(object) && is_frozen(object);
+      return PySequence_Contains(object, guard.payload) == 0;
   }
 }
 

@@ -39,7 +39,7 @@ class ArgumentGuards {
   [[nodiscard]] const std::vector<Binding>& bindings() const { return bindings_; }
 
  private:
-  // `code` to `call` fetch, and `is` to `frozen` check. The order matters.
+  // `code` to `call` fetch, and `is` to `absent` check. The order matters.
   enum class Op : std::uint8_t {
     root,
     code,
@@ -54,7 +54,6 @@ class ArgumentGuards {
     len,
     keys,
     absent,
-    frozen,
     input
   };
   struct Guard {

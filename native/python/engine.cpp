@@ -112,10 +112,18 @@ py::object Engine::result(const Variant& variant, Call& call) const {
 
 py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
   const Lease call(*this);
-  const VariantRef held = cache_.is_large() ? prepare_by_fingerprint(self, *call, args, kwargs)
-                                            : prepare(self, *call, args, kwargs);
-  run(*held.variant, *call);
-  return result(*held.variant, *call);
+  VariantRef held;
+  py::object fallback;
+  try {
+    held = cache_.is_large() ? prepare_by_fingerprint(self, *call, args, kwargs)
+                             : prepare(self, *call, args, kwargs);
+    run(*held.variant, *call);
+  } catch (const py::error_already_set& error) {
+    const bool writes = held.variant != nullptr && held.variant->program->writes_inputs;
+    fallback = self.attr("_fallback_after")(error.value(), writes);
+    if (fallback.is_none()) throw;
+  }
+  return fallback ? owned(PyObject_Call(fallback.ptr(), args, kwargs)) : result(*held.variant, *call);
 }
 
 py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run_it) {

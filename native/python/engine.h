@@ -2,7 +2,8 @@
 //
 // A variant is one compiled program with the guards under which it is right. An engine searches its cache
 // for a variant that accepts the call, and on a miss asks its Python subclass to plan a new one. Then it
-// runs the program and builds the result. Error messages are left to Python too.
+// runs the program and builds the result. Error messages are left to Python too, which may also name a
+// function to run a failed call in the program's place.
 //
 // Each call borrows a `Call` from a free list, so that threads share nothing while they run. The GIL
 // protects the cache and that list.

@@ -27,7 +27,7 @@ def residual_layers(x, w, bias):
 
 @pytest.mark.parametrize(("function", "layers"), [(two_layers, 2), (residual_layers, 3)])
 def test_what_lies_between_channels_last_layers_stays_channels_last(function, layers):
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     for shape in [(2, 6, 5, 7), (1, 6, 3, 3), (3, 6, 1, 40)]:
         arrays = whole_numbers(shape), whole_numbers((6, 6), seed=1), whole_numbers(6, seed=2)
         assert_equal(compiled(*arrays), function(*arrays))
@@ -36,7 +36,7 @@ def test_what_lies_between_channels_last_layers_stays_channels_last(function, la
 
 def strides_written(function, *arrays):
     """Of the first step's store, in bytes."""
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     (program,) = records_of(compiled, *arrays)
     assert_equal(compiled(*arrays), function(*arrays))
     registers = compiled._inspect(arrays, {}, False)[1]
@@ -88,14 +88,14 @@ def test_orders_pass_through_views_in_both_directions(source, order):
 
 
 def test_a_pool_is_one_step_on_its_input():
-    pool = xrt.compile(lambda x: sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ::2].max((-2, -1)))
+    pool = xrt.compile(lambda x: sliding_window_view(x, (3, 3), (1, 2))[:, ::2, ::2].max((-2, -1)), strict=True)
     x = whole_numbers((2, 21, 40))
     assert plan_of(pool, x)[:2] == (["reduction"], [])
     assert_equal(pool(x), pool.__wrapped__(x))
 
 
 def test_one_plan_serves_windows_of_any_width(backend):
-    total = xrt.compile(lambda x, width: sliding_window_view(x, width).sum(-1), backend=backend)
+    total = xrt.compile(lambda x, width: sliding_window_view(x, width).sum(-1), strict=True, backend=backend)
     x = whole_numbers(5000)
     for width in (2, 3, 1025, 2048, 4999):
         assert_equal(total(x, width), total.__wrapped__(x, width))

@@ -59,7 +59,7 @@ def test_folding_changes_no_bits(native_backend):
     w, x = sample((70, 70)), np.zeros((1, 70), np.float32)
     folded = runtime_of(lambda x, c: function(x, c(w)), backend=native_backend)
     assert plan_of(folded, x).kinds == ["elementwise"]
-    assert_same(folded(x), xrt.compile(function, backend=native_backend)(x, w))
+    assert_same(folded(x), xrt.compile(function, strict=True, backend=native_backend)(x, w))
 
 
 def test_what_is_far_larger_than_its_constants_is_not_folded():

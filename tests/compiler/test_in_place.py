@@ -21,7 +21,7 @@ def function_of(body):
 
 def agreeing_plan(body, shape=(12, 32)):
     function = function_of(body)
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     ours, theirs, v = whole_numbers(shape), whole_numbers(shape), whole_numbers(shape[1], seed=1)
     assert_equal(compiled(ours, v, 3), function(theirs, v, 3))
     assert_equal(ours, theirs)
@@ -58,14 +58,14 @@ def test_a_write_touches_no_other_row(body, backend, fuse):
     for row in (x[:3], x[4:]):
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(row.ctypes.data), ctypes.c_size_t(row.nbytes), 1) == 0
     v = whole_numbers(columns, seed=1)
-    xrt.compile(function, backend=backend, fuse=fuse)(x, v, 3)
+    xrt.compile(function, strict=True, backend=backend, fuse=fuse)(x, v, 3)
     function(expected, v, 3)
     assert_equal(x, expected)
 
 
 @pytest.mark.parametrize("dtype", ["=f4", ">f4"])
 def test_threads_that_write_their_own_rows_lose_none(dtype, backend):
-    @xrt.compile(backend=backend)
+    @xrt.compile(strict=True, backend=backend)
     def fill(out, v, i):
         out[i] = v * 2
 
@@ -129,7 +129,7 @@ def test_a_large_update_of_an_intermediate_gets_a_new_buffer():
 
 
 def test_a_call_that_raises_makes_the_writes_before_it_and_none_after():
-    @xrt.compile
+    @xrt.compile(strict=True)
     def function(x, table, ids):
         x[0] = 1
         total = table[ids].sum()
@@ -149,7 +149,7 @@ def test_random_reads_and_writes_match_numpy(first):
 
 
 def test_two_arguments_may_be_swapped(backend):
-    @xrt.compile(backend=backend)
+    @xrt.compile(strict=True, backend=backend)
     def exchange(x, y):
         x[...], y[...] = y.copy(), x.copy()
 

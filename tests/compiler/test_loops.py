@@ -9,7 +9,7 @@ from xruntime._native import FROM_CONSTANT, FROM_OPERAND, Backend, DType, Form, 
 
 
 def options_of(source, *arrays):
-    (program,) = records_of(xrt.compile(formula(source)), *arrays)
+    (program,) = records_of(xrt.compile(formula(source), strict=True), *arrays)
     (step,) = program.steps
     return step.options
 

@@ -174,7 +174,10 @@ def test_unfused_a_matmul_takes_no_epilogue():
 
 @pytest.mark.parametrize(("length", "kinds"), [(1 << 16, ["rows"]), ((1 << 16) + 1, ["reduction", "elementwise"])])
 def test_a_row_that_would_leave_the_cache_is_not_fused(length, kinds):
-    assert plan_of(xrt.compile(lambda x: x - x.max(1, keepdims=True)), whole_numbers((2, length))).kinds == kinds
+    assert (
+        plan_of(xrt.compile(lambda x: x - x.max(1, keepdims=True), strict=True), whole_numbers((2, length))).kinds
+        == kinds
+    )
 
 
 def test_writes_to_an_intermediate_that_nothing_else_reads_go_to_one_buffer():
@@ -185,6 +188,6 @@ def test_writes_to_an_intermediate_that_nothing_else_reads_go_to_one_buffer():
         y[[1, 2]] = 5
         return y
 
-    counts = plan_of(xrt.compile(function), whole_numbers((30, COLS)))
+    counts = plan_of(xrt.compile(function, strict=True), whole_numbers((30, COLS)))
     assert counts.buffers == []
     assert counts.elements < 2 * 30 * COLS

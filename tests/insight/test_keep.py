@@ -99,7 +99,7 @@ def test_an_unknown_variable_and_a_nested_keep_are_refused():
         xrt.compile(model, keep=["frist"])(X)
     inner = xrt.compile(halve, keep=["half"])
     with pytest.raises(xrt.UnsupportedError, match="keep="):
-        xrt.compile(lambda x: inner(x)[0])(X)
+        xrt.compile(lambda x: inner(x)[0], strict=True)(X)
 
 
 def test_a_view_is_never_kept_with_an_outdated_value():

@@ -20,7 +20,7 @@ def assert_like_numpy(function, *others):
     """The same results and writes, or the same class of error."""
     plain = copy.deepcopy(ARRAYS)
     expected = outcome(function, *plain)
-    for run in (xrt.compile(function), *others):
+    for run in (xrt.compile(function, strict=True), *others):
         arrays = copy.deepcopy(ARRAYS)
         if isinstance(expected, type):
             with pytest.raises(expected) as caught:
@@ -134,7 +134,7 @@ def test_a_write(source):
 )
 def test_an_option_that_we_lack_is_refused(source):
     with pytest.raises(xrt.UnsupportedError):
-        xrt.compile(formula(source))(*copy.deepcopy(ARRAYS))
+        xrt.compile(formula(source), strict=True)(*copy.deepcopy(ARRAYS))
 
 
 def test_writes_through_reshape_of_none_and_conj():

@@ -33,7 +33,7 @@ OTHER = np.dtype(np.int32).newbyteorder().str
 )
 def test_no_result_is_in_the_other_order(source):
     function = formula(source.format(repr(OTHER)))
-    for run in (lambda: build(function, NATIVE), lambda: xrt.compile(function)(NATIVE)):
+    for run in (lambda: build(function, NATIVE), lambda: xrt.compile(function, strict=True)(NATIVE)):
         with pytest.raises(xrt.UnsupportedError, match="byte order"):
             run()
 
@@ -47,19 +47,18 @@ def test_an_output_cannot_be_declared_in_the_other_order():
     "source", ["x.view(np.int32)", "x[::-1].copy().view(np.int32)", "np.arange(3, dtype=np.int32).view(x.dtype)"]
 )
 def test_a_compiled_view_serves_only_native_arguments(source):
-    compiled = xrt.compile(formula(source))
+    compiled = xrt.compile(formula(source), strict=True)
     for _ in range(2):
         assert_same(compiled(NATIVE), formula(source)(NATIVE))
         with pytest.raises(xrt.UnsupportedError, match="byte order"):
             compiled(SWAPPED)
 
 
-@pytest.mark.parametrize("writable", [True, False])
-def test_a_view_of_a_swapped_capture_is_refused(writable):
-    table = SWAPPED.copy()
-    table.flags.writeable = writable
+@pytest.mark.parametrize("captured", [np.copy, xrt.constant])
+def test_a_view_of_a_swapped_capture_is_refused(captured):
+    table = captured(SWAPPED)
     with pytest.raises(xrt.UnsupportedError, match="byte order"):
-        xrt.compile(lambda x: x + table.view(np.int32))(NATIVE)
+        xrt.compile(lambda x: x + table.view(np.int32), strict=True)(NATIVE)
 
 
 def test_the_builder_refuses_a_view_of_what_was_swapped_until_it_is_converted():
@@ -78,7 +77,7 @@ def test_the_builder_refuses_a_view_of_what_was_swapped_until_it_is_converted():
 def test_a_conversion_of_a_swapped_array_is_not_that_array(source):
     convert = formula(source)
 
-    @xrt.compile
+    @xrt.compile(strict=True)
     def doubled(x):
         y = convert(x)
         y *= 2
@@ -93,5 +92,5 @@ def test_a_conversion_of_a_swapped_array_is_not_that_array(source):
 
 def test_a_swapped_array_may_be_written_to():
     target = SWAPPED.copy()
-    xrt.compile(lambda x, out: np.add(x, SWAPPED, out=out))(SWAPPED, target)
+    xrt.compile(lambda x, out: np.add(x, SWAPPED, out=out), strict=True)(SWAPPED, target)
     assert_same(target, (NATIVE * 2).astype(SWAPPED.dtype))

@@ -109,7 +109,7 @@ def test_one_plan_serves_every_size(layer, lowerings):
     w = whole_numbers((4, 4, 3, 3))
     graph = xrt.Subgraph()
     graph.mark_output(layer(graph.input("x", ["n", 4, "height", "width"]), w))
-    runtime, compiled = xrt.Runtime(graph), xrt.compile(layer)
+    runtime, compiled = xrt.Runtime(graph), xrt.compile(layer, strict=True)
     for height, width in itertools.product(range(9, 13), range(14, 17)):
         x = whole_numbers((2 + height % 2, 4, height, width))
         assert_equal(runtime(x), layer(x, w))

@@ -37,7 +37,7 @@ def test_sums_are_exact_and_stay_inside_their_arrays(layer, channels_last, nativ
         return np.ascontiguousarray(np.moveaxis(x, 1, -1)) if channels_last else x
 
     constant = xrt.Runtime(build(function, image(1, 4, 4)), backend=native_backend, threads=16)
-    computed = xrt.compile(function, backend=native_backend)
+    computed = xrt.compile(function, strict=True, backend=native_backend)
     for x in (image(2, 5, 7), image(1, 1, 2), image(3, 30, 17)):
         expected = function(x)
         for given in (before_guard_page(x), before_guard_page(x, reverse=True), np.asfortranarray(x)):

@@ -70,7 +70,7 @@ def test_an_update_may_be_too_large_for_float16(index):
         np.add.at(x, index, y[0])
         return x
 
-    assert_same(xrt.compile(update)(np.float16([-60000]), np.float32([100000])), np.float16([40000]))
+    assert_same(xrt.compile(update, strict=True)(np.float16([-60000]), np.float32([100000])), np.float16([40000]))
 
 
 def test_a_float16_step_may_underflow():

@@ -62,7 +62,7 @@ def test_special_values_in_one_block_or_all(nan_as_zero):
 @pytest.mark.parametrize("backend", NATIVE)
 def test_a_decoded_row_has_the_bits_that_it_has_in_the_whole(backend):
     q, k, v, _ = operands(2, 1100, 1100)
-    causal = xrt.compile(lambda *xs: xrt.attention(*xs, causal=True), backend=backend)
+    causal = xrt.compile(lambda *xs: xrt.attention(*xs, causal=True), strict=True, backend=backend)
     whole = causal(q, k, v)
     for start, stop in [(0, 3), (20, 21), (511, 512), (505, 520), (512, 513), (1000, 1100), (1099, 1100)]:
         assert_same(causal(q[:, start:stop], k[:, :stop], v[:, :stop]), whole[:, start:stop])

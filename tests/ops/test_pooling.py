@@ -110,7 +110,7 @@ def test_an_input_without_a_batch_axis(pool, shape, kernel):
 def test_one_plan_serves_every_size(layer, lowerings):
     graph = xrt.Subgraph()
     graph.mark_output(layer(graph.input("x", ["n", 4, "height", "width"])))
-    runtime, compiled = xrt.Runtime(graph), xrt.compile(layer)
+    runtime, compiled = xrt.Runtime(graph), xrt.compile(layer, strict=True)
     for height, width in itertools.product(range(9, 13), range(14, 17)):
         x = sample((2 + height % 2, 4, height, width))
         assert_close(runtime(x), layer(x))
@@ -129,7 +129,7 @@ def test_bits_depend_on_neither_batch_nor_threads(native_backend):
 
 def test_a_kernel_may_be_the_size_of_the_image():
     x = np.arange(24.0).reshape(1, 2, 3, 4)
-    assert_equal(xrt.compile(lambda x: xrt.avg_pool(x, x.shape[2:]))(x), x.mean((2, 3), keepdims=True))
+    assert_equal(xrt.compile(lambda x: xrt.avg_pool(x, x.shape[2:]), strict=True)(x), x.mean((2, 3), keepdims=True))
 
 
 @pytest.mark.parametrize("pool", [xrt.max_pool, xrt.avg_pool])

@@ -86,7 +86,7 @@ def test_post_ops_give_the_bits_of_separate_ops(source, fields, dtype):
         for backend in NATIVE:
             fused, separate = (xrt.Runtime(graph, backend=backend, fuse=fuse) for fuse in (True, False))
             assert_same(fused(x, y, z, w), separate(x, y, z, w))
-    post_ops = records_of(xrt.compile(function), x, y, z, w)[-1].steps[-1].options.post_ops
+    post_ops = records_of(xrt.compile(function, strict=True), x, y, z, w)[-1].steps[-1].options.post_ops
     used = post_ops and {name for name, operand in post_ops._asdict().items() if operand is not None} - {"out"}
     assert used == fields
 
@@ -100,7 +100,7 @@ def test_a_residual_is_updated_in_place(sizes):
     for backend in NATIVE:
         expected, actual = (whole_numbers(sizes[::2], seed=3) for _ in range(2))
         update(x, y, z, expected)
-        (program,) = records_of(xrt.compile(update, backend=backend, threads=2), x, y, z, actual)
+        (program,) = records_of(xrt.compile(update, strict=True, backend=backend, threads=2), x, y, z, actual)
         assert_equal(actual, expected)
         assert program.steps[0].options.post_ops.second_addend is not None
 

@@ -116,7 +116,7 @@ def test_attention(options, mask, dtype):
 
 
 def test_one_query_head_broadcasts_in_a_traced_shape():
-    @xrt.compile
+    @xrt.compile(strict=True)
     def merged(q, k):
         y = xrt.attention(q, k, k)
         return y.reshape(y.shape[0], -1)

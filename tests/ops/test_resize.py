@@ -76,7 +76,7 @@ def test_one_plan_serves_every_size(options, rank):
 @pytest.mark.parametrize("scale", [2, 3, 0.5, 0.7, (1.5, 0.6), (1, 2.3), math.sqrt(2)])
 @pytest.mark.parametrize("options", [METHODS[0], *SMOOTH[:3], *SMOOTH[4:6]], ids=name_of)
 def test_scales(options, scale):
-    compiled = xrt.compile(lambda x: xrt.resize(x, scale=scale, **options))
+    compiled = xrt.compile(lambda x: xrt.resize(x, scale=scale, **options), strict=True)
     # No result is one column wide: there PyTorch's antialiasing gives every row the first one's value.
     for seed, lengths in enumerate([(9, 14), (2, 31), (20, 5), (10, 30)]):
         x = sample((2, 3, *lengths), seed=seed)
@@ -160,7 +160,7 @@ def test_nearest_moves_any_dtype(dtype):
 
 @pytest.mark.parametrize("options", [SMOOTH[0], SMOOTH[1], SMOOTH[4], SMOOTH[5]], ids=name_of)
 def test_float16_rounds_once_and_uint8_after_each_axis(options):
-    compiled = xrt.compile(lambda x: xrt.resize(x, (7, 20), **options))
+    compiled = xrt.compile(lambda x: xrt.resize(x, (7, 20), **options), strict=True)
     half, image = sample((1, 3, 16, 9), np.float16), sample((1, 3, 16, 9), np.uint8)
     assert_equal(compiled(half), compiled(half.astype(np.float32)).astype(np.float16))
     result = compiled(image)
@@ -173,7 +173,7 @@ def test_float16_rounds_once_and_uint8_after_each_axis(options):
 def test_what_is_not_finite_spreads_no_further_than_in_pytorch(options, size):
     x = sample((1, 3, 12, 13))
     x[0, 0, 0, 0], x[0, 1, 6, 5], x[0, 2, -1, -2] = np.inf, np.nan, -np.inf
-    result = xrt.compile(xrt.resize)(x, size, **options)
+    result = xrt.compile(xrt.resize, strict=True)(x, size, **options)
     assert np.isfinite(result[np.isfinite(interpolate(x, size, **options))]).all()
 
 

@@ -22,10 +22,10 @@ def second_operands(shape, dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("term", TERMS)
 def test_bits_are_those_of_the_separate_ops(term, dtype, native_backend):
-    terms_of = xrt.compile(formula(term), backend=native_backend)
-    sum_of = xrt.compile(np.sum, backend=native_backend)
+    terms_of = xrt.compile(formula(term), strict=True, backend=native_backend)
+    sum_of = xrt.compile(np.sum, strict=True, backend=native_backend)
     for axis in (0, 1, None):
-        function = xrt.compile(formula(f"np.sum({term}, {axis})"), backend=native_backend)
+        function = xrt.compile(formula(f"np.sum({term}, {axis})"), strict=True, backend=native_backend)
         for shape in SHAPES:
             x = before_guard_page(sample(shape, dtype))
             for y in second_operands(shape, dtype):
@@ -47,14 +47,16 @@ def test_an_infinite_scalar_does_not_reach_the_lanes_past_a_row(term, axis, nati
 @pytest.mark.parametrize("shape", [(50, 2), (20, 11), (3, 100), (100, 40)])
 def test_a_sum_of_negative_zeros_is_positive_zero(shape, native_backend):
     x = np.full(shape, -0.0, np.float32)
-    sums = xrt.compile(lambda x: [np.sum(t, axis) for t in (x, x * 2) for axis in (0, 1)], backend=native_backend)
+    sums = xrt.compile(
+        lambda x: [np.sum(t, axis) for t in (x, x * 2) for axis in (0, 1)], strict=True, backend=native_backend
+    )
     assert not any(np.signbit(total).any() for total in sums(x))
 
 
 @pytest.mark.parametrize("length", [3, 8, 17, 32, 33, 96, 97])
 @pytest.mark.parametrize("source", ["np.sum(x, y)", "np.max(x, y)", "np.prod(x, y)"])
 def test_short_columns_have_the_bits_of_rows(source, length, native_backend):
-    function = xrt.compile(formula(source), backend=native_backend)
+    function = xrt.compile(formula(source), strict=True, backend=native_backend)
     x = sample((5, length, 83))
     x[0] = np.copysign(0, x[0])
     assert_same(function(x, 1), function(np.ascontiguousarray(x.mT), 2))
@@ -64,5 +66,5 @@ def test_short_columns_have_the_bits_of_rows(source, length, native_backend):
 def test_sums_from_beyond_the_caches(shape, axis):
     x = np.resize(np.arange(-3, 4, dtype=np.float32), shape)
     function = formula(f"np.sum(x * x, {axis}), np.sum((x + 1) * x, {axis})")
-    for actual, expected in zip(xrt.compile(function)(x), function(x), strict=True):
+    for actual, expected in zip(xrt.compile(function, strict=True)(x), function(x), strict=True):
         assert_same(actual, expected)

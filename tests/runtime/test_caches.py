@@ -12,9 +12,9 @@ from isolated import in_new_process, linux_only, status, unsanitized
 
 import xruntime as xrt
 from xruntime import engine
-from xruntime.tracing import compiled
+from xruntime.tracing import compiled, proxies
 
-pytestmark = pytest.mark.filterwarnings("ignore::xruntime.tracing.cache.RetraceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::xruntime.tracing.compiled.RetraceWarning")
 MOST_VARIANTS = 1280
 X = np.ones(4, np.float32)
 
@@ -49,36 +49,31 @@ def scaled(x, factor):
 
 
 def test_a_compiled_function_traces_a_rotation_once(made):
-    function = xrt.compile(scaled)
+    function = xrt.compile(scaled, strict=True)
     for count in (65, 200, 1000):
         for factor in [*range(count)] * 2:
             assert function(X, str(factor))[0] == factor
         assert (made.record, made.make_plan) == (count, count)
 
 
-def test_a_large_cache_is_not_searched():
-    class Settings:
-        reads = 0
-
-        def __getattr__(self, name):
-            type(self).reads += 1
-            return 2.0
-
-    settings = Settings()
+def test_a_large_cache_is_not_searched(monkeypatch):
+    tested = []
+    monkeypatch.setattr(proxies, "_has", lambda name: lambda thing: tested.append(name) or False)
 
     def shifted(x, settings, names):
-        return x * settings.gain + float(names[0])
+        return x * getattr(settings, "gain", 2) + float(names[0])
 
-    function, names = xrt.compile(shifted), [[str(number)] for number in range(100)]
+    function, settings = xrt.compile(shifted, strict=True), SimpleNamespace()
+    names = [[str(number)] for number in range(100)]
     for name in names * 2:
         function(X, settings, name)
-    Settings.reads = 0
+    tested.clear()
     assert [function(X, settings, name)[0] for name in names] == [2 + number for number in range(100)]
-    assert Settings.reads <= 2 * len(names)
+    assert len(names) <= len(tested) <= 2 * len(names)
 
 
 def test_a_rotation_that_does_not_fit_is_mostly_still_served(made):
-    function, count = xrt.compile(scaled, backend="reference"), MOST_VARIANTS + 10
+    function, count = xrt.compile(scaled, strict=True, backend="reference"), MOST_VARIANTS + 10
     for factor in [*range(count)] * 2:
         assert function(X, str(factor))[0] == factor
     assert function._variant_count == MOST_VARIANTS
@@ -86,28 +81,11 @@ def test_a_rotation_that_does_not_fit_is_mostly_still_served(made):
 
 
 def test_variants_with_large_constants_are_bounded_by_their_bytes():
-    weights = [frozen(np.full(1 << 20, number, np.float32)) for number in range(80)]
-    function = xrt.compile(lambda x, model: x + model.weight[:4])
+    weights = [xrt.constant(np.full(1 << 20, number, np.float32)) for number in range(80)]
+    function = xrt.compile(lambda x, model: x + model.weight[:4], strict=True)
     for number, weight in enumerate(weights):
         assert function(X, Model(weight))[0] == number + 1
     assert function._variant_count == 64
-
-
-def test_traces_for_one_call_are_not_kept():
-    state = SimpleNamespace(step=0)
-
-    @xrt.compile
-    def advance(x):
-        state.step = state.step * 2 + 1
-        return x * state.step
-
-    assert [advance(X)[0] for _ in range(5)] == [1, 3, 7, 15, 31]
-    assert advance._variant_count == 1
-
-
-def frozen(array):
-    array.flags.writeable = False
-    return array
 
 
 class Model:
@@ -151,15 +129,6 @@ def in_a_function_that_is_replaced(weight):
     return lambda x: model.layer(x), lambda weight: setattr(model, "layer", lambda x, w=weight: x @ w + weight[0] * 0)
 
 
-def in_a_class(weight):
-    class Layer:
-        def apply(self, x):
-            return x @ self.weight
-
-    Layer.weight = weight
-    return lambda x: Layer().apply(x), lambda weight: setattr(Layer, "weight", weight)
-
-
 @pytest.mark.parametrize(
     "holder",
     [
@@ -167,16 +136,15 @@ def in_a_class(weight):
         in_a_variable,
         in_a_list,
         in_a_dict,
-        in_a_class,
         in_an_object_that_is_replaced,
         in_a_function_that_is_replaced,
     ],
 )
 def test_trim_frees_replaced_weights(holder, backend):
     plain, replace = holder(None)
-    functions, references = [xrt.compile(plain, backend=backend) for _ in range(2)], []
+    functions, references = [xrt.compile(plain, strict=True, backend=backend) for _ in range(2)], []
     for number in range(4):
-        weight = frozen(np.full((4, 4), number, np.float32))
+        weight = xrt.constant(np.full((4, 4), number, np.float32))
         references.append(weakref.ref(weight))
         replace(weight)
         assert [function(X)[0] for function in functions] == [4 * number] * 2
@@ -186,8 +154,8 @@ def test_trim_frees_replaced_weights(holder, backend):
 
 
 def test_weights_stay_packed_while_their_owner_has_them(made):
-    function = xrt.compile(lambda x, model: x @ model.weight)
-    models = [Model(frozen(np.full((4, 4), number, np.float32))) for number in range(3)]
+    function = xrt.compile(lambda x, model: x @ model.weight, strict=True)
+    models = [Model(xrt.constant(np.full((4, 4), number, np.float32))) for number in range(3)]
     for _ in range(2):
         assert [function(X, model)[0] for model in models] == [0, 4, 8]
         function.trim()
@@ -203,10 +171,10 @@ def test_weights_stay_packed_while_their_owner_has_them(made):
 def test_replaced_weights_do_not_pile_up_without_trim():
     warnings.simplefilter("ignore")
     plain, replace = in_a_function_that_is_replaced(None)
-    function, x, before = xrt.compile(plain, threads=1), np.ones(2048, np.float32), status("VmRSS")
+    function, x, before = xrt.compile(plain, strict=True, threads=1), np.ones(2048, np.float32), status("VmRSS")
     gc.set_threshold(10**9)
     for number in range(16):
-        replace(frozen(np.full((2048, 2048), number, np.float32)))
+        replace(xrt.constant(np.broadcast_to(np.float32(number), (2048, 2048))))
         assert function(x)[0] == 2048 * number
     assert status("VmHWM") < before + 150 * 1024
     function.trim()

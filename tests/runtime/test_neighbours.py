@@ -58,7 +58,7 @@ import xruntime as xrt
 function = xrt.compile(lambda x: np.exp(x / x.sum(0)), threads=2)
 function.profile(np.zeros((999, 999), np.float32), repeat=1)
 try:
-    xrt.compile(np.add)(np.ones(2), np.ones(3))
+    xrt.compile(np.add, strict=True)(np.ones(2), np.ones(3))
 except xrt.ShapeError:
     print([name for name, setting in settings().items() if setting != before[name]])
 """
@@ -79,7 +79,7 @@ def test_the_collector_is_left_to_other_threads_while_one_plans():
         return make_plan(*args, **kwargs)
 
     engine.make_plan = waiting_make_plan
-    planner = threading.Thread(target=xrt.compile(lambda x: x + 1), args=[np.ones(3)], daemon=True)
+    planner = threading.Thread(target=xrt.compile(lambda x: x + 1, strict=True), args=[np.ones(3)], daemon=True)
     planner.start()
     assert planning.wait(60)
     if (child := os.fork()) == 0:

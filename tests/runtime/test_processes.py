@@ -42,7 +42,7 @@ def assert_in_a_fork(condition):
 @unsanitized
 @in_new_process
 def test_a_fork_after_use_gets_workers_of_its_own():
-    engines, expected = [xrt.Runtime(build(model, X), threads=3), xrt.compile(model, threads=3)], model(X)
+    engines, expected = [xrt.Runtime(build(model, X), threads=3), xrt.compile(model, strict=True, threads=3)], model(X)
 
     def works():
         return all(np.array_equal(engine(X), expected) for engine in engines) and status("Threads") == 3
@@ -60,7 +60,11 @@ def test_a_fork_after_use_gets_workers_of_its_own():
 @unsanitized
 @in_new_process
 def test_a_fork_while_other_threads_are_in_a_call():
-    rt, compiled, expected = xrt.Runtime(build(model, X), threads=4), xrt.compile(model, threads=4), model(X)
+    rt, compiled, expected = (
+        xrt.Runtime(build(model, X), threads=4),
+        xrt.compile(model, strict=True, threads=4),
+        model(X),
+    )
     calls = [lambda: rt(X), lambda: compiled(X), lambda: run_stepwise(rt)]
     stop = threading.Event()
 

@@ -20,7 +20,7 @@ from support import assert_same, build, sample, whole_numbers
 import xruntime as xrt
 
 WEIGHT = whole_numbers((48, 40))
-WEIGHT.flags.writeable = False
+WEIGHT = xrt.constant(WEIGHT)
 
 
 def model(x):
@@ -47,7 +47,7 @@ def on_threads(count, work):
         sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("engine", [model_runtime, lambda **options: xrt.compile(model, **options)])
+@pytest.mark.parametrize("engine", [model_runtime, lambda **options: xrt.compile(model, strict=True, **options)])
 def test_many_threads_call_one_engine(engine, backend, threads):
     shared = engine(backend=backend, threads=threads)
 
@@ -73,7 +73,7 @@ def test_runtimes_of_one_subgraph_are_built_side_by_side():
 
 def test_planning_leaves_the_collector_as_it_was():
     def plan(_):
-        xrt.compile(lambda x: x + 1)(np.ones(3))
+        xrt.compile(lambda x: x + 1, strict=True)(np.ones(3))
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(plan, range(100)))

@@ -79,7 +79,7 @@ def test_a_sum_has_the_same_bits_in_every_order(length, native_backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint16])
 def test_permutations_of_short_axes_stay_inside_their_array(dtype, native_backend, rng):
-    function = xrt.compile(lambda x, order: np.transpose(x, order), backend=native_backend)
+    function = xrt.compile(lambda x, order: np.transpose(x, order), strict=True, backend=native_backend)
     for trial in range(25):
         inner = rng.integers(2, 6, 3).tolist()
         x = before_guard_page(sample((37, *inner), dtype), reverse=trial % 2 == 0)
@@ -96,12 +96,12 @@ def test_an_unreadable_page_between_the_pieces_of_a_row(native_backend):
     for odd in range(1, 16, 2):
         address = ctypes.c_void_p(memory.ctypes.data + odd * page)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    assert_same(xrt.compile(lambda x: x.copy(), backend=native_backend)(x), x.copy())
+    assert_same(xrt.compile(lambda x: x.copy(), strict=True, backend=native_backend)(x), x.copy())
 
 
 @pytest.mark.parametrize("source", ["x * 2 + y", "x - x.mean(-1, keepdims=True) + y", "xrt.softmax(x + y)"])
 def test_threads_share_rows_of_any_count(source, native_backend):
-    alone, shared = (xrt.compile(formula(source), backend=native_backend, threads=n) for n in (1, 2))
+    alone, shared = (xrt.compile(formula(source), strict=True, backend=native_backend, threads=n) for n in (1, 2))
     for shape in [(2, 30_011), (3, 20_000), (17, 4099), (255, 300), (257, 301), (2001, 37), (30_001, 3), (1, 70_001)]:
         x, y = sample(shape), sample(shape[-1], seed=1)
         assert_same(shared(x, y), alone(x, y))

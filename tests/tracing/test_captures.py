@@ -3,20 +3,16 @@
 import collections
 import dataclasses
 import enum
-import itertools
-import logging
-import os
 import threading
 import types
 import typing
 
 import numpy as np
 import pytest
-from support import assert_close, assert_equal, sample
+from support import assert_equal, sample
 from traced import agree, traces
 
 import xruntime as xrt
-from xruntime.tracing.cache import RetraceWarning
 
 X = sample((3, 4), np.float64)
 
@@ -83,6 +79,7 @@ def local_class(x):
     return Local().apply(x)
 model, child = Base(2.0), Child(3.0)
 bound, partial, inner = model.forward, functools.partial(helper, shift=W), xrt.compile(outer)
+keyed, factors = {model: 1}, frozenset([1])
 layers, get = [Base(1.0), Child(2.0)], params.get
 """
 
@@ -147,30 +144,16 @@ CHANGES = [
     ("space.act(x) * space.scale", "space.act = np.exp"),
     ("x * (space.act is np.tanh)", "space.act = np.exp"),
     ("x * getattr(space, 'gain', 1)", "space.gain = 4"),
-    ("x * vars(space)['scale']", "space.scale = 4"),
     ("x * pair.scale + pair.shift", "pair.scale[0] = 4"),
     ("x * pair.scale + pair.shift", "pair = pair._replace(shift=3.0)"),
     ("x * slotted.scale", "slotted.scale = 4"),
-    ("x * dotted.scale", "dotted['scale'] = 4"),
-    ("x * next(iter(ordered.values()))", "ordered.move_to_end('a')"),
-    ("x + defaults['a'] + defaults.get('b', 0)", "defaults['b'] += 4"),
-    ("x + chain['a']", "chain['a'] = 4"),
-    ("x + queue[0] + sum(queue)", "queue.rotate()"),
-    ("x + getattr(local, 'shift', 0)", "local.shift = 1"),
     ("x if mode is Mode.UP else -x", "mode = Mode.DOWN"),
     ("x.astype(dtype) + dtype(1)", "dtype = np.float64"),
     ("np.copysign(x, zero)", "zero = -zero"),
-    ("line(x)", "line.coeffs[0] = 5"),
-    ("x * (labels[0] == 'a')", "labels[0] = 'b'"),
-    ("x * globals().get('GAIN', 1)", "GAIN = 3"),
-    ("x * dataclasses.asdict(slotted)['scale']", "slotted.scale = 4"),
     ("x * len(str(numbers))", "numbers[0] = 1.25"),
-    ("Act.SCALED.apply(x)", "SCALE = 5.0"),
-    ("x + type(model).offset + model.__class__.offset", "Base.offset = 5.0"),
-    ("type(model)(2.0)(x) * (type(model) is Base)", "SCALE = 5.0"),
     ("(lambda kind: kind.static(x))(type(child))", "SCALE = 5.0"),
-    ("x + operator.attrgetter('scale')(model)", "model.scale = 5.0"),
     ("(lambda kind: kind.forward(model, x))(Base)", "SCALE = 5.0"),
+    ("Act.SCALED.apply(x)", "SCALE = 5.0"),
     ("abs(x)", "abs = np.negative"),
     ("outer(x)", "SCALE = 5.0"),
     ("outer(x)", "W[0] = 5"),
@@ -182,14 +165,11 @@ CHANGES = [
     ("partial(x)", "W[0] = 5"),
     ("partial(x)", "partial.keywords['scale'] = 5"),
     ("inner(x) + 1", "SCALE = 5.0"),
-    ("x + window(x.shape[1])", "window(4)[0] = 5"),
-    ("x + window(4)", "SCALE = 5.0; window.cache_clear()"),
-    ("by_type(x)", "SCALE = 5.0"),
-    ("x * scaled().__enter__()", "SCALE = 5.0"),
-    ("local_class(x)", "SCALE = 5.0"),
     ("model(x)", "model.scale = 5.0"),
     ("model(x)", "Base.offset = 5.0"),
     ("model(x)", "model.offset = 5.0"),
+    ("x + child.offset + Child.offset", "Child.offset = 5.0"),
+    ("child(x)", "Child.__call__ = lambda self, x: x"),
     ("model(x)", "model.forward = np.sin"),
     ("model(x)", "Base.forward = lambda self, x: x"),
     ("model(x)", "model = child"),
@@ -203,18 +183,41 @@ CHANGES = [
     ("bound(x)", "model.scale = np.ones(4)"),
     ("functools.reduce(lambda h, layer: layer(h), layers, x)", "layers[1].scale = 5.0"),
     ("functools.reduce(lambda h, layer: layer(h), layers, x)", "layers.pop()"),
+    ("Pair(x, SCALE)", "SCALE = 5.0"),
+]
+CHANGES_IN_PYTHON = [
+    ("x * vars(space)['scale']", "space.scale = 4"),
+    ("x * dotted.scale", "dotted['scale'] = 4"),
+    ("x * next(iter(ordered.values()))", "ordered.move_to_end('a')"),
+    ("x + defaults['a'] + defaults.get('b', 0)", "defaults['b'] += 4"),
+    ("x + chain['a']", "chain['a'] = 4"),
+    ("x + queue[0] + sum(queue)", "queue.rotate()"),
+    ("x + getattr(local, 'shift', 0)", "local.shift = 1"),
+    ("line(x)", "line.coeffs[0] = 5"),
+    ("x * (labels[0] == 'a')", "labels[0] = 'b'"),
+    ("x * globals().get('GAIN', 1)", "GAIN = 3"),
+    ("x * dataclasses.asdict(slotted)['scale']", "slotted.scale = 4"),
+    ("x + type(model).offset + model.__class__.offset", "Base.offset = 5.0"),
+    ("type(model)(2.0)(x) * (type(model) is Base)", "SCALE = 5.0"),
+    ("x + operator.attrgetter('scale')(model)", "model.scale = 5.0"),
+    ("x + window(x.shape[1])", "window(4)[0] = 5"),
+    ("x + window(4)", "SCALE = 5.0; window.cache_clear()"),
+    ("by_type(x)", "SCALE = 5.0"),
+    ("x * scaled().__enter__()", "SCALE = 5.0"),
+    ("local_class(x)", "SCALE = 5.0"),
     ("Child(W)(x)", "W[0] = 5"),
     ("Child(2.0)(x)", "SCALE = 5.0"),
     ("Child(2.0)(x)", "SCALE = W"),
     ("Child(2.0)(x)", "Base.offset = 5.0"),
-    ("Pair(x, SCALE)", "SCALE = 5.0"),
+    ("x + sum(key.scale for key in keyed)", "model.scale = 5.0"),
+    ("x * max(factors)", "factors = frozenset([1.0])"),
 ]
 
 
 @pytest.mark.parametrize(("source", "change"), CHANGES)
 def test_a_change_is_seen_and_no_change_costs_no_trace(source, change):
     scope = make_module()
-    compiled = xrt.compile(eval(f"lambda x: {source}", scope))
+    compiled = xrt.compile(eval(f"lambda x: {source}", scope), strict=True)
     for _ in range(3):
         agree(compiled, X)
     assert traces(compiled) == 1
@@ -222,153 +225,62 @@ def test_a_change_is_seen_and_no_change_costs_no_trace(source, change):
     agree(compiled, X)
 
 
-def test_an_array_that_a_class_reads_is_guarded_by_its_contents():
+@pytest.mark.parametrize(("source", "change"), CHANGES_IN_PYTHON)
+def test_what_no_guard_covers_is_read_by_python(source, change):
     scope = make_module()
-    exec("SCALE = W", scope)
-    compiled = xrt.compile(eval("lambda x: Child(2.0)(x)", scope))
+    compiled = xrt.compile(eval(f"lambda x: {source}", scope))
     agree(compiled, X)
-    scope["W"][0] = 5
+    assert compiled._refusal(X)
+    exec(change, scope)
     agree(compiled, X)
 
 
-def test_closure_variables_and_the_environment(monkeypatch):
+def test_a_closure_variable():
     scale = 2.0
-    compiled = xrt.compile(lambda x: x * scale * float(os.environ.get("XRT_TEST_GAIN", "1")))
+    compiled = xrt.compile(lambda x: x * scale, strict=True)
     agree(compiled, X)
     scale = 3.0
     agree(compiled, X)
-    monkeypatch.setenv("XRT_TEST_GAIN", "4")
-    agree(compiled, X)
 
 
-def test_only_an_array_that_cannot_change_is_a_constant():
-    def inputs(array):
-        compiled = xrt.compile(lambda x: x + array)
-        compiled(X)
-        return len(compiled._cache.recordings[0].definition.inputs)
-
-    base, buffer = np.ones(4), bytearray(32)
-    view, wrapped = base[:], np.frombuffer(buffer)
-    view.flags.writeable = wrapped.flags.writeable = False
-    assert (inputs(base), inputs(view), inputs(wrapped)) == (2, 2, 2)
-    base.flags.writeable = False
-    assert (inputs(base), inputs(view)) == (1, 1)
-
-    compiled = xrt.compile(lambda x: x + base * float(base[0]) + np.sort(base))
-    agree(compiled, X)
-    base.flags.writeable = True
-    base[:] = 3
-    with pytest.raises(xrt.UnsupportedError):
-        compiled(X)
+def test_a_read_only_array_is_read_on_every_call(tmp_path):
+    weights, stored = np.ones(4), np.memmap(tmp_path / "weights", np.float64, "w+", shape=4)
+    mapped = np.memmap(tmp_path / "weights", np.float64, "r")
+    compiled = xrt.compile(lambda x: x * np.exp(weights) + mapped, strict=True)
+    for value in (1, 2):
+        weights.flags.writeable = True
+        weights[:] = stored[:] = value
+        weights.flags.writeable = False
+        agree(compiled, X)
+    assert traces(compiled) == 1
 
 
-def test_counting_and_logging_happen_at_tracing_only():
-    log, counts, holder, total, ticks = [], collections.Counter(), Slotted(0), 0, itertools.count()
-    logger, lock = logging.getLogger("tracing"), threading.Lock()
-
-    def plain(x):
-        nonlocal total
-        total += 1
-        with lock:
-            log.append(x.shape)
-        counts["calls"] += 1
-        holder.scale += 1
-        plain.calls += 1
-        next(ticks)
-        logger.info("tracing %s", x.shape)
-        return x + 1
-
-    plain.calls, compiled = 0, xrt.compile(plain)
-    for n in (2, 3, 4):
-        compiled(sample(n))
-    assert (log, counts["calls"], holder.scale, plain.calls, total, next(ticks)) == ([(2,)], 1, 1, 1, 1, 1)
+def test_a_constant_is_a_copy_that_stays_read_only():
+    source = np.arange(6.0).reshape(2, 3).T
+    fixed = xrt.constant(source)
+    source += 1
+    assert_equal(fixed, source - 1)
+    assert type(fixed) is np.ndarray and xrt.constant(fixed) is fixed
+    for array in (fixed, fixed[1:]):
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            array.flags.writeable = True
 
 
-def test_a_method_may_count_its_traces():
-    class Model:
-        traces = 0
+def test_only_a_constant_is_folded():
+    def steps(weights):
+        captured = xrt.compile(lambda x: x @ np.exp(weights), strict=True)
+        passed = xrt.compile(lambda x, w: x @ np.exp(w), strict=True)
+        agree(captured, X)
+        agree(passed, X, weights)
+        return len(captured._plan(X).steps), len(passed._plan(X, weights).steps)
 
-        @xrt.compile
-        def apply(self, x):
-            self.traces += 1
-            return x + 1
-
-    model = Model()
-    for n in (2, 3, 4):
-        model.apply(sample(n))
-    assert model.traces == 1
-
-
-def test_a_container_argument_is_changed_on_every_call():
-    compiled = xrt.compile(lambda x, seen: seen.append(len(x)))
-    for n in (2, 3):
-        compiled(sample(n), seen := [])
-        assert seen == [n]
-
-
-def test_assignments_to_globals_reach_the_module():
-    scope = {"calls": 0}
-    exec("def f(x):\n global calls, last\n calls += 1\n last = len(x)\n return x * last", scope)
-    compiled = xrt.compile(scope["f"])
-    for n in (2, 3):
-        assert_equal(compiled(np.ones(n)), np.full(n, float(n)))
-    assert (scope["calls"], scope["last"]) == (1, 2)
-
-
-def test_a_function_that_reads_what_it_changes_is_traced_on_every_call():
-    state, history, step = Slotted(0), [], 0
-
-    def by_attribute(x):
-        state.scale += 1
-        return x * state.scale
-
-    def by_length(x):
-        history.append(None)
-        return x * len(history)
-
-    def by_variable(x):
-        nonlocal step
-        step = step + 1
-        return x * step
-
-    for function in (by_attribute, by_length, by_variable):
-        compiled = xrt.compile(function, backend="reference")
-        with pytest.warns(RetraceWarning, match="changes something"):
-            for count in range(1, 10):
-                assert_equal(compiled(X), X * count)
-
-
-def test_a_cache_that_fills_on_first_use_settles():
-    tables, holder = {}, Slotted(None)
-
-    @xrt.compile
-    def function(x):
-        if "ramp" not in tables:
-            tables["ramp"] = np.arange(4.0)
-        if holder.scale is None:
-            holder.scale = np.full(4, 2.0)
-        return x * tables["ramp"] * holder.scale
-
-    for _ in range(4):
-        assert_close(function(X), X * np.arange(4.0) * 2)
-    assert traces(function) == 1
-    assert type(tables["ramp"]) is type(holder.scale) is np.ndarray
-
-
-def test_a_stored_size_stays_symbolic():
-    holder = Slotted(0)
-
-    def function(x):
-        holder.scale = len(x)
-        return x / holder.scale
-
-    compiled = xrt.compile(function)
-    for n in (2, 3, 2):
-        agree(compiled, sample(n))
+    weights = sample((4, 40), np.float64)
+    weights.flags.writeable = False
+    assert (steps(weights), steps(xrt.constant(weights))) == ((2, 2), (1, 1))
 
 
 def test_identity_of_arguments():
-    compiled = xrt.compile(lambda x, y: x + 1 if x is y else x - y)
+    compiled = xrt.compile(lambda x, y: x + 1 if x is y else x - y, strict=True)
     y = X + 1
     for first, second, expected in [(X, y, X - y), (X, X, X + 1), (y, X, y - X), (y, y, y + 1)]:
         assert_equal(compiled(first, second), expected)
@@ -377,16 +289,14 @@ def test_identity_of_arguments():
     def same(a, b):
         return a is b
 
-    compiled = xrt.compile(lambda x, y: x + same(x, y))
+    compiled = xrt.compile(lambda x, y: x + same(x, y), strict=True)
     for other in (X, y, X):
         assert_equal(compiled(X, other), X + (other is X))
 
 
-@pytest.mark.parametrize("kind", [frozenset, set])
-def test_equal_members_of_another_type_are_noticed(kind):
-    held = {}
-    compiled = xrt.compile(lambda ids: ids * max(held["factors"]))
-    for member in (1, 1, 1.0, True):
-        held["factors"] = kind([member])
-        agree(compiled, np.array([True, False]))
-    assert traces(compiled) == 3
+def test_identity_of_objects_and_tuples():
+    default, other = Pair(2.0), Pair(2.0)
+    compiled = xrt.compile(lambda x, pair, held: x * (pair is default) + (held[0] is held[1]), strict=True)
+    first, second = Slotted(1), Slotted(1)
+    for pair, held in [(default, [first, second]), (other, [first, first]), (default, [second, second])] * 2:
+        assert_equal(compiled(X, pair, held), compiled.__wrapped__(X, pair, held))

@@ -1,4 +1,4 @@
-"""What cannot be traced is refused at the user's line, with what to write instead."""
+"""What cannot be traced is refused under `strict=True`, at the user's line."""
 
 import itertools
 import math
@@ -38,8 +38,9 @@ def swallows_the_refusal(v):
     lambda v: v if (v > 0).any() else -v,
     lambda v: v[0] > 0 and v[1] > 0,
     lambda v: v[v > 0],
-    lambda v: v[v > 0].sum(),
-    lambda v: np.mean(v[v > 0]),
+    lambda v: v[v > 0].argmax(),
+    lambda x: x[x[:, 0] > 0].sum(axis=1),
+    lambda v: v / max(v.std(), 1e-8),
     lambda v: np.sort(v[v > 0]),
     lambda v: len(v[v > 0]),
     lambda v, w: v[v > 0] + v[w > 0],
@@ -67,7 +68,7 @@ def test_branches_and_shapes_that_depend_on_values(function):
     swallows_the_refusal,
 )
 def test_python_that_needs_values(function):
-    assert_refused(function, "values|not supported")
+    assert_refused(function, "values|as Python|`try`")
 
 
 @cases(
@@ -87,7 +88,7 @@ def test_python_that_needs_values(function):
     lambda v: Noisy().apply(v),
 )
 def test_random_draws(function):
-    assert_refused(function, "pass the numbers in")
+    assert_refused(function, "has to run as Python")
 
 
 @cases(
@@ -104,7 +105,7 @@ def test_random_draws(function):
     lambda v: lambda: v,
     lambda v: (x for x in v),
 )
-def test_nothing_falls_back_to_numpy(function):
+def test_strict_never_falls_back(function):
     assert_refused(function, None)
 
 
@@ -118,7 +119,7 @@ def test_the_line_is_that_of_the_helper_at_fault():
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_arrays_whose_ops_differ_are_refused_even_after_a_trace():
-    compiled = xrt.compile(lambda x: x * x)
+    compiled = xrt.compile(lambda x: x * x, strict=True)
     x = sample((2, 2))
     agree(compiled, x)
     for other in (np.matrix(x), np.ma.array(x, mask=x > 0), x.astype(complex), x.astype(object)):
@@ -131,7 +132,7 @@ def test_a_shape_error_names_the_arguments_and_the_line_on_any_call():
     def add(left, right):
         return left + right
 
-    compiled = xrt.compile(add)
+    compiled = xrt.compile(add, strict=True)
     for _ in range(2):
         with pytest.raises(
             xrt.ShapeError, match=rf"'left'.*\(3,\).*'right'.*\(4,\).*:{add.__code__.co_firstlineno + 1}"
@@ -146,7 +147,7 @@ def test_the_functions_own_errors_pass_through():
             raise KeyError(f"only {len(v)}")
         return v
 
-    compiled = xrt.compile(checked)
+    compiled = xrt.compile(checked, strict=True)
     agree(compiled, sample(3))
     with pytest.raises(KeyError, match="only 1"):
         compiled(sample(1))

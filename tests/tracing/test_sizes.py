@@ -13,7 +13,8 @@ from support import assert_close, sample
 from traced import agree, cases, check_over_sizes, traces
 
 import xruntime as xrt
-from xruntime.tracing.cache import MOST_RECORDINGS, RetraceWarning
+from xruntime.tracing.cache import MOST_RECORDINGS
+from xruntime.tracing.compiled import RetraceWarning
 
 
 def ramp(n):
@@ -35,10 +36,11 @@ def quiet_log(v):
     return np.log(v) + np.zeros(len(v), v.dtype)
 
 
-def matches_on_type(v, k, a):
-    match v, k, a, v.shape:
-        case np.ndarray(), int(), float(), (n,):
-            return quiet_log(v) / n
+def matches_on_type(v, k):
+    match k:
+        case int():
+            with np.errstate(divide="ignore"):
+                return quiet_log(v) / len(v)
 
 
 def unpacks_shape(x):
@@ -96,13 +98,14 @@ def unpacks_shape(x):
     lambda v, a: np.clip(v, -a, a) + np.full(len(v), a, np.float32),
     lambda v, a: v * 2 if a > 0 and a != 7 else v,
     lambda v, a: v * 2 if a else v,
-    lambda v: v / max(v.std(), 1e-8),
+    lambda v: v / max(v.std(), v[0]),
     lambda v: (max(v), min(v), sum(v), any(v > 1), all(v > -1), abs(v)),
     lambda v: v.astype(float) + v.astype(int) + v.astype(bool) + np.asarray(v, dtype=np.float32),
     lambda v: v + np.finfo(v.dtype).eps + v.dtype.type(2),
     lambda v, k, a: [isinstance(x, kind) for x in (v, v[0], k, a, len(v)) for kind in (np.ndarray, int, float)],
     lambda v, k, a: [type(v) is np.ndarray, type(k) is int, type(a) is float, v.dtype.type is np.float32],
     lambda v, k, a: [np.isscalar(x) for x in (v, k, a)] + [hasattr(x, "shape") for x in (v, k, a)],
+    lambda v: set(map(type, [v, -v])) == {np.ndarray},
     lambda v, a: (np.result_type(v, a), np.issubdtype(v.dtype, np.floating), np.ndim(a), v is None),
     lambda x, a: (x.shape, len(x), len(x) > 3, len(x) / 2, a, a * 2, a > 1, x.ndim, None, "text", 1.5),
     lambda v, a: v * ((a > 0.6) + (a > 1) - ((a > 0) & (a < 2))),
@@ -121,7 +124,6 @@ def unpacks_shape(x):
     lambda v, k: v * max(k, True),
     lambda v: (v[0][...], v[0].imag),
     lambda x, ids: x[np.ix_(ids * 0, [True, False, True, False])],
-    lambda ids, k: (max(ids.astype(np.uint8)[1], 300 * k), max(-k, ids.astype(np.uint8)[1])),
     matches_on_type,
     imports_inside,
     unpacks_shape,
@@ -137,16 +139,8 @@ def loops_over_rows(x):
     return total
 
 
-def catches_a_shape_error(v):
-    try:
-        return v.reshape(2, -1)
-    except ValueError:
-        return v
-
-
 @cases(
     loops_over_rows,
-    catches_a_shape_error,
     lambda x: [row * 2 for row in x],
     lambda x, k: x.sum(axis=k - 1),
     lambda x, k: x * [10, 20, 30][k],
@@ -163,9 +157,8 @@ def catches_a_shape_error(v):
     lambda v, a: v + 1 if a * a > 1 else v,
     lambda v, a: v * math.gamma(a) * round(a, 1),
     lambda v, a: np.arange(0, 2, a),
-    lambda v, a: [(len(v) > 4) is True, (a > 1) is False],
+    lambda v, a: (max(a, 1), min(len(v), 4.5)),
     lambda v, a: repr((a, v.shape)),
-    lambda v: v[np.arange(len(v)) % 2 == 0],
     lambda v, a: f"{a:.2f} for {len(v):d}",
 )
 def test_python_that_needs_a_value_gets_it(function):
@@ -174,7 +167,7 @@ def test_python_that_needs_a_value_gets_it(function):
 
 @pytest.mark.parametrize("share", [0.1, 0.29, 1 / 3, 0.7, 0.8, -0.9, 1.1])
 def test_a_share_of_a_size_rounds_as_floats_do(share):
-    @xrt.compile
+    @xrt.compile(strict=True)
     def cut(v):
         return [v[: rounded(share * len(v))].shape for rounded in (lambda a: int(a), math.floor, math.ceil)]
 
@@ -220,7 +213,7 @@ def test_nan_and_infinity_are_no_ints(function):
 
 
 def test_arrays_do_divide_by_zero():
-    agree(xrt.compile(lambda v, a: (v / a, v[0] / a, np.divide(1, a))), np.ones(2), 0.0)
+    agree(xrt.compile(lambda v, a: (v / a, v[0] / a, np.divide(1, a)), strict=True), np.ones(2), 0.0)
 
 
 def test_the_builtin_sum_of_no_rows_is_its_start():
@@ -234,14 +227,14 @@ def test_a_branch_on_a_size_has_one_trace_for_each_side():
 
 
 def test_sizes_of_one_and_zero_need_no_new_trace():
-    compiled = xrt.compile(lambda x, y: ((x + y).sum(-1), (x * y).reshape(-1)))
+    compiled = xrt.compile(lambda x, y: ((x + y).sum(-1), (x * y).reshape(-1)), strict=True)
     for shapes in [((1, 1), (1, 1)), ((3, 4), (3, 4)), ((3, 1), (1, 4)), ((0, 4), (1, 4)), ((2, 0), (2, 1))]:
         agree(compiled, *map(sample, shapes))
     assert traces(compiled) == 1
 
 
 def test_dtypes_ranks_bools_strings_and_none_select_a_trace():
-    compiled = xrt.compile(lambda x, mode=None: x * 2 if mode in (True, "double") else x + 1)
+    compiled = xrt.compile(lambda x, mode=None: x * 2 if mode in (True, "double") else x + 1, strict=True)
     calls = [
         (sample(3),),
         (sample((3, 2)),),
@@ -254,41 +247,30 @@ def test_dtypes_ranks_bools_strings_and_none_select_a_trace():
 
 
 def test_each_kind_of_scalar_promotes_as_in_numpy():
-    compiled = xrt.compile(lambda v, s: (v * s, s + s))
+    compiled = xrt.compile(lambda v, s: (v * s, s + s), strict=True)
     for scalar in (2, 2.5, np.float64(2.5), np.float32(2.5), np.int64(2), np.array(2.5), True, np.True_):
         agree(compiled, sample(3), scalar)
         agree(compiled, sample(3, np.int8), scalar)
 
 
 def test_numpy_scalars_work_as_sizes_and_in_math():
-    compiled = xrt.compile(lambda v, k, a: v[:k] * math.exp(a) + np.zeros(k))
+    compiled = xrt.compile(lambda v, k, a: v[:k] * math.exp(a) + np.zeros(k), strict=True)
     for k in np.arange(1, 4):
         agree(compiled, sample(5), k, np.float64(k / 2))
     assert traces(compiled) == 1
 
 
 def test_an_int_beyond_64_bits_is_not_data():
-    compiled = xrt.compile(lambda v, k: v * (k % 7))
+    compiled = xrt.compile(lambda v, k: v * (k % 7), strict=True)
     for k in (3, 2**70, 4):
         agree(compiled, sample(3), k)
 
 
-def test_printing_sizes_adds_no_guard(capsys):
-    def noisy(x, a):
-        print("tracing", x, x.shape, f"{len(x)} rows at {a:.1f}")
-        return x * a
-
-    compiled = xrt.compile(noisy)
-    for n in (2, 3, 4):
-        compiled(sample((n, 4)), n / 2)
-    assert capsys.readouterr().out.count("tracing") == 1
-
-
-def test_a_line_that_keeps_retracing_warns_once_and_the_cache_is_bounded():
+def test_a_strict_line_that_keeps_retracing_warns_once_and_the_cache_is_bounded():
     def repeated(v):
-        return v * len(range(len(v)))
+        return v * float(str(len(v)))
 
-    compiled = xrt.compile(repeated, backend="reference")
+    compiled = xrt.compile(repeated, strict=True, backend="reference")
     with warnings.catch_warnings(record=True, action="always") as caught:
         for n in range(MOST_RECORDINGS + 10):
             assert_close(compiled(sample(n)), repeated(sample(n)))
@@ -300,7 +282,7 @@ def test_a_line_that_keeps_retracing_warns_once_and_the_cache_is_bounded():
 
 @pytest.mark.filterwarnings("error")
 def test_new_dtypes_and_ranks_never_warn():
-    compiled = xrt.compile(lambda x, flag: x + x if flag else x, backend="reference")
+    compiled = xrt.compile(lambda x, flag: x + x if flag else x, strict=True, backend="reference")
     for dtype in (np.float32, np.float64, np.int8, np.int32):
         for rank in range(4):
             for flag in (True, False):
@@ -314,11 +296,10 @@ def falls_back_to_the_first(v, k):
         return v[0]
 
 
-def test_an_except_clause_still_runs_after_a_trace_that_did_not_need_it():
+def test_an_except_clause_sees_the_errors_of_ops():
     compiled = xrt.compile(falls_back_to_the_first)
     for n, k in [(4, 1), (4, 9), (6, 2), (3, 1), (8, 3)] * 2:
         agree(compiled, sample(n), k)
-    assert traces(compiled) == 3
 
 
 def uses_a_comparison_before_and_after_a_branch(v):
@@ -334,14 +315,14 @@ def test_a_comparison_that_a_branch_has_decided_is_still_a_bool():
 
 
 def test_the_builtin_sum_of_an_empty_vector_is_its_start():
-    compiled = xrt.compile(lambda v: sum(v))
+    compiled = xrt.compile(lambda v: sum(v), strict=True)
     for n in (3, 0, 2):
         agree(compiled, sample(n))
 
 
 @cases(lambda k: +(k > 0), lambda k: abs(k > 0), lambda k: (k > 0) & 1, lambda k: (k > 0) | False)
 def test_a_comparison_of_numbers_counts_as_python_has_it(function):
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     for k in (2, 0, -1, 2.0, -1.0):
         agree(compiled, k)
 
@@ -352,7 +333,7 @@ def test_a_comparison_of_numbers_counts_as_python_has_it(function):
     lambda v: np.corrcoef(v[:, None] * np.arange(3), dtype=np.float32),
 )
 def test_dtypes_that_numpy_changes_for_empty_input(function):
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     for n in (3, 0, 2):
         agree(compiled, sample(n))
 
@@ -362,7 +343,7 @@ def test_a_size_too_large_for_a_float_rounds_as_in_numpy(through_float):
     def function(x):
         return x[:1] + len(x[: through_float(len(x)) - 1])
 
-    compiled = xrt.compile(function)
+    compiled = xrt.compile(function, strict=True)
     for length in (10, 2**24 + 1, 2**55 + 7):
         x = np.broadcast_to(np.int64(0), (length,))
         assert compiled(x) == function(x)

@@ -9,8 +9,6 @@ from traced import cases, traces
 
 import xruntime as xrt
 
-pytestmark = pytest.mark.filterwarnings("ignore::xruntime.tracing.cache.RetraceWarning")
-
 
 def new_state():
     return types.SimpleNamespace(front=np.zeros(3), back=np.ones(3), pair=[np.zeros(3), np.ones(3)])
@@ -72,10 +70,9 @@ TOTAL = np.zeros(3)
 
 
 def test_an_update_in_place_is_no_rebinding():
-    @xrt.compile
+    @xrt.compile(strict=True)
     def accumulate(state, x):
-        global TOTAL
-        TOTAL += x
+        TOTAL[...] += x
         state.front += x
         state.pair[-1] += x
 

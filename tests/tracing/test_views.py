@@ -36,9 +36,20 @@ def test_a_result_is_a_view_exactly_where_numpys_is(name):
         except (ValueError, TypeError, IndexError, AttributeError, ZeroDivisionError):
             continue
         with contextlib.suppress(xrt.UnsupportedError):
-            z, seen = xrt.compile(program, backend="reference")(x)
+            z, seen = xrt.compile(program, strict=True, backend="reference")(x)
             assert_equal(z, expected[0])
             np.testing.assert_allclose(seen, expected[1], rtol=1e-14, atol=1e-14, err_msg=str(options))
+
+
+@pytest.mark.parametrize("view", ["np.transpose(a=x)", "np.flip(m=x)", "np.asarray(x, order='f')", "np.ravel(x, 'f')"])
+@pytest.mark.parametrize("order", "CF")
+def test_views_with_keywords_and_orders(view, order):
+    scope = {"np": np}
+    exec(f"def write(x):\n {view}[0] = 1", scope)
+    ours, plain = np.zeros((2, 3), order=order), np.zeros((2, 3), order=order)
+    xrt.compile(scope["write"])(ours)
+    scope["write"](plain)
+    assert_equal(ours, plain)
 
 
 VIEWS = ["{}.T", "{}[::-1]", "{}[1:]", "{}[..., :-1]", "{}[..., ::2]", "{}[None]", "{}[-1:]", "{}.reshape(-1)"]
@@ -64,7 +75,7 @@ def random_program(rng):
 def test_random_programs_of_views_and_writes(seed):
     source, scope = random_program(np.random.default_rng(seed)), {"np": np}
     exec(source, scope)
-    compiled = xrt.compile(scope["program"])
+    compiled = xrt.compile(scope["program"], strict=True)
     for shape, order in [((3, 4), "C"), ((5, 2), "C"), ((4, 3), "F"), ((1, 1), "C"), ((2, 0), "C")]:
         x, plain_x = (np.array(whole_numbers(shape, np.int64), order=order) for _ in range(2))
         expected = scope["program"](plain_x)

@@ -77,3 +77,4 @@ class Node:
     inputs: list[Slot]
     where: str
     outputs: list[Slot] = field(default_factory=list)
+    wraps_casts: bool = False  # a float that is beyond an integer dtype converts as in NumPy, and does not saturate

@@ -16,6 +16,7 @@ from xruntime.graph.sizes import Dim, Shape, Size, hint, require
 from xruntime.graph.symbolic import Symbolic
 from xruntime.graph.value import Constant, Value
 from xruntime.graph.weight import Weight
+from xruntime.ops.casting import converted
 from xruntime.primitives.known import items_of
 from xruntime.primitives.maps import cast, constant, size_value
 from xruntime.primitives.views import Reshape
@@ -104,7 +105,7 @@ def as_operand(x: Any, dtype: DType) -> Value:
         return constant(x, dtype)
     if isinstance(x, Size) and dtype.kind in "iu" and dtype != np.int64:
         require(fits(x, dtype), f"Python integer {x} out of bounds for {dtype}", OverflowError)
-    return cast(as_value(x), dtype)
+    return converted(as_value(x), dtype)
 
 
 def as_choice(x: Any, dtype: DType, wraps: bool) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import string
 from typing import Any, NamedTuple
 
@@ -153,9 +155,20 @@ def _multiplied(a: _Labelled, b: _Labelled, keep: str) -> _Labelled:
     return _Labelled(with_shape(result, (*result.shape[: len(batch)], *row_dims, *column_dims)), batch + rows + columns)
 
 
+def _cheapest_pair(terms: list[_Labelled], dims: dict[str, Dim]) -> tuple[int, int]:
+    """The positions of the two to contract next. Those that share no label come last, since nothing is summed."""
+    pairs = list(itertools.combinations(range(len(terms)), 2))
+    pairs = [(a, b) for a, b in pairs if _among(terms[a].labels, terms[b].labels)] or pairs
+
+    def products(pair: tuple[int, int]) -> Dim:
+        return product(dim for label, dim in dims.items() if any(label in terms[index].labels for index in pair))
+
+    return functools.reduce(lambda best, pair: pair if assume(products(pair) < products(best), False) else best, pairs)
+
+
 @op
 def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = "safe", optimize: Any = False) -> Value:
-    """Contracts from the left, each time with the operand that shares most labels, whatever `optimize` says."""
+    """Contracts two operands at a time: from the left, or with `optimize` the pair that takes fewest products."""
     if len(arguments) < 2:
         raise ShapeError("it needs subscripts and at least one operand")
     subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
@@ -167,7 +180,13 @@ def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = 
         # A summed axis is empty, so the result is 0. Computing it could multiply that 0 by an infinity.
         return stretch(constant(0, values[0].dtype), [dims[label] for label in output])
     while waiting:
-        shared = [len(_among(term.labels, result.labels)) for term in waiting]
-        partner = waiting.pop(shared.index(max(shared)))
+        if optimize and len(waiting) > 1:
+            terms = [result, *waiting]
+            pair = _cheapest_pair(terms, dims)
+            result, partner = (terms[index] for index in pair)
+            waiting = [term for index, term in enumerate(terms) if index not in pair]
+        else:
+            shared = [len(_among(term.labels, result.labels)) for term in waiting]
+            partner = waiting.pop(shared.index(max(shared)))
         result = _contracted(result, partner, output + "".join(term.labels for term in waiting))
     return cast(result.summed(output).arranged(output), values[0].dtype)

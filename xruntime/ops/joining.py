@@ -24,6 +24,7 @@ from xruntime.ops.arguments import (
     is_weak,
     result_type,
 )
+from xruntime.ops.casting import converted
 from xruntime.ops.indexing import flat_or_along, getitem, part, position
 from xruntime.ops.layout import (
     atleast_1d,
@@ -36,7 +37,6 @@ from xruntime.ops.layout import (
     shape,
     with_rank,
 )
-from xruntime.primitives.maps import cast
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import flat, narrow, stretch, with_shape
 from xruntime.program.layout import Region
@@ -95,7 +95,7 @@ def _concatenate(
         _require_alike(first, piece, axis)
         if is_weak(given) and not installed.CONCATENATE_WRAPS:
             as_operand(given, dtype)  # raises if it does not fit
-    return joined([cast(piece, dtype) for piece in pieces], axis)
+    return joined([converted(piece, dtype) for piece in pieces], axis)
 
 
 concatenate = concat = define("concatenate", _concatenate, "concat")

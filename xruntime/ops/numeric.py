@@ -32,6 +32,7 @@ from xruntime.ops.arguments import (
     ufunc_options,
     widened,
 )
+from xruntime.ops.casting import converted
 from xruntime.ops.ufuncs import absolute, equal, isfinite, isnan, maximum, minimum, rint, sin
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
@@ -49,11 +50,11 @@ def astype(
     *,
     device: str | None = None,
 ) -> Value:
-    """A float becomes an integer by truncating and saturating, with NaN as 0."""
+    """A float becomes an integer by truncating and saturating, with NaN as 0; under `compile`, as in NumPy."""
     only_default("device", device, None, "cpu")
     x, dtype = as_value(x), result_dtype(dtype)
     check_cast(x.dtype, dtype, casting)
-    return cast(x, dtype)
+    return converted(x, dtype)
 
 
 astype.may_keep_byte_order = False

@@ -14,6 +14,7 @@ from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
 from xruntime.ops import numeric, ufuncs
 from xruntime.ops.arguments import as_operand, as_value, check_mask, reduced_axes, widened
+from xruntime.ops.casting import converted
 from xruntime.ops.indexing import flat_or_along
 from xruntime.ops.joining import joined
 from xruntime.ops.layout import moveaxis, without_axes
@@ -108,7 +109,7 @@ def _accumulation(name: str, combine: str, instead_of_nan: int | None = None) ->
         where: Any = True,
     ) -> Value:
         x = as_value(a) if instead_of_nan is None else nan_as(instead_of_nan, a)
-        return _reduction(combine, cast(x, accumulator_type(x, dtype)), axis, keepdims, initial, where)
+        return _reduction(combine, converted(x, accumulator_type(x, dtype)), axis, keepdims, initial, where)
 
     return define(name, rule)
 

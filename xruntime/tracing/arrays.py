@@ -6,23 +6,21 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xruntime.graph import registry
-from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType
+from xruntime.graph.dtypes import BOOL, FLOAT64, INT64, DType, NDArray
 from xruntime.graph.node import Slot
 from xruntime.graph.sizes import Shape, product
 from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Input, Value, describe_value, in_order
-from xruntime.tracing.bytecode import is_ours, is_text_used
-from xruntime.tracing.failures import check_division, check_integer
+from xruntime.tracing.bytecode import is_ours
 from xruntime.tracing.masks import Masked
-from xruntime.tracing.places import Place
-
-if TYPE_CHECKING:
-    from xruntime.tracing.trace import Trace
+from xruntime.tracing.numbers import check_division, check_fits_64_bits, check_integer, check_power, is_python_number
+from xruntime.tracing.places import CONTIGUOUS, Place
+from xruntime.tracing.state import TraceState
 
 _NUMBER_TYPES = {"b": bool, "i": int, "f": float}
 
@@ -46,7 +44,7 @@ def _comparison(name: str, mirrored: Callable[[Any, Any], bool]) -> Any:
         result = registry.call_operator(name, self, other)
         if self.scalar and self.register is not None and type(other) in (int, float):
             result.test = self.register, functools.partial(mirrored, other)
-        return bool(result) if self.graph.needs_real_bools and result.number and result.is_static else result
+        return result
 
     return compare
 
@@ -60,6 +58,38 @@ def _counting(inherited: Any) -> Any:
         return inherited(registry.call("weaken", self.astype(INT64)) if widen else self, *others)
 
     return operate
+
+
+def _product(inherited: Any) -> Any:
+    """A product of Python's ints may need more than 64 bits."""
+
+    def operate(self: Traced, other: Any) -> Any:
+        result = inherited(self, other)
+        if type(result) is Traced and result.number and result.dtype is INT64 and not is_ours(sys._getframe(1)):
+            check_fits_64_bits(self * 1.0 * other)
+        return result
+
+    return operate
+
+
+def _shift(inherited: Any, exact: Callable[[Any, Any], Any]) -> Any:
+    """Python's shifts have no width, so they get the values."""
+    return lambda self, other: exact(self.concrete(), other) if _are_numbers(self, other) else inherited(self, other)
+
+
+def _are_numbers(*operands: Any) -> bool:
+    return all(map(is_python_number, operands))
+
+
+def _power(inherited: Any, order: int) -> Any:
+    def power(self: Traced, other: Any) -> Any:
+        result = inherited(self, other)
+        if _are_numbers(self, other):
+            base, exponent = (self, other)[::order]
+            check_power(base, exponent, result)
+        return result
+
+    return power
 
 
 def _division(forward: Any, reflected: Any) -> tuple[Any, Any]:
@@ -113,7 +143,7 @@ class Traced(Tensor):
     """A tensor with NumPy's meaning: it can be written to, and its views see that."""
 
     __slots__ = ("number", "place", "register", "scalar", "test")
-    graph: Trace
+    graph: TraceState
 
     def __init__(self, place: Place, *, scalar: bool = False) -> None:
         self.graph, self.place = place.trace, place
@@ -173,6 +203,10 @@ class Traced(Tensor):
         return zeros
 
     @property
+    def device(self) -> str:
+        return "cpu"
+
+    @property
     def is_static(self) -> bool:
         """Whether it follows from constants, sizes and scalar arguments alone."""
         return self.slot not in self.graph.dynamic
@@ -191,7 +225,7 @@ class Traced(Tensor):
         if dtype is INT64 and self.dtype.kind in "bi":
             return self.graph.size_in(self.slot) + 0
         if dtype is INT64 and any(isinstance(value, Input) for value in in_order([self.value])):
-            check_integer(self, INT64)
+            check_integer(self, INT64, is_python_int=True)
         return registry.call("weaken", registry.call("astype", self, dtype))
 
     def _require_static(self, what: str, advice: str) -> None:
@@ -223,7 +257,7 @@ class Traced(Tensor):
         return self._text(repr)
 
     def _text(self, show: Callable[[Any], str]) -> str:
-        if self.graph.closed or not is_text_used(sys._getframe(2)):
+        if self.graph.closed or is_ours(sys._getframe(2)):
             return f"<traced {describe_value(self.value)}>"
         return show(self.concrete("formatting", "return the array, and format the result"))
 
@@ -236,6 +270,11 @@ class Traced(Tensor):
         if digits is None:
             return _rounding("rint")(self)
         return round(self.concrete(), digits) if self.number else self.round(digits)
+
+    def __iter__(self) -> Any:
+        if self.ndim:
+            self.graph.check_loop(self.shape[0])
+        return super().__iter__()
 
     def __contains__(self, item: Any) -> bool:
         return bool((self == item).any())
@@ -270,14 +309,11 @@ class Traced(Tensor):
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return self.graph.numpy()
 
-    def __deepcopy__(self, memo: Any = None) -> Any:
-        return self if self.scalar else self.copy()
-
     def copy(self, order: str = "C") -> Any:
         result = registry.call("copy", self)
-        if order == "C":
-            result.place.layout = frozenset()
-        elif order != "K":
+        if order in ("C", "c"):
+            result.place.layout = CONTIGUOUS
+        elif order not in ("K", "k"):
             result.place.layout = None
         result.scalar = self.scalar
         return result
@@ -300,7 +336,6 @@ class Traced(Tensor):
             self.as_number(FLOAT64 if self.dtype.kind == "f" else INT64, "item()") if self.dtype != BOOL else bool(self)
         )
 
-    __copy__ = __deepcopy__
     tolist = _needs_values("tolist()", "return the array, and convert the result", lambda x: x.tolist())
     __float__ = _needs_values("float()", "keep it an array, and use NumPy's functions, not math's", float)
     __int__ = _needs_values("int()", "keep it an array with x.astype(np.int64)", int)
@@ -312,6 +347,10 @@ class Traced(Tensor):
     __mul__, __rmul__, __pos__, __abs__ = map(
         _counting, (Tensor.__mul__, Tensor.__rmul__, Tensor.__pos__, Tensor.__abs__)
     )
+    __mul__, __rmul__ = _product(__mul__), _product(__rmul__)
+    __pow__, __rpow__ = _power(Tensor.__pow__, 1), _power(Tensor.__rpow__, -1)
+    __lshift__ = _shift(Tensor.__lshift__, operator.lshift)
+    __rlshift__ = _shift(Tensor.__rlshift__, lambda count, number: number << count)
     __divmod__, __rdivmod__ = _division(Tensor.__divmod__, Tensor.__rdivmod__)
     __truediv__, __rtruediv__ = _division(Tensor.__truediv__, Tensor.__rtruediv__)
     __floordiv__, __rfloordiv__ = _division(Tensor.__floordiv__, Tensor.__rfloordiv__)
@@ -323,3 +362,10 @@ class Traced(Tensor):
     __ifloordiv__, __imod__, __ipow__, __imatmul__ = map(_in_place, ("floor_divide", "remainder", "power", "matmul"))
     __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
     __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))
+
+
+def take_computed(trace: TraceState, array: NDArray) -> Traced:
+    """An array that NumPy has just made, and that the function may write to."""
+    place = Place(trace, trace.constant(array), CONTIGUOUS if array.flags.c_contiguous else None)
+    place.read_only = not array.flags.writeable
+    return Traced(place)

@@ -1,40 +1,92 @@
-"""Reads, and never changes, the user's bytecode to learn what it will do with a thing that it loads.
+"""The little that is read from a function's bytecode: what no stand-in would get to see.
 
-A stand-in for `float` or `np.float32` is right when it is called and wrong beside `is`. Source
-positions tell the two apart in the same way on every version of Python. Without them every use is
-`VALUE`, which is the cautious answer.
+A store to a global, an `except` clause and `is` involve no method of any object. Only the names of a few instructions
+and their source positions are used, which are the same on every version of Python.
 """
 
 from __future__ import annotations
 
 import bisect
 import dis
-import enum
 import functools
 import os
 import sys
 from collections.abc import Iterator
 from itertools import pairwise
 from types import CodeType, FrameType
-from typing import Any
-
-from xruntime.tracing.kinds import is_library_scope
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
 _CONSTANTS = {"LOAD_CONST", "LOAD_COMMON_CONSTANT"}
-_TYPE_TESTS = {"isinstance", "issubclass"}
-_REPORTERS = {"print", "pprint", "debug", "info", "warning", "warn", "error", "log", "write"}
+_SAFE_SPECIAL_NAMES = {"__array_namespace__", "__call__", "__name__"}
+_ACT_FOR_USER = {f"xruntime.tracing.{name}" for name in ("allowed", "builtin_calls", "captures", "proxies")}
 
 Span = tuple[tuple[int, int], tuple[int, int]]
 
 
-class Use(enum.Enum):
-    VALUE = enum.auto()  # anything may happen to it
-    CALL = enum.auto()
-    ATTRIBUTE = enum.auto()
-    UPDATE = enum.auto()  # the target of `+=` or its kin
-    TYPE_TEST = enum.auto()  # an argument of isinstance
+def is_ours(frame: FrameType) -> bool:
+    """Whether the frame is xruntime's own, and is not calling a built-in function on behalf of traced code."""
+    return frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_globals["__name__"] not in _ACT_FOR_USER
+
+
+def user_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame
+
+
+def is_unsafe_attribute(name: str) -> bool:
+    """Whether it leads from a plain value to a file, or to objects that have no stand-ins."""
+    return name in ("tofile", "dump") or (name.startswith("__") and name not in _SAFE_SPECIAL_NAMES)
+
+
+def _steps(code: CodeType, outer: frozenset[str]) -> Iterator[tuple[dis.Instruction, dis.Instruction, frozenset[str]]]:
+    """Each instruction, in nested functions too, with the next one and the closure variables from outside."""
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    yield from ((first, second, outer) for first, second in pairwise(instructions))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _steps(inner, outer.intersection(inner.co_freevars))
+
+
+def _objection(instruction: dis.Instruction, following: dis.Instruction, outer: frozenset[str]) -> str | None:
+    opname, name = instruction.opname, instruction.argval
+    if opname in ("STORE_GLOBAL", "DELETE_GLOBAL") or (opname in ("STORE_DEREF", "DELETE_DEREF") and name in outer):
+        return f"it assigns to {name}, a variable outside the function"
+    if opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
+        return "it has a `try` statement"
+    if following.opname == "IS_OP" and opname in _CONSTANTS and type(name) is bool:
+        return f"it tests `is {name}`"
+    if opname == "LOAD_BUILD_CLASS":
+        return "it defines a class"
+    if opname in ("MATCH_SEQUENCE", "MATCH_MAPPING"):
+        return "it matches a sequence or a mapping"
+    if opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR") and is_unsafe_attribute(name):
+        return f"it uses the attribute {name}"
+    return None
+
+
+@functools.lru_cache(maxsize=512)
+def _first_objection(code: CodeType) -> tuple[int, str] | None:
+    for instruction, following, outer in _steps(code, frozenset(code.co_freevars)):
+        if reason := _objection(instruction, following, outer):
+            lines = [each.positions.lineno for each in (instruction, following) if each.positions]
+            return next(filter(None, lines), code.co_firstlineno), reason
+    return None
+
+
+def objection_to(code: CodeType) -> tuple[str, str] | None:
+    """The `file:line` at which a function may do something that a trace would miss, and what that is."""
+    found = _first_objection(code)
+    return found and (f"{code.co_filename}:{found[0]}", found[1])
+
+
+@functools.lru_cache(maxsize=512)
+def tests_identity(code: CodeType) -> bool:
+    """Whether it has an `is` with anything but a constant, such as None, to its right."""
+    steps = _steps(code, frozenset())
+    return any(test.opname == "IS_OP" and operand.opname not in _CONSTANTS for operand, test, _ in steps)
 
 
 def _span(instruction: dis.Instruction) -> Span | None:
@@ -44,133 +96,24 @@ def _span(instruction: dis.Instruction) -> Span | None:
     return (line, column), (last_line, last_column)
 
 
-class Listing:
-    """The instructions of one code object."""
+@functools.lru_cache(maxsize=512)
+def _callees(code: CodeType) -> tuple[list[int], list[bool]]:
+    """Each instruction's offset, and whether the smallest expression that begins with it is a call."""
+    instructions = list(dis.get_instructions(code))
+    by_start: dict[tuple[int, int], list[tuple[Span, bool]]] = {}
+    for instruction in instructions:
+        if span := _span(instruction):
+            by_start.setdefault(span[0], []).append((span, instruction.opname not in _CALLS))
 
-    def __init__(self, code: CodeType) -> None:
-        everything = list(dis.get_instructions(code))
-        self.instructions = [i for i in everything if i.opname not in ("PRECALL", "EXTENDED_ARG")]
-        self._offsets = [instruction.offset for instruction in self.instructions]
-        self._calls_early = {i.offset for i in everything if i.opname == "PRECALL"}  # Python 3.11
-        self._by_start: dict[tuple[int, int], list[tuple[Span, dis.Instruction]]] = {}
-        for instruction in self.instructions:
-            if span := _span(instruction):
-                self._by_start.setdefault(span[0], []).append((span, instruction))
-        self._type_tests = self._calls_to(_TYPE_TESTS)
-        raises = [span for i in self.instructions if i.opname == "RAISE_VARARGS" and (span := _span(i))]
-        self._reports = self._calls_to(_REPORTERS) + raises
+    def is_callee(span: Span | None) -> bool:
+        longer = [entry for entry in by_start[span[0]] if entry[0] > span] if span else []
+        return bool(longer) and not min(longer)[1]
 
-    def index(self, offset: int) -> int:
-        return bisect.bisect_right(self._offsets, offset) - (offset not in self._calls_early)
-
-    def use(self, index: int) -> Use:
-        """What happens to the result of an instruction."""
-        around = [instruction for _, instruction in self._enclosing(self.instructions[index])]
-        if any(instruction.opname in _CALLS for instruction in around):
-            return Use.CALL
-        if any(instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") for instruction in around):
-            return Use.ATTRIBUTE
-        if any(instruction.opname == "BINARY_OP" and instruction.argrepr.endswith("=") for instruction in around):
-            return Use.UPDATE
-        return Use.TYPE_TEST if self._is_within(index, self._type_tests) else Use.VALUE
-
-    def is_reported(self, index: int) -> bool:
-        return self._is_within(index, self._reports)
-
-    def is_discarded(self, index: int) -> bool:
-        return self.instructions[index].opname in _CALLS and self.instructions[index + 1].opname == "POP_TOP"
-
-    def _enclosing(self, instruction: dis.Instruction) -> list[tuple[Span, dis.Instruction]]:
-        """The instructions of the smallest expression that begins with this one."""
-        span = _span(instruction)
-        longer = [entry for entry in self._by_start[span[0]] if entry[0] > span] if span else []
-        return [entry for entry in longer if entry[0] == min(other for other, _ in longer)]
-
-    def _calls_to(self, names: set[str]) -> list[Span]:
-        loads = [i for i in self.instructions if i.opcode in dis.hasname and i.argval in names]
-        return [span for load in loads for span, outer in self._enclosing(load) if outer.opname in _CALLS]
-
-    def _is_within(self, index: int, spans: list[Span]) -> bool:
-        span = _span(self.instructions[index])
-        return span is not None and any(start <= span[0] and span[1] <= end for start, end in spans)
+    return [each.offset for each in instructions], [is_callee(_span(each)) for each in instructions]
 
 
-listing = functools.lru_cache(maxsize=512)(Listing)
-
-
-def is_ours(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(_PACKAGE)
-
-
-def user_frame() -> FrameType:
-    frame = sys._getframe(1)
-    while frame.f_back and is_ours(frame):
-        frame = frame.f_back
-    return frame
-
-
-def _running() -> tuple[Listing, int]:
+def is_loading_callee() -> bool:
+    """Whether the user's code calls the thing that it is loading now. False if the code has no source positions."""
     frame = user_frame()
-    code = listing(frame.f_code)
-    return code, code.index(frame.f_lasti)
-
-
-def current_use() -> Use:
-    """What the user's code will do with the thing that it is loading now."""
-    return Listing.use(*_running())
-
-
-def is_loading(attribute: str) -> bool:
-    """Whether the user's code has this attribute spelled out where it is now."""
-    code, index = _running()
-    return code.instructions[index].opname.startswith("LOAD") and code.instructions[index].argval == attribute
-
-
-def is_text_used(caller: FrameType) -> bool:
-    """Whether a string that `caller` asks for may go on to choose something, and is not just printed or raised."""
-    return not is_library_scope(caller.f_globals) and not Listing.is_reported(*_running())
-
-
-def is_result_discarded() -> bool:
-    """Whether the call that the user's code is making is a statement of its own."""
-    return Listing.is_discarded(*_running())
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_code(constant)
-
-
-def uses_of(code: CodeType, variable: str) -> set[Use]:
-    """Everything that a function, and those inside it, do with a closure variable that they read."""
-    return {
-        part.use(index)
-        for part in map(listing, nested_code(code))
-        for index, instruction in enumerate(part.instructions)
-        if instruction.opname.endswith("DEREF")
-        and instruction.opname.startswith("LOAD")
-        and instruction.argval == variable
-    }
-
-
-def names_loaded(code: CodeType, *opnames: str) -> set[str]:
-    parts = map(listing, nested_code(code))
-    return {i.argval for part in parts for i in part.instructions if i.opname in opnames}
-
-
-def _neighbours(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
-    return (pair for part in nested_code(code) for pair in pairwise(listing(part).instructions))
-
-
-def has_except(code: CodeType) -> bool:
-    """Whether it has an `except` clause, with a type or bare."""
-    pairs = {(first.opname, second.opname) for first, second in _neighbours(code)}
-    return ("PUSH_EXC_INFO", "POP_TOP") in pairs or any(second == "CHECK_EXC_MATCH" for _, second in pairs)
-
-
-def identity_tests(code: CodeType) -> set[Any]:
-    """What stands to the right of each `is`: None, True, False, or `Use.VALUE` for anything else."""
-    operands = [operand for operand, test in _neighbours(code) if test.opname == "IS_OP"]
-    return {operand.argval if operand.opname in _CONSTANTS else Use.VALUE for operand in operands}
+    offsets, callees = _callees(frame.f_code)
+    return callees[bisect.bisect_right(offsets, frame.f_lasti) - 1]

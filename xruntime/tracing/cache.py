@@ -1,25 +1,22 @@
-"""The recordings of one function, and the warning for a line that keeps causing new ones."""
+"""The recordings of one function, and the lines that keep causing new ones."""
 
 from __future__ import annotations
 
 import bisect
 import collections
-import warnings
 
 from xruntime import _native
 from xruntime.errors import ShapeError
 from xruntime.graph import sizes
+from xruntime.graph.constants import is_constant
 from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.tracing.held import Held
+from xruntime.tracing.probes import Probe
 from xruntime.tracing.recording import Call, Recording
 
 MOST_RECORDINGS = 64  # only a new variant needs one, so calls in a longer rotation are not traced again
-RETRACES_BEFORE_WARNING = 8
-
-
-class RetraceWarning(UserWarning):
-    """A line makes a compiled function be traced again and again."""
+MOST_RETRACES = 8
 
 
 class RecordingCache:
@@ -27,8 +24,7 @@ class RecordingCache:
 
     def __init__(self) -> None:
         self.recordings: tuple[Recording, ...] = ()  # most recently used first
-        self._retraces: collections.Counter[str] = collections.Counter()
-        self._warned: dict[str, object] = {}
+        self._retraces: dict[str, float] = collections.defaultdict(float)
 
     def find(self, call: Call) -> tuple[Recording, Replay, list[NDArray]] | None:
         for recording in self.recordings:
@@ -36,7 +32,7 @@ class RecordingCache:
             if inputs is None:
                 continue
             replay = recording.replay(inputs)
-            if replay.meets_guards() and not recording.would_catch(inputs):
+            if replay.meets_guards():
                 self.add(recording)
                 return recording, replay, inputs
         return None
@@ -50,25 +46,25 @@ class RecordingCache:
     def cause_of_miss(self, call: Call) -> tuple[str, str] | None:
         """The line that turns a call away from the nearest recording, and why. New dtypes and ranks are no cause."""
         nearest: tuple[int, str | None] = (-1, None)
-        for recording in self.recordings[:RETRACES_BEFORE_WARNING]:
+        for recording in self.recordings[:MOST_RETRACES]:
             if (inputs := recording.inputs(call)) is not None:
                 line = _failed_guard_line(recording, recording.replay(inputs))
                 return (line, "Python needs the value of a size or a number there") if line else None
             passed = _probes_passed(recording, call)
-            is_value = passed < len(recording.probes) and recording.probes[passed][0] != "type"
+            is_value = passed < len(recording.probes) and not _selects_kind(recording.probes[passed])
             nearest = max(nearest, (passed, recording.probe_lines[passed] if is_value else None), key=lambda x: x[0])
         return (nearest[1], "something that it reads keeps changing") if nearest[1] else None
 
-    def count_retrace(self, name: str, line: str, reason: str) -> None:
-        self._retraces[line] += 1
-        token = object()
-        if self._retraces[line] >= RETRACES_BEFORE_WARNING and self._warned.setdefault(line, token) is token:
-            path, _, number = line.rpartition(":")
-            message = (
-                f"{line} keeps causing new traces of {name}, which is slow: {reason}. "
-                "Use array ops in place of Python's loops and branches, and pass what changes as an array or a float"
-            )
-            warnings.warn_explicit(message, RetraceWarning, path, int(number))
+    def count_retrace(self, line: str, weight: float) -> bool:
+        """Whether the line has now caused too many."""
+        self._retraces[line] += weight
+        return self._retraces[line] >= MOST_RETRACES
+
+
+def _selects_kind(probe: Probe) -> bool:
+    """A program has only so many types, and makes a constant in order to have it packed."""
+    op, _, payload = probe
+    return op == "type" or (op == "is" and is_constant(payload.thing))
 
 
 def _probes_passed(recording: Recording, call: Call) -> int:

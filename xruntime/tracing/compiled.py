@@ -1,31 +1,48 @@
-"""`compile`, and the compiled function."""
+"""`compile`, and the compiled function.
+
+The native engine looks for a variant whose guards accept a call, and on a miss asks for a new one. A refusal becomes a
+variant too: it has the guards of the abandoned trace, no steps, and a result that comes from the fallback.
+"""
 
 from __future__ import annotations
 
 import functools
 import gc
 import sys
-import threading
+import warnings
+import weakref
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-from xruntime.engine import Engine
-from xruntime.errors import UnsupportedError
+from xruntime.backends.plan import Plan
+from xruntime.engine import Engine, Variant
+from xruntime.errors import Error, NaNError, SizeOverflowError, UnsupportedError
 from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
+from xruntime.splitting import split
+from xruntime.tracing import errstate
 from xruntime.tracing.cache import RecordingCache
 from xruntime.tracing.held import Held
 from xruntime.tracing.keeping import keep_in
-from xruntime.tracing.probes import ARGS, Probes
-from xruntime.tracing.recording import Call, Outcome, Recording, definition_line, record
+from xruntime.tracing.probes import ARGS, KWARGS, Probe
+from xruntime.tracing.recording import Call, Recording, Refusal, definition_line, guard_all_sizes, record, refusing_all
+from xruntime.tracing.state import Limits
 
 _BYTES_BETWEEN_TRIMS = 32 << 20
+_WITH_FALLBACK = Limits(most_ops=1000, allows_slow_ops=False)
+_WITHOUT_FALLBACK = Limits(most_ops=50_000, allows_slow_ops=True)
+_OPS_PER_RETRACE = 100  # a longer trace counts as several
+_WEIGHT_OF_ERROR = 0.125  # a few bad calls should not make a function give up
+
+
+class RetraceWarning(UserWarning):
+    """A line makes a strict function be traced again and again."""
 
 
 class Compiled(Engine):
-    """A function that runs as fused native code. Calling it runs no Python until a call needs a new trace."""
+    """A function that runs as fused native code where it can, and does what the plain function does."""
 
     def __init__(
         self, function: Callable[..., Any], *, strict: bool = False, keep: Iterable[str] | str = (), **options: Any
@@ -36,8 +53,12 @@ class Compiled(Engine):
         functools.update_wrapper(self, function, updated=())
         self._function = _plain_function(function) or function
         self._keep = [keep] if isinstance(keep, str) else list(keep)
-        self._strict = strict
+        self._strict = bool(strict or self._keep)
+        self._limits = _WITHOUT_FALLBACK if self._strict else _WITH_FALLBACK
+        self._split: Callable[..., Any] | None = None
         self._cache = RecordingCache()
+        self._refusals: weakref.WeakKeyDictionary[Plan, Refusal] = weakref.WeakKeyDictionary()
+        self._given_up: Refusal | None = None
         self._holds_objects = False
         self._bytes_since_trim = 0  # of weights that may have replaced others
 
@@ -54,53 +75,119 @@ class Compiled(Engine):
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "strict": self._strict, "keep": self._keep}
 
+    def _forget_variants(self) -> None:
+        self._split = None  # its regions have the old options
+        super()._forget_variants()
+
     def _fallback(self) -> Callable[..., Any]:
         """What runs the calls that are not one native call."""
-        return self._function
+        if self._split is None:
+            self._split = split(self._function, functools.partial(_Region, **Engine._options(self)))
+        return self._split
+
+    def _fallback_after(self, error: BaseException, writes: bool) -> Callable[..., Any] | None:
+        if self._strict or not _can_run_again(error, writes):
+            return None
+        return self._fallback() if isinstance(error, UnsupportedError) else self._function
 
     def _refusal(self, /, *args: Any, **kwargs: Any) -> UnsupportedError | None:
         """Why such a call is not one native call, if it is not."""
         try:
-            self._preview(args, kwargs)
+            refusal = self._refusals.get(super()._preview(args, kwargs)[0])
         except UnsupportedError as error:
-            error.location = str(error).partition(": ")[0]
-            return error
-        return None
+            refusal = Refusal.of(error, definition_line(self._function))
+        return refusal.error() if refusal else None
 
-    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _preview(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._unless_refused(super()._preview(args, kwargs))
+
+    def _inspect(self, args: tuple[Any, ...], kwargs: dict[str, Any], run: bool) -> Any:
+        return self._unless_refused(super()._inspect(args, kwargs, run))
+
+    def _latest(self) -> Any:
+        latest = super()._latest()
+        return None if latest and latest[0] in self._refusals else latest
+
+    def _unless_refused(self, planned: tuple[Any, ...]) -> tuple[Any, ...]:
+        if refusal := self._refusals.get(planned[0]):
+            kind = refusal.raised
+            raise kind(refusal.reason) if kind and (kind is TypeError or issubclass(kind, Error)) else refusal.error()
+        return planned
+
+    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
         if self._bytes_since_trim >= _BYTES_BETWEEN_TRIMS and gc.isenabled():
             self.trim()
         self._cache.drop_dead()
         token = ambient_graph.set(None)
         inputs: list[NDArray] = []
         try:
+            if not errstate.is_quiet():
+                recording = refusing_all(Refusal(definition_line(self._function), errstate.REASON))
+                return self._variant_of(recording, recording.replay([]), errstate.with_guard([]))
             recording, replay, inputs = self._recording_for(Call(args, kwargs))
-            result = keep_in(replay, self._keep, recording.result) if self._keep else recording.result
-            variant = self._variant(replay, recording.probes, result)
-            variant.nbytes += recording.compared_bytes()
-            variant.is_dead = _death_test(recording)
-            return variant
+            try:
+                return self._variant_of(recording, replay, errstate.with_guard(recording.probes))
+            except Exception as error:
+                if self._strict or not _can_run_again(error, writes=False):
+                    raise
+                return self._refusing_sizes(recording, inputs, error)
         finally:
             inputs.clear()  # the variant keeps the replay, which reads from this list
             ambient_graph.reset(token)
 
+    def _variant_of(self, recording: Recording, replay: Replay, probes: list[Probe]) -> Variant:
+        result = recording.result
+        if isinstance(result, Refusal):
+            if self._strict:
+                raise result.error()
+            variant = self._variant(replay, probes, functools.partial(_call_again, self._fallback()), nan_check=False)
+            self._refusals[variant.plan] = result
+        else:
+            variant = self._variant(replay, probes, keep_in(replay, self._keep, result) if self._keep else result)
+        variant.nbytes += recording.compared_bytes()
+        if identities := recording.identities():
+            variant.is_dead = lambda: any(map(Held.is_abandoned, identities))
+        return variant
+
+    def _refusing_sizes(self, recording: Recording, inputs: list[NDArray], error: Exception) -> Variant:
+        """For a trace that cannot be planned at these sizes."""
+        refusal = Refusal.of(error, definition_line(self._function))
+        if isinstance(error, (UnsupportedError, SizeOverflowError)):
+            self._count_retrace(refusal, 1)
+        recording = recording.refused(refusal)
+        replay = recording.replay(inputs)
+        replay.meets_guards()
+        guard_all_sizes(replay.inputs)
+        return self._variant_of(recording, replay, recording.probes)
+
     def _recording_for(self, call: Call) -> tuple[Recording, Replay, list[NDArray]]:
+        if self._given_up and not self._strict:
+            recording = refusing_all(self._given_up)
+            return recording, recording.replay([]), []
         if found := self._cache.find(call):
             return found
         cause = self._cache.cause_of_miss(call)
-        outcome = record(self._function, call, _inlined)
-        recording = outcome.recording
+        recording, inputs, failure = record(self._function, call, _inlined, self._limits)
+        if failure and self._strict:
+            raise failure
         self._count_weights(recording)
-        if outcome.reusable:
-            self._cache.add(recording)
-        else:
-            recording = _for_one_call(outcome, call)
-            cause = definition_line(self._function), "it changes something that it also reads"
+        self._cache.add(recording)
         if cause:
-            self._cache.count_retrace(self._name, *cause)
-        replay = recording.replay(outcome.inputs)
+            line, reason = cause
+            refusal = Refusal(line, f"it keeps causing new traces: {reason}")
+            weight = _WEIGHT_OF_ERROR if failure else max(1, recording.cost / _OPS_PER_RETRACE)
+            self._count_retrace(recording.result if isinstance(recording.result, Refusal) else refusal, weight)
+        replay = recording.replay(inputs)
         replay.meets_guards()
-        return recording, replay, outcome.inputs
+        return recording, replay, inputs
+
+    def _count_retrace(self, refusal: Refusal, weight: float) -> None:
+        if self._given_up or not self._cache.count_retrace(refusal.location, weight):
+            return
+        self._given_up = refusal
+        if self._strict:
+            path, _, number = refusal.location.rpartition(":")
+            warnings.warn_explicit(f"{self._name} is slow, since {refusal.reason}", RetraceWarning, path, int(number))
 
     def _count_weights(self, recording: Recording) -> None:
         new = set(recording.identities())
@@ -149,12 +236,34 @@ class Compiled(Engine):
         return f"<compiled {self._name} at {definition_line(self._function)}, {count} trace{'s' * (count != 1)}>"
 
 
+class _Region(Compiled):
+    """A stretch of array statements in a split function, which runs them as written if this refuses or retraces."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        super().__init__(function, strict=True, **options)
+        self._limits = _WITH_FALLBACK
+
+    def _count_retrace(self, refusal: Refusal, weight: float) -> None:
+        pass
+
+
+def _call_again(function: Callable[..., Any], outputs: Any, registers: Any) -> Any:
+    return function(*registers[ARGS], **registers[KWARGS])
+
+
+def _can_run_again(error: BaseException, writes: bool) -> bool:
+    """Whether the failed call has had no effect, and the plain function should have its say."""
+    if isinstance(error, (UnsupportedError, SizeOverflowError)):
+        return True
+    return not writes and isinstance(error, Exception) and not isinstance(error, (NaNError, MemoryError))
+
+
 def _blank() -> Compiled:
     return Compiled.__new__(Compiled)
 
 
 def _plain_function(thing: Any) -> Any:
-    return thing._function if isinstance(thing, Compiled) else None
+    return thing._function if issubclass(type(thing), Compiled) else None
 
 
 def _inlined(thing: Any) -> Any:
@@ -163,36 +272,14 @@ def _inlined(thing: Any) -> Any:
     return _plain_function(thing)
 
 
-def _death_test(recording: Recording) -> Callable[[], bool] | None:
-    if recording.is_for_one_call:
-        return lambda: True
-    identities = recording.identities()
-    return (lambda: any(map(Held.is_abandoned, identities))) if identities else None
-
-
-def _for_one_call(outcome: Outcome, call: Call) -> Recording:
-    """The same recording, behind probes that let this call through, once."""
-    waiting = {(threading.get_ident(), id(call.args)): outcome}
-    recording, probes = outcome.recording, Probes()
-    claimed = probes.add("call", ARGS, lambda args: waiting.pop((threading.get_ident(), id(args))))
-    found = probes.add("attr", claimed, "found")
-    for op, source, index in recording.probes:
-        if op == "input":
-            probes.add(op, probes.add("item", found, source), index)
-    build = recording.result
-    result = build if isinstance(build, str) else lambda outputs, registers: build(outputs, registers[found])
-    return Recording(
-        recording.definition, probes.program, result, probes.lines, recording.guard_lines, is_for_one_call=True
-    )
-
-
 @overload
 def compile(function: Callable[..., Any], /, **options: Any) -> Compiled: ...
 @overload
 def compile(**options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
 def compile(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Compiles a NumPy function for every size of its arrays. It gives the plain function's answer, or refuses.
+    """Compiles a NumPy function for every size of its arrays. It does what the plain function does, on every call.
 
+    With `strict=True`, a call that cannot be one native call raises `UnsupportedError`, where it would run as Python.
     The options are `Runtime`'s: `backend`, `threads`, `fuse` and `nan_check`. See docs/numpy.md.
     With `keep`, a list of its variables, a call returns `(result, {name: array})`. See docs/debugging.md.
     """

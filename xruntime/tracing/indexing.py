@@ -14,15 +14,14 @@ from xruntime.graph.sizes import Size, keys, require
 from xruntime.graph.value import Input, SizeScalar, in_order
 from xruntime.ops.arguments import fits
 from xruntime.tracing.arrays import Traced
-from xruntime.tracing.bytecode import Use, current_use
-from xruntime.tracing.failures import check_integer
 from xruntime.tracing.masks import Masked
+from xruntime.tracing.numbers import check_integer
 from xruntime.tracing.places import index_items, is_basic
 
 
 def select(array: Traced, index: Any) -> Any:
     mask = _leading_mask(index)
-    if mask is not None and (not mask.is_static or (current_use() is Use.UPDATE and not _is_constant(mask))):
+    if mask is not None and not (mask.is_static and _is_constant(mask)):
         return Masked(array.graph, _under_mask(array, index).place.read(), mask.place.read())
     result = OPS["getitem"](array, _with_known_masks(index, at_any_cost=True))
     items = index_items(index)

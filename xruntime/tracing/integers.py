@@ -8,17 +8,8 @@ from typing import Any
 
 from xruntime.graph import registry
 from xruntime.graph.sizes import Size, resolve, select
-from xruntime.tracing.bytecode import is_ours, is_text_used
-from xruntime.tracing.failures import check_division
-
-
-def _comparison(inherited: Any) -> Any:
-    def compare(self: Size, other: Any) -> Any:
-        result = inherited(self, other)
-        is_wanted = self.table.graph.needs_real_bools and not is_ours(sys._getframe(1))
-        return bool(result) if is_wanted and getattr(result, "weak", False) else result
-
-    return compare
+from xruntime.tracing.bytecode import is_ours
+from xruntime.tracing.numbers import check_division, check_power
 
 
 def _arithmetic(forward: Any, reflected: Any, *, divides: bool = False) -> tuple[Any, Any]:
@@ -60,19 +51,25 @@ class TracedSize(Size):
         return repr(self._shown(sys._getframe(1)))
 
     def _shown(self, caller: Any) -> Any:
-        is_guarded = not self.table.graph.closed and is_text_used(caller)
+        is_guarded = not self.table.graph.closed and not is_ours(caller)
         return self.plain_type(int(self) if is_guarded else self.hint)
 
     def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             return pow(int(self), int(exponent), int(modulus))
-        return Size.__pow__(self, exponent)
+        result = Size.__pow__(self, exponent)
+        if not is_ours(sys._getframe(1)):
+            check_power(self, exponent, result)
+        return result
 
     def __rpow__(self, base: Any) -> Any:
         exponent = resolve(self)
         if type(base) is int and isinstance(exponent, Size) and 0 <= exponent < 63 // max(base.bit_length(), 1):
             return registry.call_operator("power", base, exponent)
-        return Size.__rpow__(self, base)
+        result = Size.__rpow__(self, base)
+        if not (type(base) is float and 0 < base <= 1 and self >= 0):
+            check_power(base, self, result)
+        return result
 
     def __and__(self, other: Any) -> Any:
         is_low_bits = type(other) is int and other > 0 and not other & (other + 1) and not self.is_truth
@@ -84,8 +81,6 @@ class TracedSize(Size):
             raise AttributeError(f"'int' object has no attribute {name!r}")
         return getattr(operator.index(self), name)
 
-    __eq__, __ne__, __lt__ = map(_comparison, (Size.__eq__, Size.__ne__, Size.__lt__))
-    __le__, __gt__, __ge__ = map(_comparison, (Size.__le__, Size.__gt__, Size.__ge__))
     __add__, __radd__ = _arithmetic(Size.__add__, Size.__radd__)
     __sub__, __rsub__ = _arithmetic(Size.__sub__, Size.__rsub__)
     __mul__, __rmul__ = _arithmetic(Size.__mul__, Size.__rmul__)
@@ -94,4 +89,3 @@ class TracedSize(Size):
     __divmod__, __rdivmod__ = _arithmetic(Size.__divmod__, Size.__rdivmod__, divides=True)
     __mod__, __rmod__ = _arithmetic(Size.__mod__, Size.__rmod__, divides=True)
     __rand__ = __and__
-    __hash__ = Size.__hash__

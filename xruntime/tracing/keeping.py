@@ -8,7 +8,7 @@ from typing import Any
 
 from xruntime.graph.definition import Replay
 from xruntime.graph.names import add_output, find_tensor
-from xruntime.tracing.results import Builder, Registers
+from xruntime.tracing.results import Builder
 
 
 def keep_in(replay: Replay, names: Sequence[str], result: str | Builder) -> Builder:
@@ -19,7 +19,7 @@ def keep_in(replay: Replay, names: Sequence[str], result: str | Builder) -> Buil
     for name in names:
         add_output(replay.definition, name, find_tensor(recorded, name))
 
-    def build(outputs: Sequence[Any], registers: Registers) -> Any:
+    def build(outputs: Sequence[Any], registers: Sequence[Any]) -> Any:
         own, kept = outputs[:count], dict(zip(names, outputs[count:], strict=True))
         if isinstance(result, str):
             return own[0] if result == "array" else own, kept

@@ -1,105 +1,98 @@
-"""Telling what can change from what cannot, and whose code is trusted to depend on its arguments alone."""
+"""Telling which things can be handed to traced code as they are, since nothing that changes lies behind them."""
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import enum
-import io
 import sys
-from types import BuiltinFunctionType, EllipsisType, GenericAlias, MethodType, ModuleType, NoneType, UnionType
+from types import EllipsisType, FunctionType, MemberDescriptorType, NoneType, NotImplementedType
 from typing import Any
 
 import numpy as np
 
-from xruntime.tracing.probes import Probes
-
-_VALUES = (int, float, complex, str, bytes, range, frozenset, np.generic, np.dtype)
-_SINGLETONS = (NoneType, bool, EllipsisType, enum.Enum, GenericAlias, UnionType, np.finfo, np.iinfo)
-_VALUE_MODULES = {"fractions", "decimal", "datetime", "pathlib", "re", "typing", "uuid"}
-_OUTLET_MODULES = {"logging", "_thread"}  # what is sent there is a side effect
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "xruntime"}
-_FIXED_MODULES = {"numpy", "scipy", "xruntime", "math", "operator", "functools", "itertools", "builtins"}
-_RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets")
-RANDOM_ADVICE = "a random draw would repeat on every call; draw outside the function, and pass the numbers in"
+_SINGLETONS = (NoneType, bool, EllipsisType, NotImplementedType, object, np.finfo, np.iinfo, type(vars(np)["_NoValue"]))
+_VALUES = (int, float, str, bytes)
+_BUILTIN_TYPES = (*_VALUES, bool, complex, tuple, list, dict, set, frozenset, slice, range, NoneType, object)
+_BUILTIN_TYPES += (zip, enumerate, map, filter, reversed, np.ndarray)  # type: ignore[assignment]
+FIELD_TYPES = (MemberDescriptorType, type(collections.namedtuple("Pair", "first").first))  # type: ignore[attr-defined]
 
 
-def module_of(thing: Any) -> str:
-    name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
-    return name if isinstance(name, str) else ""
-
-
-def is_library(module: str) -> bool:
-    """A user's own `code.py` or `statistics.py` is not the standard library's."""
-    package = module.partition(".")[0]
+def is_library(module: Any) -> bool:
+    """Whether a module's name is NumPy's, SciPy's, ours or the standard library's. A user's `code.py` is not."""
+    package = module.partition(".")[0] if isinstance(module, str) else ""
     if package not in sys.stdlib_module_names:
-        return package in _LIBRARIES
+        return package in ("numpy", "scipy", "xruntime")
     path = getattr(sys.modules.get(package), "__file__", None)
     return path is None or path.startswith((sys.base_prefix, sys.base_exec_prefix))
 
 
-def is_library_scope(scope: dict[str, Any]) -> bool:
-    """Whether these are a library's globals. A function's `__module__` may be borrowed from one that it wraps."""
-    return is_library(scope.get("__name__") or "")
+def is_users_function(thing: Any) -> bool:
+    """It goes by the globals, since a wrapper borrows its `__module__`."""
+    return type(thing) is FunctionType and not is_library(thing.__globals__.get("__name__"))
 
 
-def has_fixed_attributes(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in _FIXED_MODULES
+def is_singleton(thing: Any) -> bool:
+    """Whether it never changes, and only the very same object is like it."""
+    kind = type(thing)
+    return kind in _SINGLETONS or (issubclass(kind, enum.Enum) and is_data_class(kind))
 
 
-def is_random(thing: Any) -> bool:
-    """A random generator, one of its methods, or a function that draws or makes one."""
-    if callable(thing) and getattr(thing, "__name__", None) in ("rvs", "rand", "randn"):
-        return True
-    owner = thing.__self__ if isinstance(thing, (MethodType, BuiltinFunctionType)) else thing
-    kinds = [thing] if isinstance(thing, type) else type(owner).__mro__
-    modules = [module_of(kind) for kind in kinds] + [module_of(thing)]
-    return any(f"{name}.".startswith(f"{prefix}.") for name in modules for prefix in _RANDOM_MODULES)
+def is_value(thing: Any) -> bool:
+    """Whether it never changes, and any equal object of its type is like it."""
+    kind = type(thing)
+    if kind is frozenset:  # equality of sets does not tell 1 from 1.0
+        return all(type(member) is str for member in thing)
+    return kind in _VALUES or issubclass(kind, np.dtype)
 
 
-def guard_if_immutable(probes: Probes, thing: Any, register: int) -> bool:
-    """Guards a thing that needs no stand-in, and tells whether it is one."""
-    module = type(thing).__module__.partition(".")[0]
-    if isinstance(thing, _SINGLETONS) or type(thing) is object or isinstance(thing, io.IOBase):
-        probes.add("is", register, thing)
-    elif isinstance(thing, np.floating) and not isinstance(thing, float):
-        probes.add("type", register, type(thing))
-        probes.add("equal", probes.add("call", register, np.generic.tobytes), thing.tobytes())
-    elif isinstance(thing, _VALUES) or module in _VALUE_MODULES:
-        probes.add("equal", register, thing)
-        if isinstance(thing, frozenset):
-            guard_members(probes, thing, register)
-    elif module in _OUTLET_MODULES and type(thing).__name__ != "_local":
-        probes.add("is", register, thing)
+def is_literal(thing: Any) -> bool:
+    """Whether it is None, a bool, a number, a string or a tuple of such."""
+    if type(thing) is tuple:
+        return all(map(is_literal, thing))
+    return thing is None or type(thing) in (bool, *_VALUES)
+
+
+def is_plain_type(kind: type) -> bool:
+    """Whether calling the class, or reading its attributes, has no effect and reads nothing else."""
+    if issubclass(kind, BaseException):
+        return _adds_only_fields(kind)
+    if kind is np.datetime64:  # it reads the clock
+        return False
+    is_numpys = issubclass(kind, (np.generic, np.dtype)) and is_library(kind.__module__)
+    return is_numpys or kind in _BUILTIN_TYPES or kind.__module__ in ("numbers", "collections.abc")
+
+
+def is_data_class(kind: type) -> bool:
+    """Whether it is a named tuple, a dataclass or an enum that has no methods or other attributes of the user's."""
+    if issubclass(kind, enum.Enum):
+        values = [member.value for member in kind.__members__.values()]
+    elif dataclasses.is_dataclass(kind):
+        fields = dataclasses.fields(kind)
+        values = [x for f in fields for x in (f.default, f.default_factory) if x is not dataclasses.MISSING]
+    elif issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
+        values = list(kind._field_defaults.values())
     else:
         return False
-    return True
+    return all(map(is_literal, values)) and is_library(type(kind).__module__) and _adds_only_fields(kind)
 
 
-def guard_members(probes: Probes, members: set[Any] | frozenset[Any], register: int) -> None:
-    """Equality of sets does not tell 1 from 1.0 or True."""
-    if not all(type(member) is str for member in members):
-        text, fixed = repr(list(members)), members if isinstance(members, frozenset) else None
-        probes.add("is", probes.add("call", register, lambda now: now is fixed or repr(list(now)) == text), True)
+def _adds_only_fields(kind: type) -> bool:
+    fields = {*getattr(kind, "__dataclass_fields__", ()), *getattr(kind, "__members__", ())}
+    fields |= {"_fields", "_field_defaults", "_member_map_"}
+
+    def is_field(name: str, member: Any) -> bool:
+        if type(function := getattr(member, "__func__", member)) is FunctionType:
+            return name.startswith("__annotate") or _is_generated(function)
+        is_reserved = name.startswith("_") and name.endswith("_")
+        return is_reserved or name in fields or isinstance(member, FIELD_TYPES)
+
+    bases = [base for base in kind.__mro__ if not is_library(base.__module__)]
+    return all(is_field(name, member) for base in bases for name, member in vars(base).items())
 
 
-def is_frozen(array: Any) -> bool:
-    """Whether it and all that it is a view of are read-only."""
-    while isinstance(array, np.ndarray):
-        if array.flags.writeable:
-            return False
-        array = array.base
-    mmap = sys.modules.get("mmap")
-    return (
-        array is None
-        or type(array) is bytes
-        or (mmap is not None and type(array) is mmap.mmap and memoryview(array).readonly)
-    )
-
-
-def slot_names(kind: type) -> list[str]:
-    return [name for base in kind.__mro__ for name in getattr(base, "__slots__", ()) if not name.startswith("__")]
-
-
-def is_bound_builtin(thing: Any) -> bool:
-    """Such as `items.append`, as opposed to `len` or `dict.fromkeys`."""
-    is_builtin = isinstance(thing, (BuiltinFunctionType, type([].__len__)))
-    return is_builtin and not isinstance(thing.__self__, (NoneType, ModuleType, type, np.ufunc))
+def _is_generated(function: FunctionType) -> bool:
+    """Whether `dataclasses`, `namedtuple` or `enum` made it."""
+    is_dataclass_method = function.__code__.co_qualname.startswith("__create_fn__")
+    is_tuple_method = function.__globals__.get("__name__", "").startswith("namedtuple_")
+    return is_dataclass_method or is_tuple_method or not is_users_function(function)

@@ -1,22 +1,35 @@
-"""`x[mask]` on its way back into `y[mask]`, which needs no shape that depends on the mask."""
+"""`x[mask]` on its way into a reduction or back into `y[mask]`. Neither needs a shape that depends on the mask."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from xruntime.errors import DomainError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
+from xruntime.graph.dtypes import DType
 from xruntime.graph.node import map_leaves, user_line
 from xruntime.graph.op import Op
 from xruntime.graph.subgraph import Tensor
+from xruntime.graph.value import Value
+from xruntime.ops import reductions
 from xruntime.ops.dispatch import Ufunc
-
-if TYPE_CHECKING:
-    from xruntime.tracing.trace import Trace
+from xruntime.primitives.checks import refuse
+from xruntime.tracing.state import TraceState
 
 _ELEMENTWISE = {"where", "clip", "astype", "round", "nan_to_num", "copy"}
+_REDUCTIONS = {"sum", "prod", "mean", "var", "std", "any", "all", "max", "min", "count_nonzero"}
+_REDUCTIONS |= {"nansum", "nanprod", "nanmean", "nanvar", "nanstd"}
+
+
+def _any_chosen(mask: Value) -> Value:
+    refuse(~reductions.any(mask), DomainError, "the mask chooses nothing, and the reduction has no identity")
+    return mask
+
+
+_check_any_chosen = Op("check_mask", _any_chosen)
 
 
 def _in_place(name: str) -> Any:
@@ -28,11 +41,11 @@ def _in_place(name: str) -> Any:
 
 
 class Masked(Array):
-    """The elements of `whole` where `mask` holds. Elementwise ops work on all of `whole`; any other use is refused."""
+    """The elements of `whole` where `mask` holds. Elementwise ops work on all of `whole`."""
 
     __slots__ = ("dtype", "graph", "mask", "weak", "where", "whole")
 
-    def __init__(self, trace: Trace, whole: Tensor, mask: Tensor, where: str | None = None) -> None:
+    def __init__(self, trace: TraceState, whole: Tensor, mask: Tensor, where: str | None = None) -> None:
         self.graph, self.whole, self.mask = trace, whole, mask
         self.dtype, self.weak, self.where = whole.dtype, False, where or user_line()
 
@@ -60,9 +73,11 @@ class Masked(Array):
     __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))
 
 
-def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Any], out: Any) -> Masked:
-    """An elementwise op on elements that one mask chose, and on operands that lack the masked axes."""
+def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Any], out: Any) -> Any:
+    """A reduction, or an elementwise op on elements that one mask chose and on operands that lack the masked axes."""
     first = next(operand for operand in operands if isinstance(operand, Masked))
+    if op.name in _REDUCTIONS and out is None and args and args[0] is first:
+        return _reduced(op, *args, **kwargs)
 
     def fits(operand: Any) -> bool:
         if isinstance(operand, Masked):
@@ -78,3 +93,25 @@ def apply_masked(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], operands
         args = (*args[:-1], registry.call("where", exponent.spread_mask(), exponent.whole, 0))
     args, kwargs = map_leaves(lambda leaf: leaf.whole if isinstance(leaf, Masked) else leaf, (args, kwargs))
     return Masked(first.graph, first.graph.snapshot(op(*args, **kwargs)), first.mask, first.where)
+
+
+def _reduced(op: Op, chosen: Masked, axis: Any = None, *rest: Any, **options: Any) -> Any:
+    """A reduction over all axes, or over the first, which stands for those of the mask."""
+    whole, mask = chosen.whole, chosen.spread_mask()
+    rank = whole.ndim - chosen.mask.ndim + 1
+    is_covered = axis is None or (type(axis) is int and axis in (0, -rank))
+    if rest or not is_covered or options.keys() - {"dtype", "ddof"}:
+        raise chosen.refusal()
+    axes = None if axis is None else tuple(range(chosen.mask.ndim))
+    if op.name == "count_nonzero":
+        return op(whole.astype(bool) & mask, axes, **options)
+    if op.name in ("max", "min"):
+        _check_any_chosen(registry.call("broadcast_to", mask, whole.shape) if axis is None else mask)
+        options["initial"] = _extremes(whole.dtype)[op.name == "min"]
+    return op(whole, axes, where=mask, **options)
+
+
+def _extremes(dtype: DType) -> tuple[Any, Any]:
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)

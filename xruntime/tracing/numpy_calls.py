@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xruntime.errors import BoundsError, ShapeError, UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import DTYPES, DType
+from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.node import map_leaves
 from xruntime.graph.registry import OPS
-from xruntime.graph.sizes import Size, broadcast_shapes, hint, key
+from xruntime.graph.sizes import Size, broadcast_shapes, hint
+from xruntime.ops import grids, special
 from xruntime.ops.arguments import as_axis, check_cast, check_mask
-from xruntime.tracing.arrays import Traced
-from xruntime.tracing.failures import check_integer, is_python_number
+from xruntime.tracing.arrays import Traced, take_computed
 from xruntime.tracing.masks import Masked
-from xruntime.tracing.places import opaque_view
+from xruntime.tracing.numbers import check_integer, is_python_number
+from xruntime.tracing.state import TraceState
 
-if TYPE_CHECKING:
-    from xruntime.tracing.trace import Trace
-
-_FILLS = {"zeros", "ones", "empty", "full"}  # cheaper as ops than as constants
+_NEVER_COMPUTED = {"zeros", "ones", "empty", "full", "fromfunction"}  # cheaper as ops, or calls traced code
 _READ_TYPES = {"result_type", "isscalar", "iscomplexobj", "isrealobj", "can_cast", "finfo", "iinfo", "iterable"}
-_SEE_MEMORY = {"shares_memory", "may_share_memory"}
+# A function that takes part in NumPy's dispatch on arrays is pure, unless it uses files, memory, settings or warnings.
+_IMPURE = {"save", "savez", "savez_compressed", "savetxt", "shares_memory", "may_share_memory", "array2string"}
+_IMPURE |= {"array_repr", "array_str", "polyfit", "in1d"}
+# These are pure too, but take no part in it.
+_CREATORS = "array asarray asanyarray ascontiguousarray asfortranarray arange zeros ones empty full eye identity tri "
+_CREATORS += "indices fromfunction require tril_indices triu_indices diag_indices bartlett blackman hamming hanning "
+_CREATORS += "kaiser broadcast_shapes finfo iinfo isscalar iterable issubdtype isdtype promote_types"
+_CREATOR_IDS = {id(getattr(np, name)) for name in _CREATORS.split()} | {id(np.fft.fftfreq), id(np.fft.rfftfreq)}
+_MOST_COMPARED = 32  # `isin` compares every pair, where NumPy sorts or builds a table
 
 
 def leaves_of(tree: Any) -> list[Any]:
@@ -40,9 +46,25 @@ def numpy_name(function: Any) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{owner.__name__}.{function.__name__}"
     module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", "numpy")
-    if module.startswith("scipy.special"):
-        return f"scipy.special.{function.__name__}"
     return f"{module}.{function.__name__}".removeprefix("numpy.")
+
+
+def is_pure_numpy(function: Any) -> bool:
+    """Whether it is one of NumPy's, and depends on and changes nothing but its arguments."""
+    owner = getattr(function, "__self__", function)
+    if type(owner) is np.ufunc:
+        return getattr(np, owner.__name__, None) is owner
+    if type(function) is type(np.sum):
+        return function.__module__.startswith("numpy") and function.__name__ not in _IMPURE
+    is_scalar_type = isinstance(function, type) and issubclass(function, (np.number, np.bool_))
+    return is_scalar_type or id(function) in _CREATOR_IDS or function is np.ndarray.astype
+
+
+def _is_slow(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether NumPy's own routine is much faster than ours."""
+    if name == "isin":
+        return bool(OPS["size"](args[1] if len(args) > 1 else kwargs["test_elements"]) > _MOST_COMPARED)
+    return name == "bincount" or name.endswith(".at")
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
@@ -62,19 +84,9 @@ def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     a.flat[OPS["put.places"](ind, a.size, mode).ravel()] = v
 
 
-def _require_cube(a: Any) -> None:
-    if a.ndim < 2 or any(dim != a.shape[0] for dim in a.shape):
-        raise ShapeError(f"a diagonal needs two or more axes of one size, not shape {a.shape}")
-
-
-def _diag_indices_from(arr: Any) -> tuple[Any, ...]:
-    _require_cube(arr)
-    return (OPS["arange"](arr.shape[0]),) * arr.ndim
-
-
 def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim != 2:
-        _require_cube(a)
+        grids.require_cube(a)
     if a.ndim == 2 and not wrap and not OPS["ndim"](val):
         _copyto(a, val, "unsafe", OPS["eye"](*a.shape, dtype=bool))
     else:
@@ -90,7 +102,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if axis is None:
         arr.flat[indices] = values
         return
-    index = list(_indices(arr.shape, sparse=True))
+    index = list(grids.indices(arr.shape, sparse=True))
     index[as_axis(axis, arr.ndim)] = indices
     arr[tuple(index)] = values
 
@@ -101,21 +113,6 @@ def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
         return x
     in_place = not copy and isinstance(x, Traced) and not x.scalar
     return OPS["nan_to_num"](x, True, *args, **kwargs, out=x if in_place else None)
-
-
-def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    grids = OPS["meshgrid"](*[OPS["arange"](dim, dtype=dtype) for dim in dimensions], indexing="ij", sparse=sparse)
-    return grids if sparse else OPS["stack"](grids)
-
-
-def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
-    if copy or indexing not in ("xy", "ij"):
-        return OPS["meshgrid"](*xi, sparse=sparse, indexing=indexing)
-    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    shapes = [[-1 if axis == own else 1 for axis in range(len(xi))] for own in axes]
-    lines = [OPS["asarray"](x).reshape(shape) for x, shape in zip(xi, shapes, strict=True)]
-    kind: Any = type(np.meshgrid(copy=False, sparse=True))  # a list or a tuple, by NumPy's release
-    return kind(lines) if sparse else OPS["broadcast_arrays"](*lines)
 
 
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
@@ -130,18 +127,6 @@ def _covariance(name: str, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
     return result if dtype is None or result.size else result.astype(np.float64)
 
 
-def _open_mesh(*lines: Any) -> tuple[Any, ...]:
-    """`np.ix_`, for which a mask stands for the places where it holds."""
-    grids = []
-    for axis, line in enumerate(map(OPS["asarray"], lines)):
-        if line.ndim != 1:
-            raise ValueError("Cross index must be 1 dimensional")
-        places = np.flatnonzero(line) if line.dtype.kind == "b" else line
-        places = places.astype(np.intp) if key(places.size) == 0 else places
-        grids.append(places[(*[None] * axis, slice(None), *[None] * (len(lines) - axis - 1))])
-    return tuple(grids)
-
-
 def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
     if requirements not in (None, "C", ["C"], ("C",)):
         raise UnsupportedError("np.require takes only 'C' here; write np.array(a, dtype)")
@@ -152,7 +137,7 @@ def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) ->
     return x.astype(dtype, copy=False) if not copy and x.dtype == dtype else OPS["astype"](x, dtype, *args, **kwargs)
 
 
-# What is no op: it writes to an argument, gives one back, builds indices, lets a size decide a dtype, or is SciPy's.
+# What is no op: it writes to an argument, gives one back, builds indices, or lets a size decide a dtype.
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "copyto": _copyto,
     "putmask": _putmask,
@@ -162,20 +147,16 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "nan_to_num": _nan_to_num,
     "astype": _astype,
     "require": _require,
-    "indices": _indices,
-    "meshgrid": _meshgrid,
+    "indices": grids.indices,
+    "meshgrid": grids.meshgrid,
     "bincount": _bincount,
     "cov": functools.partial(_covariance, "cov"),
     "corrcoef": functools.partial(_covariance, "corrcoef"),
     "asfortranarray": lambda a, dtype=None: OPS["ascontiguousarray"](OPS["transpose"](a), dtype).T,
-    "ndtr": lambda x: 0.5 * OPS["erfc"](x * -(0.5**0.5)),
-    "scipy.special.softmax": lambda x, axis=None: OPS["softmax"](x, axis),
-    "scipy.special.log_softmax": lambda x, axis=None: OPS["log_softmax"](x, axis),
-    "scipy.special.logsumexp": lambda a, axis=None, *, keepdims=False: OPS["logsumexp"](a, axis, keepdims=keepdims),
-    "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*_indices(shape, dtype), **kwargs),
+    "fromfunction": lambda function, shape, *, dtype=float, **kwargs: function(*grids.indices(shape, dtype), **kwargs),
     "diag_indices": lambda n, ndim=2: (OPS["arange"](n),) * ndim,
-    "diag_indices_from": _diag_indices_from,
-    "ix_": _open_mesh,
+    "diag_indices_from": grids.diag_indices_from,
+    "ix_": grids.open_mesh,
     "broadcast_shapes": lambda *args: broadcast_shapes(*[tuple(s) if np.iterable(s) else (s,) for s in args]),
 }
 
@@ -191,15 +172,19 @@ def result_type(*operands: Any) -> DType:
     return np.result_type(*map(_of_same_type, arrays))
 
 
-def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_numpy(trace: TraceState, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if special.is_supported(function):
+        return special.as_op(function)(*args, **_with_one_out(kwargs))
+    if not is_pure_numpy(function):
+        raise trace.refuse(f"calling {function.__name__} has to run as Python")
     name = numpy_name(function)
     if name in _READ_TYPES:
         return function(*map(_of_same_type, args), **kwargs)
-    if name in _SEE_MEMORY:
-        raise trace.refuse(f"np.{name} cannot be answered, since compiled code decides where arrays live")
     symbolic: list[Any] = [leaf for leaf in leaves_of((args, kwargs)) if isinstance(leaf, (Array, Size))]
-    if not symbolic and name not in _FILLS:
+    if not symbolic and name not in _NEVER_COMPUTED:
         return _computed_now(trace, function, args, kwargs)
+    if not trace.limits.allows_slow_ops and _is_slow(name, args, kwargs):
+        raise trace.refuse(f"NumPy's own np.{name} is faster")
     earlier = trace.refusal
     try:
         return _as_ops(function, name, args, kwargs)
@@ -214,10 +199,13 @@ def call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[
     return _computed_now(trace, function, args, kwargs)
 
 
+def _with_one_out(kwargs: dict[str, Any]) -> dict[str, Any]:
+    out = kwargs.get("out")
+    return {**kwargs, "out": out[0]} if isinstance(out, tuple) and len(out) == 1 else kwargs
+
+
 def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if isinstance(out := kwargs.get("out"), tuple) and len(out) == 1:
-        kwargs = {**kwargs, "out": out[0]}
-    kwargs = {keyword: value for keyword, value in kwargs.items() if keyword != "like"}
+    kwargs = {keyword: value for keyword, value in _with_one_out(kwargs).items() if keyword != "like"}
     args, kwargs = registry.first_by_position(function, args, kwargs)
     if isinstance(function, type) and issubclass(function, np.generic) and len(args) == 1:
         if isinstance(args[0], Traced) and args[0].plain_type is float and issubclass(function, np.integer):
@@ -227,27 +215,27 @@ def _as_ops(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, A
     return _SPECIAL[name](*args, **kwargs) if name in _SPECIAL else registry.call(name, *args, **kwargs)
 
 
-def _computed_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _computed_now(trace: TraceState, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Runs NumPy itself on what is the same in every call that the trace serves."""
-    given: list[tuple[Any, Any]] = []  # each array, and what the function holds for it
+    given: list[NDArray] = []
 
     def real(leaf: Any) -> Any:
         value = leaf.concrete() if isinstance(leaf, Traced) else int(leaf) if isinstance(leaf, Size) else leaf
         if isinstance(value, np.ndarray):
-            given.append((value, leaf))
+            given.append(value)
         return value
 
     def traced(result: Any) -> Any:
         if isinstance(result, (tuple, list)):
             items = map(traced, result)
             return result._make(items) if hasattr(result, "_make") else type(result)(items)
-        if type(result) is not np.ndarray or result.dtype not in DTYPES:
+        if not isinstance(result, (np.ndarray, np.generic, np.dtype, int, float)):
+            raise trace.refuse(f"np.{numpy_name(function)} gives a {type(result).__name__}")
+        if not isinstance(result, np.ndarray):
             return result
-        base = next((leaf for array, leaf in given if np.may_share_memory(result, array)), None)
-        if isinstance(base, Traced):
-            return Traced(opaque_view(base.place, trace.take_computed(result).place, numpy_name(function)))
-        # A view of a real array stays real, and so goes on seeing writes to it.
-        return trace.take_computed(result) if base is None else result
+        if any(np.may_share_memory(result, array) for array in given):
+            raise trace.refuse(f"np.{numpy_name(function)} gives a view that no op can take")
+        return take_computed(trace, result)
 
     args, kwargs = map_leaves(real, (args, kwargs))
     try:

@@ -8,18 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from xruntime.errors import ReadOnlyError, UnsupportedError
+from xruntime.errors import ReadOnlyError
 from xruntime.graph.node import map_leaves
 from xruntime.graph.op import Op
 from xruntime.graph.registry import OPS
 from xruntime.graph.subgraph import Tensor
-
-if TYPE_CHECKING:
-    from xruntime.tracing.trace import Trace
+from xruntime.tracing.state import TraceState
 
 # An array is C-contiguous if these inputs are. None: its layout is unknown.
 Layout = frozenset[int] | None
@@ -73,7 +71,7 @@ class Link:
 class Place:
     """One array's contents."""
 
-    def __init__(self, trace: Trace, tensor: Tensor, layout: Layout, link: Link | None = None) -> None:
+    def __init__(self, trace: TraceState, tensor: Tensor, layout: Layout, link: Link | None = None) -> None:
         self.trace, self.tensor, self.layout, self.link = trace, tensor, layout, link
         self.root: Place = link.parent.root if link else self
         self.read_only: bool = link is not None and (link.parent.read_only or link.op.name in _READ_ONLY)
@@ -139,12 +137,12 @@ class Place:
 
 
 def _is_c_order(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return not any(isinstance(option, str) and option in ("F", "A") for option in (*args, *kwargs.values()))
+    return not any(isinstance(option, str) and option.upper() in ("F", "A") for option in (*args, *kwargs.values()))
 
 
 def copies_if_strided(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether the operand's strides decide between a view and a copy."""
-    has_order = any(isinstance(option, str) and option in ("C", "F") for option in (*args, *kwargs.values()))
+    has_order = any(isinstance(option, str) and option.upper() in ("C", "F") for option in (*args, *kwargs.values()))
     return name in _COPY_IF_STRIDED or (name in CONVERSIONS and has_order)
 
 
@@ -206,18 +204,6 @@ def view_of(link: Link, tensor: Tensor) -> Place:
     kept = kept or (name == "getitem" and _keeps_contiguity(link.arguments[0][1]))
     layout = CONTIGUOUS if name in _ALWAYS_CONTIGUOUS else parent.layout if kept else None
     return Place(parent.trace, tensor, layout if _is_c_order(*link.arguments) else None, link)
-
-
-def opaque_view(parent: Place, contents: Place, name: str) -> Place:
-    """A view that NumPy took by itself. No op can take it again, so it lasts only until the parent is written to."""
-
-    def take_again() -> None:
-        raise UnsupportedError(f"the view that np.{name} gave is read after its array was written; add .copy() to it")
-
-    link = Link(parent, Op(name, take_again), parent.tensor, ((), {}), None, certain=True)
-    view = Place(parent.trace, contents.tensor, contents.layout, link)
-    view.read_only = True
-    return view
 
 
 def fresh_layout(name: str, rank: int, args: tuple[Any, ...], kwargs: dict[str, Any], operands: list[Place]) -> Layout:

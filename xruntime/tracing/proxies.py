@@ -1,34 +1,46 @@
-"""Stand-ins for modules, objects and containers. Each read becomes a guard, and each write goes through."""
+"""Stand-ins for the objects, containers, modules and functions that reach traced code from outside.
+
+A proxy can be read and called, and nothing else. A read is allowed only where it runs no code, or only a plain function
+of the user's, which is then traced too. It becomes a guard that makes the same read on every call.
+"""
 
 from __future__ import annotations
 
-import collections
 import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from types import MethodType, ModuleType, SimpleNamespace
+from typing import Any, NoReturn, Protocol
 
-from xruntime.tracing.bytecode import Use, current_use, is_loading, is_result_discarded, is_text_used
-from xruntime.tracing.kinds import RANDOM_ADVICE, guard_members, has_fixed_attributes, is_library, is_random, module_of
-from xruntime.tracing.scopes import is_counter
+import numpy as np
 
-if TYPE_CHECKING:
-    from xruntime.tracing.captures import Captures
+from xruntime.graph.op import Op
+from xruntime.tracing.arrays import Traced
+from xruntime.tracing.bytecode import is_loading_callee
+from xruntime.tracing.integers import TracedSize
+from xruntime.tracing.kinds import FIELD_TYPES, is_users_function
+from xruntime.tracing.state import READ_COST, TraceState
 
 _MISSING = object()
-_MAPPINGS = (dict, MappingProxyType)
-_SEQUENCES = (list, collections.deque)
-_BY_VALUE = (set, bytearray)
-_MUTATORS = {"append", "appendleft", "extend", "extendleft", "insert", "remove", "pop", "popleft", "popitem", "clear"}
-_MUTATORS |= {"update", "setdefault", "add", "discard", "sort", "reverse", "rotate", "move_to_end"}
-_MUTATORS |= {"difference_update", "intersection_update", "symmetric_difference_update"}
-_MUTATORS |= {"__setitem__", "__delitem__", "__iadd__", "__imul__", "__ior__", "__iand__", "__isub__", "__ixor__"}
+_FIXED_PACKAGES = {"numpy", "xruntime", "math", "operator", "functools", "itertools"}  # read with no guard
+_PLAIN_LOOKUPS = [kind.__getattribute__ for kind in (object, type, tuple, list, dict, SimpleNamespace, ModuleType)]
+_PLAIN_STORES = (object.__setattr__, SimpleNamespace.__setattr__, ModuleType.__setattr__)
+_CONTAINER_METHODS = {"get", "keys", "values", "items", "copy", "index", "count"}
+_UFUNC_METHODS = {"reduce", "accumulate", "reduceat", "outer", "at"}
 _BINARY = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
-_UNPAIRED = "call len iter next reversed contains getitem setitem delitem bool int float index neg pos abs invert "
-_UNPAIRED += "eq ne lt le gt ge hash enter exit"
-_SPECIAL = _UNPAIRED.split() + [side + name for name in _BINARY.split() for side in ("", "r", "i")]
+_UNPAIRED = "len iter next reversed contains getitem bool int float index neg pos abs invert eq ne lt le gt ge hash "
+_UNPAIRED += "str repr format"
+
+
+class Reader(Protocol):
+    """What a stand-in needs of the trace's captures."""
+
+    trace: TraceState
+
+    def stand_in(self, thing: Any, register: int, name: str, *, argument: bool = ..., called: bool = ...) -> Any: ...
+    def call(self, callee: Capture, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def note_identity_test(self) -> None: ...
 
 
 def class_member(kind: type, name: str, after: type | None = None) -> Any:
@@ -36,237 +48,180 @@ def class_member(kind: type, name: str, after: type | None = None) -> Any:
     return next((vars(base)[name] for base in bases if name in vars(base)), _MISSING)
 
 
-class Tracker:
-    """Does a proxy's work, so that the proxy itself has no names that could hide the object's."""
-
-    def __init__(self, captures: Captures, real: Any, register: int, name: str, *, argument: bool) -> None:
-        self.captures, self.probes, self.real = captures, captures.probes, real
-        self.register, self.name, self.argument = register, name, argument
-        kind: type = type(real)
-        self.proxy: Any = object.__new__(_proxy_type(kind))
-        object.__setattr__(self.proxy, "tracker", self)
-
-    def attribute(self, name: str) -> Any:
-        real, name = self.real, sys.intern(name)
-        if name == "__class__":  # which `isinstance` asks for too
-            return self.kind() if is_loading(name) else type(real)
-        if isinstance(real, ModuleType) and has_fixed_attributes(real):
-            return self.captures.builtin(getattr(real, name), current_use())
-        if name in ("__array_interface__", "__array_struct__"):
-            raise AttributeError(name)
-        if name == "__dataclass_fields__":
-            return real.__dataclass_fields__
-        own = getattr(real, "__dict__", None)
-        member = _MISSING if isinstance(real, (type, ModuleType)) else class_member(type(real), name)
-        if isinstance(member, property) or (_is_method(member) and (own is None or name not in own)):
-            if not is_library(module_of(type(real))) and not isinstance(member, property) and own is not None:
-                self.probes.add("absent", self.probes.add("attr", self.register, "__dict__"), name)
-            return self.bind(type(real), name, member)
-        if not hasattr(real, name):
-            self.probes.add("is", self.probes.add("call", self.register, _has(name)), False)
-        return self._member("attr", name, getattr(real, name), f"{self.name}.{name}")
-
-    def kind(self) -> Any:
-        """The object's class, as a capture in its own right."""
-        kind = type(self.real)
-        return self.captures.stand_in(kind, self.probes.root(kind), kind.__name__, current_use())
-
-    def bind(self, kind: type, name: str, member: Any) -> Any:
-        """A method or a property that the class has."""
-        if is_random(self.real) or name == "rvs":
-            raise self.captures.trace.refuse(RANDOM_ADVICE)
-        function = member.fget if isinstance(member, property) else member
-        if not isinstance(function, FunctionType):
-            if isinstance(member, property):
-                return self._member("attr", name, getattr(self.real, name), f"{self.name}.{name}")
-            return functools.partial(self._call_native, name, member)
-        if not is_library(module_of(function)):
-            self.probes.add("is", self.probes.add("attr", self.probes.root(kind), name), member)
-        elif not isinstance(member, property):
-            return functools.partial(self._call_library, function)
-        method = MethodType(self.captures.scopes.copy(function), self.proxy)
-        return method() if isinstance(member, property) else method
-
-    def set_attribute(self, name: str, value: Any, after: type | None = None) -> None:
-        setter, member = class_member(type(self.real), "__setattr__", after), class_member(type(self.real), name)
-        if isinstance(member, property) and isinstance(member.fset, FunctionType):
-            self.captures.scopes.copy(member.fset)(self.proxy, value)
-            return
-        if self._holds_already("attr", name, value):
-            return
-        setter(self.real, name, self.captures.export_assigned(value))
-        self._store(name, value)
-
-    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if name == "__call__" and isinstance(self.real, (type, FunctionType)):
-            return self.captures.stand_in(self.real, self.register, self.name, Use.CALL)(*args, **kwargs)
-        return self.bind(type(self.real), name, class_member(type(self.real), name))(*args, **kwargs)
-
-    def snapshot(self) -> Any:
-        """A built-in container with the same members, all of them guarded."""
-        real, probes = self.real, self.probes
-        self._read_whole()
-        if isinstance(real, _BY_VALUE):
-            plain = set if isinstance(real, set) else bytearray
-            probes.add("equal", self.register, type(real)(real))
-            if isinstance(real, set):
-                guard_members(probes, real, self.register)
-            return plain(real)
-        if isinstance(real, _MAPPINGS):
-            # An OrderedDict keeps an order of its own.
-            listed = self.register if type(real) is dict else probes.add("call", self.register, dict)
-            probes.add("keys", listed, tuple(real))
-            return {self.captures.key(key): self._item(key) for key in list(real)}
-        probes.add("len", self.register, len(real))
-        items = [self._item(index) for index in range(len(real))]
-        return items if isinstance(real, list) else collections.deque(items, real.maxlen)
-
-    def converted(self, convert: Callable[[Any], Any]) -> Any:
-        """The result of a function of the object, worked out again on every call."""
-        self._read_whole()
-        register = self.probes.add("call", self.register, convert)
-        return self.captures.stand_in(convert(self.real), register, self.name, argument=True)
-
-    def _member(self, op: str, key: Any, value: Any, name: str) -> Any:
-        captures, place, use = self.captures, (id(self.real), key), current_use()
-        is_data = self.argument and op == "item"
-        if place not in captures.stored and is_counter(value, use) and not is_data:
-            captures.counters.add(place)
-            return value
-        captures.single_use |= place in captures.counters and use is not Use.UPDATE
-        if place in captures.stored:
-            return captures.stored[place]
-        register = self.probes.add(op, self.register, key)
-        return captures.stand_in(value, register, name, use, argument=is_data)
-
-    def _store(self, key: Any, value: Any) -> None:
-        self.captures.stored[id(self.real), key] = value
-
-    def _item(self, key: Any) -> Any:
-        if id(self.real) in self.captures.reshaped:
-            self._read_whole()
-            return self.captures.stand_in(self.real[key], self.probes.root(self.real[key]), self.name)
-        if isinstance(self.real, _MAPPINGS) and type(self.real) is not dict and key in self.real:
-            self._contains(key)  # so that the probe adds nothing to a defaultdict
-        try:
-            value = _native(self.real, "__getitem__")(self.real, key)
-        except LookupError:
-            self._contains(key) if isinstance(self.real, _MAPPINGS) else self._length()
-            raise
-        if type(self.real).__getitem__ is not _native(self.real, "__getitem__"):
-            fetch = functools.partial(_native_item, key)
-            return self.captures.stand_in(value, self.probes.add("call", self.register, fetch), self.name)
-        return self._member("item", key, value, f"{self.name}[{key!r}]")
-
-    def _contains(self, key: Any) -> bool:
-        if id(self.real) in self.captures.reshaped:
-            self._read_whole()
-        present = key in self.real
-        if not present:
-            self.probes.add("absent", self.register, key)
-        elif type(self.real) is dict:
-            self.probes.add("item", self.register, key)
-        else:
-            self.probes.add("is", self.probes.add("call", self.register, _holds(key)), True)
-        return present
-
-    def _length(self) -> int:
-        self._read_whole()
-        self.probes.add("len", self.register, len(self.real))
-        return len(self.real)
-
-    def _read_whole(self) -> None:
-        self.captures.single_use |= id(self.real) in self.captures.reshaped
-
-    def _call_library(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-        if is_result_discarded() or function.__name__ in ("__enter__", "__exit__"):
-            self.captures.reshaped.add(id(self.real))
-            return self._side_effect(function, args, kwargs)
-        is_numeric = module_of(function).startswith("scipy")
-        if is_numeric and all(type(x) in (int, float, str, bool) for x in (*args, *kwargs.values())):
-            return self.converted(lambda real: function(real, *args, **kwargs))
-        return self.captures.scopes.copy(function)(self.proxy, *args, **kwargs)
-
-    def _side_effect(self, method: Any, args: Any, kwargs: Any) -> Any:
-        export = self.captures.export
-        result = method(self.real, *export(args), **export(kwargs))
-        return self.proxy if result is self.real else result
-
-    def _call_native(self, name: str, method: Any, /, *args: Any, **kwargs: Any) -> Any:
-        real = self.real
-        if name in ("__eq__", "__ne__", "__hash__") and method is getattr(object, name):
-            self.captures.compares_identity = True
-            self.probes.add("is", self.register, real)
-            return method(real, *map(self.captures.original, args))
-        if name in ("__getattribute__", "__setattr__"):
-            return self.attribute(*args) if name == "__getattribute__" else self.set_attribute(*args)
-        if isinstance(real, _MAPPINGS + _SEQUENCES + _BY_VALUE):
-            return self._mutate(name, method, args, kwargs) if name in _MUTATORS else self._read(name, args, kwargs)
-        if is_result_discarded() or name in ("__enter__", "__exit__"):
-            return self._side_effect(method, args, kwargs)
-        raise self.captures.trace.refuse(
-            f"{self.name} is a {type(real).__name__}, and what its {name} gives could change unseen; "
-            "call it outside the function, and pass the result in"
-        )
-
-    def _read(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if name == "__len__":
-            return self._length()
-        if isinstance(self.real, _MAPPINGS) and name in ("__getitem__", "get", "__contains__"):
-            key = self.captures.key(args[0])
-            if name == "__getitem__":
-                return self._item(key)
-            present = self._contains(key)
-            return present if name == "__contains__" else self._item(key) if present else (*args, None)[1]
-        if isinstance(self.real, _SEQUENCES) and name == "__getitem__" and not isinstance(args[0], slice):
-            index = operator.index(args[0])
-            return self._item(index + self._length() if -len(self.real) <= index < 0 else index)
-        others = [tracker.snapshot() if (tracker := container_tracker(other)) else other for other in args]
-        return getattr(self.snapshot(), name)(*others, **kwargs)
-
-    def _holds_already(self, op: str, key: Any, value: Any) -> bool:
-        is_assigned = (id(self.real), key) in self.captures.stored
-        return not is_assigned and self.captures.is_array_from(value, op, self.register, key)
-
-    def _set_item(self, method: Any, key: Any, value: Any) -> None:
-        is_mapping = isinstance(self.real, _MAPPINGS)
-        if not is_mapping and -len(self.real) <= key < 0:
-            key += len(self.real)
-        if self._holds_already("item", key, value):
-            return
-        self.captures.single_use |= self.argument
-        if is_mapping and key not in self.real:
-            self.captures.reshaped.add(id(self.real))
-        method(self.real, key, self.captures.export_assigned(value))
-        self._store(key, value)
-
-    def _mutate(self, name: str, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if name == "setdefault" and self._contains(key := self.captures.key(args[0])):
-            return self._item(key)
-        if name == "__setitem__" and not isinstance(args[0], slice):
-            self._set_item(method, self.captures.key(args[0]), args[1])
-            return None
-        self.captures.single_use |= self.argument  # each caller's container has to change
-        self.captures.reshaped.add(id(self.real))
-        result = self._side_effect(method, args, kwargs)
-        if result is None or result is self.proxy or is_result_discarded():
-            return result
-        self.captures.single_use = True
-        return self.captures.stand_in(result, self.probes.root(result), self.name)
+def _is_stored(member: Any) -> bool:
+    """Whether reading this member of a class runs no code."""
+    return not hasattr(type(member), "__get__") or isinstance(member, FIELD_TYPES) or _is_method(member)
 
 
 def _is_method(member: Any) -> bool:
-    return isinstance(member, (FunctionType, type(list.append), type(list.__len__))) or (
-        type(member).__name__ in ("cython_function_or_method", "instancemethod")
-    )
+    function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+    return is_users_function(function) or is_users_function(getattr(function, "__wrapped__", None))
 
 
-def _native(container: Any, name: str) -> Any:
-    return next(getattr(kind, name) for kind in _MAPPINGS + _SEQUENCES if isinstance(container, kind))
+class Capture:
+    """A thing from outside, and the register in which the probes find it. It does its proxy's work."""
 
+    def __init__(self, reader: Reader, real: Any, register: int, name: str, *, argument: bool = False) -> None:
+        self.reader, self.trace, self.probes = reader, reader.trace, reader.trace.probes
+        self.real, self.register, self.name, self.argument = real, register, name, argument
+        self.proxy: Any = object.__new__(Proxy)
+        object.__setattr__(self.proxy, "capture", self)
 
-def _native_item(key: Any, container: Any) -> Any:
-    return _native(container, "__getitem__")(container, key)
+    def refuse(self, what: str) -> NoReturn:
+        raise self.trace.refuse(f"{what} {self.name} ({type(self.real).__name__}) has to run as Python")
+
+    def attribute(self, name: str) -> Any:
+        real, kind, name = self.real, type(self.real), sys.intern(name)
+        if name == "__class__":  # for `isinstance`
+            return kind
+        if kind is ModuleType:
+            return self._module_attribute(name)
+        if issubclass(kind, (np.ufunc, Op)) and name in _UFUNC_METHODS:
+            return functools.partial(self.trace.call, getattr(real, name)) if kind is np.ufunc else getattr(real, name)
+        if kind in (list, dict, set) and hasattr(kind, name):
+            return (
+                functools.partial(self._read, name)
+                if name in _CONTAINER_METHODS
+                else self.refuse(f"calling .{name} of")
+            )
+        member = class_member(kind, name)
+        if issubclass(kind, type) and member is _MISSING:
+            member = class_member(real, name)
+        elif type(member) is property and is_users_function(member.fget):
+            return self._method(name, member.fget)()
+        is_plain = class_member(kind, "__getattribute__") in _PLAIN_LOOKUPS
+        is_own = is_plain and not hasattr(type(member), "__set__") and name in self._own_attributes()
+        if not is_plain or not (is_own or _is_stored(member) or name == "__name__"):
+            self.refuse(f"reading .{name} of")
+        if member is _MISSING and not is_own and class_member(kind, "__getattr__") is not _MISSING:
+            self.refuse(f"reading .{name} of")
+        if not hasattr(real, name):
+            self.probes.add("is", self.probes.add("call", self.register, _has(name)), False)
+        if is_users_function(member) and not is_own and not issubclass(kind, type):
+            if class_member(kind, "__dict__") is not _MISSING:
+                self.probes.add("absent", self.probes.add("attr", self.register, "__dict__"), name)
+            return self._method(name, member)
+        return self._member("attr", name, getattr(real, name), f"{self.name}.{name}")
+
+    def inherited(self, after: type, name: str) -> Any:
+        """`super().name`."""
+        bases = type(self.real).__mro__
+        for base in bases[bases.index(after) + 1 :] if after in bases else ():
+            if is_users_function(vars(base).get(name)):
+                return self._method(name, vars(base)[name], base)
+            if name in vars(base):
+                break
+            self.probes.add("absent", self.probes.add("attr", self.probes.root(base), "__dict__"), name)
+        self.refuse(f"super().{name} of")
+
+    def store(self, op: str, key: Any, value: Any) -> None:
+        """Allows only the end of `self.total += x`, which puts back the array that it has written to."""
+        kind = type(self.real)
+        if op == "attr":
+            is_plain = class_member(kind, "__setattr__") in _PLAIN_STORES and not issubclass(kind, tuple)
+            is_plain = is_plain and (key in self._own_attributes() or isinstance(class_member(kind, key), FIELD_TYPES))
+        else:
+            is_plain = kind in (list, dict) and type(key) is not slice
+        if is_plain and type(value) is Traced and not value.scalar and value.register is not None:  # noqa: SIM102
+            if value is (self.attribute(key) if op == "attr" else self._read("__getitem__", key)):
+                return
+        self.refuse(f"assigning to .{key} of" if op == "attr" else "assigning to an item of")
+
+    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """What an operator or a built-in function does with it."""
+        member = class_member(type(self.real), name)
+        if is_users_function(member):
+            return self._method(name, member)(*args, **kwargs)
+        if type(self.real) in (list, dict, set) or (issubclass(type(self.real), tuple) and name in vars(tuple)):
+            return self._read(name, *args)
+        if name == "__bool__" and member is _MISSING:
+            return class_member(type(self.real), "__len__") is _MISSING or bool(self.special("__len__"))
+        if name in ("__eq__", "__ne__", "__hash__") and class_member(type(self.real), "__eq__") is object.__eq__:
+            self.reader.note_identity_test()
+            return member(self.proxy, *args) if member is vars(object)[name] else self.refuse(f"calling .{name} of")
+        self.refuse(f"calling .{name} of")
+
+    def members(self) -> Any:
+        """A built-in container with stand-ins for all the same members."""
+        real, probes = self.real, self.probes
+        if type(real) is set:
+            if not all(type(member) is str for member in real):
+                self.refuse("reading")
+            probes.add("equal", probes.add("call", self.register, tuple), tuple(real))
+            return real.copy()
+        probes.add("len", self.register, len(real))
+        self.trace.spend(READ_COST * len(real))
+        if type(real) is not dict:
+            return (list if type(real) is list else tuple)(map(self._item, range(len(real))))
+        probes.add("keys", self.register, tuple(real))
+        return {self._key(key): self._item(key) for key in list(real)}
+
+    def _own_attributes(self) -> Any:
+        kind = type(self.real)
+        return () if issubclass(kind, type) or not kind.__dictoffset__ else vars(self.real)
+
+    def _module_attribute(self, name: str) -> Any:
+        members = vars(self.real)
+        if name not in members:
+            self.probes.add("absent", self.probes.root(members), name)
+            if "__getattr__" in members:
+                self.refuse(f"reading .{name} of")
+            raise AttributeError(f"module {self.real.__name__!r} has no attribute {name!r}")
+        is_fixed = self.real.__name__.partition(".")[0] in _FIXED_PACKAGES
+        probes, thing = self.probes, members[name]
+        register = probes.root(thing) if is_fixed else probes.add("item", probes.root(members), name)
+        return self.reader.stand_in(thing, register, f"{self.real.__name__}.{name}", called=is_loading_callee())
+
+    def _method(self, name: str, function: Any, owner: type | None = None) -> MethodType:
+        owner = owner or type(self.real)
+        self.probes.add("is", self.probes.add("attr", self.probes.root(owner), name), class_member(owner, name))
+        return MethodType(self.reader.stand_in(function, self.probes.root(function), name), self.proxy)
+
+    def _member(self, op: str, key: Any, thing: Any, name: str) -> Any:
+        register = self.probes.add(op, self.register, key)
+        if op == "attr":
+            return self.reader.stand_in(thing, register, name, called=is_loading_callee())
+        return self.reader.stand_in(thing, register, name, argument=self.argument)
+
+    def _item(self, key: Any) -> Any:
+        return self._member("item", key, self.real[key], f"{self.name}[{key!r}]")
+
+    def _key(self, key: Any) -> Any:
+        """A real key, whose hash and equality run none of the user's code."""
+        if type(key) is tuple:
+            return tuple(map(self._key, key))
+        if type(key) is Traced:
+            return key.concrete("a key of a dict", "index an array with it")
+        if type(key) is TracedSize:
+            return key.plain_type(key)
+        if type(key) is Proxy or self.reader.stand_in(key, self.probes.root(key), "a key") is not key:
+            self.refuse("using an object as a key of")
+        return key
+
+    def _contains(self, key: Any) -> bool:
+        self.probes.add("item" if key in self.real else "absent", self.register, key)
+        return key in self.real
+
+    def _read(self, name: str, /, *args: Any) -> Any:
+        """A method of a container that leaves it as it is. Only the members that it needs are guarded."""
+        real = self.real
+        if name in ("__len__", "__bool__"):
+            self.probes.add("len", self.register, len(real))
+            return len(real) if name == "__len__" else len(real) > 0
+        if type(real) is dict and name in ("__getitem__", "get", "__contains__"):
+            present = self._contains(key := self._key(args[0]))
+            if name == "__contains__":
+                return present
+            return self._item(key) if present or name == "__getitem__" else (*args, None)[1]
+        if type(real) is list and name == "__getitem__" and type(args[0]) is not slice:
+            index = operator.index(args[0])
+            return self._item(index if 0 <= index < len(real) else range(self._read("__len__"))[index])
+        members = self.members()
+        others = [other.members() if (other := capture_of(x)) and type(other.real) is type(real) else x for x in args]
+        if name == "__radd__" and type(others[0]) is type(members):
+            return others[0] + members
+        method = getattr(members, name, None)
+        return method(*others) if method else NotImplemented if args else self.refuse(f"calling .{name} of")
 
 
 @functools.lru_cache(maxsize=256)
@@ -274,79 +229,55 @@ def _has(name: str) -> Callable[[Any], bool]:
     return lambda thing: hasattr(thing, name)
 
 
-def _holds(key: Any) -> Callable[[Any], bool]:
-    return operator.methodcaller("__contains__", key)
-
-
 class Proxy:
     """Passes for its object in `isinstance`, yet is no subclass, so that no C code can read around it."""
 
-    __slots__ = ("tracker",)
+    __slots__ = ("capture",)
 
     def __getattribute__(self, name: str) -> Any:
-        return _tracker(self).attribute(name)
+        return _capture(self).attribute(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _tracker(self).set_attribute(name, value)
+        _capture(self).store("attr", name, value)
 
-    def __delattr__(self, name: str) -> None:
-        _tracker(self).captures.single_use = True
-        delattr(_tracker(self).real, name)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _capture(self).store("item", key, value)
 
-    def __repr__(self) -> str:
-        tracker = _tracker(self)
-        is_guarded = not tracker.captures.trace.closed and is_text_used(sys._getframe(1))
-        return tracker.converted(repr) if is_guarded else repr(tracker.real)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _capture(self).reader.call(_capture(self), args, kwargs)
 
 
-def _tracker(proxy: Proxy) -> Tracker:
-    return object.__getattribute__(proxy, "tracker")
+def _capture(proxy: Proxy) -> Capture:
+    return object.__getattribute__(proxy, "capture")
 
 
-def tracker_of(thing: Any) -> Tracker | None:
-    return _tracker(thing) if issubclass(type(thing), Proxy) else None
+def capture_of(thing: Any) -> Capture | None:
+    return _capture(thing) if type(thing) is Proxy else None
 
 
-def container_tracker(thing: Any) -> Tracker | None:
-    tracker = tracker_of(thing)
-    return tracker if tracker and isinstance(tracker.real, _MAPPINGS + _SEQUENCES + _BY_VALUE) else None
+def _add_special_methods() -> None:
+    def forwarded(name: str) -> Callable[..., Any]:
+        return lambda self, /, *args: _capture(self).special(name, *args)
+
+    def refused(what: str) -> Callable[..., Any]:
+        return lambda self, /, *args: _capture(self).refuse(what)
+
+    for name in _UNPAIRED.split() + [side + name for name in _BINARY.split() for side in ("", "r")]:
+        setattr(Proxy, f"__{name}__", forwarded(f"__{name}__"))
+    for name in ("delattr", "delitem", *[f"i{name}" for name in _BINARY.split()]):
+        setattr(Proxy, f"__{name}__", refused("changing"))
+    for name in ("enter", "exit"):
+        setattr(Proxy, f"__{name}__", refused("`with` on"))
 
 
-def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, /, *args, **kwargs: _tracker(self).special(name, *args, **kwargs)
-
-
-@functools.lru_cache(maxsize=256)
-def _proxy_type(kind: type) -> type:
-    """Has the special methods that `kind` has, since the interpreter looks for those on the type."""
-    names = [f"__{name}__" for name in _SPECIAL]
-    members: dict[str, Any] = {
-        name: _forward(name) for name in names if class_member(kind, name) not in (None, _MISSING)
-    }
-    members |= {name: getattr(kind, name) for name in ("__dataclass_fields__", "__match_args__") if hasattr(kind, name)}
-    if issubclass(kind, list):
-        members["__radd__"] = lambda self, other: other + list(self) if isinstance(other, list) else NotImplemented
-    members["__new__"] = lambda cls, *args, **kwargs: kind(*args, **kwargs)  # for `type(x)(...)`
-    made = type(kind.__name__, (Proxy,), {"__slots__": (), **members})
-    for protocol in (collections.abc.Mapping, collections.abc.Sequence):  # for `match`
-        if issubclass(kind, protocol):
-            protocol.register(made)
-    return made
+_add_special_methods()
 
 
 class Super:
     """`super()` in a method whose `self` is a proxy."""
 
-    def __init__(self, after: type, tracker: Tracker) -> None:
-        object.__setattr__(self, "state", (after, tracker))
+    def __init__(self, after: type, capture: Capture) -> None:
+        self.inherited = functools.partial(capture.inherited, after)
 
     def __getattribute__(self, name: str) -> Any:
-        after, tracker = object.__getattribute__(self, "state")
-        if name == "__setattr__":
-            return functools.partial(tracker.set_attribute, after=after)
-        bases = type(tracker.real).__mro__
-        owner = next((base for base in bases[bases.index(after) + 1 :] if name in vars(base)), None)
-        member = vars(owner)[name] if owner else None
-        if owner and (isinstance(member, property) or _is_method(member)):
-            return tracker.bind(owner, name, member)
-        return tracker.converted(lambda real: getattr(super(after, real), name))
+        return object.__getattribute__(self, "inherited")(name)

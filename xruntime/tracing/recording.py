@@ -1,4 +1,4 @@
-"""Running a function once, to get a definition and the probes that say which calls it serves."""
+"""Running a function once, to get a definition or a refusal, and the probes that say which calls it serves."""
 
 from __future__ import annotations
 
@@ -13,17 +13,18 @@ from typing import Any
 import numpy as np
 
 from xruntime import _native
-from xruntime.errors import Error
+from xruntime.errors import Error, UnsupportedError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
+from xruntime.graph.value import Input
 from xruntime.graph.weight import plain_array
-from xruntime.tracing.bytecode import Use
 from xruntime.tracing.captures import Captures
 from xruntime.tracing.held import Held
-from xruntime.tracing.kinds import is_library_scope
 from xruntime.tracing.probes import ARGS, KWARGS, Probe
 from xruntime.tracing.results import Builder, declare_results
+from xruntime.tracing.scopes import Scope
+from xruntime.tracing.state import Limits
 from xruntime.tracing.trace import Trace
 
 
@@ -33,40 +34,56 @@ class Call:
     kwargs: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Why a call is not one native call. Unlike an exception, it keeps no frames and so no arrays."""
+
+    location: str
+    reason: str
+    kind: type[UnsupportedError] = UnsupportedError
+    raised: type[Exception] | None = None  # what tracing raised, if that was no refusal
+
+    @classmethod
+    def of(cls, error: Exception, location: str) -> Refusal:
+        if isinstance(error, UnsupportedError):
+            return cls(error.location or location, error.reason, type(error))
+        return cls(location, f"tracing raised {type(error).__name__}: {error}", raised=type(error))
+
+    def error(self) -> UnsupportedError:
+        error = self.kind(f"{self.location}: {self.reason}")
+        error.location = self.location
+        return error
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
+    """A trace. One that was abandoned has a refusal for its result, and only inputs and guards in its definition."""
+
     definition: Definition
     probes: list[Probe]
-    result: str | Builder
+    result: str | Builder | Refusal
     probe_lines: list[str]  # the user's line that needed each probe
     guard_lines: list[str]  # and each of the definition's guards
-    catches_errors: bool = False
-    is_for_one_call: bool = False
+    cost: float = 0  # of tracing it, in ops
 
     def inputs(self, call: Call) -> list[NDArray] | None:
         """The definition's inputs in a call, or None if the probes, a dtype or a rank turn it away."""
         registers = _native.run_argument_guards(self.probes, call.args, call.kwargs)
         if registers is None:
             return None
-        arrays = []
-        for slot, source in zip(self.definition.inputs, self._sources(), strict=True):
-            array = plain_array(registers[source])
+        sources = [registers[source] for op, source, _ in self.probes if op == "input"]
+        arrays = list(map(plain_array, sources))
+        for slot, array in zip(self.definition.inputs, arrays, strict=True):
             if array.dtype.newbyteorder("=") != slot.dtype or array.ndim != len(slot.shape):
                 return None
-            arrays.append(array)
         return arrays
 
     def replay(self, inputs: list[NDArray]) -> Replay:
         return Replay(self.definition, [array.shape for array in inputs], inputs.__getitem__)
 
-    def would_catch(self, inputs: list[NDArray]) -> bool:
-        """Whether an op fails on these inputs, in code that may handle the failure."""
-        try:
-            if self.catches_errors:
-                self.replay(inputs).run()
-        except (Error, ArithmeticError):
-            return True
-        return False
+    def refused(self, refusal: Refusal) -> Recording:
+        definition = replace(self.definition, nodes=[], outputs={}, variables={}, writes={})
+        return replace(self, definition=definition, result=refusal)
 
     def identities(self) -> list[Held]:
         """The objects that a call must find, and that may die. Once one has, no call can pass the probes again."""
@@ -74,22 +91,20 @@ class Recording:
         return [held for op, _, held in self.probes if op == "is" and not issubclass(type(held.thing), lasting)]
 
     def compared_bytes(self) -> int:
-        """What the probes keep in order to compare it, such as the contents of an array."""
-        kept = [payload for op, _, payload in self.probes if op == "equal"]
-        return sum(sys.getsizeof(part) for each in kept for part in (each if type(each) is tuple else [each]))
-
-    def _sources(self) -> list[int]:
-        return [source for op, source, _ in self.probes if op == "input"]
+        """What the probes keep in order to compare it, such as a long string."""
+        return sum(sys.getsizeof(payload) for op, _, payload in self.probes if op == "equal")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A recording, with what it found in the call that made it."""
+def refusing_all(refusal: Refusal) -> Recording:
+    return Recording(Definition([], {}, [], [], set(), {}), [], refusal, [], [])
 
-    recording: Recording
-    inputs: list[NDArray]
-    found: dict[int, Any]  # by register
-    reusable: bool
+
+def guard_all_sizes(inputs: list[Any]) -> None:
+    """An op that fails does so for these sizes, and says nothing of others."""
+    for value in inputs:
+        is_integer = isinstance(value, Input) and not value.shape and value.dtype.kind in "iu"
+        for size in [value.element(0)] if is_integer else value.shape:
+            int(size)
 
 
 def definition_line(function: Any) -> str:
@@ -101,81 +116,58 @@ def definition_line(function: Any) -> str:
     return f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
 
 
-def record(function: Any, call: Call, inlined: Callable[[Any], Any]) -> Outcome:
-    captures = Captures(Trace(), inlined, compares_identity=False)
-    result = _run(captures, function, call)
-    if captures.compares_identity and captures.has_twins:  # found out too late to give them one stand-in
-        if captures.single_use:
-            raise captures.trace.refuse("the function changes an object that it reaches in two ways; keep to one")
-        captures = Captures(Trace(), inlined, compares_identity=True)
-        result = _run(captures, function, call)
-    trace, probes = captures.trace, captures.probes
-    if captures.compares_identity:
-        _guard_aliases(captures)
+def record(
+    function: Any, call: Call, inlined: Callable[[Any], Any], limits: Limits
+) -> tuple[Recording, list[NDArray], Exception | None]:
+    """A recording, its inputs in this call, and what the function raised, if that was no refusal."""
+    trace = Trace(limits)
+    captures = Captures(trace, inlined)
+    outcome = _run(trace, captures, function, call)
+    aliases = captures.aliases()
+    if len(set(map(id, aliases.values()))) < len(aliases):
+        # Found out too late for the stand-ins that had been made by then.
+        captures.release()
+        trace = Trace(limits)
+        captures = Captures(trace, inlined, captures.told_apart)
+        outcome = _run(trace, captures, function, call)
+    _guard_aliases(captures)
+    failure = outcome if isinstance(outcome, Exception) and not isinstance(outcome, UnsupportedError) else None
+    if failure:
+        guard_all_sizes([trace.values[slot] for slot in trace.inputs])
     definition = replace(trace.freeze(), variables=trace.variables.slots, writes=trace.writes)
-    recording = Recording(definition, probes.program, result, probes.lines, trace.guards.lines, trace.catches_errors)
-    reusable = not captures.single_use and recording.inputs(call) is not None and not _was_rebound(captures, call)
-    outcome = Outcome(recording, trace.examples, captures.found, reusable)
+    recording = Recording(definition, trace.probes.program, "", trace.probes.lines, trace.guards.lines, trace.cost)
+    inputs = trace.examples
     captures.release()
-    return outcome
+    if not isinstance(outcome, Exception):
+        return replace(recording, result=outcome), inputs, None
+    location = _failing_line(outcome) or definition_line(function)
+    if isinstance(failure, Error) and location not in str(failure):
+        failure.args = (f"{location}: {failure}",)
+    return recording.refused(Refusal.of(outcome, location)), inputs, failure
 
 
-def _was_rebound(captures: Captures, call: Call) -> bool:
-    """Whether the function left another array or object where it had read one."""
-    # Two looks tell that from an attribute which is made afresh for every reader.
-    first, second = (_native.run_argument_guards(captures.probes.program, call.args, call.kwargs) for _ in range(2))
-    if first is None or second is None:
-        return True
-    return any(
-        first[register] is second[register] and first[register] is not thing
-        for register, thing in captures.found.items()
-    )
-
-
-def _run(captures: Captures, function: Any, call: Call) -> str | Builder:
-    trace, probes = captures.trace, captures.probes
+def _run(trace: Trace, captures: Captures, function: Any, call: Call) -> str | Builder | Exception:
+    probes = trace.probes
     token = ambient_graph.set(trace)
     try:
-        probes.blamed_line = definition_line(function)
-        is_plain = isinstance(function, FunctionType) and not is_library_scope(function.__globals__)
-        if is_plain:
-            captures.note_code(function.__code__)
+        probes.default_line = definition_line(function)
         args, kwargs = _arguments(captures, function, call)
-        if is_plain:
-            copy = captures.scopes.copy(function)
-        else:
-            copy = captures.stand_in(function, probes.root(function), "self", Use.CALL)
-        probes.blamed_line = None
-        try:
-            returned = copy(*args, **kwargs)
-        finally:
-            probes.blamed_line = definition_line(function)
-            captures.scopes.write_back()
-        captures.pins.follow_names()
-        result = declare_results(captures, returned)
-    except Error as error:
-        raise _located(error) from error.__cause__
+        callee = captures.stand_in(function, probes.root(function), getattr(function, "__name__", "self"), called=True)
+        with np.errstate(all="ignore"):
+            result = declare_results(trace, captures, callee(*args, **kwargs))
+        return trace.refusal or result
     except Exception as error:
-        # NumPy's C code turns some refusals into errors that say much less.
-        if trace.refusal is None:
-            raise
-        raise trace.refusal from error
+        return trace.refusal or error  # NumPy's C code turns some refusals into errors that say much less
     finally:
         ambient_graph.reset(token)
         trace.closed = True
         trace.variables.finish()
-    if trace.refusal is not None:
-        raise trace.refusal
-    return result
 
 
-def _located(error: Error) -> Error:
-    """Puts the user's line in a message that has none, or has a library's."""
+def _failing_line(error: Exception) -> str | None:
     steps = traceback.walk_tb(error.__traceback__)
-    lines = [f"{frame.f_code.co_filename}:{line}" for frame, line in steps if not is_library_scope(frame.f_globals)]
-    if lines and lines[-1] not in str(error):
-        error.args = (f"{lines[-1]}: {error}",)
-    return error
+    lines = [f"{frame.f_code.co_filename}:{line}" for frame, line in steps if type(frame.f_globals) is Scope]
+    return lines[-1] if lines else None
 
 
 def _arguments(captures: Captures, function: Any, call: Call) -> tuple[list[Any], dict[str, Any]]:
@@ -199,9 +191,7 @@ def _alias_pattern(things: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def _guard_aliases(captures: Captures) -> None:
-    """Code that uses `is`, or writes, can tell whether two things are one."""
-    probes = captures.probes
-    found = {register: x for register, x in captures.found.items() if not isinstance(x, (int, float, np.generic))}
-    if len(found) > 1:
+    probes, found = captures.probes, captures.aliases()
+    if not all(map(probes.is_fixed, found)) and len(found) > 1:
         pattern = probes.add("call", probes.add("gather", ARGS, tuple(found)), _alias_pattern)
         probes.add("equal", pattern, _alias_pattern(tuple(found.values())))

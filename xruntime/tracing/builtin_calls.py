@@ -1,4 +1,4 @@
-"""Stand-ins for the built-in and library functions that would otherwise need a size's or a number's value."""
+"""Versions of Python's built-in and `math` functions that keep sizes and numbers symbolic."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from xruntime.graph import registry, sizes
 from xruntime.graph.array import Array
 from xruntime.graph.dtypes import FLOAT64, INT64
 from xruntime.graph.sizes import Size
-from xruntime.ops.arguments import fits
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.integers import TracedSize
-from xruntime.tracing.kinds import RANDOM_ADVICE, is_random, module_of
+from xruntime.tracing.numbers import check_finite
 
-if TYPE_CHECKING:
-    from xruntime.tracing.trace import Trace
+_NEVER_RAISE = {"cbrt", "tanh", "atan", "asinh", "erf", "erfc", "fabs", "degrees", "radians", "atan2", "copysign"}
+_NEVER_RAISE |= {"hypot", "isnan", "isinf", "isfinite"}
+_TAKE_ANY_POSITIVE = {"sqrt", "log", "log2", "log10", "log1p", "sin", "cos"}
 
 
 def plain_type(thing: Any) -> type:
@@ -28,21 +28,6 @@ def plain_type(thing: Any) -> type:
     if isinstance(thing, (TracedSize, Traced)):
         return thing.plain_type
     return np.ndarray if isinstance(thing, Array) else thing.__class__
-
-
-def _isinstance(thing: Any, kinds: Any) -> bool:
-    """An abstract class such as `Iterable` would look at the stand-in's own class too."""
-    if isinstance(thing, (TracedSize, Traced)):
-        thing = thing.plain_type(0)
-    return isinstance(thing, kinds)
-
-
-def _hasattr(thing: Any, name: str) -> bool:
-    return hasattr(plain_type(thing) if isinstance(thing, (Size, Array)) else thing, name)
-
-
-def _getattr(thing: Any, name: str, *default: Any) -> Any:
-    return default[0] if default and not _hasattr(thing, name) else getattr(thing, name)
 
 
 def _len(thing: Any) -> Any:
@@ -61,25 +46,16 @@ def _float(thing: Any = 0.0) -> Any:
     return thing.as_number(FLOAT64, "float()") if isinstance(thing, Traced) else float(thing)
 
 
-def _is_beyond(number: Any, scalar: Any) -> bool:
-    """Whether it is a Python int that the dtype of one of NumPy's integers cannot hold."""
-    is_mixed = plain_type(number) is int and issubclass(plain_type(scalar), np.integer)
-    return is_mixed and scalar.dtype != INT64 and not fits(number, scalar.dtype)
-
-
 def _extreme(builtin: Any, on_sizes: Any, beats: Any, reduction: str) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         if all(type(x) in (int, TracedSize) for x in (best, other)):
             return on_sizes(best, other)
-        if not any(isinstance(x, (Size, Traced)) for x in (best, other)) or np.ndim(best) or np.ndim(other):
+        is_symbolic = any(isinstance(x, (Size, Traced)) for x in (best, other))
+        # Of two types, the values decide which one the result has.
+        if not is_symbolic or plain_type(best) is not plain_type(other) or plain_type(best) is np.ndarray:
             return builtin(best, other)
-        for number, scalar in ((best, other), (other, best)):
-            if _is_beyond(number, scalar):  # `where` would wrap it
-                return number if beats(number, 0) else scalar
         chosen = registry.call("where", beats(other, best), other, best)[()]
-        return (
-            registry.call("weaken", chosen) if {plain_type(best), plain_type(other)} <= {bool, int, float} else chosen
-        )
+        return registry.call("weaken", chosen) if plain_type(best) in (bool, int, float) else chosen
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
@@ -112,14 +88,19 @@ def _math(function: Any, name: str, arity: int = 1) -> Callable[..., Any]:
     def symbolic(*args: Any) -> Any:
         if len(args) != arity or not any(isinstance(x, (Size, Traced)) for x in args):
             return function(*args)
-        return registry.call("weaken", registry.call(name, *map(_float, args)))
+        result = registry.call("weaken", registry.call(name, *map(_float, args)))
+        if name not in _NEVER_RAISE and not (name in _TAKE_ANY_POSITIVE and isinstance(args[0], Size) and args[0] > 0):
+            check_finite(result)
+        return result
 
     return symbolic
 
 
 def _log(x: Any, *base: Any) -> Any:
     natural = _math(math.log, "log")
-    return natural(x) / natural(*base) if base else natural(x)
+    if not base or not any(isinstance(number, (Size, Traced)) for number in (x, *base)):
+        return natural(x, *base)
+    return natural(x) / natural(*base)
 
 
 def _class_test(function: Any) -> Callable[[Any], Any]:
@@ -136,10 +117,7 @@ _SAME_NAME += "atanh erf erfc fabs degrees radians"
 _OF_TWO = ("pow", "atan2", "hypot", "copysign", "fmod")
 
 # By id, since what is looked up may be unhashable.
-_SYMBOLIC: dict[int, Callable[..., Any]] = {
-    id(isinstance): _isinstance,
-    id(hasattr): _hasattr,
-    id(getattr): _getattr,
+SYMBOLIC: dict[int, Callable[..., Any]] = {
     id(len): _len,
     id(int): _int,
     id(float): _float,
@@ -154,44 +132,3 @@ _SYMBOLIC: dict[int, Callable[..., Any]] = {
     **{id(getattr(math, name)): _math(getattr(math, name), name) for name in _SAME_NAME.split()},
     **{id(getattr(math, name)): _math(getattr(math, name), name, 2) for name in _OF_TWO},
 }
-
-
-class LibraryFunction:
-    """Equal to the real function, but calls another."""
-
-    def __init__(self, trace: Trace, real: Any, call: Callable[..., Any]) -> None:
-        self._trace, self.real, self._call = trace, real, call
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self.real, name)
-        is_ufunc_method = isinstance(self.real, np.ufunc) and callable(member)
-        return functools.partial(self._trace.call, member) if is_ufunc_method else member
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self.real == getattr(other, "real", other))
-
-    def __hash__(self) -> int:
-        return hash(self.real)
-
-    def __repr__(self) -> str:
-        return repr(self.real)
-
-
-def replacement(trace: Trace, function: Any) -> Callable[..., Any] | None:
-    """What to call in place of a library's function or class, if anything."""
-
-    def refuse_draw(*args: Any, **kwargs: Any) -> Any:
-        raise trace.refuse(RANDOM_ADVICE)
-
-    if is_random(function):
-        return refuse_draw
-    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    if isinstance(function, type):
-        if issubclass(function, np.generic) or function in (np.finfo, np.iinfo):
-            return functools.partial(trace.call, function)
-    elif is_ufunc or module_of(function).startswith(("numpy", "scipy.special")):
-        return functools.partial(trace.call, function)
-    return _SYMBOLIC.get(id(function))
