@@ -173,6 +173,17 @@ def test_a_warm_call_runs_no_python():
     assert "call" not in events
 
 
+def test_the_guard_on_arrays_being_distinct_runs_no_python():
+    compiled, x, y, files = xrt.compile(lambda x, y: x - y if x is not y else x, strict=True), sample(3), sample(3), []
+    compiled(x, y)
+    sys.setprofile(lambda frame, event, _: event == "call" and files.append(frame.f_code.co_filename))
+    try:
+        compiled(y, x)
+    finally:
+        sys.setprofile(None)
+    assert files == []
+
+
 def test_nan_check_can_be_set_later():
     compiled = xrt.compile(lambda x: np.where(x > 0, np.log(x), 0), strict=True)
     agree(compiled, sample(8))

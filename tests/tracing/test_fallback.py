@@ -23,8 +23,12 @@ import numpy as np
 calls, log, table, ticks, stream = 0, [], dict(), itertools.count(), io.StringIO()
 state, counts = types.SimpleNamespace(n=0, total=np.zeros(4)), collections.defaultdict(int)
 generator, push = np.random.default_rng(0), log.append
+class lazy:
+    def __init__(self, function): functools.update_wrapper(self, function)
+    def __get__(self, instance, owner): return self.__wrapped__(instance)
 class Counter:
     n = 0
+    step = lazy(lambda self: self.next)
     @property
     def next(self):
         self.n += 1
@@ -84,6 +88,7 @@ def program(statement):
         "list(map(push, [1, 2]))",
         "x = x * counter.next",
         "x = x * counter.anything",
+        "x = x * counter.step",
         "x = x + counter",
         "x = x * len(str(counter))",
         "x = x * cached(len(x))",
@@ -186,6 +191,16 @@ def test_a_function_that_keeps_retracing_gives_up():
     assert "new traces" in compiled._refusal(sample(40)).reason
 
 
+def test_a_long_function_may_have_a_branch():
+    def function(x):
+        for _ in range(60):
+            x = sum(x * 0.125 for _ in range(7))
+        return x if len(x) > 2 else -x
+
+    compiled = xrt.compile(function, backend="reference")
+    assert [compiled._refusal(sample(n)) for n in (3, 2, (2, 2))] == [None] * 3
+
+
 def writes_then_fails(x, ids):
     x[0] = 7
     return x[1:] + ids
@@ -252,6 +267,7 @@ def outcome(function, *args):
         ("2.0**a", 2, 5000),
         ("3**a", 2, 50),
         ("int(a) % 7", 9.0, 1e30),
+        ("(int(a) + int(a)) % 7", 9.0, 6e18),
         ("int(a) * int(a) % 7", 9.0, 1e15),
         ("int(a) ** 3 % 7", 9.0, 1e15),
         ("(int(a) << 60) % 7", 1.0, 100.0),
@@ -291,6 +307,23 @@ def test_errstate_around_the_call():
         with np.errstate(invalid="ignore"):
             assert compiled._refusal(X) is None
     assert traces(compiled) == 1
+
+
+def test_trim_and_nan_check_reach_the_regions():
+    def function(x):
+        y = np.exp(np.log(x) * 0.5).sum(0) + 1
+        return y.tolist()
+
+    compiled, x = xrt.compile(function), np.ones((1000, 1000))
+    for _ in range(5):
+        compiled(x)
+    assert any(region._latest() for region in compiled._regions)
+    compiled.trim()
+    assert not any(region._latest() for region in compiled._regions)
+    compiled.nan_check = True
+    with pytest.raises(xrt.NaNError), np.errstate(invalid="ignore"):
+        for _ in range(5):
+            compiled(-x)
 
 
 def adds_at(x, ids):

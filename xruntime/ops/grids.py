@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import ShapeError, UnsupportedError
+from xruntime.graph.dtypes import DType
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size, key
 from xruntime.graph.subgraph import Tensor
@@ -74,9 +75,13 @@ def _for_promotion(item: Any) -> Any:
     return item.hint if isinstance(item, Size) else item
 
 
-def _in_one_dtype(items: list[Any]) -> list[Any]:
+def common_dtype(items: list[Any]) -> DType:
     arrays = [OPS["asarray"](item) if isinstance(item, (list, tuple)) else item for item in items]
-    dtype = np.result_type(*map(_for_promotion, arrays))
+    return np.result_type(*map(_for_promotion, arrays))
+
+
+def _in_one_dtype(items: list[Any]) -> list[Any]:
+    dtype = common_dtype(items)
     return [OPS["array"](item, dtype) for item in items]
 
 

@@ -18,7 +18,7 @@ from xruntime.graph.subgraph import Tensor
 from xruntime.graph.value import Input, Value, describe_value, in_order
 from xruntime.tracing.bytecode import is_ours
 from xruntime.tracing.masks import Masked
-from xruntime.tracing.numbers import check_division, check_fits_64_bits, check_integer, check_power, is_python_number
+from xruntime.tracing.numbers import check_division, check_integer, check_not_large, check_power, is_python_number
 from xruntime.tracing.places import CONTIGUOUS, Place
 from xruntime.tracing.state import TraceState
 
@@ -66,7 +66,7 @@ def _product(inherited: Any) -> Any:
     def operate(self: Traced, other: Any) -> Any:
         result = inherited(self, other)
         if type(result) is Traced and result.number and result.dtype is INT64 and not is_ours(sys._getframe(1)):
-            check_fits_64_bits(self * 1.0 * other)
+            check_not_large(self * 1.0 * other)
         return result
 
     return operate

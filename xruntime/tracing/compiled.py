@@ -33,7 +33,7 @@ from xruntime.tracing.state import Limits
 _BYTES_BETWEEN_TRIMS = 32 << 20
 _WITH_FALLBACK = Limits(most_ops=1000, allows_slow_ops=False)
 _WITHOUT_FALLBACK = Limits(most_ops=50_000, allows_slow_ops=True)
-_OPS_PER_RETRACE = 100  # a longer trace counts as several
+_OPS_PER_RETRACE = 100  # a longer trace counts as up to three
 _WEIGHT_OF_ERROR = 0.125  # a few bad calls should not make a function give up
 
 
@@ -56,6 +56,7 @@ class Compiled(Engine):
         self._strict = bool(strict or self._keep)
         self._limits = _WITHOUT_FALLBACK if self._strict else _WITH_FALLBACK
         self._split: Callable[..., Any] | None = None
+        self._regions: weakref.WeakSet[Compiled] = weakref.WeakSet()
         self._cache = RecordingCache()
         self._refusals: weakref.WeakKeyDictionary[Plan, Refusal] = weakref.WeakKeyDictionary()
         self._given_up: Refusal | None = None
@@ -68,6 +69,8 @@ class Compiled(Engine):
         if self._holds_objects:
             gc.collect()  # stand-ins are cyclic garbage, and make what they stood for seem to be in use
         super().trim()
+        for region in list(self._regions):
+            region.trim()
         self._cache.drop_dead()
         if self._holds_objects:
             gc.collect()  # so is a trace that was dropped
@@ -82,8 +85,12 @@ class Compiled(Engine):
     def _fallback(self) -> Callable[..., Any]:
         """What runs the calls that are not one native call."""
         if self._split is None:
-            self._split = split(self._function, functools.partial(_Region, **Engine._options(self)))
+            self._split = split(self._function, self._compile_region)
         return self._split
+
+    def _compile_region(self, function: Callable[..., Any]) -> Compiled:
+        self._regions.add(region := _Region(function, **Engine._options(self)))
+        return region
 
     def _fallback_after(self, error: BaseException, writes: bool) -> Callable[..., Any] | None:
         if self._strict or not _can_run_again(error, writes):
@@ -175,7 +182,7 @@ class Compiled(Engine):
         if cause:
             line, reason = cause
             refusal = Refusal(line, f"it keeps causing new traces: {reason}")
-            weight = _WEIGHT_OF_ERROR if failure else max(1, recording.cost / _OPS_PER_RETRACE)
+            weight = _WEIGHT_OF_ERROR if failure else min(max(1, recording.cost / _OPS_PER_RETRACE), 3)
             self._count_retrace(recording.result if isinstance(recording.result, Refusal) else refusal, weight)
         replay = recording.replay(inputs)
         replay.meets_guards()

@@ -20,6 +20,8 @@ from xruntime.ops.ufuncs import absolute, equal, float_power, isfinite, isnan, t
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast
 
+_LARGE_INT = 2.0**53  # below it, the sums that one trace can hold stay within 64 bits
+
 
 def _nonzero(divisor: Value) -> Value:
     refuse(equal(divisor, 0), ZeroDivisionError, "division by zero")
@@ -35,7 +37,7 @@ def _convertible(number: Value, dtype: DType, is_python_int: bool = False) -> Va
     else:
         outside = (number < lowest) | (number > highest)
     if is_python_int:
-        refuse(outside & isfinite(number), UnsupportedError, "the number needs more than 64 bits")
+        refuse((absolute(number) >= _LARGE_INT) & isfinite(number), UnsupportedError, "the int is very large")
     refuse(outside, OverflowError, f"the number is out of bounds for {dtype}")
     return number
 
@@ -60,8 +62,8 @@ def check_finite(number: Any) -> None:
     _check_bounded(number, np.inf)
 
 
-def check_fits_64_bits(number: Any) -> None:
-    _check_bounded(number, 2.0**63)
+def check_not_large(number: Any) -> None:
+    _check_bounded(number, _LARGE_INT)
 
 
 def check_power(base: Any, exponent: Any, result: Any) -> None:
@@ -69,7 +71,7 @@ def check_power(base: Any, exponent: Any, result: Any) -> None:
     if isinstance(result, Size) or not getattr(result, "weak", False):
         return
     if result.dtype.kind != "f":
-        check_fits_64_bits(float_power(base, exponent))
+        check_not_large(float_power(base, exponent))
         _check_bounded(exponent < 0, 1)
     elif not (isinstance(base, Size) and type(exponent) in (int, float) and abs(exponent) <= 16 and base > 0):
         check_finite(result)

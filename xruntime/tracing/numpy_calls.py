@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.errors import BoundsError, ShapeError, UnsupportedError
+from xruntime.errors import UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
-from xruntime.graph.dtypes import DType, NDArray
+from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import map_leaves
 from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size, broadcast_shapes, hint
-from xruntime.ops import grids, special
-from xruntime.ops.arguments import as_axis, check_cast, check_mask
+from xruntime.ops import grids, in_place, special
 from xruntime.tracing.arrays import Traced, take_computed
 from xruntime.tracing.masks import Masked
-from xruntime.tracing.numbers import check_integer, is_python_number
+from xruntime.tracing.numbers import check_integer
 from xruntime.tracing.state import TraceState
 
 _NEVER_COMPUTED = {"zeros", "ones", "empty", "full", "fromfunction"}  # cheaper as ops, or calls traced code
@@ -67,52 +66,12 @@ def _is_slow(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return name == "bincount" or name.endswith(".at")
 
 
-def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    check_cast(result_type(dst, src) if is_python_number(src) else result_type(src), dst.dtype, casting)
-    check_mask(where)
-    dst[...] = src if where is True else OPS["where"](where, OPS["asarray"](src, dst.dtype), dst)
-
-
-def _putmask(a: Any, mask: Any, values: Any) -> None:
-    if OPS["ndim"](values) and OPS["shape"](values) != a.shape:
-        raise UnsupportedError("np.putmask needs one value, or one for each element; write np.where(mask, values, a)")
-    casting = "safe" if isinstance(values, (Traced, np.ndarray)) and values.ndim else "unsafe"
-    _copyto(a, values, casting, OPS["astype"](OPS["reshape"](mask, a.shape), bool))
-
-
-def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    a.flat[OPS["put.places"](ind, a.size, mode).ravel()] = v
-
-
-def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if a.ndim != 2:
-        grids.require_cube(a)
-    if a.ndim == 2 and not wrap and not OPS["ndim"](val):
-        _copyto(a, val, "unsafe", OPS["eye"](*a.shape, dtype=bool))
-    else:
-        width = a.shape[-1]
-        a.flat[: None if wrap else width**a.ndim : sum(width**power for power in range(a.ndim))] = val
-
-
-def _put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    if indices.dtype.kind not in "iu":
-        raise BoundsError(f"indices are integers, not {indices.dtype}")
-    if indices.ndim != (1 if axis is None else arr.ndim):
-        raise ShapeError(f"indices of shape {indices.shape} do not fit shape {arr.shape} along axis {axis}")
-    if axis is None:
-        arr.flat[indices] = values
-        return
-    index = list(grids.indices(arr.shape, sparse=True))
-    index[as_axis(axis, arr.ndim)] = indices
-    arr[tuple(index)] = values
-
-
 def _nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
     if not copy and isinstance(x, Masked):
         x.whole = OPS["nan_to_num"](x, True, *args, **kwargs).whole
         return x
-    in_place = not copy and isinstance(x, Traced) and not x.scalar
-    return OPS["nan_to_num"](x, True, *args, **kwargs, out=x if in_place else None)
+    writes = not copy and isinstance(x, Traced) and not x.scalar
+    return OPS["nan_to_num"](x, True, *args, **kwargs, out=x if writes else None)
 
 
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
@@ -139,11 +98,11 @@ def _astype(x: Any, dtype: Any, *args: Any, copy: bool = True, **kwargs: Any) ->
 
 # What is no op: it writes to an argument, gives one back, builds indices, or lets a size decide a dtype.
 _SPECIAL: dict[str, Callable[..., Any]] = {
-    "copyto": _copyto,
-    "putmask": _putmask,
-    "put": _put,
-    "put_along_axis": _put_along_axis,
-    "fill_diagonal": _fill_diagonal,
+    "copyto": in_place.copyto,
+    "putmask": in_place.putmask,
+    "put": in_place.put,
+    "put_along_axis": in_place.put_along_axis,
+    "fill_diagonal": in_place.fill_diagonal,
     "nan_to_num": _nan_to_num,
     "astype": _astype,
     "require": _require,
@@ -165,11 +124,6 @@ def _of_same_type(leaf: Any) -> Any:
     if isinstance(leaf, Traced):
         return leaf.plain_type(0) if leaf.scalar else np.zeros((0,) * leaf.ndim, leaf.dtype)
     return hint(leaf) if isinstance(leaf, Size) else leaf
-
-
-def result_type(*operands: Any) -> DType:
-    arrays = [OPS["asarray"](x) if isinstance(x, (list, tuple)) else x for x in operands]
-    return np.result_type(*map(_of_same_type, arrays))
 
 
 def call_numpy(trace: TraceState, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

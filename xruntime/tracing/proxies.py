@@ -10,11 +10,12 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
+from xruntime.engine import Engine
 from xruntime.graph.op import Op
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.bytecode import is_loading_callee
@@ -55,7 +56,7 @@ def _is_stored(member: Any) -> bool:
 
 def _is_method(member: Any) -> bool:
     function = member.__func__ if type(member) in (staticmethod, classmethod) else member
-    return is_users_function(function) or is_users_function(getattr(function, "__wrapped__", None))
+    return type(function) is FunctionType or issubclass(type(function), Engine)
 
 
 class Capture:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -108,12 +109,12 @@ def guard_all_sizes(inputs: list[Any]) -> None:
 
 
 def definition_line(function: Any) -> str:
-    while not isinstance(function, FunctionType):
-        inner = getattr(function, "__func__", None) or getattr(function, "func", None)
-        function = inner or inspect.getattr_static(type(function), "__call__", None)
-        if not isinstance(function, FunctionType) and inner is None:
-            return "<unknown>:0"
-    return f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
+    while isinstance(function, (MethodType, functools.partial)):
+        function = function.__func__ if isinstance(function, MethodType) else function.func
+    if not isinstance(function, FunctionType):
+        function = inspect.getattr_static(type(function), "__call__", None)
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else "<unknown>:0"
 
 
 def record(
@@ -148,11 +149,12 @@ def record(
 
 def _run(trace: Trace, captures: Captures, function: Any, call: Call) -> str | Builder | Exception:
     probes = trace.probes
+    name = "self" if hasattr(type(function), "__getattr__") else getattr(function, "__name__", "self")
     token = ambient_graph.set(trace)
     try:
         probes.default_line = definition_line(function)
         args, kwargs = _arguments(captures, function, call)
-        callee = captures.stand_in(function, probes.root(function), getattr(function, "__name__", "self"), called=True)
+        callee = captures.stand_in(function, probes.root(function), name, called=True)
         with np.errstate(all="ignore"):
             result = declare_results(trace, captures, callee(*args, **kwargs))
         return trace.refusal or result
@@ -174,8 +176,8 @@ def _arguments(captures: Captures, function: Any, call: Call) -> tuple[list[Any]
     probes = captures.probes
     probes.add("len", ARGS, len(call.args))
     probes.add("keys", KWARGS, tuple(call.kwargs))
-    code = getattr(function, "__code__", None)
-    names = code.co_varnames[hasattr(function, "__self__") : code.co_argcount] if code else ()
+    code = getattr(function, "__code__", None) if isinstance(function, (FunctionType, MethodType)) else None
+    names = code.co_varnames[isinstance(function, MethodType) : code.co_argcount] if code else ()
 
     def stand_in(source: int, key: Any, thing: Any, name: str) -> Any:
         return captures.stand_in(thing, probes.add("item", source, key), name, argument=True)
@@ -192,6 +194,10 @@ def _alias_pattern(things: tuple[Any, ...]) -> tuple[int, ...]:
 
 def _guard_aliases(captures: Captures) -> None:
     probes, found = captures.probes, captures.aliases()
-    if not all(map(probes.is_fixed, found)) and len(found) > 1:
-        pattern = probes.add("call", probes.add("gather", ARGS, tuple(found)), _alias_pattern)
-        probes.add("equal", pattern, _alias_pattern(tuple(found.values())))
+    if len(found) < 2 or all(map(probes.is_fixed, found)):
+        return
+    things, pattern = probes.add("gather", ARGS, tuple(found)), _alias_pattern(tuple(found.values()))
+    if len(set(pattern)) == len(found):  # the usual case, which built-ins can test
+        probes.add("len", probes.add("call", probes.add("call", things, functools.partial(map, id)), set), len(found))
+    else:
+        probes.add("equal", probes.add("call", things, _alias_pattern), pattern)
