@@ -12,7 +12,7 @@ configure = cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$
 CONFIGURE = $(call configure,$(BIN)/python)
 NEWEST_PYTHON := 3.15
 NEWEST := $(CURDIR)/build/python$(NEWEST_PYTHON)
-QUICK_TESTS := tests/tracing tests/graph tests/upstream tests/insight tests/ops/test_interface.py \
+QUICK_TESTS := tests/tracing tests/splitting tests/graph tests/upstream tests/insight tests/ops/test_interface.py \
 	$(addprefix tests/runtime/test_,arrays.py caches.py errors.py lifecycle.py neighbours.py processes.py)
 group = $(VENV)/.xruntime-$(1)
 

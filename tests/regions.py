@@ -7,7 +7,7 @@ import numpy as np
 
 from xruntime.splitting.functions import Splitter
 from xruntime.splitting.site import Settings
-from xruntime.tracing.compiled import Compiled
+from xruntime.tracing.compiled import _Region
 
 CALLS = 4  # to guess, to choose again, and to run what was chosen
 
@@ -19,14 +19,14 @@ class Split:
         self.plain, self.ran, self.compiled = function, [], []
         ran = self.ran
 
-        class Recorded(Compiled):
+        class Recorded(_Region):
             def __call__(self, *operands):
                 results = super().__call__(*operands)
                 ran.append("; ".join(map(ast.unparse, self.__wrapped__.__xruntime_ast__.body[:-1])))
                 return results
 
         def compile_region(region):
-            self.compiled.append(Recorded(region, strict=True, **options))
+            self.compiled.append(Recorded(region, **options))
             return self.compiled[-1]
 
         self.splitter = Splitter(function, Settings(compile_region, warm_up_ns))

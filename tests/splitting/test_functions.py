@@ -201,6 +201,9 @@ def test_a_file_that_has_changed_is_not_trusted(tmp_path):
     path.write_text(SOURCE.replace("* 2", "* 3"))
     linecache.clearcache()
     assert regions_of(function, X) == []
+    path.write_text(SOURCE.replace("* 2", "* 2.5"))
+    with warnings.catch_warnings(action="ignore"):
+        assert regions_of(runpy.run_path(str(path))["function"], X)
     path.unlink()
     linecache.clearcache()
     assert regions_of(function, X) == []
@@ -213,6 +216,15 @@ def test_a_notebook_cell(monkeypatch):
     for statement in ("import numpy as np", cell.removeprefix("import numpy as np")):
         exec(compile(statement, "<cell>", "exec"), names)
     assert regions_of(names["function"], X)
+
+
+@pytest.mark.parametrize("terms", [150, 400])
+def test_a_very_long_expression_does_not_overflow_the_stack(terms, tmp_path):
+    path = tmp_path / "long.py"
+    path.write_text(f"def function(x):\n    return {' + '.join('x' * terms)}\n")
+    split = Split(runpy.run_path(str(path))["function"])
+    for _ in range(3):
+        assert split(X).tolist() == (X * terms).tolist()
 
 
 def test_threads_fill_their_own_rows():

@@ -115,6 +115,25 @@ def test_an_error_is_numpys_own_from_the_users_line_after_the_same_writes(bad):
     assert len(split.check(X, np.array([0, 1]), X, 2.0, calls=1)) == 3
 
 
+def test_a_read_only_array_raises_numpys_error():
+    split, frozen = Split(updates), np.broadcast_to(X, X.shape)
+    assert split.check(X, np.array([0]), X, 2.0)
+    with pytest.raises(ValueError, match="output array is read-only"):
+        split(frozen, np.array([0]), X, 2.0)
+
+
+def test_a_name_is_read_before_an_operator_rebinds_it():
+    seen = "before"
+
+    class Rebinding:
+        def __mul__(self, other):
+            nonlocal seen
+            seen = "after"
+            return X
+
+    assert Split(lambda x: slice(seen, x * 2 + 1).start)(Rebinding()) == "before"
+
+
 def test_an_unbound_variable_raises_in_its_turn():
     def function(x, bind):
         if bind:
@@ -144,7 +163,16 @@ def test_a_handler_sees_what_was_bound_before_the_error():
     assert split.check(X, X) and split.check(X, X[:3])
 
 
-def test_numbers_follow_python():
+def test_large_ints_follow_python():
+    def function(x, n):
+        x += x * 2 + n * n * n
+
+    split = Split(function)
+    assert split.check(X, 5)
+    split.check(X, 10**9)
+
+
+def test_floats_follow_python():
     def function(x, base):
         return x * base**0.5 + 1
 

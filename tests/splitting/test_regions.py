@@ -55,6 +55,29 @@ def test_the_first_call_goes_native_inside_a_long_loop():
     assert len(Split(function).check(X, 2.0, calls=1)) > 10
 
 
+def test_a_wrong_guess_leaves_each_statement_native_in_the_first_call():
+    def function(x):
+        history = [None] * 20
+        for i in range(20):
+            x = x * 2 % 7
+            history[i] = x
+            x = x + x * x
+        return history
+
+    assert set(Split(function).check(X, calls=1)) == {"x = x * 2 % 7", "x = x + x * x"}
+
+
+def test_outer_and_einsum_fuse_but_never_lose_a_view():
+    def function(m):
+        m[:] = np.minimum(m, np.add.outer(m[:, 1], m[1]))
+        diagonal = np.einsum("ii->i", m)
+        diagonal.fill(7)
+        return np.einsum("ij,ij->i", m, m)
+
+    first, second = regions_of(function, M)
+    assert "outer" in first and "ij,ij" in second
+
+
 def test_a_list_comprehension_holds_a_region():
     def function(m):
         row = "mine"
@@ -152,6 +175,16 @@ def test_a_region_that_keeps_retracing_is_given_up():
 def test_numpy_selects_by_a_mask_and_the_rest_still_fuses():
     [region] = regions_of(lambda x, mask: np.abs(x[mask]) * 2 + 1, X, X > 0)
     assert "mask" not in region
+
+
+def test_a_selection_that_is_only_reduced_stays_in_its_region():
+    def function(x, out):
+        chosen = x[x > 0]
+        out[0] = chosen.sum()
+        out[1] = x[x < 0].max()
+
+    first, second = regions_of(function, X, np.zeros(2))
+    assert first == "chosen = x[x > 0]; out[0] = chosen.sum()" and second.endswith(" = x[x < 0].max()")
 
 
 def test_one_odd_call_does_not_undo_a_region():

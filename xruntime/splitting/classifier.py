@@ -55,7 +55,7 @@ class Classifier:
 
     def operation(self, node: ast.expr) -> Operation | str:
         """What the node does, whatever its parts do; or why Python must do it."""
-        found = self._by_syntax(node)
+        found = self.by_syntax(node)
         if isinstance(found, str):
             return found
         if found.kind is not Kind.NAME and (refusal := self._refusals.get(span(node))):
@@ -113,8 +113,8 @@ class Classifier:
 
     def may_raise_midway(self, node: ast.expr) -> bool:
         """Whether the operation checks values, and so may fail after a native call has begun to write."""
-        kind = self.kind(node)
-        if kind is Kind.REDUCTION:
+        found, kind = self.operation(node), self.kind(node)
+        if isinstance(found, Operation) and found.refuses_empty:
             return any(self.kind(part) is Kind.SELECTION for part in self.parts(node))  # it may select nothing
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
             return self.may_be_negative_power(node, node.right)
@@ -132,7 +132,7 @@ class Classifier:
             return node.id in ("bool", "int", "float") and type(self.scope.resolve(node)) is type
         return isinstance(node, ast.Attribute) and self.scope.is_in_library(node)
 
-    def _by_syntax(self, node: ast.expr) -> Operation | str:
+    def by_syntax(self, node: ast.expr) -> Operation | str:
         if isinstance(node, ast.Constant) or self._is_constant(node):
             return Operation(Kind.CONSTANT)
         match node:
@@ -205,11 +205,18 @@ class Classifier:
             found = None if _is_display(function.value) else METHODS.get(name)
         else:
             found = operation_of(self.scope.resolve(function))
-        if found is None or (name == "where" and len(call.args) < 3):
+        if found is None or self._has_another_meaning(call):
             return f"it calls {name}"
         if len(call.args) > found.most_arguments or any(keyword.arg not in KEYWORDS for keyword in call.keywords):
             return f"it calls {name} with such arguments"
         return found
+
+    def _has_another_meaning(self, call: ast.Call) -> bool:
+        """Of one array, `where` gives indices, and `einsum` may give a view."""
+        function = self.scope.resolve(call.func)
+        if function is np.einsum:
+            return len(call.args) < 3 or not isinstance(call.args[0], ast.Constant)
+        return function is np.where and len(call.args) < 3
 
 
 def assignments(statement: ast.Assign | ast.AugAssign) -> list[tuple[list[ast.expr], ast.expr]]:

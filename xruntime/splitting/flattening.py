@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 from xruntime.splitting.classifier import LEAVES, Classifier, PythonAssign, assignments
 from xruntime.splitting.operations import Kind
-from xruntime.splitting.scope import UNKNOWN
 from xruntime.splitting.syntax import (
     PREFIX,
     Slot,
@@ -168,10 +167,11 @@ class _Flattener:
         return last
 
     def _can_wait(self, node: ast.expr, overtaking: list[ast.expr]) -> bool:
-        if self._classifier.kind(node) is Kind.CONSTANT or self._classifier.scope.is_in_library(node):
+        scope = self._classifier.scope
+        if self._classifier.kind(node) is Kind.CONSTANT or scope.is_in_library(node):
             return True
-        is_name = isinstance(node, ast.Name) or self._classifier.scope.resolve(node) is not UNKNOWN
-        return is_name and all(map(self._is_pure, overtaking))
+        is_own = isinstance(node, ast.Name) and node.id in scope.variables and node.id not in scope.shared
+        return (is_own or callable(scope.resolve(node))) and all(map(self._is_pure, overtaking))
 
     def _spill(self, slot: Slot, assign: type[ast.Assign] = ast.Assign) -> None:
         node = slot.node

@@ -94,8 +94,8 @@ class Splitter:
         package = str(function.__globals__.get("__name__")).partition(".")[0]
         path = Path(function.__code__.co_filename)
         is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-        is_standard = package in sys.stdlib_module_names and not is_installed and path.is_relative_to(_STANDARD_LIBRARY)
-        if package in _NEVER_SPLIT or is_standard:
+        is_with_python = path.is_relative_to(_STANDARD_LIBRARY) or path.name.startswith("<frozen")
+        if package in _NEVER_SPLIT or (package in sys.stdlib_module_names and is_with_python):
             return False
         self._package = self._package or package
         return package == self._package or not is_installed
@@ -124,13 +124,13 @@ class SplitFunction:
 
     def _read(self, function: FunctionType) -> None:
         try:
-            source = find_source(function)
+            if (source := find_source(function)) is not None:
+                self.scope = Scope(function, source.body())
         except _PARSER_FAILURES:
             source = None
         if source is None:
             self.why_plain = "its source is missing, or is not what Python compiled"
             return
-        self.scope = Scope(function, source.body())
         if self.scope.reads_own_frame:
             self.why_plain = "it looks at its own variables"
         else:
@@ -186,7 +186,7 @@ class SplitFunction:
             code, tuple(CellType(added[name]) if name in added else own.index(name) for name in code.co_freevars)
         )
 
-    def _site_for(self, plan: Plan, sites: dict[Hashable, Site], region: Region) -> Site | None:
+    def _site_for(self, plan: Plan, sites: dict[Hashable, Site], region: Region) -> Site:
         """A region that the last version had too keeps its site, and so its compiled code."""
         last = region.statements[-1]
         needed = plan.live[last] & stored_names(region.statements)

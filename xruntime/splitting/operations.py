@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import sys
+from types import BuiltinMethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class Operation(NamedTuple):
     overhead_ns: int = 0
     passes: int = 0  # that NumPy makes over memory
     most_arguments: int = 0  # by position. Later ones include `out`
+    refuses_empty: bool = False
 
 
 OPERATOR = Operation(Kind.ELEMENTWISE, costs.UFUNC_NS, 1)
@@ -39,15 +41,20 @@ SUBSCRIPT = Operation(Kind.VIEW, costs.VIEW_NS)
 ATTRIBUTES = dict.fromkeys(["T", "mT"], SUBSCRIPT) | dict.fromkeys(
     ["shape", "size", "ndim", "dtype"], Operation(Kind.SIZE)
 )
-# The others write, or may give an argument back.
+# Other keywords write, or may give an argument back.
 KEYWORDS = frozenset(
     {"axis", "axes", "keepdims", "dtype", "ddof", "ord", "k", "shift", "min", "max", "a_min", "a_max", "mode"}
     | {"constant_values", "nan", "posinf", "neginf", "endpoint", "num", "rtol", "atol", "optimize", "initial", "eps"}
 )
+_REFUSE_EMPTY = frozenset({"max", "min", "amax", "amin", "argmax", "argmin", "ptp", "linalg.norm"})
 
 
 def _table(*rows: tuple[str, Kind, int, int, int]) -> dict[str, Operation]:
-    return {name: Operation(*row) for names, *row in rows for name in names.split()}  # type: ignore[arg-type]
+    return {
+        name: Operation(kind, overhead_ns, passes, most_arguments, name in _REFUSE_EMPTY)
+        for names, kind, overhead_ns, passes, most_arguments in rows
+        for name in names.split()
+    }
 
 
 METHODS = _table(
@@ -69,7 +76,7 @@ _FUNCTIONS = _table(
     ("argmax argmin count_nonzero", Kind.REDUCTION, costs.REDUCTION_NS, 1, 2),
     ("mean", Kind.REDUCTION, costs.WRAPPED_NS, 1, 2),
     ("var std nansum ptp allclose", Kind.REDUCTION, 3 * costs.WRAPPED_NS, 3, 2),
-    ("linalg.norm", Kind.REDUCTION, costs.REDUCTION_NS, 1, 3),
+    ("linalg.norm", Kind.REDUCTION, costs.REDUCTION_NS, 2, 3),
     ("where", Kind.ELEMENTWISE, costs.REDUCTION_NS, 1, 3),
     ("clip", Kind.ELEMENTWISE, costs.WRAPPED_NS, 1, 3),
     ("copy", Kind.ELEMENTWISE, costs.UFUNC_NS, 1, 1),
@@ -79,6 +86,7 @@ _FUNCTIONS = _table(
     ("outer", Kind.NEW_ARRAY, costs.REDUCTION_NS, 1, 2),
     ("concatenate stack hstack vstack column_stack triu tril", Kind.NEW_ARRAY, costs.REDUCTION_NS, 1, 2),
     ("roll pad cross", Kind.NEW_ARRAY, costs.REDUCTION_NS, 1, 3),
+    ("einsum", Kind.NEW_ARRAY, costs.WRAPPED_NS, 1, 8),
     ("diff", Kind.NEW_ARRAY, costs.REDUCTION_NS, 1, 1),
     ("reshape transpose swapaxes moveaxis squeeze expand_dims flip fliplr flipud", Kind.VIEW, costs.UFUNC_NS, 0, 3),
     ("ravel", Kind.VIEW, costs.UFUNC_NS, 0, 1),
@@ -95,6 +103,8 @@ def operation_of(function: Any) -> Operation | None:
     if type(function) is np.ufunc and function.signature is None:
         is_known = function.nout == 1 and function.__name__ in OPS and _is_from_a_library(function)
         return OPERATOR._replace(most_arguments=function.nin) if is_known else None
+    if type(function) is BuiltinMethodType and function.__name__ == "outer" and operation_of(function.__self__):
+        return PRODUCT
     return _by_identity().get(id(function))
 
 

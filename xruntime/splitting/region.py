@@ -153,7 +153,7 @@ class Region:
         is_selection = any(value.is_selection for value in values)
         if isinstance(node, ast.BinOp) and isinstance(node.op, _DIVISIONS) and classifier.is_number(node):
             self._may_raise_midway |= not isinstance(node.right, ast.Constant)
-        self._may_raise_midway |= classifier.may_raise_midway(node) or (is_selection and kind is Kind.REDUCTION)
+        self._may_raise_midway |= classifier.may_raise_midway(node) or (is_selection and operation.refuses_empty)
         if is_selection and kind not in (Kind.ELEMENTWISE, Kind.REDUCTION):
             self.obstacle = "it needs the size of what a mask selects"
         if kind is Kind.SELECTION:

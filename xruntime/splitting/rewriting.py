@@ -28,30 +28,32 @@ from xruntime.splitting.syntax import (
 
 _OUTCOME = f"{PREFIX}outcome"
 _TEMPLATE = f"""
-{_OUTCOME} = None
-if {{site}}.on:
+if not {{site}}.on:
+    pass
+else:
     try:
         {_OUTCOME} = {{site}}.attempt({{inputs}})
     except {PREFIX}NameError:  # as written, it is raised in its turn
+        {_OUTCOME} = None
+    if {_OUTCOME} is None:
         pass
-if {_OUTCOME} is None:
-    pass
-elif {_OUTCOME}.__class__ is {PREFIX}tuple:
-    [{{results}}] = {_OUTCOME}
-    {{unused}} = None
-else:
-    {_OUTCOME}.finish()
+    elif {_OUTCOME}.__class__ is {PREFIX}tuple:
+        [{{results}}] = {_OUTCOME}
+        {{unused}} = None
+    else:
+        {_OUTCOME}.finish()
 """
 
 
 class Rewriter:
-    """`site_for` and `call_site_for` give None where nothing is to be gained."""
+    """`call_site_for` gives None for a call that is to stay as it is."""
 
     def __init__(
-        self, plan: Plan, site_for: Callable[[Region], Site | None], call_site_for: Callable[[ast.Call], Any]
+        self, plan: Plan, site_for: Callable[[Region], Site], call_site_for: Callable[[ast.Call], Any]
     ) -> None:
         self._plan, self._site_for, self._call_site_for = plan, site_for, call_site_for
         self._regions = {region.statements[0]: region for region in plan.regions}
+        self._loops = 0  # around the block that is being written
         self.free_variables: dict[str, Any] = {}
 
     def block(self, block: list[ast.stmt]) -> list[ast.stmt]:
@@ -62,33 +64,41 @@ class Rewriter:
             statements = region.statements if region else [block[position]]
             position += len(statements)
             release = self._release_temporaries(statements)
-            if region and (site := self._site_for(region)):
-                written += self._guarded(region, site)
-            else:
-                written += map(self._python, statements)
+            written += self._guarded(region) if region else [self._python(statements[0])]
             written += release
         return written
 
-    def _guarded(self, region: Region, site: Site) -> list[ast.stmt]:
+    def _guarded(self, region: Region) -> list[ast.stmt]:
+        site = self._site_for(region)
         self.free_variables |= {f"{PREFIX}NameError": NameError, f"{PREFIX}tuple": tuple}
+        # As written, the names that fuse away would let go of what they held.
         unused = sorted(stored_names(region.statements) - self._plan.live[region.statements[-1]])
-        text = _TEMPLATE.format(
-            site=self._name(site),
-            inputs=", ".join(site.inputs),
-            results=", ".join(site.results),
-            unused=" = ".join([_OUTCOME, *unused]),  # as written, they would let go of what they held
-        )
-        written = parsed(text, region.statements[0])
-        choice = written[-1]
-        choice.body = list(map(clone, region.statements))
+        name = self._name(site)
+        inputs, results = ", ".join(site.inputs), ", ".join(site.results)
+        text = _TEMPLATE.format(site=name, inputs=inputs, results=results, unused=" = ".join([_OUTCOME, *unused]))
+        [whole] = parsed(text, region.statements[0])
+        choice = whole.orelse[-1]
+        whole.body = choice.body = region.statements
         choice.orelse[0].orelse[:0] = [x for statement in region.statements for x in _observed(clone(statement))]
-        return written
+        if region.is_guess and self._loops and len(region.statements) > 1:
+            # The loop may be too long to wait for the next call's plan, so each statement gets a chance of its own.
+            whole.body = parsed(f"if {name}.holds_array_code: pass", whole)
+            whole.body[0].body = [x for statement in region.statements for x in self._alone(statement)]
+            whole.body[0].orelse = region.statements
+        return [whole]
+
+    def _alone(self, statement: ast.stmt) -> list[ast.stmt]:
+        region = Region(self._plan.classifier, [statement])
+        return self._guarded(region) if region.gains else [statement]
 
     def _python(self, statement: ast.stmt) -> ast.stmt:
         inner = list(blocks(statement))
         self._wrap_calls(statement, {id(child) for block in inner for child in block})
+        is_loop = isinstance(statement, (ast.For, ast.While, ast.AsyncFor))
+        self._loops += is_loop
         for block in inner:
             block[:] = self.block(block)
+        self._loops -= is_loop
         return statement
 
     def _wrap_calls(self, node: ast.AST, skipped: set[int]) -> None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import re
 import sys
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from xruntime.splitting.syntax import dotted, loaded_names, statements_in, stored_names
 
@@ -43,7 +46,10 @@ class Scope:
         else:
             found = self.globals.get(names[0], self._builtins.get(names[0], UNKNOWN))
         for name in names[1:]:
-            found = vars(found).get(name, UNKNOWN) if type(found) is ModuleType else UNKNOWN
+            if type(found) is np.ufunc and name == "outer":
+                found = _outer(found)
+            else:
+                found = vars(found).get(name, UNKNOWN) if type(found) is ModuleType else UNKNOWN
         return found
 
     def is_in_library(self, node: ast.expr) -> bool:
@@ -52,6 +58,12 @@ class Scope:
             node = node.value
         root = self.resolve(node)
         return type(root) is ModuleType and root.__name__.partition(".")[0] in _LIBRARIES
+
+
+@functools.lru_cache(maxsize=128)
+def _outer(ufunc: np.ufunc) -> Any:
+    """Always the same object, which a bound method is not."""
+    return ufunc.outer
 
 
 def _has_docstring(body: list[ast.stmt]) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy._core.umath import _extobj_contextvar as _error_state
 
-from xruntime.errors import NaNError, UnsupportedError
+from xruntime.errors import NaNError, SizeOverflowError, UnsupportedError
 from xruntime.splitting import costs
 from xruntime.splitting.classifier import RUNS_PYTHON, Classifier
 from xruntime.splitting.facts import Fact, fact_of
@@ -41,7 +41,7 @@ class _DeclinedError(Exception):
 class Observation:
     """One run of a region as written. It is called with each value, and gives it back."""
 
-    def __init__(self, site: Site, refusal: UnsupportedError | None = None) -> None:
+    def __init__(self, site: Site, refusal: Exception | None = None) -> None:
         self._site, self._refusal = site, refusal
         self._facts: dict[Span, Fact] = {}
 
@@ -53,8 +53,11 @@ class Observation:
         """Not reached if NumPy raises. So a refusal that gets here is ours, and no mistake of the caller's."""
         if self._refusal:
             self._site.note_refusal(self._refusal)
-        else:
+            return
+        try:
             self._site.review(self._facts)
+        except RecursionError:  # the calls or the expression are nested too deeply
+            self._site.on = False
 
 
 class Site:
@@ -62,6 +65,7 @@ class Site:
 
     def __init__(self, plan: Plan, region: Region, knowledge: Knowledge, settings: Settings) -> None:
         self.on = True
+        self.holds_array_code = False  # set if its guess was wrong, though a part of it may gain
         self.inputs, self.results = list(region.inputs), plan.results(region)
         self.native: _Native | None = None
         self._region, self._live, self._code = region, plan.live[region.statements[-1]], plan.source.code
@@ -89,7 +93,7 @@ class Site:
             return native.engine(*variables)
         except _DeclinedError:
             return Observation(self)
-        except UnsupportedError as error:
+        except (UnsupportedError, SizeOverflowError) as error:  # nothing has been written
             return Observation(self, error.with_traceback(None))
         except Exception as error:
             if native.writes or isinstance(error, NaNError):
@@ -105,8 +109,9 @@ class Site:
         elif self.native is None or self._has_missed_too_often():  # one odd call does not undo a region
             self._knowledge.learn(facts)
             self._knowledge.is_news, self.on = True, False
+            self.holds_array_code = region.passes > 0 or region.obstacle is not None
 
-    def note_refusal(self, error: UnsupportedError) -> None:
+    def note_refusal(self, error: Exception) -> None:
         if self.native and (self.native.traces <= 1 or self._has_missed_too_often()):
             self._knowledge.blame(self.native.outline.region, error)
             self.on = False

@@ -92,8 +92,16 @@ def _without_warnings() -> Iterator[None]:
 
 
 def find_source(function: FunctionType) -> Source | None:
+    if source := _find_in_linecache(function):
+        return source
+    linecache.checkcache(function.__code__.co_filename)  # the module may have been edited and reloaded
+    return _find_in_linecache(function)
+
+
+def _find_in_linecache(function: FunctionType) -> Source | None:
     code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
+    has_loader = getattr(function.__globals__.get("__spec__"), "loader", None)  # such as that of a zip file
+    lines = linecache.getlines(code.co_filename, function.__globals__ if has_loader else None)
     module = _parse("".join(lines))
     if module is None:
         return None
