@@ -61,8 +61,7 @@ def timed_calls(
     engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any], repeat: int
 ) -> tuple[Report, list[list[float]]]:
     """The report, and for each call, the seconds that each step took."""
-    if operator.index(repeat) < 1:
-        raise ValueError(f"repeat must be at least 1, not {repeat}")
+    check_repeat(repeat)
     note = ""
     if not args and not kwargs and (inputs := engine._declared_inputs()):
         shapes = [buffer.shape for buffer in planned_call(engine, (), {}).inputs]
@@ -77,6 +76,11 @@ def timed_calls(
         if len(ran.steps) != len(plan.steps):
             raise StateError("the plan changed from one call to the next while it was being profiled")
     return _report(engine, plan, registers, engine._preview(args, kwargs)[2], note), runs
+
+
+def check_repeat(repeat: int) -> None:
+    if operator.index(repeat) < 1:
+        raise ValueError(f"repeat must be at least 1, not {repeat}")
 
 
 def _report(

@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from xruntime._native import Engine as _Base
     from xruntime.backends.plan import Plan
     from xruntime.graph.node import Slot
-    from xruntime.insight.profile import Profile
     from xruntime.insight.report import Report
     from xruntime.insight.svg import Picture
     from xruntime.insight.text import Text
@@ -27,16 +26,26 @@ class Insight(_Base):
     _nan_check: bool
 
     def explain(self, /, *arrays: Any, **named: Any) -> Text:
-        """The steps that a call would run: the ops fused in each, why fusion stopped, where results live, and tiles."""
-        from xruntime.insight.explanation import explain
+        """The steps that a call would run: the ops fused in each, why fusion stopped, where results live, and tiles.
 
+        For a function that is not one native call: which lines are native, and why the others are not. That runs it.
+        """
+        from xruntime.insight.explanation import explain
+        from xruntime.insight.lines import explain_lines, split_call
+
+        if call := split_call(self, arrays, named):
+            return explain_lines(call)
         return explain(self._report(arrays, named))
 
-    def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Profile:
-        """Runs a call `repeat` times, after one to warm up, and times each step."""
+    def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
+        """Warms up, and times `repeat` calls: a `Profile` of the steps, or a `LineProfile` of a split function."""
         from xruntime.insight.calls import timed_calls
+        from xruntime.insight.line_profile import LineProfile
+        from xruntime.insight.lines import split_call
         from xruntime.insight.profile import Profile
 
+        if call := split_call(self, arrays, named):
+            return LineProfile(call, repeat)
         return Profile(*timed_calls(self, arrays, named, repeat))
 
     def draw_graph(self, /, *arrays: Any, **named: Any) -> Picture:
