@@ -390,15 +390,14 @@ def huber_regression(x, y, delta=1.345, steps=10):
     return beta
 
 
-def check(expected: Any, actual: Any) -> None:
+def check(expected: Any, actual: Any, tolerance: float) -> None:
     assert type(actual) is type(expected), f"{type(actual)} for {type(expected)}"
     if isinstance(expected, dict):
-        check(list(expected.items()), list(actual.items()))
+        check(list(expected.items()), list(actual.items()), tolerance)
     elif isinstance(expected, (tuple, list)):
         for want, got in zip(expected, actual, strict=True):
-            check(want, got)
+            check(want, got, tolerance)
     elif (want := np.asarray(expected)).dtype.kind == "f":
-        tolerance = 1e-4 if want.dtype == np.float32 else 1e-8
         np.testing.assert_allclose(actual, want, tolerance, tolerance * np.abs(want).max(), strict=True)
     elif isinstance(expected, (np.ndarray, np.generic)):
         np.testing.assert_array_equal(actual, expected, strict=True)
@@ -417,9 +416,10 @@ def main() -> None:
         plain, make_arguments = CASES[name]
         arguments, compiled = make_arguments(np.random.default_rng(0)), xrt.compile(plain, threads=options.threads)
         expected = plain(*copy.deepcopy(arguments))
+        tolerance = 1e-4 if any(getattr(x, "dtype", None) == np.float32 for x in arguments) else 1e-8
         for _ in range(CHECKED_CALLS):
             given_arguments = copy.deepcopy(arguments)
-            check((expected, arguments), (compiled(*given_arguments), given_arguments))
+            check((expected, arguments), (compiled(*given_arguments), given_arguments), tolerance)
         if options.check:
             print(f"{name:24} right")
             continue
