@@ -204,12 +204,17 @@ def test_a_dropped_function_frees_what_it_captured():
     assert gone() is None
 
 
-def test_no_argument_outlives_its_call():
-    compiled, x = xrt.compile(lambda x: x[1:] / len(x), strict=True), np.ones(3)
+@cases(lambda x: x[1:] / len(x), lambda x: x.tolist(), lambda x: np.ndarray.sum(x))
+def test_no_argument_outlives_its_call(function):
+    compiled, x = xrt.compile(function), np.ones(3)
     gone = weakref.ref(x)
-    compiled(x)
-    del x
-    assert gone() is None
+    gc.disable()
+    try:
+        compiled(x)
+        del x
+        assert gone() is None
+    finally:
+        gc.enable()
 
 
 def test_threads_trace_and_call_side_by_side():

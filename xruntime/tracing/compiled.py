@@ -177,6 +177,8 @@ class Compiled(Engine):
         recording, inputs, failure = record(self._function, call, _inlined, self._limits)
         if failure and self._strict:
             raise failure
+        if failure:
+            failure.__traceback__ = failure.__context__ = None  # a cycle that holds the arguments
         self._count_weights(recording)
         self._cache.add(recording)
         if cause:

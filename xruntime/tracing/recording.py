@@ -144,6 +144,8 @@ def record(
     location = _failing_line(outcome) or definition_line(function)
     if isinstance(failure, Error) and location not in str(failure):
         failure.args = (f"{location}: {failure}",)
+    if not failure:
+        outcome.__traceback__ = outcome.__context__ = None  # a cycle through this frame, which holds the arguments
     return recording.refused(Refusal.of(outcome, location)), inputs, failure
 
 

@@ -108,6 +108,7 @@ class TraceState(Subgraph):
 
     def size_in(self, slot: Slot) -> Dim:
         """A static integer or bool scalar as a size."""
+        self.spend(READ_COST * len(in_order([self.values[slot]])))
         try:
             return as_dim(self.values[slot])
         except UnsupportedError:
