@@ -9,6 +9,7 @@ import pytest
 from regions import Split, regions_of
 
 import xruntime as xrt
+from xruntime.splitting import costs
 
 X = np.arange(-3.0, 5)
 
@@ -39,6 +40,17 @@ def test_pandas_stays_pandas_and_finds_variables_by_name():
         return frame.query("a < @limit")["a"] * 2 + 1, scaled
 
     assert len(regions_of(function, pandas.DataFrame({"a": [1.0, 100.0]}), X)) == 1
+
+
+def test_a_variable_that_a_string_names_is_kept():
+    def look_up(expression):
+        return sys._getframe(1).f_locals[expression.removeprefix("@")]
+
+    def function(x):
+        doubled = x * 2
+        return doubled * doubled + 1, look_up("@doubled")
+
+    assert regions_of(function, X)
 
 
 def test_a_rebound_np_is_obeyed(monkeypatch):
@@ -80,6 +92,8 @@ def test_errstate_is_obeyed():
     assert split.check(X + 3)
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
         split(X)
+    with np.errstate(all="raise"):
+        assert split.check(X + 3, calls=2 * costs.MOST_MISSES) == []
     with np.errstate(all="ignore"):
         assert split.check(X, calls=1)
 
