@@ -50,6 +50,7 @@ def fail_if(test):
         raise KeyError("asked to")
 """
 # M is a matrix, V a vector, S a scalar and T a test. Lower case is a variable, which a statement may write.
+# `+` makes a copy, since NumPy garbles a row that is assigned from a column of the same matrix.
 RULES = {
     "m": ["m0", "m1", "m2"],
     "v": ["v0", "v1", "v2"],
@@ -94,11 +95,11 @@ RULES = {
     "T": ["{S} > {S}", "({M} + {V} > 3).any()", "k", "j % 2", "not ({V} * 2 < 5).all()", "k > 1 and {S} < 2"],
     "simple": [
         *["{m} = {M}", "{m} = {M} + {M}", "{v} = {V}", "{v} = {V} - {V}", "{s} = {S}", "{m} += {M}", "{v} -= {V}"] * 2,
-        *["{m}[{i}] = {V}", "{m}[1:, :-1] += {M}[:-1, 1:]", "{m}[:, {i}] -= {V}", "{v}[{i}] = {S}", "{s} += {S}"] * 2,
-        *["{v}[:j] = {V}[:j]", "{m}[{m} > {S}] = 1", "{v}[index] = {V}", "{v}[index] += {V}", "{m}[...] = {M} % 9"],
-        *["m0, m1 = {M}, {M}", "v0 = v1 = {V}", "{m}[0] = {v} = {V}", "t = {M} + 1\n{m} = t * 2 - t"],
-        *["t = {m}[1:]\nt += 1\nt[0] = {V}", "t = {M} * 2\n{v} = t[0]\n{m} = t"],
-        *["state.m = {M}", "state.v += {V}", "state.m[{i}] = {V}", "state.table['v'] -= {V}", "state.gain += 1"],
+        *["{m}[{i}] = +{V}", "{m}[1:, :-1] += {M}[:-1, 1:]", "{m}[:, {i}] -= {V}", "{v}[{i}] = {S}", "{s} += {S}"] * 2,
+        *["{v}[:j] = +{V}[:j]", "{m}[{m} > {S}] = 1", "{v}[index] = {V}", "{v}[index] += {V}", "{m}[...] = {M} % 9"],
+        *["m0, m1 = {M}, {M}", "v0 = v1 = {V}", "{m}[0] = {v} = +{V}", "t = {M} + 1\n{m} = t * 2 - t"],
+        *["t = {m}[1:]\nt += 1\nt[0] = +{V}", "t = {M} * 2\n{v} = t[0]\n{m} = t"],
+        *["state.m = {M}", "state.v += {V}", "state.m[{i}] = +{V}", "state.table['v'] -= {V}", "state.gain += 1"],
         *["state.log.append({S})", "state.log.append(({V} + 1).tolist())", "state.rows[j % 2] = {V}", "fail_if({T})"],
         *["late = lambda: {V}", "{v} = late() + {V}", "if k > 2:\n    {m} += 1\n    {m} = t + 1"],
         *["if k == 1:\n    {v} -= 1\n    {v} = {v}[1:] + {V}"],

@@ -129,6 +129,38 @@ def test_an_error_is_numpys_own_from_the_users_line_after_the_same_writes(bad):
     assert len(split.check(X, np.array([0, 1]), X, 2.0, calls=1)) == 3
 
 
+def overwritten(x, index):
+    y = x[index] * 2
+    y = x * 2 + 1
+    return y
+
+
+def cleared(x, index):
+    y = x[index] * 2
+    y[...] = 0
+    return y
+
+
+@pytest.mark.parametrize("function", [overwritten, cleared, lambda x, index: x[index][:1] * 2 + 1])
+def test_a_bad_index_raises_though_its_element_is_not_needed(function):
+    split = Split(function)
+    split.check(X, np.array([0, 1]))
+    with pytest.raises(IndexError):
+        split(X, np.array([0, 99]))
+
+
+def test_an_unused_element_must_be_in_range():
+    def function(x, i):
+        y = x[i] * x
+        y = x * 2 + 1
+        return y
+
+    split = Split(function)
+    assert split.check(X, 1)
+    with pytest.raises(IndexError):
+        split(X, 99)
+
+
 def test_a_read_only_array_raises_numpys_error():
     split, frozen = Split(updates), np.broadcast_to(X, X.shape)
     assert split.check(X, np.array([0]), X, 2.0)

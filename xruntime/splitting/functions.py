@@ -27,7 +27,7 @@ from xruntime.splitting.source import Source, find_source
 from xruntime.splitting.syntax import Span, span, stored_names
 
 _NEVER_SPLIT = frozenset({"numpy", "scipy", "pandas", "xruntime"})
-# Calls, expressions or blocks may be nested too deeply. Before 3.13 the parser can also fail if threads switch in it.
+# Calls, expressions or blocks may be nested too deeply. Some Pythons also fail if threads switch mid-parse.
 _PARSER_FAILURES = (RecursionError, SyntaxError, SystemError)
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 

@@ -2,7 +2,8 @@
 
 A native call returns new arrays. So a region may end only where each live name that it has bound holds memory of its
 own, and a live view or alias is left for Python to bind. A failed native call is run again as written, to raise
-NumPy's own error. So a region either writes to its operands or checks values, never both.
+NumPy's own error. So a region either writes to its operands or checks values, never both. Native code computes only
+the elements that are needed, so whatever is checked must go whole into a result.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ _DIVISIONS = (ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.LShift, ast.RShift)  
 class _Value(NamedTuple):
     memory: Hashable  # an operand's source text, or a token for memory that the region allocates
     is_selection: bool = False  # its size depends on a mask
+    checks: frozenset[ast.AST] = frozenset()  # the operations that computing it is sure to check in full
 
 
 class Region:
@@ -34,7 +36,8 @@ class Region:
         self.library_names: list[ast.expr] = []
         self.selections: list[ast.expr] = []
         self.obstacle: str | None = None
-        self.writes = self.is_guess = self._may_raise_midway = False
+        self.writes = self.is_guess = False
+        self._checks: set[ast.AST] = set()  # operations that may raise for some values
         self.passes = self.overhead_ns = self._elements = 0
         self._bound: dict[str, _Value] = {}
         for statement in statements:
@@ -52,15 +55,16 @@ class Region:
         return sorted(self._bound.keys() & live)
 
     def obstacle_to_ending(self, live: Iterable[str]) -> str | None:
-        seen = set()
+        seen, unchecked = set(), set(self._checks)
         for name in self.results(live):
-            memory, is_selection = self._bound[name]
+            memory, is_selection, checks = self._bound[name]
             if is_selection:
                 return "the size of its result depends on a mask"
             if memory in seen or isinstance(memory, str):
                 return "it binds a view or an alias"
             seen.add(memory)
-        return self.obstacle
+            unchecked -= checks
+        return self.obstacle or ("it could fail in a part that nothing reads" if unchecked else None)
 
     def add(self, statement: ast.stmt) -> None:
         self.statements.append(statement)
@@ -74,7 +78,7 @@ class Region:
             for targets, node, value in evaluated:
                 for target in targets:
                     self._assign(target, node, value)
-        if self.writes and self._may_raise_midway:
+        if self.writes and self._checks:
             self.obstacle = "it could fail after it has written"
 
     def _assign(self, target: ast.expr, node: ast.expr, value: _Value) -> None:
@@ -89,7 +93,7 @@ class Region:
         value = self._evaluate(statement.value)
         if isinstance(statement.op, ast.Pow):
             base = target.value if isinstance(target, ast.Subscript) else target
-            self._may_raise_midway |= classifier.may_be_negative_power(base, statement.value)
+            self._check_if(classifier.may_be_negative_power(base, statement.value), statement)
         if isinstance(target, ast.Subscript):
             self._store(target, statement.value)
             self.overhead_ns += costs.SCALAR_NS if self._is_one_element(target) else costs.UFUNC_NS
@@ -98,12 +102,14 @@ class Region:
             if classifier.is_a(target, Category.ARRAY):
                 self.writes |= isinstance(current.memory, str)
             else:
-                self._may_raise_midway |= classifier.is_number(target) and isinstance(statement.op, _DIVISIONS)
-                self._bound[target.id] = _Value(object(), value.is_selection)
+                self._check_if(classifier.is_number(target) and isinstance(statement.op, _DIVISIONS), statement)
+                checks = current.checks | value.checks | (self._checks & {statement})
+                self._bound[target.id] = _Value(object(), value.is_selection, checks)
 
     def _store(self, target: ast.Subscript, value: ast.expr) -> None:
         array, *_ = [self._evaluate(slot.node) for slot in self.classifier.arguments(target)]
         self.writes |= isinstance(array.memory, str)
+        self._overwrite(array.memory)
         if self._is_one_element(target):
             self.overhead_ns += costs.SCALAR_NS
             return
@@ -111,6 +117,15 @@ class Region:
         self.passes += 1
         self.overhead_ns += costs.VIEW_NS
         self._elements += fact.size if fact else 0
+
+    def _overwrite(self, memory: Hashable) -> None:
+        for name, value in self._bound.items():
+            if value.memory == memory:
+                self._bound[name] = value._replace(checks=frozenset())
+
+    def _check_if(self, may_raise: bool, node: ast.AST) -> None:
+        if may_raise:
+            self._checks.add(node)
 
     def _is_one_element(self, target: ast.Subscript) -> bool:
         array, entries = self.classifier.fact(target.value), index_entries(target)
@@ -130,7 +145,7 @@ class Region:
             value = self._read(node)
         else:
             value = self._apply(operation, node)
-        return value if fact is None or fact.category is Category.ARRAY else _Value(object())
+        return value if fact is None or fact.category is Category.ARRAY else _Value(object(), checks=value.checks)
 
     def _read(self, node: ast.expr) -> _Value:
         scope = self.classifier.scope
@@ -152,15 +167,17 @@ class Region:
         self._count(operation, [node, *arguments])
         is_selection = any(value.is_selection for value in values)
         if isinstance(node, ast.BinOp) and isinstance(node.op, _DIVISIONS) and classifier.is_number(node):
-            self._may_raise_midway |= not isinstance(node.right, ast.Constant)
-        self._may_raise_midway |= classifier.may_raise_midway(node) or (is_selection and operation.refuses_empty)
+            self._check_if(not isinstance(node.right, ast.Constant), node)
+        self._check_if(classifier.may_raise_midway(node) or (is_selection and operation.refuses_empty), node)
+        read_whole = values[isinstance(node, ast.Subscript) or kind is Kind.SIZE :]
+        checks = frozenset(self._checks & {node}).union(*[value.checks for value in read_whole])
         if is_selection and kind not in (Kind.ELEMENTWISE, Kind.REDUCTION):
             self.obstacle = "it needs the size of what a mask selects"
         if kind is Kind.SELECTION:
             self.selections.append(node)
         if values and (kind is Kind.VIEW or (kind is Kind.GATHER and not operation.passes)):
-            return values[0]
-        return _Value(object(), kind is Kind.SELECTION or (is_selection and kind is Kind.ELEMENTWISE))
+            return values[0]._replace(checks=checks)
+        return _Value(object(), kind is Kind.SELECTION or (is_selection and kind is Kind.ELEMENTWISE), checks)
 
     def _use_library(self, node: ast.expr) -> None:
         if names := dotted(node):
