@@ -6,6 +6,7 @@ import linecache
 import pickle
 import runpy
 import statistics
+import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -236,6 +237,11 @@ def test_threads_fill_their_own_rows():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(functools.partial(split.splitter.call, out), range(32)))
     assert out.tolist() == (20 * X * np.arange(32)[:, None] + 190).tolist() and split.ran
+
+
+def test_importing_xruntime_leaves_the_splitter_unloaded():
+    code = "import sys, xruntime; sys.exit('xruntime.splitting.functions' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_pickle(monkeypatch):

@@ -1,4 +1,4 @@
-"""`split`, and the versions of a function that it runs.
+"""The versions of a function that run in its place.
 
 A *twin* is a function with the original's globals, cells and defaults, and a rewritten body. The first twin guesses
 at the regions. As its sites learn better, the body is rewritten for the next call, so code that gains nothing ends up
@@ -22,7 +22,7 @@ from xruntime.splitting.planning import Knowledge, Plan, make_plan
 from xruntime.splitting.region import Region
 from xruntime.splitting.rewriting import Rewriter
 from xruntime.splitting.scope import Scope
-from xruntime.splitting.site import CompileRegion, Settings, Site
+from xruntime.splitting.site import Settings, Site
 from xruntime.splitting.source import Source, find_source
 from xruntime.splitting.syntax import Span, span, stored_names
 
@@ -30,11 +30,6 @@ _NEVER_SPLIT = frozenset({"numpy", "scipy", "pandas", "xruntime"})
 # Calls, expressions or blocks may be nested too deeply. Some Pythons also fail if threads switch mid-parse.
 _PARSER_FAILURES = (RecursionError, SyntaxError, SystemError)
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
-
-
-def split(function: Callable[..., Any], compile_region: CompileRegion) -> Callable[..., Any]:
-    """A callable that does what `function` does, with each stretch of array code as one call of a compiled region."""
-    return Splitter(function, Settings(compile_region, costs.WARM_UP_NS)).call
 
 
 class Splitter:
