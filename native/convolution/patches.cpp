@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/stencil.h"
+
 namespace xrt {
 
 static_assert(kFewestChannels >= kShortestRun);
@@ -64,7 +66,7 @@ bool Patches::rows_inside(const Segment& segment, const Tap& tap) const {
 }
 
 const std::byte* const* Patches::locate(Index first_tap, Index taps) const {
-  const auto** const table = scratch_.pointers.reserve<const std::byte*>(taps * rows_);
+  const auto** const table = scratch_.pointers.reserve<const std::byte*>(taps * rows_ + kSparePointers);
   const std::byte* const padding = scratch_.padding.data();
   const std::byte* const data = windows_.data;
   const Index step = windows_.axes[2].stride * windows_.axes[2].pitch;
@@ -83,6 +85,7 @@ const std::byte* const* Patches::locate(Index first_tap, Index taps) const {
       for (Index i = end; i < length; ++i) pointers[i] = padding;
     }
   }
+  std::fill_n(table + taps * rows_, kSparePointers, padding);
   return table;
 }
 

@@ -6,7 +6,7 @@
 namespace xrt {
 
 struct WindowScratch {
-  Buffer segments, pointers, padding;
+  Buffer segments, pointers, padding, planes;
 };
 
 struct WinogradScratch {

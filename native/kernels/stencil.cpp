@@ -1,76 +1,83 @@
 #include "kernels/stencil.h"
 
+#include <iterator>
+
 #include "kernels/combiners.h"
+#include "kernels/store_through.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-constexpr int kTileRows = 6;
-
-// `Rows` pixels by `Vectors` vectors of channels stay in registers through all the taps. With kPartial, the
-// one vector stops at the last channel.
-template <class T, Combine kHow, bool kWeighted, int Rows, int Vectors, bool kPartial>
-XRT_INLINE void run_tile(const StencilJob& job, Index first, Index channel) {
-  const Vec<T> identity(Combiner<kHow, T>::kIdentity);
-  const auto load = [&](const std::byte* row, Index v) XRT_FLAT {
-    const T* from = reinterpret_cast<const T*>(row) + channel + v * kLanes<T>;
-    return kPartial ? load_first(from, job.channels - channel, Vec<T>(0)) : read<Vec<T>>(from);
-  };
-  Vec<T> totals[Rows][Vectors];
-  unroll<Rows>([&](Index r)
-                   XRT_FLAT { unroll<Vectors>([&](Index v) XRT_FLAT { totals[r][v] = identity; }); });
-  const std::byte* const* pointers = job.pointers + first;
-  const std::byte* weights = job.weights.data;
-  for (Index tap = job.taps; tap > 0; --tap, pointers += job.rows) {
-    Vec<T> factors[Vectors];
-    if constexpr (kWeighted) {
-      unroll<Vectors>([&](Index v) XRT_FLAT { factors[v] = load(weights, v); });
-      weights += job.weights.row;
-    }
-    unroll<Rows>([&](Index r) XRT_FLAT {
-      unroll<Vectors>([&](Index v) XRT_FLAT {
-        if constexpr (kWeighted) {
-          totals[r][v] = xsimd::fma(load(pointers[r], v), factors[v], totals[r][v]);
-        } else {
-          totals[r][v] = Combiner<kHow, T>{}(totals[r][v], load(pointers[r], v));
-        }
-      });
-    });
-  }
-  unroll<Rows>([&](Index r) XRT_FLAT {
-    unroll<Vectors>([&](Index v) XRT_FLAT {
-      write(row_of<T>(job.out, first + r) + channel + v * kLanes<T>, totals[r][v]);
-    });
-  });
-}
-
-template <class T, Combine kHow, bool kWeighted, int Rows>
-[[gnu::flatten, gnu::noinline]] void run_rows(const StencilJob& given, Index first) {
-  constexpr int kVectors = Rows == 1 ? 8 : 2;
-  const StencilJob job = given;
-  Index channel = 0;
-  for (; channel + kVectors * kLanes<T> <= job.channels; channel += kVectors * kLanes<T>)
-    run_tile<T, kHow, kWeighted, Rows, kVectors, false>(job, first, channel);
-  for (; channel + kLanes<T> <= job.channels; channel += kLanes<T>)
-    run_tile<T, kHow, kWeighted, Rows, 1, false>(job, first, channel);
-  if (channel < job.channels) run_tile<T, kHow, kWeighted, Rows, 1, true>(job, first, channel);
-}
+constexpr int kTileVectors = kStencilRows;
 
 template <class T, Combine kHow, bool kWeighted>
-void run(const StencilJob& job) {
-  Index first = 0;
-  for (; first + kTileRows <= job.rows; first += kTileRows)
-    run_rows<T, kHow, kWeighted, kTileRows>(job, first);
-  for (; first < job.rows; ++first) run_rows<T, kHow, kWeighted, 1>(job, first);
-}
+struct Stencil {
+  // `Rows` pixels by `Vectors` vectors of channels stay in registers through all the lines. With kPartial,
+  // there are fewer channels than lanes.
+  template <int Rows, int Vectors, Line kLine, bool kPartial>
+  XRT_INLINE static void run_tile(const StencilJob& job, Index first, Index channel) {
+    const auto load = [&](const std::byte* pixel, Index v) XRT_FLAT {
+      const T* from = reinterpret_cast<const T*>(pixel) + channel + v * kLanes<T>;
+      return kPartial ? load_first(from, job.channels, Vec<T>(0)) : read<Vec<T>>(from);
+    };
+    Vec<T> totals[Rows][Vectors];
+    unroll<Rows * Vectors>([&](Index i) XRT_FLAT { totals[i / Vectors][i % Vectors] = Combiner<kHow, T>::kIdentity; });
+    const std::byte* const* pointers = job.pointers + first * kLine.stride;
+    const std::byte* weights = job.weights.data;
+    Index lines = job.lines;
+    do {
+      unroll<Vectors>([&](Index v) XRT_FLAT {
+        Vec<T> factors[kLine.taps];
+        if constexpr (kWeighted)
+          unroll<kLine.taps>([&](Index t) XRT_FLAT { factors[t] = load(weights + t * job.weights.row, v); });
+        unroll<(Rows - 1) * kLine.stride + kLine.taps>([&](Index pixel) XRT_FLAT {
+          const Vec<T> x = kLine.taps > 1 ? math::finished(load(pointers[pixel], v)) : load(pointers[pixel], v);
+          unroll<kLine.taps>([&](Index t) XRT_FLAT {
+            const Index row = (pixel - t) / kLine.stride;
+            if (pixel < t || row >= Rows || row * kLine.stride + t != pixel) return;
+            Vec<T>& total = totals[row][v];
+            total = kWeighted ? xsimd::fma(x, factors[t], total) : Combiner<kHow, T>{}(total, x);
+          });
+        });
+      });
+      pointers += job.line_pitch;
+      weights += kLine.taps * job.weights.row;
+    } while (--lines > 0);
+    store_vectors<kPartial>(totals, *job.ops, {job.first_row + first, channel, job.rows - first, job.channels});
+  }
+
+  template <int Rows, Line kLine, bool kPartial = false>
+  [[gnu::flatten, gnu::noinline]] static void run_tiles(const StencilJob& given) {
+    constexpr int kVectors = kTileVectors / Rows;
+    constexpr Index kChannels = kVectors * kLanes<T>;
+    const StencilJob job = given;
+    for (Index first = 0; first < job.rows; first += Rows) {
+      // The last vector overlaps the one before it.
+      for (Index next = 0; next < job.channels; next += kChannels)
+        run_tile<Rows, kVectors, kLine, kPartial>(job, first, kPartial ? 0 : lesser(next, job.channels - kChannels));
+    }
+  }
+
+  static void run(const StencilJob& job) {
+    if (job.channels < kLanes<T>) return run_tiles<kTileVectors, Line{}, true>(job);
+    if (job.line.taps == 1) {
+      const bool is_wide = job.rows < kTileVectors - 2 && job.channels >= kTileVectors * kLanes<T>;
+      return is_wide ? run_tiles<1, Line{}>(job) : run_tiles<kTileVectors, Line{}>(job);
+    }
+    unroll<kWeighted ? std::size(kSlidingLines) : 0>([&](auto index) {
+      constexpr Line kLine = kSlidingLines[index];
+      if (job.line.taps == kLine.taps && job.line.stride == kLine.stride) run_tiles<kTileVectors, kLine>(job);
+    });
+  }
+};
 
 }  // namespace
 
 void add_stencil(Kernels& /*kernels*/, Registry& registry) {
   for_each_type(Floats{}, [&]<class T>() {
-    registry.add_kernel("depthwise", dtype_of<T>, StencilKernel{run<T, Combine::sum, true>});
-    registry.add_kernel("sum pool", dtype_of<T>, StencilKernel{run<T, Combine::sum, false>});
-    registry.add_kernel("max pool", dtype_of<T>, StencilKernel{run<T, Combine::max, false>});
+    registry.add_kernel("depthwise", dtype_of<T>, StencilKernel{Stencil<T, Combine::sum, true>::run});
+    registry.add_kernel("sum pool", dtype_of<T>, StencilKernel{Stencil<T, Combine::sum, false>::run});
+    registry.add_kernel("max pool", dtype_of<T>, StencilKernel{Stencil<T, Combine::max, false>::run});
   });
 }
 

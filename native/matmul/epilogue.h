@@ -1,14 +1,22 @@
 // The elementwise loop that reads a step's result, and runs on each block of it while that is in cache. If
-// the loop is no more than post-ops, a matmul kernel can do it in registers instead.
+// the loop is no more than post-ops, a kernel can do it in registers instead.
 //
 // The step's first operands are the loop's, and the first of those stands for the block. Below,
 // `view(operand)` gives the block's part of an operand.
 #pragma once
 
-#include "matmul/kernel.h"
+#include <array>
+
+#include "kernels/post_ops.h"
 #include "runtime/execution.h"
 
 namespace xrt {
+
+template <std::size_t Rank>
+struct Strided {
+  std::byte* data;
+  std::array<Index, Rank> strides;
+};
 
 class Epilogue {
  public:
@@ -59,15 +67,22 @@ class Epilogue {
 
   void run(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
            const auto& view) const {
-    LoopNest& block = worker.block;
-    block.resize(2, operands_);
-    block.extent(0) = rows;
-    block.extent(1) = cols;
-    for (int operand = 0; operand < operands_; ++operand) {
+    run(worker, registers, std::array{rows, cols}, [&](int operand) {
       const Block part = operand == 0 ? results : view(operand);
+      return Strided<2>{part.data, {part.row, part.col}};
+    });
+  }
+
+  // For a block of any rank. Here `view(0)` gives the results.
+  template <std::size_t Rank>
+  void run(Worker& worker, const Index* registers, const std::array<Index, Rank>& extents, const auto& view) const {
+    LoopNest& block = worker.block;
+    block.resize(Rank, operands_);
+    for (int axis = 0; axis < int{Rank}; ++axis) block.extent(axis) = extents[axis];
+    for (int operand = 0; operand < operands_; ++operand) {
+      const Strided<Rank> part = view(operand);
       block.data(operand) = part.data;
-      block.stride(0, operand) = part.row;
-      block.stride(1, operand) = part.col;
+      for (int axis = 0; axis < int{Rank}; ++axis) block.stride(axis, operand) = part.strides[axis];
     }
     worker.run_epilogue(loop_, block, registers);
   }

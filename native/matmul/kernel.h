@@ -8,7 +8,7 @@
 // Each file in kernels/ is built with its own flags, and defines `matmul_kernels` in the namespace XRT_ISA.
 #pragma once
 
-#include "kernels/kernels.h"
+#include "kernels/post_ops.h"
 
 namespace xrt {
 
@@ -19,15 +19,6 @@ inline constexpr Index kKBlock = 384;
 // Adjacent elements of a row of a, as offsets in bytes from the row's start.
 struct KRun {
   Index begin, end;
-};
-
-// out = minimum(maximum(sums * scale + addends[0] + addends[1], low), high), done in registers with the bits
-// of the separate ops. What is null is left out. An addend is a bias if its row stride is 0, and else a
-// residual, which may be the same memory as `out`. Columns are adjacent, but `scale` is one row, whose column
-// stride may also be 0.
-struct PostOps {
-  Block out, scale, addends[2];
-  const void *low, *high;
 };
 
 enum class Start : std::uint8_t {

@@ -1,13 +1,20 @@
-// Depthwise convolution or pooling, with its epilogue. Axes (image, spatial axes..., channel); operands: the
-// epilogue's, then the input, and for a convolution its weights as (tap, channel).
-#include "kernels/stencil.h"
-
+// Depthwise convolution or pooling with channels last, and its epilogue. Axes (image, spatial axes...,
+// channel); operands: the epilogue's, then the input, and for a convolution its weights as (tap, channel).
 #include "convolution/patches.h"
 #include "convolution/pixels.h"
+#include "convolution/stencil_plan.h"
 #include "matmul/epilogue.h"
 
 namespace xrt {
 namespace {
+
+// Windows of one pixel in width: one for each pixel of a line, padding included.
+Windows pixels_of_lines(Windows windows) {
+  WindowAxis& width = windows.axes[2];
+  width.count = (width.count - 1) * width.stride + width.kernel;
+  width.kernel = width.stride = 1;
+  return windows;
+}
 
 class StencilStep final : public Step {
  public:
@@ -18,32 +25,38 @@ class StencilStep final : public Step {
     const int input = epilogue_.operands();
     const Index* registers = self.registers;
     const Windows windows = windows_.bind(registers, nest.data(input));
+    if (windows.pixels() == 0 || windows.channels == 0) return;
     const Pixels pixels(nest);
     const Index height = pixels.rows().extent;
-    if (windows.pixels() == 0 || windows.channels == 0) return;
+    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_pitch_], 0};
+    const bool uses_post_ops = epilogue_.suits_post_ops(pixels.rows(), pixels.cols()) &&
+                               !epilogue_.post_ops(pixels.view(0, 0, 0)).replace_an_addend();
+    const StencilPlan plan = plan_stencil({windows, pixels.batches(), height, backend_.vector_bytes,
+                                           weights.data != nullptr, uses_post_ops ? 0 : epilogue_.nanoseconds()},
+                                          this_cpu, self.team);
 
-    const Index pitch = round_up(windows.channels * windows.item, backend_.vector_bytes);
-    const Index block_rows = rows_of_block(pitch, windows.taps());
-    const Index blocks = ceil_div(height, block_rows);
-    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_pitch_],
-                        0};
-    const double per_vector = 0.25 * static_cast<double>(windows.taps()) + 0.5;
-    const double per_pixel = per_vector * static_cast<double>(pitch) / backend_.vector_bytes +
-                             epilogue_.nanoseconds() * static_cast<double>(windows.channels);
     const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
       Patches::fill_padding(windows, padding_, worker.windows);
-      const Block results{worker.sums.reserve(block_rows * pitch), pitch, windows.item};
       for (Index task = begin; task < end; ++task) {
-        const Index batch = task / blocks;
-        const Index first = task % blocks * block_rows;
-        const Index rows = std::min(block_rows, height - first);
-        const Patches patches(windows, batch * height + first, rows, backend_, worker.windows);
-        kernel_(
-            {results, patches.locate(0, windows.taps()), weights, windows.taps(), rows, windows.channels});
-        epilogue_.run(worker, registers, results, rows, windows.channels, pixels.view(batch, first, 0));
+        const Index block = task / plan.col_blocks;
+        const Index batch = block / plan.row_blocks;
+        const Index first = block % plan.row_blocks * plan.block_rows;
+        const Index rows = std::min(plan.block_rows, height - first);
+        const Index first_col = task % plan.col_blocks * plan.block_cols;
+        Windows part = windows;
+        part.data += first_col * windows.item;
+        part.channels = (task + 1) % plan.col_blocks == 0 ? windows.channels - first_col : plan.block_cols;
+        const auto view = pixels.view(batch, first, first_col);
+        const Index pitch = round_up(part.channels * windows.item, backend_.vector_bytes);
+        const PostOps ops = uses_post_ops ? epilogue_.post_ops(view)
+                                          : PostOps::none({worker.sums.reserve(rows * pitch), pitch, windows.item});
+        const Block factors{weights.data + (weights.data != nullptr ? first_col * windows.item : 0), weights.row, 0};
+        compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels}, part, batch * height + first,
+                worker.windows);
+        if (!uses_post_ops) epilogue_.run(worker, registers, ops.out, rows, part.channels, view);
       }
     };
-    self.share_step(pixels.batches() * blocks, per_pixel * static_cast<double>(windows.pixels()), run_blocks);
+    self.share_step(pixels.batches() * plan.row_blocks * plan.col_blocks, plan.nanoseconds, run_blocks);
   }
 
  private:
@@ -57,11 +70,28 @@ class StencilStep final : public Step {
         weight_pitch_(options["weight_pitch"].as<Reg>()),
         padding_(options["padding"].as_double()) {}
 
-  // The block's results and pointers should still be in the first-level cache when they are read.
-  static Index rows_of_block(Index pitch, Index taps) {
-    constexpr Index kGrain = 6;
-    const Index fitting = this_cpu.l1_bytes / 2 / (pitch + taps * Index{sizeof(void*)});
-    return std::max(fitting / kGrain, Index{2}) * kGrain;
+  // Fills in the job's lines, and runs it.
+  void compute(StencilJob job, const Windows& windows, Index first_pixel, WindowScratch& scratch) const {
+    const Line line = job.line;
+    job.lines = windows.taps() / line.taps;
+    if (line.taps == 1) {
+      job.pointers = Patches(windows, first_pixel, job.rows, backend_, scratch).locate(0, job.lines);
+      job.line_pitch = job.rows;
+      return kernel_(job);
+    }
+    const Windows lines = pixels_of_lines(windows);
+    const auto start_of = [&, width = windows.axes[2].count](Index pixel) {
+      return pixel / width * lines.axes[2].count + pixel % width * line.stride;
+    };
+    job.line_pitch = start_of(first_pixel + job.rows - 1) + line.taps - start_of(first_pixel);
+    const Patches patches(lines, start_of(first_pixel), job.line_pitch, backend_, scratch);
+    const std::byte* const* table = patches.locate(0, job.lines);
+    for (const Patches::Segment& segment : patches.segments()) {
+      job.pointers = table + segment.row;
+      job.rows = (segment.length - line.taps) / line.stride + 1;
+      kernel_(job);
+      job.first_row += job.rows;
+    }
   }
 
   const Backend& backend_;

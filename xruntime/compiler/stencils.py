@@ -1,6 +1,6 @@
 """Turns each convolution and pooling into the steps that suit it.
 
-Kernels take channels last, so each step stands between two transposes. Those are only views: the elementwise ops
+Most kernels take channels last, so each step stands between two transposes. Those are only views: the elementwise ops
 between two layers inherit the order, and nothing is moved. This pass runs before folding, which then rearranges
 constant weights once.
 """
@@ -11,15 +11,18 @@ from xruntime._native import FEWEST_CHANNELS
 from xruntime.compiler.rewriting import copy_of, rewrite
 from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.sizes import keys, product
-from xruntime.graph.value import Value, current_node, in_order
+from xruntime.graph.value import Input, Value, current_node, in_order
 from xruntime.primitives.convolution import Conv
-from xruntime.primitives.maps import elementwise
+from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.stencil import Stencil, channels_to_end, channels_to_front, padded_windows
-from xruntime.primitives.stencil_steps import ConvolutionStep, StencilStep
-from xruntime.primitives.views import permute, stretch, with_shape
+from xruntime.primitives.stencil_steps import ConvolutionStep, PlanarStep, StencilStep
+from xruntime.primitives.views import Reshape, Slice, permute, stretch, with_shape
+
+_LONGEST_PLANAR_STRIDE = 4  # the copier has vector code up to this
+_WIDE_KERNEL = 32
 
 
 def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
@@ -36,12 +39,27 @@ def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
     return rewrite(roots, replace, order) if any(isinstance(value, Stencil) for value in order) else roots
 
 
+def _lies_channels_first(x: Value) -> bool:
+    """Whether it comes from an input, or from a step that leaves its channels first, with no transpose on the way."""
+    while isinstance(x, (Map, Slice, Reshape)):
+        x = max(x.operands, key=lambda operand: not getattr(operand, "repeats", False))
+    return isinstance(x, (Input, PlanarStep))
+
+
+def _has_long_rows(stencil: Stencil) -> bool:
+    """Whether vectors are better filled with results along a row than with the taps of one result."""
+    width = stencil.axes[-1]
+    return width.stride <= _LONGEST_PLANAR_STRIDE and bool(width.kernel < _WIDE_KERNEL or width.count >= _WIDE_KERNEL)
+
+
 def _convolution(conv: Conv, fuse: bool) -> Value:
     x, weight = conv.operands
     outputs, channels, *kernel = weight.shape
     if channels == 1 and (conv.groups > 1 or outputs == 1):
         return _depthwise(conv)
     groups, taps, x = conv.groups, product(kernel), channels_to_end(x)
+    if channels < FEWEST_CHANNELS and outputs < FEWEST_CHANNELS * groups and _has_long_rows(conv):
+        return _planar_convolution(conv)
     by_group = with_shape(channels_to_end(weight), (groups, outputs // groups, *kernel, channels))
     matrices = permute(by_group, [0, *range(2, by_group.ndim), 1])
     matrices = with_shape(matrices, (groups, taps * channels, outputs // groups))
@@ -51,28 +69,43 @@ def _convolution(conv: Conv, fuse: bool) -> Value:
     return channels_to_front(ConvolutionStep(x, matrices, channels, conv.axes, may_transform=fuse))
 
 
+def _planar_convolution(conv: Conv) -> Value:
+    x, weight = conv.operands
+    outputs, channels = weight.shape[:2]
+    channels_last = not _lies_channels_first(x) and bool(outputs >= FEWEST_CHANNELS)
+    rows = with_shape(weight, (outputs, product(weight.shape[1:])))
+    options = {"channels": channels, "groups": conv.groups}
+    step = PlanarStep("convolution", 0, conv.axes, channels_to_end(x), rows, **options, channels_last=channels_last)
+    return channels_to_front(step) if channels_last else step
+
+
 def _depthwise(conv: Conv) -> Value:
     x, weight = conv.operands
     (batch, inputs, *sizes), outputs = x.shape, weight.shape[0]
+    if (_lies_channels_first(x) or outputs < FEWEST_CHANNELS) and _has_long_rows(conv):
+        return _planar_convolution(conv)
     x = channels_to_end(x)
     if outputs != inputs:  # each input channel serves several outputs, and is repeated for them
         repeated = stretch(with_shape(x, (*x.shape, 1)), (*x.shape, outputs // conv.groups))
         x = with_shape(repeated, (batch, *sizes, outputs))
     if outputs < FEWEST_CHANNELS:
-        return _along_pixels(conv, channels_to_front(x), "sum", 0, weight)
+        return _along_taps(conv, channels_to_front(x), "sum", 0, weight)
     by_tap = permute(with_shape(weight, (outputs, product(weight.shape[2:]))), [1, 0])
     return channels_to_front(StencilStep("depthwise", 0, conv.axes, x, copy_of(by_tap)))
 
 
 def _pool(pool: Pool) -> Value:
     (x,) = pool.operands
-    if x.dtype not in FLOATS or x.shape[1] < FEWEST_CHANNELS:
-        return _along_pixels(pool, x, pool.combine, pool.identity)
-    return channels_to_front(StencilStep(f"{pool.combine} pool", pool.identity, pool.axes, channels_to_end(x)))
+    name, channels = f"{pool.combine} pool", x.shape[1]
+    if x.dtype in FLOATS and not _lies_channels_first(x) and channels >= FEWEST_CHANNELS:
+        return channels_to_front(StencilStep(name, pool.identity, pool.axes, channels_to_end(x)))
+    if x.dtype in FLOATS and _has_long_rows(pool):
+        return PlanarStep(name, pool.identity, pool.axes, channels_to_end(x), groups=channels, channels_last=False)
+    return _along_taps(pool, x, pool.combine, pool.identity)
 
 
-def _along_pixels(stencil: Stencil, x: Value, combine: str, padding: float, weight: Value | None = None) -> Value:
-    """Too few channels fill no vector. So each is an image of its own, and a fused loop reduces its windows."""
+def _along_taps(stencil: Stencil, x: Value, combine: str, padding: float, weight: Value | None = None) -> Value:
+    """Each channel is an image of its own, and a fused loop reduces its windows."""
     batch, channels, *counts = stencil.shape
     kernel = [axis.kernel for axis in stencil.axes]
     planes = with_shape(x, (batch * channels, 1, *x.shape[2:]))

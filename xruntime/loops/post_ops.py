@@ -1,4 +1,4 @@
-"""Recognises the epilogues that a matmul kernel can do in its registers, with the same bits."""
+"""Recognises the epilogues that a kernel can do in its registers, with the same bits."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ def find_post_ops(results: list[Operation], operands: Operands) -> list[Operand 
     """
     (result, *others) = results
     rest = result.args[0] if result.applies("copy") else result
-    rest, high = _without_limit(rest, "minimum", "at_most")
-    rest, low = (rest.args[0], 0) if rest.applies("rectify") else _without_limit(rest, "maximum", "at_least")
+    rest, high = _without_limit(rest, "at_most")
+    rest, low = (rest.args[0], 0) if rest.applies("rectify") else _without_limit(rest, "at_least")
     rest, last_addend = _without_operand(rest, "add", Load)
     rest, earlier_addend = _without_operand(rest, "add", Load)
     rest, scale = _without_operand(rest, "multiply", Load, Literal)
@@ -32,9 +32,9 @@ def _is_block(operation: Operation) -> bool:
     return isinstance(operation, Load) and operation.layout is None
 
 
-def _without_limit(operation: Operation, *functors: str) -> tuple[Operation, int | None]:
-    """If it is one of those functors with a constant limit, its argument and the limit's bits."""
-    if operation.applies(*functors) and operation.dtype in FLOATS and isinstance(limit := operation.args[1], Literal):
+def _without_limit(operation: Operation, functor: str) -> tuple[Operation, int | None]:
+    """If it is that functor with a constant limit, its argument and the limit's bits."""
+    if operation.applies(functor) and isinstance(limit := operation.args[1], Literal):
         return operation.args[0], limit.bits
     return operation, None
 

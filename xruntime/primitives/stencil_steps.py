@@ -1,4 +1,4 @@
-"""The native steps of convolution and pooling. Their input and their result are (N, *spatial, C).
+"""The native steps of convolution and pooling. Their input is (N, *spatial, C), and as a rule so is their result.
 
 They take an epilogue, so a bias, a residual and an activation cost no pass of their own.
 """
@@ -6,7 +6,7 @@ They take an epilogue, so a bias, a residual and an activation cost no pass of t
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from xruntime import _native
 from xruntime.graph.dtypes import FLOAT32
@@ -17,6 +17,8 @@ from xruntime.primitives.stencil import WindowAxis
 from xruntime.primitives.step import Cost, Epilogue, Label, Site, StepValue
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, Access, LoopRecord, MatMulTypes, PostOps, Register
+
+Item = TypeVar("Item")
 
 
 class WindowAxisRecord(NamedTuple):
@@ -53,9 +55,19 @@ class ConvolutionOptions(NamedTuple):
 class StencilOptions(NamedTuple):
     windows: WindowsRecord
     epilogue: LoopRecord
-    post_ops: None
+    post_ops: PostOps | None
     kernel: str
     weight_pitch: Register
+    padding: float
+
+
+class PlanarOptions(NamedTuple):
+    windows: WindowsRecord
+    epilogue: LoopRecord
+    post_ops: None
+    kernel: str
+    groups: Register
+    weight_strides: list[Register]
     padding: float
 
 
@@ -71,7 +83,7 @@ class _WindowStep(StepValue):
     def sizes_used(self) -> Iterable[Dim]:
         return [*self.shape, *[dim for axis in self.axes for dim in axis]]
 
-    def operand_order(self, position: int) -> AxisOrder:
+    def operand_order(self, position: int) -> AxisOrder | None:
         return tuple(long_axes(self.operands[position].shape))
 
     def _windows(self, site: Site) -> WindowsRecord:
@@ -87,9 +99,10 @@ class _WindowStep(StepValue):
         accesses = [site.access(layout, layout.strides if layout else unused) for layout in epilogue.layouts]
         return accesses + [site.access(layout, unused) for layout in operands]
 
-    def _label(self) -> Label:
+    def _label(self, outputs: Dim) -> Label:
+        x, counts = self.operands[0], [axis.count for axis in self.axes]
         kernel, pixels = (" x ".join(["{}"] * count) for count in (len(self.axes), self.ndim - 1))
-        sizes = (*[axis.kernel for axis in self.axes], self.operands[0].shape[-1], self.shape[-1], *self.shape[:-1])
+        sizes = (*[axis.kernel for axis in self.axes], x.shape[-1], outputs, x.shape[0], *counts)
         return Label(f"{kernel} taps, {{}} to {{}} channels, {pixels} results", sizes)
 
 
@@ -136,7 +149,7 @@ class ConvolutionStep(_WindowStep):
             *winograd.POINTS,
         )
         cost = Cost((*self.shape, weights.shape[1]), 0.015, 2)
-        site.emit("convolution", self.shape, accesses, options, cost, self._label())
+        site.emit("convolution", self.shape, accesses, options, cost, self._label(self.shape[-1]))
 
     def _suits_winograd(self) -> bool:
         is_plain = [(key(axis.kernel), axis.stride, axis.dilation) for axis in self.axes] == [(3, 1, 1)] * 2
@@ -162,6 +175,54 @@ class StencilStep(_WindowStep):
     def lower(self, site: Site) -> None:
         epilogue, weights = site.epilogue(), site.operands[1:]
         pitch = site.register(weights[0].strides[0] if weights else 0)
-        options = StencilOptions(self._windows(site), epilogue.record, None, self.name, pitch, float(self.padding))
+        windows, padding = self._windows(site), float(self.padding)
+        options = StencilOptions(windows, epilogue.record, epilogue.post_ops, self.name, pitch, padding)
         cost = Cost((*self.shape, product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
-        site.emit("stencil", self.shape, self._accesses(site, epilogue, site.operands), options, cost, self._label())
+        site.emit("stencil", self.shape, self._accesses(site, epilogue, site.operands), options, cost, self._label(self.shape[-1]))
+
+
+class PlanarStep(_WindowStep):
+    """A "convolution", "max pool" or "sum pool" whose vectors run along the pixels, so that it takes any strides.
+
+    The weights are (output channel, K), where K runs over a group's channels and then over the taps.
+    """
+
+    __slots__ = ("channels_last", "groups", "name", "padding")
+
+    def __init__(
+        self,
+        name: str,
+        padding: float,
+        axes: Sequence[WindowAxis],
+        x: Value,
+        *weights: Value,
+        channels: Dim = 1,
+        groups: Dim,
+        channels_last: bool,
+    ) -> None:
+        """Unless `channels_last`, the result is (N, C, *spatial)."""
+        super().__init__(weights[0].shape[0] if weights else x.shape[-1], channels, axes, x, *weights)
+        self.name, self.padding, self.groups, self.channels_last = f"planar {name}", padding, groups, channels_last
+        if not channels_last:
+            self.shape = self._channels_first(self.shape)
+
+    def attributes(self) -> Hashable:
+        return tuple(map(keys, self.axes)), self.name, key(self.groups), self.channels_last
+
+    def operand_order(self, position: int) -> AxisOrder | None:
+        return None
+
+    def lower(self, site: Site) -> None:
+        epilogue, weights, shape = site.epilogue(), site.operands[1:], self.shape
+        if self.channels_last:
+            shape, order = self._channels_first(shape), self._channels_first(range(self.ndim))
+            epilogue = epilogue._replace(layouts=[layout and layout.along(order) for layout in epilogue.layouts])
+        strides = list(map(site.register, weights[0].strides if weights else (0, 0)))
+        groups, padding = site.register(self.groups), float(self.padding)
+        options = PlanarOptions(self._windows(site), epilogue.record, None, self.name, groups, strides, padding)
+        cost = Cost((*shape, self.channels * product(axis.kernel for axis in self.axes)), 0.03, 1 + len(weights))
+        site.emit("planar", shape, self._accesses(site, epilogue, site.operands), options, cost, self._label(shape[1]))
+
+    @staticmethod
+    def _channels_first(per_axis: Sequence[Item]) -> tuple[Item, ...]:
+        return (per_axis[0], per_axis[-1], *per_axis[1:-1])

@@ -3,8 +3,7 @@
 // A panel is a few vectors wide. For each value of K, a tile loads one row of the panel, and multiplies it by
 // one element from each of its rows of a. Packed, b is one panel after another, each with all its rows, and
 // each row padded to whole vectors. Only the last panel may be narrow.
-#include "kernels/math/floating.h"
-#include "kernels/vectors.h"
+#include "kernels/store_through.h"
 #include "matmul/kernel.h"
 
 namespace xrt::XRT_ISA {
@@ -68,53 +67,15 @@ class Tile {
       each([&](Vec<T>& sum, Index r, Index at)
                XRT_FLAT { sum = read<Vec<T>>(row_of<T>(sums, r) + at) + sum; });
     }
-    if (job_.post_ops != nullptr) return store_through(*job_.post_ops);
+    if (job_.post_ops != nullptr) return store_through(sums_, *job_.post_ops, {first_, job_.first_col, Rows, job_.cols});
     each([&](Vec<T>& sum, Index r, Index at) XRT_FLAT { write(row_of<T>(sums, r) + at, sum); });
   }
 
  private:
-  static constexpr Index kLastVector = (Vectors - 1) * kLanes<T>;
-
   // Calls `body(sum, row, first column)` for each vector.
   XRT_INLINE void each(auto body) {
     unroll<Rows>([&](Index r) XRT_FLAT {
       unroll<Vectors>([&](Index v) XRT_FLAT { body(sums_[r][v], first_ + r, v * kLanes<T>); });
-    });
-  }
-
-  // These operands may be a caller's arrays, so the last vector of a row stops at the row's end.
-  XRT_INLINE void store_through(const PostOps& ops) {
-    const Index rest = job_.cols - kLastVector;
-    const auto in_panel = [first = job_.first_col](const Block& block) XRT_FLAT {
-      return Block{block.data + first * block.col, block.row, block.col};
-    };
-    const auto load = [&](const T* row, Index at) XRT_FLAT {
-      return at == kLastVector ? load_first(row + at, rest, Vec<T>(0)) : read<Vec<T>>(row + at);
-    };
-    if (ops.scale.data != nullptr) {
-      const T* scale = row_of<T>(in_panel(ops.scale), 0);
-      unroll<Vectors>([&](Index v) XRT_FLAT {
-        const Vec<T> factor = ops.scale.col == 0 ? Vec<T>(*scale) : load(scale, v * kLanes<T>);
-        unroll<Rows>([&](Index r) XRT_FLAT { sums_[r][v] *= factor; });
-      });
-    }
-#pragma GCC unroll 1
-    for (const Block& given : ops.addends) {
-      if (given.data == nullptr) break;
-      const Block addend = in_panel(given);
-      each([&](Vec<T>& sum, Index r, Index at) XRT_FLAT { sum += load(row_of<T>(addend, r), at); });
-    }
-    if (ops.low != nullptr) {
-      const Vec<T> low(read<T>(ops.low));
-      each([&](Vec<T>& sum, Index /*r*/, Index /*at*/) XRT_FLAT { sum = math::maximum(sum, low); });
-    }
-    if (ops.high != nullptr) {
-      const Vec<T> high(read<T>(ops.high));
-      each([&](Vec<T>& sum, Index /*r*/, Index /*at*/) XRT_FLAT { sum = math::minimum(sum, high); });
-    }
-    const Block out = in_panel(ops.out);
-    each([&](Vec<T>& sum, Index r, Index at) XRT_FLAT {
-      at == kLastVector ? store_first(row_of<T>(out, r) + at, rest, sum) : write(row_of<T>(out, r) + at, sum);
     });
   }
 

@@ -1,0 +1,24 @@
+// The ops that a kernel can apply to its results in registers, on their way to memory.
+#pragma once
+
+#include "kernels/kernels.h"
+
+namespace xrt {
+
+// out = minimum(maximum(results * scale + addends[0] + addends[1], low), high), with the bits of the separate
+// ops. What is null is left out. An addend is a bias if its row stride is 0, and else a residual. Columns are
+// adjacent, but `scale` is one row, whose column stride may also be 0. The limits are not NaN, and the only
+// zero among them is a `low` of +0.
+struct PostOps {
+  Block out, scale, addends[2];
+  const void *low, *high;
+
+  static PostOps none(const Block& out) { return {out, {}, {}, nullptr, nullptr}; }
+
+  // If so, no result may be stored twice.
+  [[nodiscard, gnu::always_inline]] bool replace_an_addend() const {
+    return addends[0].data == out.data || addends[1].data == out.data;
+  }
+};
+
+}  // namespace xrt
