@@ -31,6 +31,7 @@ from xruntime.program.layout import Storage, dense_layout
 # as a broadcast, is cheaper to compute on each call than to keep and read.
 SMALL = 4096
 _MOST_GROWTH = 64  # of the values on the way to a result, over that limit
+_MOST_COPIED_BY_NUMPY = 1 << 19
 
 _folded: WeakValueDictionary[Hashable, Weight] = WeakValueDictionary()
 
@@ -136,12 +137,23 @@ def _lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
 
 def _evaluate(value: Value, evaluator: Evaluator) -> Weight | None:
     """None if it fails. Each call then reports that, with its context."""
-    arrays = evaluator.run([duplicate(value)])
+    arrays = _copy_of_constant(value) or evaluator.run([duplicate(value)])
     if arrays is None:
         return None
     weight = Weight(arrays[0], copy=False)
     _release_source(value, weight)
     return weight
+
+
+def _copy_of_constant(value: Value) -> list[NDArray] | None:
+    """NumPy rearranges a small constant sooner than a program could be planned."""
+    source, views = split_views(value.operands[0] if isinstance(value, Map) and value.functor == "copy" else value)
+    if not isinstance(source, Constant) or size_of(value.size) > _MOST_COPIED_BY_NUMPY:
+        return None
+    array = source.weight.peek()
+    for view in views:
+        array = view.reference(size_of, array)
+    return [np.array(array, order="C")]
 
 
 def _release_source(value: Value, folded: Weight) -> None:

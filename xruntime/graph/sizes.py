@@ -52,6 +52,7 @@ class SizeTable:
         self.guards: list[tuple[Size, int]] = []
         self.size_type = Size  # a front end may show its users a subclass
         self.products: dict[tuple[Any, ...], Dim] = {}  # a cache for `product`, which is asked thousands of times
+        self.results: dict[tuple[Any, ...], Dim] = {}  # of operators, until a guard may make them simpler
         self._sizes: dict[tuple[Any, ...], Size] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -59,7 +60,7 @@ class SizeTable:
         return {"_sizes": self._sizes, "guards": self.guards, "lowering": self.lowering, "graph": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, size_type=Size, products={})
+        vars(self).update(state, size_type=Size, products={}, results={})
 
     def leaf(self, op: str, external: int, position: int, hint: int | None = None) -> Dim:
         return self._intern(op, (external, position), hint, natural=op == "dim")
@@ -88,6 +89,7 @@ class SizeTable:
                 "write x.shape[0] for len(x), and give sizes to xruntime's ops, such as xrt.arange and xrt.zeros"
             )
         self.guards.append((size, int(size.hint)))
+        self.results.clear()
         size.same_as = size.hint
         if size.op == "eq" and size.hint:
             older, newer = sorted(map(resolve, size.args), key=lambda d: d.key if isinstance(d, Size) else (-1,))
@@ -103,7 +105,11 @@ def _binary(name: str, symbolic: Callable[[Any, Any], Any] | None, *, swap: bool
     def method(self: Size, other: Any) -> Any:
         if symbolic and (isinstance(other, (int, Size)) or (compares and isinstance(other, np.integer))):
             a, b = resolve(self), resolve(other) if isinstance(other, (bool, Size)) else int(other)
-            return symbolic(b, a) if swap else symbolic(a, b)
+            question = (method, key(a), key(b), type(a), type(b))
+            result = self.table.results.get(question)
+            if result is None and isinstance(result := symbolic(b, a) if swap else symbolic(a, b), Size):
+                self.table.results[question] = result
+            return result
         if isinstance(other, (int, float, Size, np.generic, np.ndarray)):
             return registry.call_operator(name, *((other, self) if swap else (self, other)))
         return NotImplemented
@@ -217,12 +223,15 @@ def resolve(dim: Dim) -> Dim:
 
 def key(dim: Dim) -> int | tuple[int]:
     """Equal for two sizes of a table that are known to be equal; the value itself if that is known."""
-    dim = resolve(dim)
-    return dim.key if isinstance(dim, Size) else dim
+    while isinstance(dim, Size):
+        if dim.same_as is None:
+            return dim.key
+        dim = dim.same_as
+    return dim
 
 
 def keys(dims: Iterable[Dim]) -> tuple[int | tuple[int], ...]:
-    return tuple([key(dim) for dim in dims])
+    return tuple(map(key, dims))
 
 
 def hint(dim: Dim) -> int | None:
