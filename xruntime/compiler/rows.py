@@ -38,6 +38,11 @@ def fuse_rows(steps: list[Step]) -> list[Step]:
     return result
 
 
+def _lies_across_rows(load: Term, first_row_axis: int) -> bool:
+    """Whether its adjacent elements belong to different rows, as with channels last. Whole rows would be gathered."""
+    return load.dtype.itemsize in keys(load.layouts[0].strides[:first_row_axis])
+
+
 class _RowGroup:
     def __init__(self, step: Step) -> None:
         assert step.loop is not None
@@ -49,6 +54,9 @@ class _RowGroup:
     def can_start(step: Step) -> bool:
         loop = step.loop
         if loop is None or not loop.row_axes or loop.row_axes != tuple(range(loop.row_axes[0], len(loop.shape))):
+            return False
+        loads = [term for term in loop.terms if term.kind == "load"]
+        if loads and all(_lies_across_rows(term, loop.row_axes[0]) for term in loads):
             return False
         return loop.row_axes[0] > 0 or len(loop.shape) == 1
 
