@@ -40,8 +40,8 @@ if(XRT_SANITIZE)
   add_link_options(-fsanitize=${XRT_SANITIZE})
 endif()
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS native/attention/*.cpp native/convolution/*.cpp native/matmul/*.cpp
-  native/runtime/*.cpp native/steps/*.cpp native/tiling/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS native/attention/*.cpp native/bands/*.cpp native/convolution/*.cpp
+  native/matmul/*.cpp native/runtime/*.cpp native/steps/*.cpp native/tiling/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
 

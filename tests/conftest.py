@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import xruntime as xrt
+from xruntime import _native, machine
 from xruntime.graph.definition import Replay
 from xruntime.graph.value import Value, current_node
 
@@ -61,3 +62,9 @@ def lowerings(monkeypatch):
 
     monkeypatch.setattr(Replay, "run", counted)
     return seen
+
+
+@pytest.fixture
+def use_cpu():
+    yield _native.set_cpu
+    _native.set_cpu(_native.CpuInfo(**machine.cache_sizes()))

@@ -16,6 +16,7 @@ _Types: TypeAlias = tuple[DType, DType, DType]  # a `MatMulTypes`
 
 ARENA_GAP: int
 FEWEST_CHANNELS: int
+MOST_BAND_STEPS: int
 FROM_CONSTANT: int
 FROM_OPERAND: int
 MOST_K_AXES: int
@@ -146,6 +147,9 @@ def plan_matmul(
 def plan_attention(
     heads: int, queries: int, keys: int, width: int, kernel: KernelTraits, cpu: CpuInfo, threads: int
 ) -> dict[str, Any]: ...
+def plan_bands(
+    program: Program, registers: Sequence[int], threads: int, cpu: CpuInfo | None
+) -> list[tuple[int, int, int]]: ...
 def plan_tilings(
     program: Program,
     registers: Sequence[int],

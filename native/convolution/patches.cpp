@@ -54,7 +54,7 @@ void Patches::advance(Tap& tap) const {
 Index Patches::offset(const Segment& segment, const Tap& tap) const {
   Index offset = segment.image * windows_.image_pitch;
   for (int axis = 0; axis < kSpatialAxes; ++axis)
-    offset += windows_.axes[axis].position(segment.start[axis], tap.index[axis]) * windows_.axes[axis].pitch;
+    offset += windows_.axes[axis].offset(windows_.axes[axis].position(segment.start[axis], tap.index[axis]));
   return offset;
 }
 

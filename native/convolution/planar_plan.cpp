@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/planar.h"
+#include "knob.h"
 
 namespace xrt {
 namespace {
@@ -27,17 +28,18 @@ PlanarPlan plan_planar(const PlanarProblem& problem, const CpuInfo& cpu, const T
   const auto& [depth, height, width] = windows.axes;
   const Index phases = std::min(height.stride, height.kernel) * std::min(width.stride, width.kernel);
   const Index copied = windows.channels * depth.kernel * phases;
-  const double per_tap = (problem.outputs >= kPlanarOutputs ? 0.15 : 0.25) * static_cast<double>(windows.item) /
-                         static_cast<double>(problem.vector_bytes);
+  const double per_tap = (problem.outputs >= kPlanarOutputs ? 0.15 : 0.25) *
+                         static_cast<double>(windows.item) / static_cast<double>(problem.vector_bytes);
   const double per_result =
       per_tap * static_cast<double>(windows.channels * windows.taps()) + problem.epilogue_nanoseconds;
   const Index pixels = windows.pixels() * problem.groups;
-  const double nanoseconds = static_cast<double>(pixels) * (per_result * static_cast<double>(problem.outputs) +
-                                                            0.1 * static_cast<double>(copied));
+  const double nanoseconds =
+      static_cast<double>(pixels) *
+      (per_result * static_cast<double>(problem.outputs) + 0.1 * static_cast<double>(copied));
   const Index threads = team.threads_for(nanoseconds);
 
   // A block's planes and results should stay in the first-level cache.
-  const Index fitting = cpu.l1_bytes * 3 / 4 / ((copied + problem.outputs) * windows.item);
+  const Index fitting = cpu.l1_bytes * KNOB(PB, 3) / 4 / ((copied + problem.outputs) * windows.item);
   const Index share = threads > 1 ? pixels / (4 * threads) : pixels;
   const Index most = std::max(std::min(fitting, share), kFewestPixels);
   PlanarPlan plan{};

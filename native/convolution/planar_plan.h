@@ -27,7 +27,7 @@ struct PlanarProblem {
   double epilogue_nanoseconds;  // for each result
 };
 
-// Tasks go over the images, the blocks of groups, and the blocks along each axis, in that order.
+// Tasks go over the images, the blocks along each axis and the blocks of groups, in that order.
 struct PlanarPlan {
   PlanarAxis axes[kSpatialAxes];
   Index block_groups, group_blocks;

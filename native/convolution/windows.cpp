@@ -18,7 +18,7 @@ WindowRegisters::WindowRegisters(const Record& record)
   if (axes_.size() > kSpatialAxes) throw std::invalid_argument("a window has at most three axes");
 }
 
-Windows WindowRegisters::bind(const Index* registers, const std::byte* data) const {
+Windows WindowRegisters::bind(const Index* registers, const std::byte* data, const Band* band) const {
   Windows windows{data,
                   item_,
                   registers[images_],
@@ -32,6 +32,14 @@ Windows WindowRegisters::bind(const Index* registers, const std::byte* data) con
                registers[given.stride], registers[given.dilation], registers[given.before],
                registers[given.count]};
   }
+  if (band == nullptr) return windows;
+  WindowAxis& rows = windows.axes[kSpatialAxes - axes_.size()];
+  const bool reads_scratch = band->input.whole != nullptr;
+  windows.data += reads_scratch ? -band->input.first_row * rows.pitch : band->image * windows.image_pitch;
+  windows.images = 1;
+  rows.before -= band->first_row * rows.stride;
+  rows.count = band->rows;
+  rows.ring = band->input.ring_rows;
   return windows;
 }
 

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "bands/band.h"
 #include "runtime/memory.h"
 #include "runtime/record.h"
 #include "runtime/sizes.h"
@@ -21,9 +22,13 @@ struct WindowAxis {
   Index size = 1, pitch = 0;  // of the input; the pitch is in bytes
   Index kernel = 1, stride = 1, dilation = 1, before = 0;
   Index count = 1;  // of outputs
+  Index ring = 0;   // if not 0, the input's position p is stored at `p % ring`; never along the width
 
   [[nodiscard]] Index position(Index output, Index tap) const {
     return output * stride + tap * dilation - before;
+  }
+  [[nodiscard]] Index offset(Index position) const {
+    return (ring == 0 ? position : position % ring) * pitch;
   }
   [[nodiscard]] bool holds(Index position) const { return position >= 0 && position < size; }
   // The range of outputs for which a tap lies inside the input.
@@ -49,7 +54,7 @@ struct Windows {
 class WindowRegisters {
  public:
   explicit WindowRegisters(const Record& record);
-  [[nodiscard]] Windows bind(const Index* registers, const std::byte* data) const;
+  [[nodiscard]] Windows bind(const Index* registers, const std::byte* data, const Band* band) const;
 
  private:
   struct AxisRegisters {

@@ -1,5 +1,8 @@
 #include "convolution/winograd.h"
 
+#include <functional>
+
+#include "knob.h"
 namespace xrt {
 namespace {
 
@@ -44,14 +47,8 @@ class Task {
     const Index pitch = call_.driver.sums_pitch(cols);
     const Planes sums = planes_in(worker_.winograd.sums, kWinogradPlanes, count_, pitch);
     multiply(sums, first_col, cols);
-    for (const Patches::Segment& segment : patches_.segments()) {
-      const Planes pixels =
-          planes_in(worker_.sums, kWinogradOutputs, kWinogradOutputs * segment.length, pitch);
-      bool finite[kMostTiles];
-      call_.kernels.output(call_.kernels.points, pixels, {sums.data + segment.row * pitch, sums.plane, pitch},
-                           segment.length, cols, finite);
-      store(segment, pixels, finite, first_col, cols);
-    }
+    for (const Patches::Segment& segment : patches_.segments())
+      store(segment, {sums.data + segment.row * pitch, sums.plane, pitch}, first_col, cols);
   }
 
  private:
@@ -70,28 +67,47 @@ class Task {
     }
   }
 
-  void store(const Patches::Segment& segment, const Planes& pixels, const bool* finite, Index first_col,
-             Index cols) const {
-    const Index height = call_.windows.axes[1].count;
-    const Index width = call_.windows.axes[2].count;
+  void store(const Patches::Segment& segment, const Planes& sums, Index first_col, Index cols) const {
     const Index top = segment.start[1] * kWinogradOutputs;
     const Index left = segment.start[2] * kWinogradOutputs;
-    const Index length = std::min(segment.length * kWinogradOutputs, width - left);
-    for (Index y = top; y < std::min(top + kWinogradOutputs, height); ++y) {
-      const Block row{pixels.data + (y - top) * pixels.plane, pixels.row, kItem};
-      for (Index x = 0; x < length; x += kWinogradOutputs) {
-        if (finite[x / kWinogradOutputs]) continue;
-        sum_directly({row.data + x * row.row, row.row, kItem},
-                     (segment.image * height + y) * width + left + x,
-                     std::min<Index>(kWinogradOutputs, length - x), first_col, cols);
-      }
-      call_.epilogue.run(worker_, call_.registers, row, length, cols, [&](int operand) -> Block {
-        const auto stride = [&](int axis) { return call_.nest.axis(axis).strides[operand]; };
-        const Index offset =
-            segment.image * stride(0) + y * stride(1) + left * stride(2) + first_col * stride(3);
-        return {call_.nest.data(operand) + offset, stride(2), stride(3)};
+    const Index height = std::min<Index>(kWinogradOutputs, call_.windows.axes[1].count - top);
+    const Index width = std::min(segment.length * kWinogradOutputs, call_.windows.axes[2].count - left);
+    const auto view = [&](int operand) {
+      const auto stride = [&](int axis) { return call_.nest.axis(axis).strides[operand]; };
+      const Index offset =
+          segment.image * stride(0) + top * stride(1) + left * stride(2) + first_col * stride(3);
+      return Strided<3>{call_.nest.data(operand) + offset, {stride(1), stride(2), stride(3)}};
+    };
+    const Planes pixels = planes_in(worker_.sums, height, width, sums.row);
+    bool finite[kMostTiles];
+    const auto transform = [&](auto post_ops_of_row) {
+      PostOps rows[kWinogradOutputs]{};
+      for (Index y = 0; y < height; ++y) rows[y] = post_ops_of_row(y);
+      call_.kernels.output(call_.kernels.points, {rows, height, width, cols}, sums, finite);
+    };
+    if (call_.uses_post_ops) {
+      transform([&](Index y) {
+        return call_.epilogue.post_ops([&](int operand) -> Block {
+          const auto [data, strides] = view(operand);
+          return {data + y * strides[0], strides[1], strides[2]};
+        });
       });
+      if (std::all_of(finite, finite + segment.length, std::identity{})) return;
     }
+    const auto row_of_pixels = [&](Index y, Index x) {
+      return Block{pixels.data + y * pixels.plane + x * pixels.row, pixels.row, kItem};
+    };
+    transform([&](Index y) { return PostOps::none(row_of_pixels(y, 0)); });
+    for (Index x = 0; x < width; x += kWinogradOutputs) {
+      for (Index y = 0; y < height && !finite[x / kWinogradOutputs]; ++y) {
+        const Index row = segment.image * call_.windows.axes[1].count + top + y;
+        sum_directly(row_of_pixels(y, x), row * call_.windows.axes[2].count + left + x,
+                     std::min<Index>(kWinogradOutputs, width - x), first_col, cols);
+      }
+    }
+    call_.epilogue.run(worker_, call_.registers, std::array{height, width, cols}, [&](int operand) {
+      return operand == 0 ? Strided<3>{pixels.data, {pixels.plane, pixels.row, kItem}} : view(operand);
+    });
   }
 
   void sum_directly(const Block& sums, Index first_pixel, Index rows, Index first_col, Index cols) const {
@@ -131,8 +147,8 @@ WinogradPlan plan_winograd(Index tiles, Index inputs, Index outputs, const Kerne
   const Index threads = team.threads_for(nanoseconds);
   // A block's transformed inputs and sums should stay in the second-level cache. But each block reads all the
   // weights, so it needs a few tiles of rows at least.
-  const Index fitting = cpu.l2_bytes * 3 / 4 / (kWinogradPlanes * kItem * (inputs + chunk_cols));
-  const Index most = std::clamp<Index>(fitting / kernel.mr, 4, kMostTiles / kernel.mr) * kernel.mr;
+  const Index fitting = cpu.l2_bytes * KNOB(WB, 12) / 16 / (kWinogradPlanes * kItem * (inputs + chunk_cols));
+  const Index most = std::clamp<Index>(fitting / kernel.mr, KNOB(WM, 4), kMostTiles / kernel.mr) * kernel.mr;
   Index row_blocks = ceil_div(tiles, most);
   // Threads share out the tiles. With too few of those they share the channels, and each transforms the same
   // input.

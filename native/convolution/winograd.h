@@ -40,6 +40,7 @@ struct WinogradCall {
   const Backend& backend;
   const MatmulDriver& driver;
   const Epilogue& epilogue;
+  bool uses_post_ops;  // which must not replace an addend
   const LoopNest& nest;
   const Index* registers;
   const Windows& windows;

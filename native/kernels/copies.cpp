@@ -47,6 +47,14 @@ constexpr int kWideShuffleLanes = kVectorBytes == 64 ? kLanes<T> : kShuffleLanes
 // Elements Skip, Skip + Stride, ... of Stride adjacent vectors.
 template <class T, int Stride, int Skip, int kCount>
 XRT_INLINE auto every_nth(const T* in) {
+  if constexpr (Stride == 2 && sizeof(T) == 4 && kCount == 8) {
+    // Some processors are slow to shuffle across the halves of a vector, so the loads do that.
+    const auto parts = [&](Index first) XRT_FLAT {
+      return read_parts<float, kCount>([&](Index part) XRT_FLAT { return in + first + kCount * part; });
+    };
+    return std::bit_cast<Pack<T, kCount>>(
+        shuffle(parts(0), parts(4), [](int i) { return i / 2 % 2 * kCount + i / 4 * 4 + i % 2 * 2 + Skip; }));
+  }
   auto result = read<Pack<T, kCount>>(in);
   unroll<Stride - 1>([&]<int K>(std::integral_constant<int, K>) {
     result = shuffle(result, read<Pack<T, kCount>>(in + (K + 1) * kCount), [](int i) {

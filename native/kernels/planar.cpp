@@ -30,7 +30,8 @@ template <class T, Combine kHow, bool kWeighted, int Outputs>
         Vec<T> x[kVectors];
         unroll<Outputs>([&](Index o) XRT_FLAT {
           const Vec<T> factor(
-              kWeighted ? read<T>(row_of<std::byte>(job.weights, first_output + o) + tap * job.weights.col) : 0);
+              kWeighted ? read<T>(row_of<std::byte>(job.weights, first_output + o) + tap * job.weights.col)
+                        : 0);
           unroll<kVectors>([&](Index v) XRT_FLAT {
             if (o == 0) x[v] = read<Vec<T>>(pixels + v * kVectorBytes);
             if (o == 0 && Outputs > 1) x[v] = math::finished(x[v]);
@@ -68,6 +69,7 @@ void add_planar(Kernels& /*kernels*/, Registry& registry) {
     registry.add_kernel("planar convolution", dtype_of<T>, PlanarKernel{run<T, Combine::sum, true>});
     registry.add_kernel("planar sum pool", dtype_of<T>, PlanarKernel{run<T, Combine::sum, false>});
     registry.add_kernel("planar max pool", dtype_of<T>, PlanarKernel{run<T, Combine::max, false>});
+    registry.add_kernel("planar min pool", dtype_of<T>, PlanarKernel{run<T, Combine::min, false>});
   });
 }
 

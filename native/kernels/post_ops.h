@@ -14,11 +14,6 @@ struct PostOps {
   const void *low, *high;
 
   static PostOps none(const Block& out) { return {out, {}, {}, nullptr, nullptr}; }
-
-  // If so, no result may be stored twice.
-  [[nodiscard, gnu::always_inline]] bool replace_an_addend() const {
-    return addends[0].data == out.data || addends[1].data == out.data;
-  }
 };
 
 }  // namespace xrt

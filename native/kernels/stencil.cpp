@@ -21,7 +21,8 @@ struct Stencil {
       return kPartial ? load_first(from, job.channels, Vec<T>(0)) : read<Vec<T>>(from);
     };
     Vec<T> totals[Rows][Vectors];
-    unroll<Rows * Vectors>([&](Index i) XRT_FLAT { totals[i / Vectors][i % Vectors] = Combiner<kHow, T>::kIdentity; });
+    unroll<Rows * Vectors>([&](Index i)
+                               XRT_FLAT { totals[i / Vectors][i % Vectors] = Combiner<kHow, T>::kIdentity; });
     const std::byte* const* pointers = job.pointers + first * kLine.stride;
     const std::byte* weights = job.weights.data;
     Index lines = job.lines;
@@ -31,7 +32,8 @@ struct Stencil {
         if constexpr (kWeighted)
           unroll<kLine.taps>([&](Index t) XRT_FLAT { factors[t] = load(weights + t * job.weights.row, v); });
         unroll<(Rows - 1) * kLine.stride + kLine.taps>([&](Index pixel) XRT_FLAT {
-          const Vec<T> x = kLine.taps > 1 ? math::finished(load(pointers[pixel], v)) : load(pointers[pixel], v);
+          const Vec<T> x =
+              kLine.taps > 1 ? math::finished(load(pointers[pixel], v)) : load(pointers[pixel], v);
           unroll<kLine.taps>([&](Index t) XRT_FLAT {
             const Index row = (pixel - t) / kLine.stride;
             if (pixel < t || row >= Rows || row * kLine.stride + t != pixel) return;
@@ -43,7 +45,8 @@ struct Stencil {
       pointers += job.line_pitch;
       weights += kLine.taps * job.weights.row;
     } while (--lines > 0);
-    store_vectors<kPartial>(totals, *job.ops, {job.first_row + first, channel, job.rows - first, job.channels});
+    store_vectors<kPartial>(totals, *job.ops,
+                            {job.first_row + first, channel, job.rows - first, job.channels});
   }
 
   template <int Rows, Line kLine, bool kPartial = false>
@@ -54,7 +57,8 @@ struct Stencil {
     for (Index first = 0; first < job.rows; first += Rows) {
       // The last vector overlaps the one before it.
       for (Index next = 0; next < job.channels; next += kChannels)
-        run_tile<Rows, kVectors, kLine, kPartial>(job, first, kPartial ? 0 : lesser(next, job.channels - kChannels));
+        run_tile<Rows, kVectors, kLine, kPartial>(job, first,
+                                                  kPartial ? 0 : lesser(next, job.channels - kChannels));
     }
   }
 
@@ -78,6 +82,7 @@ void add_stencil(Kernels& /*kernels*/, Registry& registry) {
     registry.add_kernel("depthwise", dtype_of<T>, StencilKernel{Stencil<T, Combine::sum, true>::run});
     registry.add_kernel("sum pool", dtype_of<T>, StencilKernel{Stencil<T, Combine::sum, false>::run});
     registry.add_kernel("max pool", dtype_of<T>, StencilKernel{Stencil<T, Combine::max, false>::run});
+    registry.add_kernel("min pool", dtype_of<T>, StencilKernel{Stencil<T, Combine::min, false>::run});
   });
 }
 

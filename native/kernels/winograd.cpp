@@ -1,6 +1,6 @@
 #include "kernels/winograd.h"
 
-#include "kernels/vectors.h"
+#include "kernels/store_through.h"
 
 namespace xrt::XRT_ISA {
 namespace {
@@ -80,30 +80,30 @@ XRT_INLINE void transform_input(const Transforms& transforms, std::byte* to, Ind
   }
 }
 
-[[gnu::flatten]] void output(WinogradPoints points, const Planes& pixels, const Planes& sums, Index tiles,
-                             Index channels, bool* finite) {
+[[gnu::flatten]] void output(WinogradPoints points, const WinogradPixels& pixels, const Planes& sums,
+                             bool* finite) {
   const Transforms transforms(points);
-  const Planes to = pixels, from = sums;
-  for (Index tile = 0; tile < tiles; ++tile) {
+  const WinogradPixels to = pixels;
+  const Planes from = sums;
+  for (Index tile = 0; tile * kOut < to.width; ++tile) {
     V nan_unless_finite(0);
-    for (Index at = 0; at < channels * Index{sizeof(float)}; at += kVectorBytes) {
+    for (Index channel = 0; channel < to.channels; channel += kLanes<float>) {
       V half[kOut][kIn];
-      const std::byte* source = from.data + tile * from.row + at;
+      const std::byte* source = from.data + tile * from.row + channel * Index{sizeof(float)};
 #pragma GCC unroll 1
-      for (int row = 0; row < kIn; ++row, source += kIn * from.plane) {
-        transforms.output([&](int col) XRT_FLAT { return read<V>(source + col * from.plane); },
-                          [&](int col, V value) XRT_FLAT { half[col][row] = value; });
+      for (int col = 0; col < kIn; ++col, source += from.plane) {
+        transforms.output([&](int row) XRT_FLAT { return read<V>(source + row * kIn * from.plane); },
+                          [&](int row, V value) XRT_FLAT { half[row][col] = value; });
       }
-      std::byte* target = to.data + kOut * tile * to.row + at;
 #pragma GCC unroll 1
-      for (int col = 0; col < kOut; ++col, target += to.row) {
-        V total(0);
-        transforms.output([&](int row) XRT_FLAT { return half[col][row]; },
-                          [&](int row, V value) XRT_FLAT {
-                            write(target + row * to.plane, value);
-                            total = row == 0 ? value : total + value;
-                          });
-        nan_unless_finite = xsimd::fma(total, V(0), nan_unless_finite);
+      for (int row = 0; row < to.height; ++row) {
+        V line[kOut][1];
+        transforms.output([&](int col) XRT_FLAT { return half[row][col]; },
+                          [&](int col, V value) XRT_FLAT { line[col][0] = value; });
+        const V total = (line[0][0] + line[1][0]) + (line[2][0] + line[3][0]);
+        nan_unless_finite = nan_unless_finite | (total - total);
+        store_through(line, to.rows[row],
+                      {tile * kOut, channel, to.width - tile * kOut, to.channels - channel});
       }
     }
     finite[tile] = xsimd::all(nan_unless_finite == V(0));

@@ -1,7 +1,7 @@
 // The two transforms of Winograd's F(4x4, 3x3), on float32 channels. convolution/winograd.h has the method.
 #pragma once
 
-#include "kernels/kernels.h"
+#include "kernels/post_ops.h"
 
 namespace xrt {
 
@@ -24,9 +24,14 @@ struct Planes {
 using WinogradInput = void (*)(WinogradPoints points, const Planes& to, const std::byte* const* pointers,
                                Index tiles, Index channels);
 
-// Writes four planes, one for each row of pixels, in which each tile has four rows. Sets `finite` for each
-// tile.
-using WinogradOutput = void (*)(WinogradPoints points, const Planes& to, const Planes& from, Index tiles,
-                                Index channels, bool* finite);
+// Of a run of tiles that are neighbours along the width.
+struct WinogradPixels {
+  const PostOps* rows;  // for each row of the image
+  Index height, width, channels;
+};
+
+// Sets `finite` for each tile.
+using WinogradOutput = void (*)(WinogradPoints points, const WinogradPixels& to, const Planes& from,
+                                bool* finite);
 
 }  // namespace xrt

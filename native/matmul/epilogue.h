@@ -48,6 +48,14 @@ class Epilogue {
            (rows.strides[ops_.scale] == 0 && (cols.strides[ops_.scale] == 0 || is_dense(ops_.scale)));
   }
 
+  // For a kernel that may store a result twice, which must then not have replaced its own addend.
+  [[nodiscard]] bool suits_repeated_post_ops(const LoopNest& nest, const Axis& rows, const Axis& cols) const {
+    const auto is_replaced = [&](int operand) {
+      return operand >= 0 && nest.data(operand) == nest.data(ops_.out);
+    };
+    return suits_post_ops(rows, cols) && std::ranges::none_of(ops_.addends, is_replaced);
+  }
+
   [[nodiscard]] PostOps post_ops(const auto& view) const {
     const auto bits = [&](int operand) -> const void* {
       return operand < 0 ? nullptr : &loop_.operands[operand].bits;
@@ -75,7 +83,8 @@ class Epilogue {
 
   // For a block of any rank. Here `view(0)` gives the results.
   template <std::size_t Rank>
-  void run(Worker& worker, const Index* registers, const std::array<Index, Rank>& extents, const auto& view) const {
+  void run(Worker& worker, const Index* registers, const std::array<Index, Rank>& extents,
+           const auto& view) const {
     LoopNest& block = worker.block;
     block.resize(Rank, operands_);
     for (int axis = 0; axis < int{Rank}; ++axis) block.extent(axis) = extents[axis];

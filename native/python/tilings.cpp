@@ -95,11 +95,15 @@ py::object describe_loop(Worker& worker, const Step& step, const Loop& loop, con
   return describe_plan(step, plan_loop(loop, nest, cpu, worker.team, false, worker.plan_memory), worker.team);
 }
 
+void require_own(const Program& program, const std::vector<Index>& registers) {
+  if (registers.size() != program.registers.size())
+    throw py::value_error("these are another program's registers");
+}
+
 // For each step, the fields of a `Tiling`, or None if it is not a loop.
 py::list plan_tilings(const Program& program, std::vector<Index> registers, std::vector<py::object> arrays,
                       const std::vector<Index>& items, int threads, const std::optional<CpuInfo>& cpu) {
-  if (registers.size() != program.registers.size())
-    throw py::value_error("these are another program's registers");
+  require_own(program, registers);
   Execution execution;
   execution.registers = std::move(registers);
   lay_out(execution, program, std::move(arrays), items);
@@ -120,8 +124,25 @@ py::list plan_tilings(const Program& program, std::vector<Index> registers, std:
   return tilings;
 }
 
+// For each group of steps that would run by bands: its first step, its steps and its bands.
+py::list describe_bands(const Program& program, const std::vector<Index>& registers, int threads,
+                        const std::optional<CpuInfo>& cpu) {
+  require_own(program, registers);
+  py::list groups;
+  for (const auto& group : program.band_groups) {
+    const Index bands =
+        group->bands(registers.data(), cpu.value_or(this_cpu), {std::clamp(threads, 1, kMostThreads)});
+    if (bands > 0) groups.append(py::make_tuple(group->first_step(), group->size(), bands));
+  }
+  return groups;
+}
+
 }  // namespace
 
-void bind_tilings(py::module_& module) { module.def("plan_tilings", plan_tilings); }
+void bind_tilings(py::module_& module) {
+  module.attr("MOST_BAND_STEPS") = BandGroup::kMostSteps;
+  module.def("plan_tilings", plan_tilings);
+  module.def("plan_bands", describe_bands);
+}
 
 }  // namespace xrt

@@ -1,5 +1,7 @@
 #include "runtime/execution.h"
 
+#include <numeric>
+
 #include "runtime/cpu.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -10,6 +12,10 @@ namespace xrt {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 // Under ASan, a step can touch only its own buffers of the arena.
 class ArenaFence {
@@ -43,16 +49,58 @@ void Execution::run(const Program& program) {
   worker.registers = registers.data();
   worker.bases = bases.data();
   was_shared_ = false;
-  for (const auto& step : program.steps) {
-    const ArenaFence fence(*this, *step);
-    const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
-    step_ = step.get();
+  auto group = program.band_groups.begin();
+  for (std::size_t number = 0; number < program.steps.size();) {
     worker.team = {threads,
                    std::exchange(was_shared_, false) ? kNanosecondsPerWarmThread : kNanosecondsPerThread};
-    step->run(worker);
-    if (timings != nullptr) timings->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    const BandGroup* starting =
+        group != program.band_groups.end() && (*group)->first_step() == number ? (group++)->get() : nullptr;
+    if (starting != nullptr && starting->bands(worker.registers, this_cpu, worker.team) > 0) {
+      run_group(*starting, worker);
+      number += starting->size();
+    } else {
+      run_step(*program.steps[number++], worker);
+    }
     if (interrupt != nullptr) poll();
   }
+}
+
+void Execution::run_step(const Step& step, Worker& worker) {
+  const ArenaFence fence(*this, step);
+  const auto start = timings != nullptr ? Clock::now() : Clock::time_point{};
+  step_ = &step;
+  step.run(worker);
+  if (timings != nullptr) timings->push_back(seconds_since(start));
+}
+
+void Execution::run_group(const BandGroup& group, Worker& worker) {
+  const ArenaFence fence(*this, group);
+  step_ = &group;
+  if (timings == nullptr) return group.run(worker);
+  // The steps share the group's time as they shared the caller's.
+  timings->resize(group.first_step() + group.size(), 1e-9);
+  const auto start = Clock::now();
+  group.run(worker);
+  const std::span own = std::span(*timings).subspan(group.first_step());
+  const double factor = seconds_since(start) / std::accumulate(own.begin(), own.end(), 0.0);
+  for (double& seconds : own) seconds *= factor;
+}
+
+void Worker::run_band(const Step& step, const Band& part, std::size_t number) {
+  struct Restore {
+    Worker& worker;
+    Team team;
+    ~Restore() {
+      worker.team = team;
+      worker.band = nullptr;
+    }
+  };
+  const Restore restore{*this, std::exchange(team, Team{})};
+  band = &part;
+  const bool is_timed = tasks_ == nullptr && execution.timings != nullptr;
+  const auto start = is_timed ? Clock::now() : Clock::time_point{};
+  step.run(*this);
+  if (is_timed) (*execution.timings)[number] += seconds_since(start);
 }
 
 void Execution::help(const void* context, int thread, Tasks& tasks) {
@@ -75,6 +123,8 @@ const LoopNest& Worker::bind(const Step& step) {
     nest_.data(k) = address(access);
     for (int axis = 0; axis < rank; ++axis) nest_.stride(axis, k) = registers[access.strides[axis]];
   }
+  if (band != nullptr) [[unlikely]]
+    band->narrow(nest_);
   return nest_;
 }
 

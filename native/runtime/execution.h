@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 
+#include "bands/band.h"
 #include "convolution/scratch.h"
 #include "matmul/scratch.h"
 #include "runtime/pool.h"
@@ -35,6 +36,9 @@ class alignas(128) Worker {
   template <class Body>
   void share_step(Index count, double nanoseconds, Body body);
 
+  // Runs part of the program's step of that number, on this thread alone.
+  void run_band(const Step& step, const Band& part, std::size_t number);
+
   // Runs an elementwise loop on this thread alone, over a block that is in cache. `sizes` are the registers.
   void run_epilogue(const Loop& loop, const LoopNest& nest, const Index* sizes) {
     if (is_empty(loop, nest)) return;
@@ -47,13 +51,14 @@ class alignas(128) Worker {
   const Index* registers = nullptr;
   std::byte* const* bases = nullptr;
   Team team;
+  const Band* band = nullptr;  // to which `bind` narrows a step
   Frame frame;
   PlanMemory plan_memory;
   LoopNest block;
   MatmulScratch matmul;
   WindowScratch windows;
   WinogradScratch winograd;
-  Buffer sums, keys_and_values;
+  Buffer sums, keys_and_values, band_rows;
 
  private:
   friend class Execution;
@@ -90,6 +95,8 @@ class Execution {
   };
 
   static void help(const void* context, int thread, Tasks& tasks);
+  void run_step(const Step& step, Worker& worker);
+  void run_group(const BandGroup& group, Worker& worker);
   void poll();
 
   std::vector<std::unique_ptr<Worker>> workers_;
@@ -112,7 +119,7 @@ void Worker::share_step(Index count, double nanoseconds, Body body) {
 template <class Body>
 void Worker::divide(Index count, double nanoseconds, bool reruns, Body body) {
   if (count == 0) return;
-  if (count == 1 || (nanoseconds < kLongestTask && team.threads_for(nanoseconds) == 1))
+  if (count == 1 || band != nullptr || (nanoseconds < kLongestTask && team.threads_for(nanoseconds) == 1))
     return body(*this, Index{0}, count);
   const JobPlan plan = plan_job(count, nanoseconds, team, reruns);
   const auto drain = [&, plan](Worker& worker, Tasks& tasks, bool polls) {

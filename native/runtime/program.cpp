@@ -33,6 +33,8 @@ Program::Program(const Record& record, const Backend* backend, std::vector<std::
   if (backend == nullptr) return;
   const Linker linker{*backend, std::move(weights), static_cast<int>(externals.size())};
   steps = record["steps"].map([&](const Record& step) { return link_step(step, linker); });
+  band_groups = record["band_groups"].map(
+      [&](const Record& group) { return std::make_unique<BandGroup>(group, linker, steps); });
 }
 
 }  // namespace xrt

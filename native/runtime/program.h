@@ -1,7 +1,7 @@
 // A linked program: the code that works out a call's sizes, and the steps that then run. It never changes.
 #pragma once
 
-#include "runtime/step.h"
+#include "bands/group.h"
 
 namespace xrt {
 
@@ -35,6 +35,7 @@ struct Program {
   bool works_in_place;  // its one output may be one of its inputs
   bool writes_inputs;
   std::vector<std::unique_ptr<Step>> steps;
+  std::vector<std::unique_ptr<BandGroup>> band_groups;  // in the order of their steps
 };
 
 }  // namespace xrt

@@ -18,12 +18,13 @@ class ConvolutionStep final : public Step {
   void run(Worker& self) const override {
     const LoopNest& nest = self.bind(*this);
     const int input = epilogue_.operands();
-    const Windows windows = windows_.bind(self.registers, nest.data(input));
+    const Windows windows = windows_.bind(self.registers, nest.data(input), self.band);
     const Index outputs = nest.axis(nest.rank() - 1).extent;
     if (windows.pixels() == 0 || outputs == 0) return;
     if (nest.count() > input + 2 && gains_from_winograd(windows.axes[1].count, windows.axes[2].count)) {
-      return run_winograd({winograd_, backend_, driver_, epilogue_, nest, self.registers, windows,
-                           nest.data(input + 1), nest.data(input + 2)},
+      const bool uses_post_ops = epilogue_.suits_repeated_post_ops(nest, nest.axis(2), nest.axis(3));
+      return run_winograd({winograd_, backend_, driver_, epilogue_, uses_post_ops, nest, self.registers,
+                           windows, nest.data(input + 1), nest.data(input + 2)},
                           self);
     }
     run_directly(self, nest, windows, outputs / groups_);

@@ -14,14 +14,15 @@ namespace {
 // The results of one task.
 struct PlanarBlock {
   PlanarBlock(const PlanarPlan& plan, const Windows& windows, Index all_groups, Index task) {
+    first_group = task % plan.group_blocks * plan.block_groups;
+    groups = std::min(plan.block_groups, all_groups - first_group);
+    task /= plan.group_blocks;
     for (int axis = kSpatialAxes - 1; axis >= 0; --axis) {
       start[axis] = task % plan.axes[axis].blocks * plan.axes[axis].block;
       count[axis] = std::min(plan.axes[axis].block, windows.axes[axis].count - start[axis]);
       task /= plan.axes[axis].blocks;
     }
-    first_group = task % plan.group_blocks * plan.block_groups;
-    groups = std::min(plan.block_groups, all_groups - first_group);
-    image = task / plan.group_blocks;
+    image = task;
   }
 
   Index image, first_group, groups;
@@ -56,20 +57,20 @@ class PlanarStep final : public Step {
     const LoopNest& nest = self.bind(*this);
     const int input = epilogue_.operands();
     const Index* registers = self.registers;
-    const Windows windows = windows_.bind(registers, nest.data(input));
+    const Windows windows = windows_.bind(registers, nest.data(input), self.band);
     if (windows.pixels() == 0 || nest.axis(1).extent == 0) return;
     const Index groups = registers[groups_];
     const Index outputs = nest.axis(1).extent / groups;
-    const PlanarPlan plan =
-        plan_planar({windows, groups, outputs, backend_.vector_bytes, epilogue_.nanoseconds()}, this_cpu, self.team);
+    const PlanarPlan plan = plan_planar(
+        {windows, groups, outputs, backend_.vector_bytes, epilogue_.nanoseconds()}, this_cpu, self.team);
     const Index item = windows.item;
     const Index spare = kPlanarSpareVectors * backend_.vector_bytes;
     const Index group_bytes = windows.channels * plan.planes() * plan.plane_size() * item;
     const Index row_pitch = plan.axes[2].length * item;
     // An odd number of cache lines, so that the outputs fall into different sets of the cache.
     const Index pitch = round_up(plan.axes[1].block * row_pitch + spare, kCacheLine) | kCacheLine;
-    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_strides_[0]],
-                        registers[weight_strides_[1]]};
+    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr,
+                        registers[weight_strides_[0]], registers[weight_strides_[1]]};
 
     self.share_step(plan.tasks, plan.nanoseconds, [&](Worker& worker, Index begin, Index end) {
       const Index* offsets = tap_offsets(plan, windows, worker.windows.pointers);
@@ -79,15 +80,16 @@ class PlanarStep final : public Step {
       std::fill_n(planes + plan.block_groups * group_bytes, spare, std::byte{});
       for (Index task = begin; task < end; ++task) {
         const PlanarBlock block(plan, windows, groups, task);
-        copy_planes(planes, plan, windows, block);
+        copy_planes(planes, plan, windows, block, task == begin || block.first_group == 0);
         for (Index group = 0; group < block.groups; ++group) {
-          kernel_({{results + group * outputs * pitch, pitch, item},
-                   planes + group * group_bytes,
-                   offsets,
-                   {weights.data + (block.first_group + group) * outputs * weights.row, weights.row, weights.col},
-                   outputs,
-                   windows.channels * windows.taps(),
-                   (block.count[1] - 1) * plan.axes[2].length + block.count[2]});
+          kernel_(
+              {{results + group * outputs * pitch, pitch, item},
+               planes + group * group_bytes,
+               offsets,
+               {weights.data + (block.first_group + group) * outputs * weights.row, weights.row, weights.col},
+               outputs,
+               windows.channels * windows.taps(),
+               (block.count[1] - 1) * plan.axes[2].length + block.count[2]});
         }
         epilogue_.run(worker, registers, std::array{block.groups * outputs, block.count[1], block.count[2]},
                       [&](int operand) {
@@ -104,7 +106,8 @@ class PlanarStep final : public Step {
         backend_(linker.backend),
         epilogue_(options, backend_),
         windows_(options["windows"]),
-        kernel_(backend_.kernel<PlanarKernel>(options["kernel"].text(), options["windows"]["dtype"].as<DType>())),
+        kernel_(
+            backend_.kernel<PlanarKernel>(options["kernel"].text(), options["windows"]["dtype"].as<DType>())),
         groups_(options["groups"].as<Reg>()),
         weight_strides_(options["weight_strides"].as_list<Reg>()),
         padding_(options["padding"].as_double()),
@@ -114,12 +117,14 @@ class PlanarStep final : public Step {
     const auto stride = [&](int axis) { return nest.axis(axis).strides[operand]; };
     const int last = nest.rank() - 1;
     Index offset = block.image * stride(0) + block.first_group * outputs * stride(1);
-    for (int axis = last; axis >= 2; --axis) offset += block.start[kSpatialAxes - 1 - (last - axis)] * stride(axis);
+    for (int axis = last; axis >= 2; --axis)
+      offset += block.start[kSpatialAxes - 1 - (last - axis)] * stride(axis);
     return {nest.data(operand) + offset, {stride(1), last > 2 ? stride(last - 1) : 0, stride(last)}};
   }
 
+  // Blocks of other groups at the same place have the same padding, so only the first `fills` it in.
   void copy_planes(std::byte* planes, const PlanarPlan& plan, const Windows& windows,
-                   const PlanarBlock& block) const {
+                   const PlanarBlock& block, bool fills) const {
     const auto& [depth, height, width] = windows.axes;
     const Index item = windows.item;
     const Index channels = block.groups * windows.channels;
@@ -141,9 +146,9 @@ class PlanarStep final : public Step {
       const auto [top, bottom] = inside(1, y);
       const auto [left, right] = inside(2, x);
       const Index real = depth.holds(z) ? (bottom - top) * (right - left) : 0;
-      if (real < plan.plane_size()) {
-        copier.copy({planes, channel_bytes, item}, {static_cast<std::byte*>(const_cast<void*>(padding)), 0, 0},
-                    channels, plan.plane_size());
+      if (fills && real < plan.plane_size()) {
+        copier.copy({planes, channel_bytes, item},
+                    {static_cast<std::byte*>(const_cast<void*>(padding)), 0, 0}, channels, plan.plane_size());
       }
       if (real == 0) continue;
       std::byte* from = const_cast<std::byte*>(windows.data) + block.image * windows.image_pitch +
@@ -156,7 +161,8 @@ class PlanarStep final : public Step {
       // With channels last, the copier can transpose a row of pixels with all its channels.
       if (windows.channel_pitch == item && channels * item >= 16) {
         for (Index r = 0; r < bottom - top; ++r)
-          copier.copy({to + r * pitch, channel_bytes, item}, {from + r * down, item, across}, channels, right - left);
+          copier.copy({to + r * pitch, channel_bytes, item}, {from + r * down, item, across}, channels,
+                      right - left);
         continue;
       }
       for (Index c = 0; c < channels; ++c) {

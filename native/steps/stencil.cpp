@@ -24,16 +24,17 @@ class StencilStep final : public Step {
     const LoopNest& nest = self.bind(*this);
     const int input = epilogue_.operands();
     const Index* registers = self.registers;
-    const Windows windows = windows_.bind(registers, nest.data(input));
+    const Windows windows = windows_.bind(registers, nest.data(input), self.band);
     if (windows.pixels() == 0 || windows.channels == 0) return;
     const Pixels pixels(nest);
     const Index height = pixels.rows().extent;
-    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_pitch_], 0};
-    const bool uses_post_ops = epilogue_.suits_post_ops(pixels.rows(), pixels.cols()) &&
-                               !epilogue_.post_ops(pixels.view(0, 0, 0)).replace_an_addend();
-    const StencilPlan plan = plan_stencil({windows, pixels.batches(), height, backend_.vector_bytes,
-                                           weights.data != nullptr, uses_post_ops ? 0 : epilogue_.nanoseconds()},
-                                          this_cpu, self.team);
+    const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_pitch_],
+                        0};
+    const bool uses_post_ops = epilogue_.suits_repeated_post_ops(nest, pixels.rows(), pixels.cols());
+    const StencilPlan plan =
+        plan_stencil({windows, pixels.batches(), height, backend_.vector_bytes, weights.data != nullptr,
+                      uses_post_ops ? 0 : epilogue_.nanoseconds()},
+                     this_cpu, self.team);
 
     const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
       Patches::fill_padding(windows, padding_, worker.windows);
@@ -48,11 +49,13 @@ class StencilStep final : public Step {
         part.channels = (task + 1) % plan.col_blocks == 0 ? windows.channels - first_col : plan.block_cols;
         const auto view = pixels.view(batch, first, first_col);
         const Index pitch = round_up(part.channels * windows.item, backend_.vector_bytes);
-        const PostOps ops = uses_post_ops ? epilogue_.post_ops(view)
-                                          : PostOps::none({worker.sums.reserve(rows * pitch), pitch, windows.item});
-        const Block factors{weights.data + (weights.data != nullptr ? first_col * windows.item : 0), weights.row, 0};
-        compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels}, part, batch * height + first,
-                worker.windows);
+        const PostOps ops = uses_post_ops
+                                ? epilogue_.post_ops(view)
+                                : PostOps::none({worker.sums.reserve(rows * pitch), pitch, windows.item});
+        const Block factors{weights.data + (weights.data != nullptr ? first_col * windows.item : 0),
+                            weights.row, 0};
+        compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels}, part,
+                batch * height + first, worker.windows);
         if (!uses_post_ops) epilogue_.run(worker, registers, ops.out, rows, part.channels, view);
       }
     };

@@ -19,6 +19,12 @@ LAYERS = {
     "strided pointwise": ((8, 16, 1, 1), {"stride": 2}),
     "depthwise": ((75, 1, 3, 3), {"padding": 1, "groups": 75}),
     "dilated depthwise, two outputs": ((18, 1, 3, 2), {"padding": 3, "groups": 9, "dilation": 2, "stride": 3}),
+    "depthwise, stride 2": ((21, 1, 3, 3), {"padding": 1, "groups": 21, "stride": 2}),
+    "depthwise, 5 wide": ((16, 1, 2, 5), {"padding": 2, "groups": 16}),
+    "depthwise, 5 wide, stride 2": ((9, 1, 5, 5), {"padding": 2, "groups": 9, "stride": (1, 2)}),
+    "depthwise, 7 wide": ((140, 1, 7, 7), {"padding": 3, "groups": 140}),
+    "groups of 5 outputs": ((15, 3, 4, 3), {"padding": 4, "groups": 3, "stride": (2, 4), "dilation": (2, 3)}),
+    "taps far apart": ((2, 2, 2, 3), {"padding": 40, "dilation": 37}),
     "depthwise, few channels": ((3, 1, 3, 3), {"padding": 1, "groups": 3}),
 }
 
@@ -43,6 +49,37 @@ def test_sums_are_exact_and_stay_inside_their_arrays(layer, channels_last, nativ
         for given in (before_guard_page(x), before_guard_page(x, reverse=True), np.asfortranarray(x)):
             assert_equal(constant(given), expected)
         assert_equal(computed(x, before_guard_page(weight)), expected)
+
+
+@pytest.mark.parametrize(
+    ("layer", "channels_last", "kind"),
+    [
+        ("depthwise", False, "planar convolution"),
+        ("depthwise", True, "depthwise"),
+        ("small groups", True, "planar convolution"),
+        ("depthwise, few channels", True, "planar convolution"),
+    ],
+)
+def test_a_lone_layer_transposes_nothing(layer, channels_last, kind):
+    shape, options = LAYERS[layer]
+    channels = shape[1] * options["groups"]
+    x = sample((2, 12, 20, channels) if channels_last else (2, channels, 12, 20))
+    graph = build(lambda x: np.maximum(xrt.conv(x, sample(shape), channels_last=channels_last, **options), 0), x)
+    assert plan_of(xrt.Runtime(graph), x).kinds == [kind]
+
+
+@pytest.mark.parametrize("groups", [1, 21])
+def test_a_residual_that_is_updated_in_place_is_added_once(groups, native_backend):
+    weight, x = whole_numbers((21, 21 // groups, 3, 3), seed=1), whole_numbers((1, 16, 16, 21))
+    x[0, 3, 3, 3], weight.flags.writeable = np.inf, False
+
+    def update(total, x):
+        total += xrt.conv(x, weight, padding=1, groups=groups, channels_last=True)
+
+    total, expected = whole_numbers(x.shape, seed=2), whole_numbers(x.shape, seed=2)
+    xrt.compile(update, backend=native_backend)(total, x)
+    update(expected, x)
+    np.testing.assert_allclose(total, expected, atol=1e-2)
 
 
 def winograd_layer(inputs, outputs, weight=None, padding=1, **options):

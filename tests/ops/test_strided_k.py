@@ -37,7 +37,8 @@ def test_bits_are_those_of_one_flat_axis(name, dtype):
     view, axes = VIEWS[name]
     graph = build(lambda x, y: np.tensordot(view(x), y, axes), *operands(name, SHAPES[0], 5, sample, dtype))
     for backend in NATIVE:
-        strided, flat = xrt.Runtime(graph, backend=backend), xrt.compile(np.matmul, strict=True, backend=backend)
+        strided = xrt.Runtime(graph, backend=backend, fuse=False)  # or windows would become a convolution
+        flat = xrt.compile(np.matmul, strict=True, backend=backend)
         for shape, cols in zip(SHAPES * 2, [5, 70, 270, 33, 9, 270, 2, 19, 300, 40], strict=True):
             x, y = operands(name, shape, cols, sample, dtype)
             matrix = y.reshape(-1, cols)
@@ -61,7 +62,7 @@ def test_contractions_copy_nothing_of_a(name):
     sizes = [(5, 4, 10, 7), (30, 9, 51, 20), (2, 3, 3, 2)]
     calls = [(whole_numbers((m, p, q)), whole_numbers((p, q - 1, n), seed=1)) for m, p, q, n in sizes]
     check(CONTRACTIONS[name], *calls, compare=assert_equal)
-    (*_, matmul) = records_of(xrt.compile(CONTRACTIONS[name], strict=True), *calls[0])[-1].steps
+    (*_, matmul) = records_of(xrt.compile(CONTRACTIONS[name], strict=True, fuse="windows" not in name), *calls[0])[-1].steps
     assert matmul.options.k_axes == 2
     assert matmul.accesses[-2].buffer is BufferKind.external
 

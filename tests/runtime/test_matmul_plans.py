@@ -9,7 +9,6 @@ from support import assert_same, build, sample
 import xruntime as xrt
 from xruntime import _native
 from xruntime._native import BAccess, CpuInfo, DType, KernelTraits, plan_attention, plan_matmul
-from xruntime.machine import cache_sizes
 
 FLOATS = (DType.float32,) * 3
 AVX512 = KernelTraits(FLOATS, mr=6, nr=64, kr=1, lanes=16, reads_unpacked_b=True, nanoseconds=1 / 96)
@@ -185,16 +184,13 @@ def test_blocks_of_queries_follow_the_cache_and_the_threads():
         (lambda *xs: xrt.attention(*xs, causal=True), [(1, 40, 16), (1, 1040, 16), (1, 1040, 16)]),
     ],
 )
-def test_bits_depend_on_neither_threads_nor_caches(function, shapes):
+def test_bits_depend_on_neither_threads_nor_caches(function, shapes, use_cpu):
     arrays = [sample(shape, seed=seed) for seed, shape in enumerate(shapes)]
     graph = build(function, *arrays)
     expected = xrt.Runtime(graph, threads=1)(*arrays)
-    try:
-        for cpu, threads in itertools.product([ZEN5, SMALL], [1, 2, 3, 16]):
-            _native.set_cpu(cpu)
-            assert_same(xrt.Runtime(graph, threads=threads)(*arrays), expected)
-    finally:
-        _native.set_cpu(CpuInfo(**cache_sizes()))
+    for cpu, threads in itertools.product([ZEN5, SMALL], [1, 2, 3, 16]):
+        use_cpu(cpu)
+        assert_same(xrt.Runtime(graph, threads=threads)(*arrays), expected)
 
 
 @pytest.mark.parametrize("backend", _native.Backend.names())

@@ -5,7 +5,7 @@ import pytest
 from support import assert_equal, assert_same, before_guard_page, build, formula, sample, whole_numbers
 
 import xruntime as xrt
-from xruntime import _native, machine
+from xruntime import _native
 from xruntime.insight.tilings import plan_tilings
 
 K, M = 1 << 10, 1 << 20
@@ -16,12 +16,6 @@ SMALL_L2 = _native.CpuInfo(48 * K, 64 * K)
 TINY = _native.CpuInfo(4 * K, 16 * K, 64 * K)
 WINDOWS = "np.lib.stride_tricks.sliding_window_view"
 POOL = f"{WINDOWS}(x, (3, 3), (1, 2))"
-
-
-@pytest.fixture
-def use_cpu():
-    yield _native.set_cpu
-    _native.set_cpu(_native.CpuInfo(**machine.cache_sizes()))
 
 
 def runtime(source, arrays, **options):
@@ -102,14 +96,14 @@ PLANS = [
     case("x.sum(0)", (8, 20_480), cpu=SMALL_L3, prefetcher="kernels", prefetch_distance=2 * K),
     case("np.exp(x).max(0)", (500, 1024), cpu=SMALL_L3, prefetcher="executor", bytes=8 * K),
     # Sliding windows
-    case(f"{WINDOWS}(x, 17).mean(-1)", 5000, method="short_columns", x_buffering="none"),
-    case(f"({WINDOWS}(x, 31) * y).sum(-1)", 5000, 31, method="short_columns", x_buffering="none", y_mode="scalar"),
+    case(f"abs({WINDOWS}(x, 17)).mean(-1)", 5000, method="short_columns", x_buffering="none"),
+    case(f"abs({WINDOWS}(x, 31) - y).sum(-1)", 5000, 31, method="short_columns", x_buffering="none", y_mode="scalar"),
     case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="columns"),
-    case(f"{WINDOWS}(x, 2048).mean(-1)", 9000, method="rows", x_buffering="none"),
-    case(f"({WINDOWS}(x, 2048) * y).sum(-1)", 9000, 2048, method="rows", x_buffering="none", prefetcher="none"),
-    case(f"{POOL}.max((3, 4))", (4, 50, 58), method="columns", width=56, x_buffering="none"),
-    case(f"{POOL}[:, ::2, ::2].max((3, 4))", (4, 50, 59), method="columns", width=29),
-    case(f"{POOL}.mean((3, 4)) + y", (4, 50, 58), (4, 1, 1), method="columns"),
+    case(f"abs({WINDOWS}(x, 2048)).mean(-1)", 9000, method="rows", x_buffering="none"),
+    case(f"abs({WINDOWS}(x, 2048) - y).sum(-1)", 9000, 2048, method="rows", x_buffering="none", prefetcher="none"),
+    case(f"abs({POOL}).max((3, 4))", (4, 50, 58), method="columns", width=56, x_buffering="none"),
+    case(f"abs({POOL}[:, ::2, ::2]).max((3, 4))", (4, 50, 59), method="columns", width=29),
+    case(f"abs({POOL}).mean((3, 4)) + y", (4, 50, 58), (4, 1, 1), method="columns"),
 ]  # fmt: skip
 
 
@@ -148,7 +142,7 @@ def test_each_path_is_taken_and_right(source, shapes, cpu, threads, dtype, expec
         ("x.sum(0)", (2000, 4096)),
         ("x.sum(0)", (8, 1_000_000)),
         ("xrt.softmax(x)", (4096, 1024)),
-        (f"{WINDOWS}(x, 17).mean(-1)", (1_000_000,)),
+        (f"abs({WINDOWS}(x, 17)).mean(-1)", (1_000_000,)),
     ],
 )
 @pytest.mark.parametrize("cpu", [SERVER, _native.CpuInfo()], ids=["server", "undescribed"])

@@ -12,6 +12,7 @@ from xruntime._native import Backend, BufferKind
 from xruntime.backends import packing
 from xruntime.backends.plan import Plan, make_record, start_registers
 from xruntime.backends.summary import Summaries
+from xruntime.compiler.bands import BandGroup
 from xruntime.compiler.folding import Evaluator
 from xruntime.compiler.pipeline import Schedule, schedule, simplify
 from xruntime.compiler.rewriting import Graph
@@ -26,10 +27,12 @@ from xruntime.graph.weight import Weight
 from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.step import Cost, Epilogue, Label, Transform
 from xruntime.program.faults import OUT_OF_BOUNDS, Fault
-from xruntime.program.layout import Layout, Storage
+from xruntime.program.layout import Layout
 from xruntime.program.records import (
     Access,
     ArenaSpan,
+    BandGroupRecord,
+    BandLink,
     GatherOptions,
     MatMulTypes,
     Options,
@@ -76,6 +79,7 @@ class Lowering:
         self.results: list[Layout] = []
         self._records: list[StepRecord] = []
         self._costs: dict[object, tuple[Shape, float]] = {}
+        self._step_costs: list[Cost] = []
         self._may_release = may_release
         packed = [_packed_layout(step) for step in schedule.steps]
         self._read_unpacked = {
@@ -153,9 +157,27 @@ class Lowering:
     def _append(self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost) -> None:
         name = sizes.keys(cost.shape)
         self._costs[name] = (cost.shape, self._costs.get(name, ((), 0))[1] + cost.nanoseconds)
-        touched: list[Storage] = self._step.in_arena() if _native.ARENA_GAP else []
-        spans = [ArenaSpan(self.registers(storage.offset), self.registers(storage.nbytes)) for storage in touched]
-        self._records.append(StepRecord(kind, self.registers.each(shape), accesses, options, spans))
+        self._step_costs.append(cost)
+        self._records.append(StepRecord(kind, self.registers.each(shape), accesses, options, self._spans([self._step])))
+
+    def _spans(self, steps: Sequence[Step]) -> list[ArenaSpan]:
+        touched = [storage for step in steps for storage in step.in_arena()] if _native.ARENA_GAP else []
+        return [ArenaSpan(self.registers(storage.offset), self.registers(storage.nbytes)) for storage in touched]
+
+    def _lower_band_group(self, group: BandGroup) -> BandGroupRecord:
+        result = group.steps[-1].value.shape
+        row_axis = int(len(result) > 2)
+        shape = (result[0] if row_axis else 1, result[row_axis], sizes.product(result[row_axis + 1 : -1]))
+        between = [step.operands[0] for step in group.steps[1:]]
+        links = [
+            BandLink(*self.registers.each((layout.shape[row_axis], layout.strides[row_axis], *window)))
+            for layout, window in zip(between, group.windows, strict=True)
+        ]
+        costs = self._step_costs[group.first_step :][: len(group.steps)]
+        picoseconds = self.registers(sum(_picoseconds(cost.shape, cost.nanoseconds) for cost in costs))
+        accesses = [self.access(layout, ()) for layout in between]
+        rest = links, accesses, group.weight_bytes, picoseconds, self._spans(group.steps)
+        return BandGroupRecord(group.first_step, self.registers.each(shape), row_axis, *rest)
 
     def _link_table(self, term: Term) -> GatherOptions:
         length, stride = self.registers.each(term.table_axis)
@@ -173,19 +195,21 @@ class Lowering:
 
     def _finish(self, graph: Graph) -> ProgramRecord:
         conditions = {index: storage.conditions for index, storage in self.schedule.externals.items()}
-        picoseconds = [
-            sizes.minimum(sizes.product(shape), _ENOUGH_ELEMENTS) * (int(nanoseconds * 1000) + 1)
-            for shape, nanoseconds in self._costs.values()
-        ]
         return make_record(
             graph,
             self.registers,
             self._records,
+            list(map(self._lower_band_group, self.schedule.band_groups)),
             arena_bytes=self.schedule.arena_bytes,
-            picoseconds=sum(picoseconds),
+            picoseconds=sum(_picoseconds(*cost) for cost in self._costs.values()),
             fits={index: functools.reduce(sizes.minimum, needs) for index, needs in conditions.items() if needs},
             works_in_place=len(graph.outputs) == 1 and _works_in_place(self.schedule.steps),
         )
+
+
+def _picoseconds(shape: Shape, nanoseconds: float) -> Dim:
+    total: Dim = sizes.minimum(sizes.product(shape), _ENOUGH_ELEMENTS) * (int(nanoseconds * 1000) + 1)
+    return total
 
 
 def _packed_layout(step: Step) -> Layout | None:

@@ -20,7 +20,7 @@ from xruntime.graph.rules import describe_node
 from xruntime.graph.sizes import Dim
 from xruntime.graph.value import ValueOf
 from xruntime.program.faults import Fault
-from xruntime.program.records import External, ProgramRecord, StepRecord
+from xruntime.program.records import BandGroupRecord, External, ProgramRecord, StepRecord
 from xruntime.program.registers import Registers
 
 
@@ -79,6 +79,7 @@ def make_record(
     graph: Graph,
     registers: Registers,
     steps: Sequence[StepRecord] = (),
+    band_groups: Sequence[BandGroupRecord] = (),
     *,
     arena_bytes: Dim = 0,
     picoseconds: Dim = 0,
@@ -98,6 +99,5 @@ def make_record(
     for leaf in graph.table.leaves():
         registers.unresolved(leaf)
     code = registers.shape_code, registers.stride_code
-    return ProgramRecord(
-        len(graph.inputs), externals, registers.elements, registers.values, *code, *totals, works_in_place, list(steps)
-    )
+    rest = *code, *totals, works_in_place, list(steps), list(band_groups)
+    return ProgramRecord(len(graph.inputs), externals, registers.elements, registers.values, *rest)

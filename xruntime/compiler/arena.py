@@ -9,8 +9,11 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
+from xruntime._native import BufferKind
+from xruntime.compiler.bands import BandGroup
 from xruntime.compiler.steps import Step
 from xruntime.graph import sizes
 from xruntime.graph.sizes import Dim, Size
@@ -22,11 +25,14 @@ _MOST_ALIVE = 128  # fitting takes time by the square of this
 Lifetimes = dict[Storage, tuple[int, int]]
 
 
-def find_lifetimes(steps: list[Step]) -> Lifetimes:
+def find_lifetimes(steps: list[Step], groups: Sequence[BandGroup] = ()) -> Lifetimes:
     """The first and the last step that touch each buffer of the arena."""
     lifetimes: Lifetimes = {}
+    # By bands, a group's last step begins to write while its first is still reading.
+    early = {group.first_step: group.steps[-1] for group in groups}
     for index, step in enumerate(steps):
-        for storage in step.in_arena():
+        written = early[index].writes() if index in early else ()
+        for storage in (*step.in_arena(), *[storage for storage in written if storage.kind is BufferKind.arena]):
             lifetimes[storage] = (lifetimes.get(storage, (index, index))[0], index)
     return lifetimes
 

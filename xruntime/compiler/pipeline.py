@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xruntime.compiler.arena import find_lifetimes, plan_arena
 from xruntime.compiler.axis_orders import assign_axis_orders
+from xruntime.compiler.bands import BandGroup, find_band_groups
 from xruntime.compiler.buffers import Buffers
 from xruntime.compiler.epilogues import attach_epilogues
 from xruntime.compiler.folding import Evaluator, fold_constants
@@ -30,6 +31,7 @@ class Schedule:
     steps: list[Step]
     externals: dict[int, Storage]
     arena_bytes: Dim
+    band_groups: list[BandGroup]
 
 
 def simplify(roots: list[Value], evaluator: Evaluator, *, fuse: bool) -> list[Value]:
@@ -50,4 +52,5 @@ def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
     steps = put_in_order(steps, [buffers.layout(root).storage for root in graph.roots])
     if fuse:
         steps = fuse_rows(steps)
-    return Schedule(steps, buffers.externals, plan_arena(find_lifetimes(steps), arena_gap))
+    groups = find_band_groups(steps) if fuse else []
+    return Schedule(steps, buffers.externals, plan_arena(find_lifetimes(steps, groups), arena_gap), groups)

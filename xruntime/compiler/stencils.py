@@ -8,35 +8,46 @@ constant weights once.
 from __future__ import annotations
 
 from xruntime._native import FEWEST_CHANNELS
+from xruntime.compiler.patterns.windows import find_sliding
 from xruntime.compiler.rewriting import copy_of, rewrite
 from xruntime.graph.dtypes import FLOATS
-from xruntime.graph.sizes import keys, product
+from xruntime.graph.sizes import key, keys, product
 from xruntime.graph.value import Input, Value, current_node, in_order
 from xruntime.primitives.convolution import Conv
 from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.reductions import Reduce
-from xruntime.primitives.stencil import Stencil, channels_to_end, channels_to_front, padded_windows
+from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_end, channels_to_front, padded_windows
 from xruntime.primitives.stencil_steps import ConvolutionStep, PlanarStep, StencilStep
-from xruntime.primitives.views import Reshape, Slice, permute, stretch, with_shape
+from xruntime.primitives.views import Reshape, Slice, Windows, permute, stretch, with_shape
 
 _LONGEST_PLANAR_STRIDE = 4  # the copier has vector code up to this
 _WIDE_KERNEL = 32
+_TAPS_FOR_A_PASS = 12  # take as long as one more pass over memory
 
 
 def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
     def replace(value: Value) -> Value:
-        if not isinstance(value, (Conv, Pool)):
+        if not isinstance(value, (Conv, Pool, Reduce, MatMul) if finds_windows else (Conv, Pool)):
             return value
         token = current_node.set(value.origin)
         try:
-            return _convolution(value, fuse) if isinstance(value, Conv) else _pool(value)
+            if isinstance(value, (Conv, Pool)):
+                return _steps_for(value, fuse)
+            found = find_sliding(value)
+            return value if found is None else found.as_result(_steps_for(found.stencil, fuse), value.shape)
         finally:
             current_node.reset(token)
 
     order = in_order(roots)
-    return rewrite(roots, replace, order) if any(isinstance(value, Stencil) for value in order) else roots
+    finds_windows = fuse and any(isinstance(value, Windows) for value in order)
+    has_stencils = finds_windows or any(isinstance(value, Stencil) for value in order)
+    return rewrite(roots, replace, order) if has_stencils else roots
+
+
+def _steps_for(stencil: Conv | Pool, fuse: bool) -> Value:
+    return _convolution(stencil, fuse) if isinstance(stencil, Conv) else _pool(stencil)
 
 
 def _lies_channels_first(x: Value) -> bool:
@@ -49,7 +60,7 @@ def _lies_channels_first(x: Value) -> bool:
 def _has_long_rows(stencil: Stencil) -> bool:
     """Whether vectors are better filled with results along a row than with the taps of one result."""
     width = stencil.axes[-1]
-    return width.stride <= _LONGEST_PLANAR_STRIDE and bool(width.kernel < _WIDE_KERNEL or width.count >= _WIDE_KERNEL)
+    return width.stride <= _LONGEST_PLANAR_STRIDE and bool((width.kernel < _WIDE_KERNEL) | (width.count >= _WIDE_KERNEL))
 
 
 def _convolution(conv: Conv, fuse: bool) -> Value:
@@ -58,7 +69,11 @@ def _convolution(conv: Conv, fuse: bool) -> Value:
     if channels == 1 and (conv.groups > 1 or outputs == 1):
         return _depthwise(conv)
     groups, taps, x = conv.groups, product(kernel), channels_to_end(x)
-    if channels < FEWEST_CHANNELS and outputs < FEWEST_CHANNELS * groups and _has_long_rows(conv):
+    if (
+        channels < FEWEST_CHANNELS
+        and (outputs < FEWEST_CHANNELS * groups or __import__("os").environ.get("KSTEM"))
+        and _has_long_rows(conv)
+    ):
         return _planar_convolution(conv)
     by_group = with_shape(channels_to_end(weight), (groups, outputs // groups, *kernel, channels))
     matrices = permute(by_group, [0, *range(2, by_group.ndim), 1])
@@ -72,7 +87,7 @@ def _convolution(conv: Conv, fuse: bool) -> Value:
 def _planar_convolution(conv: Conv) -> Value:
     x, weight = conv.operands
     outputs, channels = weight.shape[:2]
-    channels_last = not _lies_channels_first(x) and bool(outputs >= FEWEST_CHANNELS)
+    channels_last = (conv.groups == 1 or not _lies_channels_first(x)) and bool(outputs >= FEWEST_CHANNELS)
     rows = with_shape(weight, (outputs, product(weight.shape[1:])))
     options = {"channels": channels, "groups": conv.groups}
     step = PlanarStep("convolution", 0, conv.axes, channels_to_end(x), rows, **options, channels_last=channels_last)
@@ -94,9 +109,22 @@ def _depthwise(conv: Conv) -> Value:
     return channels_to_front(StencilStep("depthwise", 0, conv.axes, x, copy_of(by_tap)))
 
 
+def _gains_from_passes(pool: Pool) -> bool:
+    """Whether its windows overlap so much that a pool along each axis in turn is less work."""
+    if sum(key(axis.kernel) != 1 for axis in pool.axes) < 2 or any(axis.stride > 1 for axis in pool.axes):
+        return False
+    kernel = [axis.kernel for axis in pool.axes]
+    return bool(product(kernel) > sum(kernel) + _TAPS_FOR_A_PASS * (len(kernel) - 1))
+
+
 def _pool(pool: Pool) -> Value:
     (x,) = pool.operands
     name, channels = f"{pool.combine} pool", x.shape[1]
+    if x.dtype in FLOATS and _gains_from_passes(pool):
+        for index, axis in enumerate(pool.axes):
+            alone = [axis if k == index else WindowAxis(1, 1, 1, 0, size) for k, size in enumerate(x.shape[2:])]
+            x = _pool(Pool(pool.combine, x, alone))
+        return x
     if x.dtype in FLOATS and not _lies_channels_first(x) and channels >= FEWEST_CHANNELS:
         return channels_to_front(StencilStep(name, pool.identity, pool.axes, channels_to_end(x)))
     if x.dtype in FLOATS and _has_long_rows(pool):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from xruntime.graph.dtypes import FLOAT64, NDArray
 from xruntime.graph.sizes import Shape, key, product
 from xruntime.graph.value import Value, ValueOf
-from xruntime.primitives.step import Cost, Label, Site, StepValue
+from xruntime.primitives.step import Cost, Label, RowWindow, Site, StepValue
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, LoopRecord, MatMulTypes, PostOps
 
@@ -50,6 +50,9 @@ class MatMul(StepValue):
         by_rows = a.reshaped((*rows, 1, *a.shape[self.ndim - 1 :])) if _is_one_matrix(b) else None
         shared = Layout(b.storage, (*rows, *b.shape[-2:]), (*[0] * len(rows), *b.strides[-2:]), b.offset)
         return None if by_rows is None else [by_rows, shared]
+
+    def row_window(self, operands: list[Layout], is_first: bool) -> RowWindow | None:
+        return None if self.packed_operand(operands) is None else RowWindow()
 
     def lower(self, site: Site) -> None:
         (a, b), epilogue = site.operands, site.epilogue()

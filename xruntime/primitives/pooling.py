@@ -13,7 +13,7 @@ from xruntime.primitives.stencil import Stencil, WindowAxis
 
 
 class Pool(Stencil):
-    """The "max" or "sum" of each window. Padding takes no part, and a maximum keeps NaN."""
+    """The "max", "sum" or, of floats, "min" of each window. Padding takes no part, and NaN is kept."""
 
     __slots__ = ("combine",)
 
@@ -24,8 +24,8 @@ class Pool(Stencil):
     @property
     def identity(self) -> float:
         """The result of a window that holds only padding."""
-        if self.combine == "sum":
-            return 0
+        if self.combine != "max":
+            return 0 if self.combine == "sum" else np.inf
         return -np.inf if self.dtype in FLOATS else np.iinfo(self.dtype).min
 
     def attributes(self) -> Hashable:
@@ -34,5 +34,5 @@ class Pool(Stencil):
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         result = np.full([value_of(dim) for dim in self.shape], self.identity, FLOAT64)
         for _, read in self.taps(value_of, operands[0], self.identity):
-            (np.add if self.combine == "sum" else np.maximum)(result, read, out=result)
+            {"sum": np.add, "max": np.maximum, "min": np.minimum}[self.combine](result, read, out=result)
         return result

@@ -14,7 +14,7 @@ from xruntime.graph.sizes import Dim, key, keys, product
 from xruntime.graph.value import Value
 from xruntime.primitives import winograd
 from xruntime.primitives.stencil import WindowAxis
-from xruntime.primitives.step import Cost, Epilogue, Label, Site, StepValue
+from xruntime.primitives.step import Cost, Epilogue, Label, RowWindow, Site, StepValue
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, Access, LoopRecord, MatMulTypes, PostOps, Register
 
@@ -86,6 +86,12 @@ class _WindowStep(StepValue):
     def operand_order(self, position: int) -> AxisOrder | None:
         return tuple(long_axes(self.operands[position].shape))
 
+    def _row_window(self, is_first: bool) -> RowWindow | None:
+        """A ring of rows needs a pointer for each row, which the last axis and gathered channels do not have."""
+        rows, channels = self.axes[0], key(self.channels)
+        takes_ring = len(self.axes) > 1 and isinstance(channels, int) and channels >= _native.FEWEST_CHANNELS
+        return RowWindow(rows.reach, rows.stride, rows.before) if is_first or takes_ring else None
+
     def _windows(self, site: Site) -> WindowsRecord:
         x, register = site.operands[0], site.register
         spatial = zip(x.shape[1:-1], x.strides[1:-1], self.axes, strict=True)
@@ -127,6 +133,11 @@ class ConvolutionStep(_WindowStep):
     def packed_operand(self, operands: list[Layout]) -> int | None:
         return 1 if operands[1].is_fixed_weight else None
 
+    def row_window(self, operands: list[Layout], is_first: bool) -> RowWindow | None:
+        """Winograd's bits depend on where its tiles fall."""
+        is_direct = self.packed_operand(operands) is not None and not self._suits_winograd()
+        return self._row_window(is_first) if is_direct else None
+
     def lower(self, site: Site) -> None:
         (x, weights), epilogue = site.operands, site.epilogue()
         types, weight_bytes = MatMulTypes(*[KERNEL_DTYPE[self.dtype]] * 3), 0
@@ -154,7 +165,8 @@ class ConvolutionStep(_WindowStep):
     def _suits_winograd(self) -> bool:
         is_plain = [(key(axis.kernel), axis.stride, axis.dilation) for axis in self.axes] == [(3, 1, 1)] * 2
         is_dense = key(self.operands[1].shape[0]) == 1
-        return self.may_transform and self.dtype is FLOAT32 and is_plain and is_dense
+        may_transform = self.may_transform and self.dtype is FLOAT32 and is_plain and is_dense
+        return may_transform and winograd.suits(key(self.channels), key(self.shape[-1]))
 
 
 class StencilStep(_WindowStep):
@@ -172,13 +184,23 @@ class StencilStep(_WindowStep):
     def needs_adjacent(self, position: int) -> bool:
         return True
 
+    def row_window(self, operands: list[Layout], is_first: bool) -> RowWindow | None:
+        return self._row_window(is_first)
+
     def lower(self, site: Site) -> None:
         epilogue, weights = site.epilogue(), site.operands[1:]
         pitch = site.register(weights[0].strides[0] if weights else 0)
         windows, padding = self._windows(site), float(self.padding)
         options = StencilOptions(windows, epilogue.record, epilogue.post_ops, self.name, pitch, padding)
         cost = Cost((*self.shape, product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
-        site.emit("stencil", self.shape, self._accesses(site, epilogue, site.operands), options, cost, self._label(self.shape[-1]))
+        site.emit(
+            "stencil",
+            self.shape,
+            self._accesses(site, epilogue, site.operands),
+            options,
+            cost,
+            self._label(self.shape[-1]),
+        )
 
 
 class PlanarStep(_WindowStep):

@@ -32,6 +32,14 @@ class Label(NamedTuple):
     sizes: Shape = ()
 
 
+class RowWindow(NamedTuple):
+    """Row r of a step's result reads `reach` rows of its first operand, from `r * stride - before` on."""
+
+    reach: Dim = 1
+    stride: int = 1
+    before: Dim = 0
+
+
 class Epilogue(NamedTuple):
     """A fused loop that runs on each block of a step's result while that is in cache."""
 
@@ -113,6 +121,13 @@ class StepValue(Value):
 
     def packed_operand(self, operands: list[Layout]) -> int | None:
         """The position of a constant operand that it reads in packed form."""
+        return None
+
+    def row_window(self, operands: list[Layout], is_first: bool) -> RowWindow | None:
+        """If its native step can compute any band of rows alone. The rows are axis 1, or axis 0 of a matrix.
+
+        Unless it `is_first` in its group, it then finds only the band's part of its first operand in memory.
+        """
         return None
 
     def lower(self, site: Site) -> None:

@@ -12,16 +12,25 @@ _FEWEST_CHANNELS = 16
 _MOST_WEIGHTS = 9 * 256 * 256  # larger layers see small images, where weights of four times the size cost more
 
 
+def suits(inputs: object, outputs: object) -> bool:
+    """Whether a layer with these counts of channels gains. They may be the keys of symbolic sizes."""
+    if not (isinstance(inputs, int) and isinstance(outputs, int)):
+        return False
+    return min(inputs, outputs) >= _FEWEST_CHANNELS and 9 * inputs * outputs <= _MOST_WEIGHTS
+
+
 def transformed(weights: NDArray) -> NDArray | None:
     """(1, 9 * inputs, outputs) as (36, inputs, outputs), or None if the direct sum should be kept."""
     taps = weights.reshape(9, -1, weights.shape[-1])
-    if min(taps.shape[1:]) < _FEWEST_CHANNELS or taps.size > _MOST_WEIGHTS:
-        return None
     # A masked kernel promises that some pixels have no effect, but the transform would let their rounding in.
     if not taps.any(1).all():
         return None
     points = np.array([0, *[sign * point for point in POINTS for sign in (1, -1)]])
     scales = [np.prod(point - points[points != point]) for point in points]
     side = np.vstack([np.vander(points, 3, increasing=True) / np.array(scales)[:, None], [0, 0, 1]])
+    both_sides, result = np.kron(side, side), np.empty((36, *taps.shape[1:]), weights.dtype)
     with np.errstate(all="ignore"):
-        return np.tensordot(np.kron(side, side), taps, 1).astype(weights.dtype)
+        # Small matmuls stay in cache, and do not wake the threads of NumPy's BLAS, which would then spin beside ours.
+        for channel in range(taps.shape[1]):
+            result[:, channel] = both_sides @ taps[:, channel]
+    return result

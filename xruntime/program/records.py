@@ -42,6 +42,29 @@ class StepRecord(NamedTuple):
     in_arena: list[ArenaSpan]  # all that it may touch there, in builds that check this
 
 
+class BandLink(NamedTuple):
+    """A result between two steps. Row r of the later one reads `reach` rows of it, from `r * stride - before` on."""
+
+    rows: Register
+    row_bytes: Register
+    reach: Register
+    stride: Register
+    before: Register
+
+
+class BandGroupRecord(NamedTuple):
+    """Consecutive steps that may run band by band. `native/bands/group.h` has the method."""
+
+    first_step: int
+    shape: list[Register]  # the images, the rows, and the pixels in a row, of the last step's result
+    row_axis: int  # of each step: 1 if the images' axis comes first, or else 0
+    links: list[BandLink]
+    accesses: list[Access]  # to the links
+    weight_bytes: int
+    picoseconds: Register
+    in_arena: list[ArenaSpan]
+
+
 class SizeInstruction(NamedTuple):
     op: SizeOp
     out: Register
@@ -78,6 +101,7 @@ class ProgramRecord(NamedTuple):
     picoseconds: Register  # a rough cost of a call
     works_in_place: bool  # its one output may be one of its inputs
     steps: list[StepRecord]
+    band_groups: list[BandGroupRecord]
 
 
 class OperandRecord(NamedTuple):

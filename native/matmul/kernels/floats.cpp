@@ -23,22 +23,23 @@ template <class T, int Rows, int Vectors>
 class Tile {
  public:
   XRT_INLINE Tile(const PanelJob& job, Index first) : job_(job), first_(first) {
-    const bool resumes = job.start == Start::resume;
+    const bool resumes = __builtin_expect(job.start == Start::resume, 0);
     each([&](Vec<T>& sum, Index r, Index at)
              XRT_FLAT { sum = resumes ? read<Vec<T>>(row_of<T>(job.sums, r) + at) : Vec<T>(0); });
   }
 
   // For each value of K, it also prefetches `ahead` bytes from `upcoming` on.
-  XRT_INLINE void accumulate(const std::byte* upcoming, Index ahead) {
+  XRT_INLINE void accumulate(const std::byte*& upcoming, Index ahead) {
     const std::byte* a[Rows];
-    unroll<Rows>([&](Index r) { a[r] = row_of<std::byte>(job_.a, first_ + r); });
+    a[0] = row_of<std::byte>(job_.a, first_);
+    unroll<Rows - 1>([&](Index r) { a[r + 1] = a[r] + job_.a.row; });
     const std::byte* b = job_.b.data;
     const Index pitch = job_.b.row;
     const KRun* run = job_.runs;
-    const std::byte* const* pointers = job_.row_pointers;
+    const std::byte* const* pointers = job_.row_pointers != nullptr ? job_.row_pointers + first_ : nullptr;
     do {
       if (pointers != nullptr) {
-        unroll<Rows>([&](Index r) { a[r] = pointers[first_ + r]; });
+        unroll<Rows>([&](Index r) { a[r] = pointers[r]; });
         pointers += job_.rows;
       }
       Index at = run->begin;
@@ -67,7 +68,8 @@ class Tile {
       each([&](Vec<T>& sum, Index r, Index at)
                XRT_FLAT { sum = read<Vec<T>>(row_of<T>(sums, r) + at) + sum; });
     }
-    if (job_.post_ops != nullptr) return store_through(sums_, *job_.post_ops, {first_, job_.first_col, Rows, job_.cols});
+    if (job_.post_ops != nullptr)
+      return store_through(sums_, *job_.post_ops, {first_, job_.first_col, Rows, job_.cols});
     each([&](Vec<T>& sum, Index r, Index at) XRT_FLAT { write(row_of<T>(sums, r) + at, sum); });
   }
 
@@ -84,15 +86,7 @@ class Tile {
   Vec<T> sums_[Rows][Vectors];
 };
 
-template <class T, int Rows, int Vectors>
-[[gnu::flatten, gnu::noinline]] void run_tile(const PanelJob& job, Index first, const std::byte* upcoming,
-                                              Index ahead) {
-  Tile<T, Rows, Vectors> tile(job, first);
-  tile.accumulate(upcoming, ahead);
-  tile.store();
-}
-
-XRT_INLINE void prefetch_rows(const PanelJob& job, Index begin, Index end) {
+[[gnu::noinline]] void prefetch_rows(const PanelJob& job, Index begin, Index end) {
   for (Index r = begin; r < end; ++r) {
     for (const KRun* run = job.runs; run != job.runs_end; ++run) {
       for (Index at = run->begin; at < run->end; at += 64)
@@ -101,14 +95,29 @@ XRT_INLINE void prefetch_rows(const PanelJob& job, Index begin, Index end) {
   }
 }
 
+// With a short K, a call for each tile would cost a fifth of the time.
+template <class T, int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void run_tiles(const PanelJob& job, Index first, Index end,
+                                               const std::byte* upcoming, Index ahead) {
+  do {
+    if (job.prefetches_a) [[unlikely]]
+      prefetch_rows(job, first + Rows, lesser(first + 2 * Rows, job.rows));
+    Tile<T, Rows, Vectors> tile(job, first);
+    tile.accumulate(upcoming, ahead);
+    tile.store();
+    first += Rows;
+  } while (first != end);
+}
+
 template <class T, int Vectors = kPanelVectors>
 void run(const PanelJob& job) {
   if constexpr (Vectors > 1) {
     if (job.cols <= (Vectors - 1) * kLanes<T>) return run<T, Vectors - 1>(job);
   }
+  if (job.rows == 0) return;
   constexpr Index kMostAhead = kPanelVectors * kVectorBytes > 64 ? 128 : 64;
   constexpr int kRows = Vectors == 1 ? kNarrowTileRows : kTileRows;
-  Index tiles = (job.rows + kRows - 1) / kRows;
+  const Index tiles = (job.rows + kRows - 1) / kRows;
   Index ahead = job.upcoming_bytes == 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.k) + 1, kMostAhead);
   const std::byte* upcoming = job.upcoming;
   if (tiles == 1 && ahead != 0) {
@@ -116,16 +125,17 @@ void run(const PanelJob& job) {
     ahead = job.b.row;
     upcoming = job.b.data + 4096;
   }
-  for (Index first = 0; first < job.rows; --tiles, upcoming += ahead * job.k) {
-    // The last tiles share their rows evenly, since a tile of one or two rows is slow.
-    const Index left = job.rows - first;
-    const Index rows = tiles > 3 ? kRows : tiles == 3 ? (left + 2) / 3 : tiles == 2 ? (left + 1) / 2 : left;
-    if (job.prefetches_a) prefetch_rows(job, first + rows, lesser(first + rows + kRows, job.rows));
-    unroll<kRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
-      if (rows == kRows - Fewer) run_tile<T, kRows - Fewer, Vectors>(job, first, upcoming, ahead);
-    });
-    first += rows;
-  }
+  // The tiles share the rows evenly, since a tile of one or two rows is slow. The larger ones come first.
+  const Index fewer = tiles * kRows - job.rows;
+  const Index rows = fewer < tiles ? kRows : kRows - fewer / tiles;
+  const Index smaller = tiles * rows - job.rows;
+  const Index middle = (tiles - smaller) * rows;
+  unroll<kRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
+    if (rows == kRows - Fewer) run_tiles<T, kRows - Fewer, Vectors>(job, 0, middle, upcoming, ahead);
+    if (Fewer > 0 && smaller > 0 && rows == kRows - Fewer + 1)
+      run_tiles<T, kRows - Fewer, Vectors>(job, middle, job.rows,
+                                           upcoming + (tiles - smaller) * ahead * job.k, ahead);
+  });
 }
 
 template <class T>
