@@ -77,9 +77,7 @@ def test_bands_change_no_bits(name, native_backend):
 
 @pytest.mark.usefixtures("small_caches")
 def test_a_write_in_place_waits_for_all_bands():
-    weights = sample((48, 8, 3, 3)), sample((8, 48, 1, 1))
-    for weight in weights:
-        weight.flags.writeable = False
+    weights = xrt.constant(sample((48, 8, 3, 3))), xrt.constant(sample((8, 48, 1, 1)))
 
     def network(x):
         return xrt.conv(xrt.conv(x, weights[0], padding=1, channels_last=True), weights[1], channels_last=True)
@@ -89,7 +87,7 @@ def test_a_write_in_place_waits_for_all_bands():
 
     x = sample((1, *IMAGE))
     expected = xrt.Runtime(graph_of(network, IMAGE), fuse=False)(x)
-    xrt.compile(update, threads=1)(x)
+    xrt.compile(update, strict=True, threads=1)(x)
     assert_same(x, expected)
 
 

@@ -70,14 +70,14 @@ def test_a_lone_layer_transposes_nothing(layer, channels_last, kind):
 
 @pytest.mark.parametrize("groups", [1, 21])
 def test_a_residual_that_is_updated_in_place_is_added_once(groups, native_backend):
-    weight, x = whole_numbers((21, 21 // groups, 3, 3), seed=1), whole_numbers((1, 16, 16, 21))
-    x[0, 3, 3, 3], weight.flags.writeable = np.inf, False
+    weight, x = xrt.constant(whole_numbers((21, 21 // groups, 3, 3), seed=1)), whole_numbers((1, 16, 16, 21))
+    x[0, 3, 3, 3] = np.inf
 
     def update(total, x):
         total += xrt.conv(x, weight, padding=1, groups=groups, channels_last=True)
 
     total, expected = whole_numbers(x.shape, seed=2), whole_numbers(x.shape, seed=2)
-    xrt.compile(update, backend=native_backend)(total, x)
+    xrt.compile(update, strict=True, backend=native_backend)(total, x)
     update(expected, x)
     np.testing.assert_allclose(total, expected, atol=1e-2)
 

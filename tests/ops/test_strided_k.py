@@ -62,7 +62,9 @@ def test_contractions_copy_nothing_of_a(name):
     sizes = [(5, 4, 10, 7), (30, 9, 51, 20), (2, 3, 3, 2)]
     calls = [(whole_numbers((m, p, q)), whole_numbers((p, q - 1, n), seed=1)) for m, p, q, n in sizes]
     check(CONTRACTIONS[name], *calls, compare=assert_equal)
-    (*_, matmul) = records_of(xrt.compile(CONTRACTIONS[name], strict=True, fuse="windows" not in name), *calls[0])[-1].steps
+    (*_, matmul) = records_of(xrt.compile(CONTRACTIONS[name], strict=True, fuse="windows" not in name), *calls[0])[
+        -1
+    ].steps
     assert matmul.options.k_axes == 2
     assert matmul.accesses[-2].buffer is BufferKind.external
 

@@ -126,6 +126,9 @@ def test_an_empty_tensor_may_have_vast_axes(backend, fuse):
         ("y.repeat([1, 2, 3], 1)", "axis 1 of size 4"),
         ("y[:, np.array([True, False, True])]", "axis 1 of size 4"),
         ("y[None, :, -y.shape[1] * 2 + 3]", "index -5 is out of bounds for axis 1"),
+        ("y[None, :, y[0].astype(int) * 0 + 9]", "index 9 is out of bounds for axis 1 of size 4"),
+        ("np.take_along_axis(y, y.astype(int) * 0 - 9, 1)", "index -9 is out of bounds for axis 1 of size 4"),
+        ("xrt.setitem(y, (..., y[0].astype(int) * 0 + 9), 0)", "index 9 is out of bounds for axis 1 of size 4"),
         ("y[None, [0], [-y.shape[1] * 2 + 3]]", "out of bounds for axis 1"),
     ],
 )

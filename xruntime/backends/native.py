@@ -25,8 +25,9 @@ from xruntime.graph.sizes import Dim, Shape, SizeTable
 from xruntime.graph.value import Value, size_of
 from xruntime.graph.weight import Weight
 from xruntime.loops.stages import StagedLoop
+from xruntime.primitives.movement import Gather
 from xruntime.primitives.step import Cost, Epilogue, Label, Transform
-from xruntime.program.faults import OUT_OF_BOUNDS, Fault
+from xruntime.program.faults import Fault, out_of_bounds
 from xruntime.program.layout import Layout
 from xruntime.program.records import (
     Access,
@@ -181,7 +182,8 @@ class Lowering:
 
     def _link_table(self, term: Term) -> GatherOptions:
         length, stride = self.registers.each(term.table_axis)
-        return GatherOptions(length, stride, self.fault(OUT_OF_BOUNDS, term.value.origin))
+        assert isinstance(term.value, Gather)
+        return GatherOptions(length, stride, self.fault(out_of_bounds(term.value.axis), term.value.origin))
 
     def _packed_access(self, layout: Layout, panels: NDArray, rank: int) -> Access:
         weight, zero = layout.storage.weight, self.registers(0)

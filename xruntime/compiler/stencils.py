@@ -60,7 +60,9 @@ def _lies_channels_first(x: Value) -> bool:
 def _has_long_rows(stencil: Stencil) -> bool:
     """Whether vectors are better filled with results along a row than with the taps of one result."""
     width = stencil.axes[-1]
-    return width.stride <= _LONGEST_PLANAR_STRIDE and bool((width.kernel < _WIDE_KERNEL) | (width.count >= _WIDE_KERNEL))
+    return width.stride <= _LONGEST_PLANAR_STRIDE and bool(
+        (width.kernel < _WIDE_KERNEL) | (width.count >= _WIDE_KERNEL)
+    )
 
 
 def _convolution(conv: Conv, fuse: bool) -> Value:

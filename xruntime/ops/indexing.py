@@ -210,13 +210,13 @@ def _checked(index: Value, length: Dim, axis: int) -> Value:
     return where(index < 0, index + length, index)
 
 
-def _gather(rows: Value, index: Value, place: int) -> Value:
+def _gather(rows: Value, index: Value, place: int, axis: int) -> Value:
     """Chooses along the first axis. The index's axes go to `place` among the others."""
     before, after = rows.shape[1 : place + 1], rows.shape[place + 1 :]
     shape = (*before, *index.shape, *after)
     table = with_shape(rows, (rows.shape[0], *before, *[1] * index.ndim, *after))
     index = with_shape(index, (*[1] * len(before), *index.shape, *[1] * len(after)))
-    return Gather(stretch(table, (rows.shape[0], *shape)), stretch(index, shape))
+    return Gather(stretch(table, (rows.shape[0], *shape)), stretch(index, shape), axis)
 
 
 @op
@@ -228,7 +228,7 @@ def getitem(x: Any, index: Any) -> Value:
             "the shape of x[mask] depends on the mask's values; write np.where(mask, x, fill), "
             "or give the mask to a reduction, as in x.sum(where=mask)"
         )
-    return _gather(*selection.rows(), selection.place) if selection.arrays else selection.view
+    return _gather(*selection.rows(), selection.place, selection.axes[0]) if selection.arrays else selection.view
 
 
 def part(x: Value, axis: int, start: Any, stop: Any) -> Value:
@@ -272,7 +272,7 @@ def _scattered(selection: _Selection, value: Value, combine: str) -> Value:
     updates = with_shape(updates, (index.size, *rest))
     if combine != "replace":
         base, updates = (cast(x, INT64) if x.dtype is BOOL else widened(x) for x in (base, updates))
-    result = cast(Scatter(base, flat(index), updates, combine), selection.x.dtype)
+    result = cast(Scatter(base, flat(index), updates, combine, selection.axes[0]), selection.x.dtype)
     axes = list(selection.arrays)
     return moveaxis(with_shape(result, (*[selection.shape[axis] for axis in axes], *rest)), range(len(axes)), axes)
 
@@ -355,7 +355,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Value:
     others = resized(x.shape, axis, 1)
     shape = broadcast_shapes(others, index.shape)
     table = with_shape(moveaxis(x, axis, 0), (x.shape[axis], *others))
-    return Gather(stretch(table, (x.shape[axis], *shape)), stretch(cast(index, INT64), shape))
+    return Gather(stretch(table, (x.shape[axis], *shape)), stretch(cast(index, INT64), shape), axis)
 
 
 @op

@@ -11,7 +11,7 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import Dim, Shape, keys
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.views import region_index
-from xruntime.program.faults import OUT_OF_BOUNDS
+from xruntime.program.faults import out_of_bounds
 from xruntime.program.layout import Region
 
 
@@ -49,21 +49,22 @@ class Gather(Value):
     Both are usually broadcast views. A negative index counts from the end; one out of range raises.
     """
 
-    __slots__ = ()
+    __slots__ = ("axis",)
 
-    def __init__(self, table: Value, index: Value) -> None:
+    def __init__(self, table: Value, index: Value, axis: int) -> None:
         super().__init__(index.shape, table.dtype, table, index)
+        self.axis = axis  # of the user's tensor, for the message
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         table, index = operands
-        check_bounds(index, len(table), value_of)
+        check_bounds(index, len(table), self.axis, value_of)
         return np.take_along_axis(table, index[None], 0)[0, ...] if index.size else np.empty(index.shape, table.dtype)
 
 
-def check_bounds(index: NDArray, length: int, value_of: ValueOf) -> None:
+def check_bounds(index: NDArray, length: int, axis: int, value_of: ValueOf) -> None:
     outside = index[(index < -length) | (index >= length)]
     if outside.size:
-        raise OUT_OF_BOUNDS.exception(int(outside[0]), length, value_of)
+        raise out_of_bounds(axis).exception(int(outside[0]), length, value_of)
 
 
 def whole(shape: Shape) -> Region:

@@ -13,7 +13,7 @@ from xruntime.graph.dtypes import UINT8, UNSIGNED, NDArray
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.movement import check_bounds
 from xruntime.primitives.step import Cost, Site, StepValue
-from xruntime.program.faults import OUT_OF_BOUNDS
+from xruntime.program.faults import out_of_bounds
 from xruntime.program.records import KERNEL_DTYPE, Register
 
 _COMBINES = {"add": Combine.sum, "multiply": Combine.prod, "minimum": Combine.min, "maximum": Combine.max}
@@ -33,20 +33,20 @@ class Scatter(StepValue):
     float16. The index is int64 of rank 1, and is read as in `Gather`.
     """
 
-    __slots__ = ("combine",)
+    __slots__ = ("axis", "combine")
     name = "scatter"
     updates_first_operand = True
 
-    def __init__(self, base: Value, index: Value, updates: Value, combine: str) -> None:
+    def __init__(self, base: Value, index: Value, updates: Value, combine: str, axis: int) -> None:
         super().__init__(base.shape, base.dtype, base, index, updates)
-        self.combine = combine
+        self.combine, self.axis = combine, axis
 
     def attributes(self) -> Hashable:
         return self.combine
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         base, index, updates = operands
-        check_bounds(index, len(base), value_of)
+        check_bounds(index, len(base), self.axis, value_of)
         result = base.copy()
         if self.combine == "replace":
             result[index] = updates
@@ -62,7 +62,7 @@ class Scatter(StepValue):
             site.access(target, target.strides),
         ]
         dtype = KERNEL_DTYPE[UNSIGNED[self.itemsize] if self.combine == "replace" else self.dtype]
-        length, fault = site.register(self.shape[0]), site.fault(OUT_OF_BOUNDS)
+        length, fault = site.register(self.shape[0]), site.fault(out_of_bounds(self.axis))
         options = ScatterOptions(dtype, _COMBINES.get(self.combine), length, fault)
         site.emit("scatter", updates.shape, accesses, options, Cost(updates.shape, 1))
 

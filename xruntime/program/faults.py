@@ -23,4 +23,5 @@ class Fault(NamedTuple):
         return self.error(self.template.format_map(fields))
 
 
-OUT_OF_BOUNDS = Fault(BoundsError, "index {value} is out of bounds for an axis of size {limit}")
+def out_of_bounds(axis: int) -> Fault:
+    return Fault(BoundsError, f"index {{value}} is out of bounds for axis {axis} of size {{limit}}")
