@@ -5,6 +5,7 @@ import datetime
 import math
 import os
 import sys
+import threading
 import warnings
 
 import numpy as np
@@ -337,3 +338,26 @@ def test_numpy_runs_what_it_runs_faster(function):
     agree(compiled, X.copy(), ids)
     assert "faster" in compiled._refusal(X.copy(), ids).reason
     agree(xrt.compile(function, strict=True), X.copy(), ids)
+
+
+@cases(lambda x, a: x * a.ndim, lambda x, a: x + a.sum(), lambda x, a: x.reshape(-1, *(a * 2).shape))
+def test_a_float_has_none_of_an_arrays_attributes(function):
+    agree(xrt.compile(function, strict=True), X, np.float64(2))
+    with pytest.raises(AttributeError, match="'float' object"):
+        xrt.compile(function)(X, 2.0)
+
+
+def test_a_loop_sees_another_thread_change_its_variable():
+    is_done = False
+
+    def wait(x):
+        while not is_done:
+            pass
+        return x + 1
+
+    def finish():
+        nonlocal is_done
+        is_done = True
+
+    threading.Timer(0.05, finish).start()
+    assert_equal(xrt.compile(wait)(X), X + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable
@@ -362,6 +363,26 @@ class Traced(Tensor):
     __ifloordiv__, __imod__, __ipow__, __imatmul__ = map(_in_place, ("floor_divide", "remainder", "power", "matmul"))
     __iand__, __ior__, __ixor__ = map(_in_place, ("bitwise_and", "bitwise_or", "bitwise_xor"))
     __ilshift__, __irshift__ = map(_in_place, ("left_shift", "right_shift"))
+
+
+class _OfArraysOnly:
+    """An attribute that Python's numbers lack."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._attribute = name, inspect.getattr_static(Traced, name)
+
+    def __get__(self, traced: Traced | None, owner: type) -> Any:
+        if traced is not None and traced.number and not is_ours(sys._getframe(1)):
+            raise AttributeError(f"{traced.plain_type.__name__!r} object has no attribute {self._name!r}")
+        return self._attribute.__get__(traced, owner)
+
+    def __set__(self, traced: Traced, value: Any) -> None:
+        self._attribute.__set__(traced, value)
+
+
+for _name in {*dir(Traced)} & {*dir(np.ndarray)} - {*dir(float), *dir(int)}:
+    if not _name.startswith("_"):
+        setattr(Traced, _name, _OfArraysOnly(_name))
 
 
 def take_computed(trace: TraceState, array: NDArray) -> Traced:

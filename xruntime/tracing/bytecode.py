@@ -67,8 +67,21 @@ def _objection(instruction: dis.Instruction, following: dis.Instruction, outer: 
     return None
 
 
+def _line_that_waits(code: CodeType) -> int | None:
+    """Of a loop that assigns to nothing. Only another thread can end it, which a trace would never see."""
+    last_store = -1
+    for instruction in dis.get_instructions(code):
+        if "STORE_" in instruction.opname or instruction.opname in ("FOR_ITER", "SEND", "PUSH_EXC_INFO"):
+            last_store = instruction.offset
+        elif "JUMP_BACKWARD" in instruction.opname and instruction.argval > last_store:
+            return (instruction.positions and instruction.positions.lineno) or code.co_firstlineno
+    return None
+
+
 @functools.lru_cache(maxsize=512)
 def _first_objection(code: CodeType) -> tuple[int, str] | None:
+    if code.co_freevars and (line := _line_that_waits(code)):
+        return line, "it waits in a loop"
     for instruction, following, outer in _steps(code, frozenset(code.co_freevars)):
         if reason := _objection(instruction, following, outer):
             lines = [each.positions.lineno for each in (instruction, following) if each.positions]

@@ -24,17 +24,25 @@ def declare_results(trace: Trace, captures: Captures, returned: Any) -> str | Bu
     """Marks the outputs. Gives "array", "tuple", or a function that makes the result of a call."""
     written = {index: source for index, source in enumerate(trace.sources) if source.place.writes}
     flat = returned if type(returned) is tuple else (returned,)
-    if not written and all(type(x) is Traced and not x.number and (x.ndim or x.scalar) for x in flat):
+    build: str | Builder = "tuple" if flat is returned else "array"
+    if all(map(_is_new_array, flat)):
         for array in flat:
             _mark(array)
-        return "tuple" if flat is returned else "array"
-    build = _builder(trace, returned)
+    else:
+        build = _builder(trace, returned)
     for index, source in written.items():
         captures.note_write()  # so that `f(x, out=x)` has one array, not two that overlap
         if source.place in trace.converted:
             trace.assume_native_order(index)
         trace.writes[index] = trace.snapshot(source).slot
     return build
+
+
+def _is_new_array(thing: Any) -> bool:
+    """Whether an output can be returned as it is."""
+    if type(thing) is not Traced or thing.number or (thing.register is not None and thing.place.writes):
+        return False
+    return bool(thing.ndim or thing.scalar)
 
 
 def _mark(array: Traced) -> int:
