@@ -361,3 +361,29 @@ def test_a_loop_sees_another_thread_change_its_variable():
 
     threading.Timer(0.05, finish).start()
     assert_equal(xrt.compile(wait)(X), X + 1)
+
+
+def drops_a_gather(x, i):
+    x[i]
+    return x + 1
+
+
+def drops_a_scatter(x, i):
+    y = x.copy()
+    y[i] = 0
+    return x + 1
+
+
+def overwrites_a_gather(x, i):
+    y = x[i]
+    y[1] = 0
+    return y
+
+
+@cases(lambda x, i: x[i][:1] * 2, lambda x, i: x[i][i[:1]], drops_a_gather, drops_a_scatter, overwrites_a_gather)
+def test_a_bad_index_raises_though_its_element_is_not_needed(function):
+    compiled = xrt.compile(function, strict=True)
+    agree(compiled, X, np.array([0, -3]))
+    for bad in (3, -4):
+        with pytest.raises(IndexError, match="out of bounds for axis 0"):
+            compiled(X, np.array([0, bad]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from xruntime.compiler.unread_indices import checks_of_unread_indices
 from xruntime.graph.definition import Replay
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.sizes import SizeTable
@@ -30,7 +31,8 @@ class Graph:
         outputs = [replay.bind(slot) for slot in definition.outputs.values()]
         writes = {index: replay.bind(slot) for index, slot in definition.writes.items()}
         slots = list(definition.writes.values())
-        return cls(replay.table, replay.inputs, replay.checks, outputs, writes, definition.nodes, slots)
+        checks = replay.checks + checks_of_unread_indices(replay, [*replay.checks, *outputs, *writes.values()])
+        return cls(replay.table, replay.inputs, checks, outputs, writes, definition.nodes, slots)
 
     @property
     def roots(self) -> list[Value]:

@@ -77,4 +77,4 @@ class Node:
     inputs: list[Slot]
     where: str
     outputs: list[Slot] = field(default_factory=list)
-    wraps_casts: bool = False  # a float that is beyond an integer dtype converts as in NumPy, and does not saturate
+    is_traced: bool = False  # then its casts wrap as NumPy's do, and even indices that nothing needs are checked

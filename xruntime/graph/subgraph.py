@@ -84,7 +84,7 @@ class Tensor(Array):
 class Subgraph:
     """Tensors and the nodes between them. A `Runtime` runs it."""
 
-    wraps_casts = False  # for its nodes
+    is_traced = False  # for its nodes
 
     def __init__(self) -> None:
         self.inputs: list[Slot] = []
@@ -195,7 +195,7 @@ class Subgraph:
             return inputs[-1]
 
         node = Node(op.name, op, map_leaves(keep, args), map_leaves(keep, kwargs), inputs, where or user_line())
-        node.wraps_casts = self.wraps_casts
+        node.is_traced = self.is_traced
         targets = [] if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
         node.outputs = [self._target(target, op) for target in targets]
         if len(set(node.outputs)) < len(node.outputs):

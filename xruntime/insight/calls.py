@@ -6,7 +6,7 @@ import operator
 import time
 from typing import Any, Protocol
 
-from xruntime._native import thread_limit
+from xruntime._native import plan_bands, thread_limit
 from xruntime.backends.plan import Plan
 from xruntime.errors import ShapeError, StateError
 from xruntime.graph.dtypes import NDArray
@@ -88,5 +88,10 @@ def _report(
 ) -> Report:
     if engine._nan_check:
         note = f"{note} nan_check is on, which adds steps and stops fusions.".lstrip()
-    tilings = plan_tilings(plan, registers, arrays, min(engine._threads, thread_limit()))
-    return read_plan(plan, registers, tilings, engine._backend, engine._threads, note)
+    threads = min(engine._threads, thread_limit())
+    tilings = plan_tilings(plan, registers, arrays, threads)
+    report = read_plan(plan, registers, tilings, engine._backend, engine._threads, note)
+    for first, count, bands in plan_bands(plan.program, registers, threads, None):
+        for step in report.steps[first : first + count]:
+            step.bands = f"steps {first + 1} to {first + count} run together, in {bands:,} bands of rows"
+    return report

@@ -28,6 +28,8 @@ def _step_lines(step: StepReport, externals: list[str]) -> list[str]:
             readers = ", ".join(str(reader.number) for reader in buffer.readers)
             apart = f"not fused into step{'s' * (len(buffer.readers) > 1)} {readers}" if readers else "not fused"
             lines.append(f"        {apart}: {buffer.reason}")
+    if step.bands:
+        lines.append(f"bands   {step.bands}")
     if step.tiling:
         lines.append(f"tiling  {step.tiling.describe(externals)}")
     return [f"step {step.number}: {step.kind} {step.extent}".rstrip(), *[f"  {line}" for line in lines]]

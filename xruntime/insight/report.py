@@ -62,6 +62,7 @@ class StepReport:
     writes: list[Buffer]
     flops: int
     tiling: Tiling | None = None  # of a loop
+    bands: str = ""  # if it runs band by band, along with its neighbours
 
     @property
     def source(self) -> str:

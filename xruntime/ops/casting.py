@@ -18,7 +18,7 @@ with np.errstate(invalid="ignore"):
 
 def converted(x: Value, dtype: DType) -> Value:
     node = current_node.get()
-    if not (node and node.wraps_casts and x.dtype in FLOATS and dtype.kind in "iu") or _is_scaled_size(x, dtype):
+    if not (node and node.is_traced and x.dtype in FLOATS and dtype.kind in "iu") or _is_scaled_size(x, dtype):
         return cast(x, dtype)
     if dtype.itemsize < 4:
         return cast(_signed(x, INT32), dtype)

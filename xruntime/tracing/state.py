@@ -46,7 +46,7 @@ class _Guards(list[tuple[Size, int]]):
 class TraceState(Subgraph):
     """The part of a trace that its arrays and sizes rely on."""
 
-    wraps_casts = True
+    is_traced = True
 
     # The rest of a trace. It needs the arrays, so a subclass provides it.
     call: Callable[..., Any]  # one of NumPy's functions
