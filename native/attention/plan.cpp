@@ -8,6 +8,7 @@ AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits
                              const Team& team) {
   constexpr Index kSoftmaxCost = 30;  // of one score, in multiply-adds
   constexpr Index kFewestTiles = 2;
+  constexpr Index kEnoughTiles = 6;  // to hide the reading of keys and values
   constexpr Index kMostTiles = 16;
   const auto [heads, queries, keys, key_width, value_width] = problem;
   // Packing takes about as long as 8 more queries, and starting a row as 8 more keys.
@@ -16,10 +17,11 @@ AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits
       scores * static_cast<double>(key_width + value_width + kSoftmaxCost) * kernel.nanoseconds;
   const int threads = team.threads_for(nanoseconds);
 
-  // The scores of a block of queries and a block of keys take up to half of L1.
+  // The scores of a block of queries and a block of keys take up to half of L1, if that leaves enough
+  // queries.
   const Index score_bytes =
       padded_cols(kernel, std::clamp<Index>(keys, 1, kKeyBlock)) * item_size(kernel.types.sum);
-  Index tiles = std::clamp(cpu.l1_bytes / 2 / (score_bytes * kernel.mr), kFewestTiles, kMostTiles);
+  Index tiles = std::clamp(cpu.l1_bytes / 2 / (score_bytes * kernel.mr), kEnoughTiles, kMostTiles);
   const auto keeps_threads_busy = [&](Index tasks) { return 20 * tasks >= 17 * round_up(tasks, threads); };
   while (threads > 2 && tiles > kFewestTiles &&
          !keeps_threads_busy(problem.heads * ceil_div(problem.queries, tiles * kernel.mr)))

@@ -9,13 +9,16 @@ namespace xrt {
 // One thread's view of one call.
 class BandGroup::Runner {
  public:
-  Runner(const BandGroup& group, const Index* registers, const CpuInfo& cpu, const Team& team) : group_(group), count_(group.links_.size()) {
+  Runner(const BandGroup& group, const Index* registers, const CpuInfo& cpu, const Team& team)
+      : group_(group), count_(group.links_.size()) {
     for (std::size_t i = 0; i < count_; ++i) {
       const auto [rows, row_bytes, reach, stride, before] = group.links_[i];
-      links_[i] = {registers[rows], registers[row_bytes], registers[reach], registers[stride], registers[before]};
+      links_[i] = {registers[rows], registers[row_bytes], registers[reach], registers[stride],
+                   registers[before]};
     }
-    problem_ = {{links_, count_},          registers[group.shape[0]], registers[group.shape[1]],
-                registers[group.shape[2]], group.weight_bytes_,       1e-3 * static_cast<double>(registers[group.picoseconds_])};
+    problem_ = {{links_, count_},          registers[group.shape[0]],
+                registers[group.shape[1]], registers[group.shape[2]],
+                group.weight_bytes_,       1e-3 * static_cast<double>(registers[group.picoseconds_])};
     bands_ = plan_bands(problem_, cpu, team);
   }
   Runner(const Runner&) = delete;
@@ -61,7 +64,8 @@ class BandGroup::Runner {
       buffers_[i].first_row = buffers_[i].ring_rows > 0 ? 0 : low;
     }
     for (std::size_t i = 0; i <= count_; ++i) {
-      Band band{group_.row_axis_, image, due[i].first, 0, i > 0 ? buffers_[i - 1] : Band::Redirect{}, buffers_[i]};
+      Band band{group_.row_axis_, image, due[i].first, 0, i > 0 ? buffers_[i - 1] : Band::Redirect{},
+                buffers_[i]};
       const Index ring_rows = band.result.ring_rows;
       for (; band.first_row < due[i].second; band.first_row += band.rows) {
         band.rows = due[i].second - band.first_row;
@@ -92,14 +96,17 @@ BandGroup::BandGroup(const Record& record, const Linker& linker, std::span<const
       picoseconds_(record["picoseconds"].as<Reg>()),
       links_(record["links"].map([](const Record& link) {
         const auto field = [&](const char* name) { return link[name].as<Reg>(); };
-        return LinkRegisters{field("rows"), field("row_bytes"), field("reach"), field("stride"), field("before")};
+        return LinkRegisters{field("rows"), field("row_bytes"), field("reach"), field("stride"),
+                             field("before")};
       })) {
   if (links_.size() >= kMostSteps || first_step_ + links_.size() >= steps.size())
     throw std::invalid_argument("a group has too many steps");
   steps_ = steps.subspan(first_step_, links_.size() + 1);
 }
 
-Index BandGroup::bands(const Index* registers, const CpuInfo& cpu, const Team& team) const { return Runner(*this, registers, cpu, team).tasks(); }
+Index BandGroup::bands(const Index* registers, const CpuInfo& cpu, const Team& team) const {
+  return Runner(*this, registers, cpu, team).tasks();
+}
 
 void BandGroup::run(Worker& self) const {
   // Each thread runs the group from its start, and so has a runner of its own.

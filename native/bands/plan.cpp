@@ -3,7 +3,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "knob.h"
 #include "runtime/memory.h"
 
 namespace xrt {
@@ -29,12 +28,13 @@ Footprint footprint(std::span<const BandLink> links, Index rows) {
 
 Index plan_bands(const BandProblem& problem, const CpuInfo& cpu, const Team& team) {
   const auto& [links, images, rows, row_pixels, weight_bytes, nanoseconds] = problem;
-  if (images == 0 || rows == 0 || row_pixels == 0 || weight_bytes > cpu.l2_bytes * KNOB(BW,8) / 16) return 0;
-  if (std::ranges::any_of(links, [](const BandLink& link) { return link.rows * link.row_bytes == 0; })) return 0;
+  if (images == 0 || rows == 0 || row_pixels == 0 || weight_bytes > cpu.l2_bytes * 3 / 4) return 0;
+  if (std::ranges::any_of(links, [](const BandLink& link) { return link.rows * link.row_bytes == 0; }))
+    return 0;
   const Index threads = team.threads_for(nanoseconds);
   const Footprint whole = footprint(links, rows);
-  const Index budget = cpu.l2_bytes * KNOB(BB,8) / 16;
-  if (images * whole.bytes <= threads * cpu.l2_bytes * KNOB(BS,8) / 16 || rows * row_pixels < kFewestPixels) return 0;
+  const Index budget = cpu.l2_bytes / 2;
+  if (images * whole.bytes <= threads * budget || rows * row_pixels < kFewestPixels) return 0;
 
   // Where two threads' shares meet, both compute the rows that their windows have in common.
   const Index share = ceil_div(images * rows, threads);

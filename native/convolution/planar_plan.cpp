@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "kernels/planar.h"
-#include "knob.h"
 
 namespace xrt {
 namespace {
@@ -38,8 +37,8 @@ PlanarPlan plan_planar(const PlanarProblem& problem, const CpuInfo& cpu, const T
       (per_result * static_cast<double>(problem.outputs) + 0.1 * static_cast<double>(copied));
   const Index threads = team.threads_for(nanoseconds);
 
-  // A block's planes and results should stay in the first-level cache.
-  const Index fitting = cpu.l1_bytes * KNOB(PB, 3) / 4 / ((copied + problem.outputs) * windows.item);
+  // A block's planes and results should stay in the second-level cache.
+  const Index fitting = cpu.l2_bytes / 6 / ((copied + problem.outputs) * windows.item);
   const Index share = threads > 1 ? pixels / (4 * threads) : pixels;
   const Index most = std::max(std::min(fitting, share), kFewestPixels);
   PlanarPlan plan{};

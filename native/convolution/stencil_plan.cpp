@@ -20,8 +20,9 @@ StencilPlan plan_stencil(const StencilProblem& problem, const CpuInfo& cpu, cons
   const Line line = choose_line(problem);
   const Index pitch = round_up(windows.channels * windows.item, problem.vector_bytes);
   const double per_vector = (line.taps > 1 ? 0.2 : 0.3) * static_cast<double>(windows.taps()) + 0.5;
-  const double per_pixel = per_vector * static_cast<double>(pitch) / static_cast<double>(problem.vector_bytes) +
-                           problem.epilogue_nanoseconds * static_cast<double>(windows.channels);
+  const double per_pixel =
+      per_vector * static_cast<double>(pitch) / static_cast<double>(problem.vector_bytes) +
+      problem.epilogue_nanoseconds * static_cast<double>(windows.channels);
   const double nanoseconds = per_pixel * static_cast<double>(windows.pixels());
   const Index threads = team.threads_for(nanoseconds);
 

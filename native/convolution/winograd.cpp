@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "knob.h"
 namespace xrt {
 namespace {
 
@@ -147,8 +146,8 @@ WinogradPlan plan_winograd(Index tiles, Index inputs, Index outputs, const Kerne
   const Index threads = team.threads_for(nanoseconds);
   // A block's transformed inputs and sums should stay in the second-level cache. But each block reads all the
   // weights, so it needs a few tiles of rows at least.
-  const Index fitting = cpu.l2_bytes * KNOB(WB, 12) / 16 / (kWinogradPlanes * kItem * (inputs + chunk_cols));
-  const Index most = std::clamp<Index>(fitting / kernel.mr, KNOB(WM, 4), kMostTiles / kernel.mr) * kernel.mr;
+  const Index fitting = cpu.l2_bytes * 3 / 4 / (kWinogradPlanes * kItem * (inputs + chunk_cols));
+  const Index most = std::clamp<Index>(fitting / kernel.mr, 4, kMostTiles / kernel.mr) * kernel.mr;
   Index row_blocks = ceil_div(tiles, most);
   // Threads share out the tiles. With too few of those they share the channels, and each transforms the same
   // input.

@@ -83,10 +83,11 @@ void copy_strided_rows(Block to, Block from, Index rows, Index cols) {
       });
     } else {
       write(out, every_nth<T, Stride, 0, kCount>(in));
-      for (Index c = kCount; c < cols; c += kCount) {
-        const Index at = lesser(c, cols - kCount);
+      const auto copy_from = [&](Index at) XRT_FLAT {
         write(out + at, every_nth<T, Stride, Stride - 1, kCount>(in + at * Stride - (Stride - 1)));
-      }
+      };
+      for (Index c = kCount; c < cols - kCount; c += kCount) copy_from(c);
+      copy_from(cols - kCount);
     }
   }
 }

@@ -24,22 +24,26 @@ XRT_INLINE void store_vectors(Vec<T> (&tile)[Rows][Vectors], const PostOps& ops,
     std::byte* row = block.data + place.row * pitch + place.col * Index{sizeof(T)};
     [&]<int... R>(std::integer_sequence<int, R...>) XRT_FLAT {
       const auto take = [&](Index r) XRT_FLAT {
-        unroll<Vectors>([&](Index v) XRT_FLAT { body(tile[r][v], reinterpret_cast<T*>(row) + v * kLanes<T>); });
+        unroll<Vectors>([&](Index v)
+                            XRT_FLAT { body(tile[r][v], reinterpret_cast<T*>(row) + v * kLanes<T>); });
         row += pitch;
         return r + 1 < place.rows;
       };
       (void)(take(R) && ...);
     }(std::make_integer_sequence<int, Rows>{});
   };
-  const auto load = [&](const T* from)
-                        XRT_FLAT { return kPartial ? load_first(from, place.cols, Vec<T>(0)) : read<Vec<T>>(from); };
+  const auto load = [&](const T* from) XRT_FLAT {
+    return kPartial ? load_first(from, place.cols, Vec<T>(0)) : read<Vec<T>>(from);
+  };
   if (ops.scale.data != nullptr) [[unlikely]] {
     const T* scale = row_of<T>(ops.scale, 0);
-    each([&](Vec<T>& x, Index v)
-             XRT_FLAT { x *= ops.scale.col == 0 ? Vec<T>(*scale) : load(scale + place.col + v * kLanes<T>); });
+    each([&](Vec<T>& x, Index v) XRT_FLAT {
+      x *= ops.scale.col == 0 ? Vec<T>(*scale) : load(scale + place.col + v * kLanes<T>);
+    });
   }
   unroll<2>([&](Index k) XRT_FLAT {
-    if (ops.addends[k].data != nullptr) along(ops.addends[k], [&](Vec<T>& x, T* at) XRT_FLAT { x += load(at); });
+    if (ops.addends[k].data != nullptr)
+      along(ops.addends[k], [&](Vec<T>& x, T* at) XRT_FLAT { x += load(at); });
   });
   if (ops.low != nullptr) {
     const Vec<T> low(read<T>(ops.low));
@@ -55,14 +59,15 @@ XRT_INLINE void store_vectors(Vec<T> (&tile)[Rows][Vectors], const PostOps& ops,
 
 // The same for a tile in memory, whose rows are `vectors` long.
 template <class T>
-[[gnu::flatten, gnu::noinline]] void store_partial_tile(const Vec<T>* tile, Index vectors, const PostOps& given,
-                                                        const TilePlace place) {
+[[gnu::flatten, gnu::noinline]] void store_partial_tile(const Vec<T>* tile, Index vectors,
+                                                        const PostOps& given, const TilePlace place) {
   constexpr Index kRows = 6;
   const PostOps ops = given;
   for (Index v = 0; v < vectors; ++v) {
     for (Index first = 0; first < place.rows; first += kRows) {
       Vec<T> column[kRows][1];
-      unroll<kRows>([&](Index r) XRT_FLAT { column[r][0] = tile[lesser(first + r, place.rows - 1) * vectors + v]; });
+      unroll<kRows>([&](Index r)
+                        XRT_FLAT { column[r][0] = tile[lesser(first + r, place.rows - 1) * vectors + v]; });
       const Index skipped = v * kLanes<T>;
       store_vectors<true>(column, ops,
                           {place.row + first, place.col + skipped, place.rows - first, place.cols - skipped});

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from programs import records_of
 from random_graphs import Formula
 from support import build, sample
 
@@ -11,7 +12,7 @@ from xruntime import _native
 PADDING = 64 + _native.ARENA_GAP
 
 
-def buffers(rt, *arrays):
+def buffers(rt, *arrays, groups=()):
     """The arena's size, and each buffer in it as (steps in which it lives, its bytes)."""
     plan, registers, _ = rt._inspect(arrays, {}, False)
     value_of, found = plan.value_of(registers), {}
@@ -19,6 +20,9 @@ def buffers(rt, *arrays):
         for buffer in (buffer for buffer in step.reads + step.writes if buffer.kind is _native.BufferKind.arena):
             first, start = found[buffer][0].start if buffer in found else index, value_of(buffer.offset)
             found[buffer] = range(first, index + 1), range(start, start + value_of(buffer.nbytes))
+    for group in groups:  # the last step of a group may begin to write with its first
+        for buffer in found.keys() & plan.steps[group.first_step + len(group.links)].writes:
+            found[buffer] = range(group.first_step, found[buffer][0].stop), found[buffer][1]
     return value_of(plan.arena_bytes), list(found.values())
 
 
@@ -63,11 +67,12 @@ def transformer(x, width=64, heads=4):
 
 def test_a_transformer_copies_nothing_and_its_arena_is_near_its_live_bytes():
     rt = xrt.Runtime(build(transformer, sample((1, 1, 64))))
+    groups = records_of(rt, sample((1, 2, 64)))[-1].band_groups
     for shape in [(1, 1, 64), (1, 9, 64), (8, 33, 64), (2, 500, 64)]:
         x = sample(shape)
         steps = [step.kind for step in rt._plan(x).steps]
         assert steps == ["rows", *["matmul"] * 3, "attention", "matmul", "rows", "matmul", "matmul"] * 4
-        total, found = buffers(rt, x)
+        total, found = buffers(rt, x, groups=groups)
         alive = [sum(len(place) + PADDING - 64 for life, place in found if step in life) for step in range(len(steps))]
         assert total <= 1.1 * max(alive)
     assert rt._variant_count == 1

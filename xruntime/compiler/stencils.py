@@ -34,20 +34,32 @@ def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
         token = current_node.set(value.origin)
         try:
             if isinstance(value, (Conv, Pool)):
-                return _steps_for(value, fuse)
+                return _steps_for(value, fuse, value is stencils[-1])
             found = find_sliding(value)
-            return value if found is None else found.as_result(_steps_for(found.stencil, fuse), value.shape)
+            return value if found is None else found.as_result(_steps_for(found.stencil, fuse, True), value.shape)
         finally:
             current_node.reset(token)
 
     order = in_order(roots)
     finds_windows = fuse and any(isinstance(value, Windows) for value in order)
-    has_stencils = finds_windows or any(isinstance(value, Stencil) for value in order)
-    return rewrite(roots, replace, order) if has_stencils else roots
+    stencils = [value for value in order if isinstance(value, Stencil)]
+    return rewrite(roots, replace, order) if stencils or finds_windows else roots
 
 
-def _steps_for(stencil: Conv | Pool, fuse: bool) -> Value:
-    return _convolution(stencil, fuse) if isinstance(stencil, Conv) else _pool(stencil)
+def _steps_for(stencil: Conv | Pool, fuse: bool, is_last: bool) -> Value:
+    """The last layer has no later one that would want its channels last."""
+    if isinstance(stencil, Pool):
+        return _pool(stencil)
+    x, weight = stencil.operands
+    outputs, channels, groups = *weight.shape[:2], stencil.groups
+    is_depthwise, lies_first = channels == 1 and (groups > 1 or outputs == 1), _lies_channels_first(x)
+    if is_depthwise:
+        is_planar = lies_first or outputs < FEWEST_CHANNELS
+    else:
+        is_planar = channels < FEWEST_CHANNELS and ((lies_first and is_last) or outputs < FEWEST_CHANNELS * groups)
+    if is_planar and _has_long_rows(stencil):
+        return _planar_convolution(stencil, not (lies_first and is_last) and bool(outputs >= FEWEST_CHANNELS))
+    return _depthwise(stencil) if is_depthwise else _convolution(stencil, fuse)
 
 
 def _lies_channels_first(x: Value) -> bool:
@@ -60,23 +72,14 @@ def _lies_channels_first(x: Value) -> bool:
 def _has_long_rows(stencil: Stencil) -> bool:
     """Whether vectors are better filled with results along a row than with the taps of one result."""
     width = stencil.axes[-1]
-    return width.stride <= _LONGEST_PLANAR_STRIDE and bool(
-        (width.kernel < _WIDE_KERNEL) | (width.count >= _WIDE_KERNEL)
-    )
+    has_results = (width.kernel < _WIDE_KERNEL) | (width.count >= _WIDE_KERNEL)  # one guard, not two
+    return width.stride <= _LONGEST_PLANAR_STRIDE and bool(has_results)
 
 
 def _convolution(conv: Conv, fuse: bool) -> Value:
     x, weight = conv.operands
     outputs, channels, *kernel = weight.shape
-    if channels == 1 and (conv.groups > 1 or outputs == 1):
-        return _depthwise(conv)
     groups, taps, x = conv.groups, product(kernel), channels_to_end(x)
-    if (
-        channels < FEWEST_CHANNELS
-        and (outputs < FEWEST_CHANNELS * groups or __import__("os").environ.get("KSTEM"))
-        and _has_long_rows(conv)
-    ):
-        return _planar_convolution(conv)
     by_group = with_shape(channels_to_end(weight), (groups, outputs // groups, *kernel, channels))
     matrices = permute(by_group, [0, *range(2, by_group.ndim), 1])
     matrices = with_shape(matrices, (groups, taps * channels, outputs // groups))
@@ -86,10 +89,9 @@ def _convolution(conv: Conv, fuse: bool) -> Value:
     return channels_to_front(ConvolutionStep(x, matrices, channels, conv.axes, may_transform=fuse))
 
 
-def _planar_convolution(conv: Conv) -> Value:
+def _planar_convolution(conv: Conv, channels_last: bool) -> Value:
     x, weight = conv.operands
     outputs, channels = weight.shape[:2]
-    channels_last = (conv.groups == 1 or not _lies_channels_first(x)) and bool(outputs >= FEWEST_CHANNELS)
     rows = with_shape(weight, (outputs, product(weight.shape[1:])))
     options = {"channels": channels, "groups": conv.groups}
     step = PlanarStep("convolution", 0, conv.axes, channels_to_end(x), rows, **options, channels_last=channels_last)
@@ -99,8 +101,6 @@ def _planar_convolution(conv: Conv) -> Value:
 def _depthwise(conv: Conv) -> Value:
     x, weight = conv.operands
     (batch, inputs, *sizes), outputs = x.shape, weight.shape[0]
-    if (_lies_channels_first(x) or outputs < FEWEST_CHANNELS) and _has_long_rows(conv):
-        return _planar_convolution(conv)
     x = channels_to_end(x)
     if outputs != inputs:  # each input channel serves several outputs, and is repeated for them
         repeated = stretch(with_shape(x, (*x.shape, 1)), (*x.shape, outputs // conv.groups))
