@@ -16,6 +16,7 @@ SCRIPTS = (
     "race/encoder.py",
     "decoder.py",
     "programs.py",
+    "everyday.py",
     "overheads.py",
     "writes.py",
     "layers.py",

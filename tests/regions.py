@@ -17,13 +17,23 @@ class Split:
 
     def __init__(self, function, warm_up_ns=0, **options):
         self.plain, self.ran, self.compiled = function, [], []
-        ran = self.ran
+        self.repeats = []  # how many passes of a loop each native call made
+        ran, repeats = self.ran, self.repeats
 
         class Recorded(_Region):
             def __call__(self, *operands):
                 results = super().__call__(*operands)
-                ran.append("; ".join(map(ast.unparse, self.__wrapped__.__xruntime_ast__.body[:-1])))
+                ran.append(self.text())
                 return results
+
+            def _repeat(self, *arguments):
+                passes = super()._repeat(*arguments)
+                ran.extend([self.text()] * passes)
+                repeats.append(passes)
+                return passes
+
+            def text(self):
+                return "; ".join(map(ast.unparse, self.__wrapped__.__xruntime_ast__.body[:-1]))
 
         def compile_region(region):
             self.compiled.append(Recorded(region, **options))
@@ -33,6 +43,7 @@ class Split:
 
     def __call__(self, *args, **kwargs):
         self.ran.clear()
+        self.repeats.clear()
         return self.splitter.call(*args, **kwargs)
 
     def check(self, *args, calls=CALLS):

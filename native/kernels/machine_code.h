@@ -38,12 +38,14 @@ struct Operand {
       : data(data),
         offset_mask(mode == Mode::scalar || mode == Mode::strip ? 0 : -1),
         mode(mode),
-        byte_stride(byte_stride) {}
+        byte_stride(byte_stride),
+        unused(0) {}
 
   std::byte* data;
   std::int32_t offset_mask;  // the strip at `offset` lies at `data + (offset & offset_mask)`
   Mode mode;
   std::uint8_t byte_stride;  // 1, unless the mode is `spaced_bytes`
+  std::uint16_t unused;      // or GCC would copy it in overlapping halves, on which the next load stalls
 };
 
 struct Instruction {

@@ -20,13 +20,22 @@ void run_chain(const Instruction* code, Index length, const Operand* operands, I
 
 using Byte = std::uint8_t;
 
-void fill_strip(std::byte* strip, const std::byte* from, Index bytes) {
-  const Vec<Byte> zeros(0);
+template <class T>
+XRT_INLINE void fill_with(std::byte* strip, const std::byte* from, Index bytes) {
+  const Vec<T> zeros(0);
+  const Index whole = bytes & -kVectorBytes;
   unroll<kStripVectors>([&](Index k) {
     const Index at = k * kVectorBytes;
-    write(strip + at,
-          at < bytes ? load_first(reinterpret_cast<const Byte*>(from + at), bytes - at, zeros) : zeros);
+    write(strip + at, at < whole ? read<Vec<T>>(from + at) : zeros);
   });
+  if (whole < bytes)
+    write(strip + whole,
+          load_first(reinterpret_cast<const T*>(from + whole), (bytes - whole) / sizeof(T), zeros));
+}
+
+// Before AVX-512, only words have a masked load.
+void fill_strip(std::byte* strip, const std::byte* from, Index bytes) {
+  bytes % 4 == 0 ? fill_with<std::uint32_t>(strip, from, bytes) : fill_with<Byte>(strip, from, bytes);
 }
 
 void drain_strip(std::byte* to, const std::byte* strip, Index bytes) {

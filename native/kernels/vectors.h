@@ -10,15 +10,25 @@ namespace xrt::XRT_ISA {
 
 XRT_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
 
+// GCC would copy a batch of integers in halves and through the stack, so batches use their own loads and
+// stores.
 template <class V>
 XRT_INLINE V read(const void* from) {
-  V value;
-  __builtin_memcpy(&value, from, sizeof(V));
-  return value;
+  if constexpr (xsimd::is_batch<V>::value) {
+    return V::load_unaligned(static_cast<const typename V::value_type*>(from));
+  } else {
+    V value;
+    __builtin_memcpy(&value, from, sizeof(V));
+    return value;
+  }
 }
 template <class V>
 XRT_INLINE void write(void* to, V value) {
-  __builtin_memcpy(to, &value, sizeof(V));
+  if constexpr (xsimd::is_batch<V>::value) {
+    value.store_unaligned(static_cast<typename V::value_type*>(to));
+  } else {
+    __builtin_memcpy(to, &value, sizeof(V));
+  }
 }
 
 template <class T>
@@ -41,6 +51,17 @@ XRT_INLINE V shuffle(V a, V b, Source /*source*/) {
   }(std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
+// Less than a vector, as one piece for each bit of `bytes` from kLeast on.
+template <int kLeast, int kPiece = kVectorBytes / 2>
+XRT_INLINE void copy_in_pieces(void* to, const void* from, Index bytes) {
+  if constexpr (kPiece >= kLeast) {
+    const Index at = bytes & -(2 * kPiece);
+    if ((bytes & kPiece) != 0)
+      __builtin_memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at, kPiece);
+    copy_in_pieces<kLeast, kPiece / 2>(to, from, bytes);
+  }
+}
+
 // Up to `count` elements (at least none), then `fill`.
 template <class T>
 XRT_INLINE Vec<T> load_first(const T* from, Index count, Vec<T> fill) {
@@ -59,7 +80,11 @@ XRT_INLINE Vec<T> load_first(const T* from, Index count, Vec<T> fill) {
 #endif
   if (count == kLanes<T>) return Vec<T>::load_unaligned(from);
   auto lanes = std::bit_cast<Pack<T>>(fill);
-  unroll<kLanes<T> - 1>([&](auto i) { lanes[+i] = i < count ? from[i] : lanes[+i]; });
+  if constexpr (sizeof(T) >= 4) {
+    unroll<kLanes<T> - 1>([&](auto i) { lanes[+i] = i < count ? from[i] : lanes[+i]; });
+  } else {
+    copy_in_pieces<sizeof(T)>(&lanes, from, count * Index{sizeof(T)});
+  }
   return std::bit_cast<Vec<T>>(lanes);
 #endif
 }
@@ -72,9 +97,7 @@ XRT_INLINE void store_first(T* to, Index count, Vec<T> value) {
 #else
   if (count == kLanes<T>) return value.store_unaligned(to);
   const auto lanes = std::bit_cast<Pack<T>>(value);
-  unroll<kLanes<T> - 1>([&](auto i) {
-    if (i < count) to[i] = lanes[+i];
-  });
+  copy_in_pieces<sizeof(T)>(to, &lanes, count * Index{sizeof(T)});
 #endif
 }
 

@@ -53,7 +53,7 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
       } else {
         find_strided_panel(job, first_k, panel, scratch.b);
       }
-      if (job.method.prefetches_b) find_next_panel(job, first_k, panel);
+      if (job.method.prefetches_b && job.method.b == BAccess::packed) find_next_panel(job, first_k, panel);
       kernel_.run(panel);
       panel.prefetches_a = false;  // the first panel has brought it in
     }
@@ -130,8 +130,9 @@ Index MatmulDriver::multiply_in_bands(const BlockJob& job, Index first_k, const 
   PanelJob band = whole;
   band.runs = &run;
   band.runs_end = &run + 1;
-  band.cols = kernel_.nr;
+  const Index widest = job.rows == 1 ? kernel_.lone_row_nr : kernel_.nr;
   band.prefetches_a = false;
+  band.upcoming_bytes = job.method.prefetches_b ? kLikeThisPanel : 0;
   band.sums = sums;
   band.b = b;
   for (Index k = 0; k < whole.k; k += band_rows) {
@@ -142,6 +143,8 @@ Index MatmulDriver::multiply_in_bands(const BlockJob& job, Index first_k, const 
     band.b.data = b.data + (first_k + k) * b.row;
     band.sums.data = sums.data;
     for (Index col = 0; col < cols; col += band.cols) {
+      band.cols = col + widest <= cols ? widest : kernel_.nr;
+      band.upcoming = band.b.data + band_rows * b.row;
       kernel_.run(band);
       band.b.data += band.cols * b_item_;
       band.sums.data += band.cols * sum_item_;

@@ -27,6 +27,8 @@ enum class Start : std::uint8_t {
   resume,  // each term is added to the sums in turn
 };
 
+inline constexpr Index kLikeThisPanel = -1;
+
 // One call of a kernel.
 struct PanelJob {
   Block sums;  // its rows have room for a multiple of `lanes`
@@ -38,9 +40,9 @@ struct PanelJob {
   Start start;
   bool prefetches_a;
   const std::byte* upcoming;  // the next panel, to be prefetched
-  Index upcoming_bytes;
-  const PostOps* post_ops;  // if not null, `sums` is not written
-  Index first_col;          // of this panel, in the post-ops' operands
+  Index upcoming_bytes;       // or 0; or kLikeThisPanel, if its rows lie as those of `b` do
+  const PostOps* post_ops;    // if not null, `sums` is not written
+  Index first_col;            // of this panel, in the post-ops' operands
   // If not null, it stands for `a`: for each run in turn, where each row starts.
   const std::byte* const* row_pointers;
 };
@@ -72,6 +74,7 @@ struct MatmulKernel : KernelTraits {
   void (*pack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
   void (*unpack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
   void (*run)(const PanelJob& job);
+  int lone_row_nr;  // the columns that `run` can take at once for one row of a, if b is not packed
 };
 
 // The records of one file. They must be constants: no code of that file may run before its CPU check.

@@ -113,8 +113,8 @@ MatmulPlan plan_matmul(const MatmulProblem& problem, const KernelTraits& kernel,
   BlockMethod method = choose_method(kernel, std::min(block.rows, m), std::min(block.cols, n), k, layouts);
   // Prefetching what is in the cache already only takes time.
   method.prefetches_a = !method.packs_a && k >= 64 && m * k * item_size(kernel.types.a) > cached_bytes(cpu);
-  method.prefetches_b =
-      layouts.b_is_packed && std::max(problem.weight_bytes, b_bytes) > 3 * cached_bytes(cpu);
+  method.prefetches_b = (layouts.b_is_packed || (method.b == BAccess::bands && m > 2)) &&
+                        std::max(problem.weight_bytes, b_bytes) > 3 * cached_bytes(cpu);
   return {.m = m,
           .n = n,
           .nanoseconds = nanoseconds,

@@ -140,6 +140,32 @@ bool ArgumentGuards::run(PyObject* args, PyObject* kwargs, std::vector<py::objec
   return true;
 }
 
+std::optional<int> ArgumentGuards::input_of_any_value(Py_ssize_t position) const {
+  int held_in = -1;
+  const auto is_register = [](const Location& location, int index) {
+    return location.fixed == nullptr && location.index == index;
+  };
+  for (const Guard& guard : guards_) {
+    if (is_register(guard.source, 0) && guard.op == Op::item && guard.number == position) {
+      if (guard.out.fixed != nullptr || held_in >= 0) return {};
+      held_in = guard.out.index;
+    } else if (is_register(guard.source, 0) && guard.op == Op::call) {
+      return {};
+    } else if (guard.op == Op::gather) {
+      const auto is_held = [&](py::handle index) {
+        return is_register(locations_.at(index.cast<std::size_t>()), held_in);
+      };
+      if (std::any_of(py::handle(guard.payload).begin(), py::handle(guard.payload).end(), is_held)) return {};
+    } else if (is_register(guard.source, held_in) && guard.op != Op::type) {
+      return {};
+    }
+  }
+  if (held_in < 0) return {};
+  const auto binding =
+      std::ranges::find_if(bindings_, [&](const Binding& b) { return is_register(b.source, held_in); });
+  return binding == bindings_.end() ? -1 : binding->input;
+}
+
 py::tuple ArgumentGuards::as_tuple(const std::vector<py::object>& registers) const {
   py::tuple all(locations_.size());
   for (std::size_t i = 0; i < locations_.size(); ++i) all[i] = py::handle(locations_[i].in(registers));

@@ -7,6 +7,7 @@
 // marks one as an input of the graph. It runs on every call, and the first failure rejects the variant.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "python/arrays.h"
@@ -36,6 +37,8 @@ class ArgumentGuards {
   bool run(PyObject* args, PyObject* kwargs, std::vector<py::object>& registers) const;
   // After a run: `args`, `kwargs`, and then what each guard found or checked.
   [[nodiscard]] py::tuple as_tuple(const std::vector<py::object>& registers) const;
+  // The input that the argument at this position is, or -1 if none. Nothing, if a guard looks at its value.
+  [[nodiscard]] std::optional<int> input_of_any_value(Py_ssize_t position) const;
   [[nodiscard]] const std::vector<Binding>& bindings() const { return bindings_; }
 
  private:

@@ -148,6 +148,32 @@ void Call::run(const Variant& variant, int threads) {
   }
 }
 
+Index Call::run_again(const Variant& variant, int counter, Index step, Index count) {
+  constexpr Index kTurnPicoseconds = 1'000'000'000;
+  constexpr Index kLeastPicoseconds = 200'000;  // of a run
+  const Program& program = *variant.program;
+  const bool has_outputs = std::ssize(program.externals) > program.inputs;
+  if (has_outputs || std::ranges::any_of(staged_, [](const py::object& copy) { return bool(copy); }))
+    return 0;
+  Index* registers = execution.registers.data();
+  const auto fits = [&](const External& external) { return registers[external.fits] != 0; };
+  Index done = 0;
+  for (Index spent = 0; done < count && spent < kTurnPicoseconds; ++done) {
+    if (counter >= 0) {
+      auto* value = static_cast<Index*>(PyArray_DATA(as_array(arrays[counter])));
+      if (__builtin_add_overflow(*value, step, value)) break;
+      for (const Element& element : program.elements) {
+        if (element.input == counter) registers[element.out] = *value;
+      }
+      if (!evaluate(program.shape_code, registers) || !evaluate(program.stride_code, registers)) break;
+      if (!std::ranges::all_of(program.externals, fits)) break;
+    }
+    execute(variant);
+    spent += registers[program.picoseconds] + kLeastPicoseconds;
+  }
+  return done;
+}
+
 // Only what changed in a staging copy goes back, since other threads may be writing the rest of the array.
 void Call::execute_and_write_back(const Variant& variant) {
   const Program& program = *variant.program;

@@ -80,6 +80,9 @@ class Call {
   [[nodiscard]] py::list arrays_used_directly(const Variant& variant) const;
   // After `admit`. Outputs that are not given are made.
   void run(const Variant& variant, int threads);
+  // After `run`: up to `count` more, before each of which that int input, if it is not -1, grows by `step`.
+  // Returns how many. It stops where the variant no longer serves, and soon enough to give Python a turn.
+  Index run_again(const Variant& variant, int counter, Index step, Index count);
 
   Execution execution;
   std::vector<py::object> arrays;   // the caller's inputs, then outputs

@@ -32,6 +32,15 @@ py::object as_input(PyObject* source, const py::object& dtype, bool weak) {
   return array && has_dtype(array, dtype) ? array : py::object();
 }
 
+void reporting_faults(const Variant& variant, const Call& call, auto body) {
+  try {
+    body();
+  } catch (const Fault& fault) {
+    variant.plan.attr("raise_fault")(fault.number, fault.value, fault.limit, call.execution.registers);
+    throw;
+  }
+}
+
 }  // namespace
 
 void raise(const char* error, const std::string& message) {
@@ -90,12 +99,7 @@ Engine::VariantRef Engine::prepare(py::handle self, Call& call, PyObject* args, 
 }
 
 void Engine::run(const Variant& variant, Call& call) const {
-  try {
-    call.run(variant, threads_);
-  } catch (const Fault& fault) {
-    variant.plan.attr("raise_fault")(fault.number, fault.value, fault.limit, call.execution.registers);
-    throw;
-  }
+  reporting_faults(variant, call, [&] { call.run(variant, threads_); });
 }
 
 py::object Engine::result(const Variant& variant, Call& call) const {
@@ -124,6 +128,20 @@ py::object Engine::call(py::handle self, PyObject* args, PyObject* kwargs) {
     if (fallback.is_none()) throw;
   }
   return fallback ? owned(PyObject_Call(fallback.ptr(), args, kwargs)) : result(*held.variant, *call);
+}
+
+Index Engine::repeat(py::handle self, const py::tuple& args, Py_ssize_t position, Index step, Index count) {
+  const Lease call(*this);
+  const VariantRef held = prepare(self, *call, args.ptr(), nullptr);
+  const Variant& variant = *held.variant;
+  const std::optional<int> input = position < 0 ? -1 : variant.guards.input_of_any_value(position);
+  const bool is_counted =
+      input && (*input < 0 || (variant.weak[*input] && as_dtype(variant.dtypes[*input])->kind == 'i'));
+  Index done = 1;
+  run(variant, *call);
+  if (is_counted)
+    reporting_faults(variant, *call, [&] { done += call->run_again(variant, *input, step, count - 1); });
+  return done;
 }
 
 py::tuple Engine::inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run_it) {

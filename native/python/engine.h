@@ -24,6 +24,9 @@ class Engine {
   virtual ~Engine();
 
   py::object call(py::handle self, PyObject* args, PyObject* kwargs);
+  // The passes of a loop: up to `count` calls, in which the int at `position`, if that is not -1, grows by
+  // `step`. Results are dropped. Returns how many were made, which is at least one.
+  Index repeat(py::handle self, const py::tuple& args, Py_ssize_t position, Index step, Index count);
   // The plan and the sizes of a call; and, if it is to `run`, the seconds that each step took.
   py::tuple inspect(py::handle self, const py::tuple& args, const py::dict& kwargs, bool run);
   // The plan and the sizes of a call, and its `arrays_used_directly`. Nothing runs, and no output is made.

@@ -113,6 +113,7 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Engine>(module, "Engine", py::custom_type_setup(make_engine<Engine>))
       .def(py::init<int>())
       .def("trim", &Engine::trim, "Gives back the arena, scratch and recycled buffers.")
+      .def("_repeat", with_self(&Engine::repeat))
       .def("_inspect", with_self(&Engine::inspect))
       .def("_preview", with_self(&Engine::preview))
       .def("_latest", &Engine::latest)

@@ -63,7 +63,8 @@ py::object describe_untiled(const Step& step, const Loop& loop, const Index* reg
                            .buffering = is_buffered ? Buffering::tile : Buffering::none};
     operands.append(describe_operand(step, loop, k, plan));
   };
-  if (count > untiled_limit(loop, cpu) || !visit_untiled_operands(step, loop, registers, describe))
+  if (count > untiled_limit(loop, step.shape.size(), cpu) ||
+      !visit_untiled_operands(step, loop, registers, describe))
     return py::none();
   return py::dict("method"_a = "untiled", "width"_a = count, "operands"_a = operands);
 }

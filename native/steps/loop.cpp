@@ -57,7 +57,7 @@ class LoopStep final : public Step {
   LoopStep(const Record& record, const Linker& linker)
       : Step(record, linker),
         loop_(link_loop(record["options"], linker.backend)),
-        untiled_limit_(untiled_limit(loop_, this_cpu)) {}
+        untiled_limit_(untiled_limit(loop_, shape.size(), this_cpu)) {}
 
   void run(Worker& self) const override {
     if (!run_if_untiled(self)) run_tiled(self);
@@ -75,6 +75,13 @@ class LoopStep final : public Step {
 bool LoopStep::run_if_untiled(Worker& self) const {
   const Index count = count_elements(*this, self.registers);
   if (count > untiled_limit_ || count == 0) return false;
+  if (loop_.stages.empty()) {
+    const auto row = [&](const Access& access) {
+      return Block{self.address(access), 0, shape.empty() ? loop_.widest : self.registers[access.strides[0]]};
+    };
+    loop_.backend->copier(loop_.widest).copy(row(accesses[1]), row(accesses[0]), 1, count);
+    return true;
+  }
   Frame& frame = self.frame;
   frame.open_untiled(loop_, count);
   Operand* operands = frame.operands.data();
@@ -91,10 +98,17 @@ bool LoopStep::run_if_untiled(Worker& self) const {
   };
   if (!visit_untiled_operands(*this, loop_, self.registers, bind)) return false;
   for (const Stage& stage : loop_.stages) {
+    const Index length = stage.per_row && stage.kind != StageKind::reduce ? 1 : count;
     if (stage.kind == StageKind::chain) {
-      run_chain_on(frame, stage, count * stage.item);
+      run_chain_on(frame, stage, length * stage.item);
+    } else if (stage.kind == StageKind::cast) {
+      stage.cast(operands[stage.writes[0]].data, operands[stage.reads[0]].data, length);
     } else {
-      stage.cast(operands[stage.writes[0]].data, operands[stage.reads[0]].data, count);
+      const Operand& b = operands[stage.reads.back()];
+      const bool is_scalar = b.mode == Mode::scalar;
+      const ReduceInput terms{{operands[stage.reads[0]].data, 0, stage.item},
+                              {b.data, 0, is_scalar ? 0 : stage.item}};
+      stage.reducer[is_scalar ? 1 : 0].rows(operands[stage.writes[0]].data, terms, 1, length);
     }
   }
   return true;

@@ -9,6 +9,8 @@
 namespace xrt {
 namespace {
 
+constexpr Index kLongestPrefetchedRow = 8 << 10;
+
 // As opposed to one that is broadcast within the tile, and so is read from memory only once.
 bool buffers_a_full_operand(const Work& work, const Operands& operands) {
   return std::ranges::any_of(operands.plans.first(work.nest.count()), [](const OperandPlan& plan) {
@@ -24,7 +26,9 @@ bool gains_from_executor(const Work& work, Method method, const Tile& whole, con
   if (method == Method::long_rows) return false;
   if (loop.has_row_kernel && !loop.has_chains) return false;  // it overlaps its own passes
   if (loop.stages.size() > 1) return true;
-  if (loop.row_axes != 0) return buffered || work.from_memory;
+  // It has a turn only between rows, and a long row's lines would all be asked for at once.
+  if (loop.row_axes != 0)
+    return buffered || (work.from_memory && work.length * loop.widest <= kLongestPrefetchedRow);
   return buffered && whole.height > 1 && (!work.from_memory || buffers_a_full_operand(work, operands));
 }
 

@@ -1,6 +1,6 @@
 // The short path. A small loop of chains and casts on evenly spaced elements runs without a plan, since
-// planning would take longer than its arithmetic. It reads its extents and strides straight from the
-// registers.
+// planning would take longer than its arithmetic. So does a copy or a reduction of one short row. It reads
+// its extents and strides straight from the registers.
 #pragma once
 
 #include "runtime/step.h"
@@ -10,11 +10,13 @@
 namespace xrt {
 
 // The most elements for which the loop may take the short path.
-inline Index untiled_limit(const Loop& loop, const CpuInfo& cpu) {
-  const auto is_elementwise = [](const Stage& stage) {
-    return stage.kind == StageKind::chain || stage.kind == StageKind::cast;
+inline Index untiled_limit(const Loop& loop, std::size_t rank, const CpuInfo& cpu) {
+  const bool reduces_one_row = rank == 1 && loop.row_axes != 0;
+  const auto needs_no_tile = [&](const Stage& stage) {
+    return stage.kind == StageKind::chain || stage.kind == StageKind::cast ||
+           (stage.kind == StageKind::reduce && reduces_one_row);
   };
-  if (loop.stages.empty() || !std::ranges::all_of(loop.stages, is_elementwise)) return 0;
+  if (loop.stages.empty() ? rank > 1 : !std::ranges::all_of(loop.stages, needs_no_tile)) return 0;
   return std::min(static_cast<Index>(kNanosecondsPerThread / loop.nanoseconds),
                   Budgets(cpu).tile() / loop.widest);
 }
@@ -32,12 +34,12 @@ bool visit_untiled_operands(const Step& step, const Loop& loop, const Index* reg
   for (std::size_t k = 0; k < step.accesses.size(); ++k) {
     const OperandSpec& spec = loop.operands[k];
     const std::vector<Reg>& strides = step.accesses[k].strides;
-    const Index stride = shape.empty() ? spec.item : registers[strides.back()];
+    const Index stride = shape.empty() || spec.per_row ? spec.item : registers[strides.back()];
     Index expected = stride;
-    for (std::size_t axis = shape.size(); axis-- > 0; expected *= registers[shape[axis]]) {
+    for (std::size_t axis = shape.size(); axis-- > 0 && !spec.per_row; expected *= registers[shape[axis]]) {
       if (registers[strides[axis]] != expected) return false;
     }
-    const bool is_buffered = stride != spec.item && !(stride == 0 && spec.may_splat);
+    const bool is_buffered = !loop.stages.empty() && stride != spec.item && !(stride == 0 && spec.may_splat);
     if (is_buffered && spec.role != Role::load) return false;
     visit(k, stride, is_buffered);
   }

@@ -9,8 +9,8 @@ from xruntime.splitting.site import Site
 def test_random_programs_do_what_they_did(first, monkeypatch):
     outcomes, attempt = [], Site.attempt
 
-    def counted(site, *variables):
-        outcomes.append(attempt(site, *variables))
+    def counted(site, *variables, **loop):
+        outcomes.append(attempt(site, *variables, **loop))
         return outcomes[-1]
 
     monkeypatch.setattr(costs, "WARM_UP_NS", 0)

@@ -216,3 +216,12 @@ def test_temporaries_and_rebound_names_let_go_of_their_arrays():
     for _ in range(4):
         assert split()[1] == [True, True]
     assert split.ran
+
+
+@pytest.mark.parametrize(("limit", "is_fused"), [(10_000, True), (30, False)])
+def test_a_mask_that_chooses_few_elements_is_left_to_numpy(limit, is_fused):
+    def function(x, limit):
+        return repr(x[(x > 9) & (x < limit)].sum())
+
+    (region,) = regions_of(function, np.arange(20_000.0), limit)
+    assert ("sum" in region) == is_fused

@@ -151,8 +151,8 @@ class Size:
         size = resolve(self)
         if not isinstance(size, Size):
             return bool(size)
-        if size.op == "eq" and _is_truth(size.args[0]) and key(size.args[1]) == 0:
-            return not size.args[0]
+        if size.op == "eq" and _is_truth(size.args[0]) and key(size.args[1]) in (0, 1):
+            return bool(size.args[0]) == key(size.args[1])  # a guard on that itself may show two sizes to be equal
         return bool(self.table.guard(size)) if size.is_truth else not equal(size, 0)
 
     def __hash__(self) -> int:

@@ -193,6 +193,8 @@ class Classifier:
             elif fact and fact.dtype == np.bool_:
                 if len(entries) > 1:
                     return "it selects along one axis"
+                if _is_sparse(self.fact(node), self.fact(node.value)):
+                    return "NumPy is quicker where a mask chooses few elements"
                 found = Operation(Kind.SELECTION, costs.REDUCTION_NS, 1)
             elif fact and fact.dtype is not None:
                 found = Operation(Kind.GATHER, costs.UFUNC_NS, int(fact.category is Category.ARRAY))
@@ -232,6 +234,12 @@ def assignments(statement: ast.Assign | ast.AugAssign) -> list[tuple[list[ast.ex
 
 def index_entries(node: ast.Subscript) -> list[ast.expr]:
     return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+
+
+def _is_sparse(chosen: Fact | None, whole: Fact | None) -> bool:
+    if chosen is None or whole is None:
+        return False
+    return whole.size >= costs.LARGE_SELECTION and chosen.size * costs.SPARSE_SELECTION < whole.size
 
 
 def _is_display(node: ast.expr) -> bool:

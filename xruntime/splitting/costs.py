@@ -11,6 +11,9 @@ ELEMENT_NS = 0.5  # for each element of a pass
 # A region must fuse this many passes over memory, or else replace this much of NumPy's overhead.
 FEWEST_PASSES = 2
 LEAST_OVERHEAD_NS = 2_000
+LEAST_OVERHEAD_OF_PASS_NS = 300  # if it is the body of a loop that native code repeats
+# A fused `x[mask]` works on all of `x`. That loses if `x` is large, and the mask chooses less than one in so many.
+LARGE_SELECTION, SPARSE_SELECTION = 10_000, 50
 
 WARM_UP_NS = 2_000_000  # a region is compiled once it has run for this long as written
 SAMPLE_GROWTH = 8  # until then its sizes are looked at again on runs 8, 64, 512, ...

@@ -185,7 +185,7 @@ class SplitFunction:
         """A region that the last version had too keeps its site, and so its compiled code."""
         last = region.statements[-1]
         needed = plan.live[last] & stored_names(region.statements)
-        key = span(last), needed, tuple(map(ast.dump, region.statements))
+        key = span(last), needed, region.counter, tuple(map(ast.dump, region.statements))
         site = self.sites.get(key)
         if site is None or not site.on or not set(site.inputs) >= set(region.inputs):
             site = Site(plan, region, self.knowledge, self._splitter.settings)

@@ -84,9 +84,24 @@ def _plan(source: Source, classifier: Classifier, flattened: set[Span] | None) -
     body = source.body()
     origins = flatten(body, classifier, lambda where: flattened is None or where in flattened)
     live = live_after(body, classifier.scope.always_live)
-    every_block = [body, *[block for statement in statements_in(body) for block in blocks(statement)]]
-    regions = [region for block in every_block for region in _regions(block, classifier, live)]
+    regions = list(_regions(body, classifier, live))
+    for statement in statements_in(body):
+        if loop := _as_loop(statement, classifier, live):
+            regions.append(loop)
+        else:
+            regions += [region for block in blocks(statement) for region in _regions(block, classifier, live)]
     return Plan(source, body, classifier, origins, live, regions)
+
+
+def _as_loop(statement: ast.stmt, classifier: Classifier, live: dict[ast.stmt, Names]) -> Region | None:
+    """The body of a loop over a range, if all that it does is to write to arrays."""
+    match statement:
+        case ast.For(ast.Name(counter), ast.Call(function), body, []) if classifier.scope.resolve(function) is range:
+            region, after = Region(classifier, body[: costs.MOST_STATEMENTS], counter), live[body[-1]]
+            is_whole = len(body) <= costs.MOST_STATEMENTS and not region.obstacle_to_ending(after)
+            if is_whole and region.repeats and region.gains and not region.results(after):
+                return region
+    return None
 
 
 def _regions(block: list[ast.stmt], classifier: Classifier, live: dict[ast.stmt, Names]) -> Iterator[Region]:

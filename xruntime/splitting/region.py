@@ -28,8 +28,9 @@ class _Value(NamedTuple):
 
 
 class Region:
-    def __init__(self, classifier: Classifier, statements: Iterable[ast.stmt] = ()) -> None:
-        self.classifier = classifier
+    def __init__(self, classifier: Classifier, statements: Iterable[ast.stmt] = (), counter: str | None = None) -> None:
+        """`counter` is the variable of a loop over a range, if the statements are all of that loop's body."""
+        self.classifier, self.counter = classifier, counter
         self.statements: list[ast.stmt] = []
         self.inputs: dict[str, None] = {}  # the variables that it reads, in order
         self.operands: dict[str, list[ast.expr]] = {}  # what Python evaluates for it, by source text
@@ -48,7 +49,18 @@ class Region:
         return self.overhead_ns + self._elements * costs.ELEMENT_NS
 
     @property
+    def repeats(self) -> bool:
+        """Whether one native call can make many passes of its loop: only the counter differs between them."""
+        others = [nodes[0] for text, nodes in self.operands.items() if text != self.counter]
+        changing = self._bound.keys() | {name for node in others for name in loaded_names(node)}
+        return self.counter is not None and self.counter not in changing and self.writes
+
+    @property
     def gains(self) -> bool:
+        return self.gains_alone or (self.repeats and self.overhead_ns >= costs.LEAST_OVERHEAD_OF_PASS_NS)
+
+    @property
+    def gains_alone(self) -> bool:
         return self.passes >= costs.FEWEST_PASSES or (self.passes > 0 and self.overhead_ns >= costs.LEAST_OVERHEAD_NS)
 
     def results(self, live: Iterable[str]) -> list[str]:

@@ -26,9 +26,9 @@ from xruntime.splitting.syntax import (
     stored_names,
 )
 
-_OUTCOME = f"{PREFIX}outcome"
+_OUTCOME, _RANGE, _PASSES = (f"{PREFIX}{name}" for name in ("outcome", "range", "passes"))
 _TEMPLATE = f"""
-if not {{site}}.on:
+if not ({{is_on}}):
     pass
 else:
     try:
@@ -64,18 +64,43 @@ class Rewriter:
             statements = region.statements if region else [block[position]]
             position += len(statements)
             release = self._release_temporaries(statements)
-            written += self._guarded(region) if region else [self._python(statements[0])]
+            if region:
+                written += self._guarded(region)
+            elif (
+                isinstance(loop := statements[0], ast.For)
+                and (body := self._regions.get(loop.body[0]))
+                and body.counter
+            ):
+                written += self._repeated(loop, body)
+            else:
+                written.append(self._python(statements[0]))
             written += release
         return written
 
-    def _guarded(self, region: Region) -> list[ast.stmt]:
-        site = self._site_for(region)
+    def _repeated(self, loop: ast.For, body: Region) -> list[ast.stmt]:
+        """The site takes passes off the loop's iterator as it makes them."""
+        site = self._site_for(body)
+        self._wrap_calls(loop.iter, set())
+        before = parsed(f"{_RANGE} = 0; {_PASSES} = {self._name(site)}.begin({_RANGE})", loop)
+        before[0].value, loop.iter = loop.iter, parsed(f"{_PASSES} or {_RANGE}", loop)[0].value
+        self._loops += 1
+        loop.body = [*self._guarded(body, site), *self._release_temporaries(body.statements)]
+        self._loops -= 1
+        return [*before, loop]
+
+    def _guarded(self, region: Region, site: Site | None = None) -> list[ast.stmt]:
+        site = site or self._site_for(region)
         self.free_variables |= {f"{PREFIX}NameError": NameError, f"{PREFIX}tuple": tuple}
         # As written, the names that fuse away would let go of what they held.
         unused = sorted(stored_names(region.statements) - self._plan.live[region.statements[-1]])
         name = self._name(site)
-        inputs, results = ", ".join(site.inputs), ", ".join(site.results)
-        text = _TEMPLATE.format(site=name, inputs=inputs, results=results, unused=" = ".join([_OUTCOME, *unused]))
+        is_on, inputs, results = f"{name}.on", ", ".join(site.inputs), ", ".join(site.results)
+        if region.counter:
+            is_on, results = f"{_PASSES} and {is_on}", region.counter
+            inputs += f", loop=({_PASSES}, {_RANGE}.step, {region.counter})"
+        text = _TEMPLATE.format(
+            site=name, is_on=is_on, inputs=inputs, results=results, unused=" = ".join([_OUTCOME, *unused])
+        )
         [whole] = parsed(text, region.statements[0])
         choice = whole.orelse[-1]
         whole.body = choice.body = region.statements

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from itertools import islice
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +29,8 @@ from xruntime.splitting.syntax import Span
 
 # Gives an `Engine`. When no variant serves a call, an engine asks its `_miss`, before anything has been written.
 CompileRegion = Callable[[Callable[..., Any]], Any]
+Loop = tuple[Iterator[int], int, int]  # the passes that remain, the range's step, and the counter
+_LARGE = 2**61
 
 
 class Settings(NamedTuple):
@@ -72,11 +76,18 @@ class Site:
         self._knowledge, self._settings = knowledge, settings
         self._runs = self._countdown = self._misses = 0
         self._spent_ns = 0.0
+        self._fewest_passes = 1
         self._ready: _Native | None = None  # `native`, once it is warm
         self._quiet_state: object = None
         self._loud_state: object = None
 
-    def attempt(self, *variables: Any) -> tuple[Any, ...] | Observation | None:
+    def begin(self, numbers: Any) -> Iterator[int] | None:
+        """For a loop's body: what to loop over instead, or None if the loop is to run as written."""
+        if type(numbers) is range and max(abs(numbers.start), abs(numbers.stop), abs(numbers.step)) < _LARGE:
+            return iter(numbers) if len(numbers) >= self._fewest_passes else None
+        return None
+
+    def attempt(self, *variables: Any, loop: Loop | None = None) -> tuple[Any, ...] | Observation | None:
         """The results; or else the statements are to run as written, under the observation if there is one."""
         native = self._ready
         if native is None:
@@ -90,7 +101,7 @@ class Site:
             except Exception:
                 return Observation(self)
         try:
-            return native.engine(*variables)
+            return native.engine(*variables) if loop is None else native.repeat(variables, *loop)
         except _DeclinedError:
             return Observation(self)
         except (UnsupportedError, SizeOverflowError) as error:  # nothing has been written
@@ -101,8 +112,10 @@ class Site:
         return None
 
     def review(self, facts: dict[Span, Fact]) -> None:
-        region = Region(Classifier(self._region.classifier.scope, facts, {}), self._region.statements)
+        statements, counter = self._region.statements, self._region.counter
+        region = Region(Classifier(self._region.classifier.scope, facts, {}), statements, counter)
         fits = set(region.results(self._live)) <= set(self.results) and set(region.inputs) <= set(self.inputs)
+        fits &= region.repeats or counter is None
         if fits and region.gains and not region.is_guess and not region.obstacle_to_ending(self._live):
             self._knowledge.learn(facts)
             self._admit(region)
@@ -125,6 +138,7 @@ class Site:
         if native is None or native.text != outline.text:
             native = self.native = _Native(outline, self._knowledge)
         native.admit(region)
+        self._fewest_passes = 1 if region.gains_alone else 2 * costs.LEAST_OVERHEAD_NS // region.overhead_ns
         self._warm_up(native, max(region.numpy_ns, 1))
 
     def _warm_up(self, native: _Native, run_ns: float) -> None:
@@ -161,6 +175,8 @@ class _Native:
         self.engine: Any = None
         self.traces = 0
         self._admitted: set[tuple[Hashable, ...]] = set()
+        texts, counter = list(outline.region.operands), outline.region.counter
+        self._counter_position = texts.index(counter) if counter in texts else -1
         scope = outline.region.classifier.scope
         self._library = [(node, scope.resolve(node)) for node in outline.region.library_names]
 
@@ -168,6 +184,12 @@ class _Native:
         facts = [observed.classifier.fact(nodes[0]) for nodes in observed.operands.values()]
         self.writes |= observed.writes
         self._admitted.add(tuple(fact and fact.signature for fact in facts))
+
+    def repeat(self, operands: tuple[Any, ...], passes: Iterator[int], step: int, counter: int) -> tuple[int]:
+        """Makes this pass of a loop and some of those that remain, and gives the counter's last value."""
+        further = self.engine._repeat(operands, self._counter_position, step, length_hint(passes) + 1) - 1
+        next(islice(passes, further, further), None)
+        return (counter + further * step,)
 
     def compile(self, compile_region: CompileRegion) -> None:
         if self.engine is None:

@@ -14,6 +14,7 @@ constexpr int kPanelVectors = 4;  // 32 registers
 #else
 constexpr int kPanelVectors = 2;
 #endif
+constexpr int kLoneRowVectors = 8;
 constexpr int kTileRows = 6;
 constexpr int kNarrowTileRows =
     10;  // of one vector: with fewer, each multiply-add would wait for the one before
@@ -111,6 +112,8 @@ template <class T, int Rows, int Vectors>
 
 template <class T, int Vectors = kPanelVectors>
 void run(const PanelJob& job) {
+  if (Vectors == kPanelVectors && job.cols > kPanelVectors * kLanes<T>) [[unlikely]]
+    return run_tiles<T, 1, kLoneRowVectors>(job, 0, 1, nullptr, 0);
   if constexpr (Vectors > 1) {
     if (job.cols <= (Vectors - 1) * kLanes<T>) return run<T, Vectors - 1>(job);
   }
@@ -118,9 +121,11 @@ void run(const PanelJob& job) {
   constexpr Index kMostAhead = kPanelVectors * kVectorBytes > 64 ? 128 : 64;
   constexpr int kRows = Vectors == 1 ? kNarrowTileRows : kTileRows;
   const Index tiles = (job.rows + kRows - 1) / kRows;
-  Index ahead = job.upcoming_bytes == 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.k) + 1, kMostAhead);
+  Index ahead = job.upcoming_bytes <= 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.k) + 1, kMostAhead);
   const std::byte* upcoming = job.upcoming;
-  if (tiles == 1 && ahead != 0) {
+  if (job.upcoming_bytes == kLikeThisPanel) {
+    ahead = job.b.row;
+  } else if (tiles == 1 && ahead != 0) {
     // A lone tile waits for this panel itself, so it prefetches that instead of the next.
     ahead = job.b.row;
     upcoming = job.b.data + 4096;
@@ -173,7 +178,8 @@ constexpr MatmulKernel kKernel{{.types = {dtype_of<T>, dtype_of<T>, dtype_of<T>}
                                Packing<T>::locate,
                                Packing<T>::pack,
                                Packing<T>::unpack,
-                               run<T>};
+                               run<T>,
+                               kLoneRowVectors * kLanes<T>};
 
 constexpr MatmulKernel kRecords[] = {kKernel<float>, kKernel<double>};
 
