@@ -16,6 +16,10 @@ void run_chain(const Instruction* code, Index length, const Operand* operands, I
     reinterpret_cast<ChainHandler>(code->handler)(code, operands, lesser(begin, strips.last), 0, &strips,
                                                   XRT_EACH_VECTOR(XRT_LOST));
   }
+#ifdef __AVX__
+  // Handlers take vectors, so the compiler leaves this out, and the caller's next SSE instruction would stall.
+  _mm256_zeroupper();
+#endif
 }
 
 using Byte = std::uint8_t;
