@@ -1,4 +1,5 @@
-// Kernels that walk an axis in order: running totals, products of floats, and the position of an extreme.
+// Kernels that walk an axis in order: running totals, products of floats, the position of an extreme,
+// and counts.
 #include "kernels/combiners.h"
 
 namespace xrt::XRT_ISA {
@@ -69,9 +70,17 @@ XRT_INLINE auto beats(V value, V best) {
   return further | ((value != value) & (best == best));
 }
 
-// Finds the best chunk by its extreme, and then looks only there.
-template <Combine kHow, class T>
+// Finds the best chunk by its extreme, and then looks only there. With kTruths, any byte but 0 counts as 1.
+template <Combine kHow, class T, bool kTruths>
 [[gnu::flatten]] Index find_in_row(const T* in, Index length) {
+  if constexpr (kTruths) {
+    for (Index place = 0; place < length; place += kLanes<T>) {
+      const Vec<T> values = load_first(in + place, length - place, Vec<T>(kHow == Combine::min));
+      const auto hits = (kHow == Combine::max ? values != Vec<T>(0) : values == Vec<T>(0)).mask();
+      if (hits != 0) return place + std::countr_zero(hits);
+    }
+    return 0;
+  }
   constexpr Index kChunk = 32 * kLanes<T>;
   constexpr Combiner<kHow, T> combine;
   const Vec<T> identity(combine.kIdentity);
@@ -100,10 +109,12 @@ template <Combine kHow, class T>
   return 0;
 }
 
-template <Combine kHow, class T>
+template <Combine kHow, class T, bool kTruths = false>
 void find(Block out, Block in, Index length, Index cols) {
+  const auto plain = [](T value) { return kTruths ? T(value != 0) : value; };
   if (in.row == sizeof(T) && (length >= 12 || cols < 8)) {
-    for (Index c = 0; c < cols; ++c) at<Index>(out, 0, c) = find_in_row<kHow>(&at<T>(in, 0, c), length);
+    for (Index c = 0; c < cols; ++c)
+      at<Index>(out, 0, c) = find_in_row<kHow, T, kTruths>(&at<T>(in, 0, c), length);
     return;
   }
   constexpr Index kWidth = 256;
@@ -113,7 +124,7 @@ void find(Block out, Block in, Index length, Index cols) {
     T gathered[kWidth];
     Index places[kWidth];
     for (Index c = 0; c < count; ++c) {
-      best[c] = at<T>(in, 0, first + c);
+      best[c] = plain(at<T>(in, 0, first + c));
       places[c] = 0;
     }
     for (Index r = 1; r < length; ++r) {
@@ -123,13 +134,33 @@ void find(Block out, Block in, Index length, Index cols) {
         values = gathered;
       }
       for (Index c = 0; c < count; ++c) {
-        const T value = values[c];
+        const T value = plain(values[c]);
         const bool wins = beats<kHow>(value, best[c]);
         best[c] = wins ? value : best[c];
         places[c] = wins ? r : places[c];
       }
     }
     for (Index c = 0; c < count; ++c) at<Index>(out, 0, first + c) = places[c];
+  }
+}
+
+// Of the bytes that are not 0.
+void count(Block out, Block in, Index length, Index cols) {
+  using Byte = std::uint8_t;
+  constexpr Index kChunk = 255;  // vectors, whose counts then fit a byte
+  for (Index c = 0; c < cols; ++c) {
+    Index total = 0;
+    Index i = 0;
+    const Byte* bytes = &at<Byte>(in, 0, c);
+    for (; in.row == 1 && i + kLanes<Byte> <= length;) {
+      Vec<Byte> counts(0);
+      for (Index left = lesser(kChunk, (length - i) / kLanes<Byte>); left > 0; --left, i += kLanes<Byte>)
+        counts += xsimd::min(read<Vec<Byte>>(bytes + i), Vec<Byte>(1));
+      const auto lanes = std::bit_cast<Pack<Byte>>(counts);
+      for (int lane = 0; lane < kLanes<Byte>; ++lane) total += lanes[lane];
+    }
+    for (; i < length; ++i) total += Index{bytes[i * in.row] != 0};
+    at<Index>(out, 0, c) = total;
   }
 }
 
@@ -142,6 +173,9 @@ void add_along_axis(Kernels& /*kernels*/, Registry& registry) {
     registry.add_kernel("cumsum", dtype_of<T>, scan<Combine::sum, Wrapping<T>>);
     registry.add_kernel("cumprod", dtype_of<T>, scan<Combine::prod, Wrapping<T>>);
   });
+  registry.add_kernel("argmax of truths", DType::uint8, find<Combine::max, std::uint8_t, true>);
+  registry.add_kernel("argmin of truths", DType::uint8, find<Combine::min, std::uint8_t, true>);
+  registry.add_kernel("count_nonzero of truths", DType::uint8, count);
   for_each_type(Floats{}, [&]<class T>() { registry.add_kernel("prod", dtype_of<T>, multiply_in_order<T>); });
 }
 

@@ -65,6 +65,24 @@ XRT_INLINE Vec<To> narrowed(const Vec<T>* vectors) {
   }
 }
 
+// The same for truth values. AVX2 packs those more quickly, though within each half of a vector.
+template <class T>
+XRT_INLINE Vec<std::uint8_t> packed_truths(const Vec<T>* truths) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  __m256i parts[sizeof(T)];
+  unroll<sizeof(T)>([&](Index k) XRT_FLAT { parts[k] = truths[k]; });
+  unroll<std::countr_zero(sizeof(T))>([&]<int kRound>(std::integral_constant<int, kRound>) XRT_FLAT {
+    unroll<(sizeof(T) >> (kRound + 1))>(
+        [&](Index k) XRT_FLAT { parts[k] = _mm256_packs_epi16(parts[2 * k], parts[2 * k + 1]); });
+  });
+  const auto halves = std::bit_cast<Pack<math::UnsignedOfSize<16 / sizeof(T)>>>(parts[0]);
+  return std::bit_cast<Vec<std::uint8_t>>(
+      shuffle(halves, halves, [](int i) { return i / 2 + i % 2 * int{sizeof(T)}; }));
+#else
+  return narrowed<std::uint8_t>(truths);
+#endif
+}
+
 template <class T, int kAccumulator>
 [[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
   const Operand& operand = operands[code->out];
@@ -74,7 +92,7 @@ template <class T, int kAccumulator>
 #undef XRT_APPLY
   constexpr int kTogether = sizeof(T);
   unroll<kStripVectors / kTogether>([&](Index k) {
-    write(out + k * kVectorBytes, narrowed<std::uint8_t>(truths + k * kTogether) & std::uint8_t{1});
+    write(out + k * kVectorBytes, packed_truths(truths + k * kTogether) & std::uint8_t{1});
   });
   XRT_NEXT(XRT_KEEP);
 }

@@ -53,6 +53,18 @@ void add_integer_ops(Registry& registry, Registry& either_sign) {
   wide_shift<Integers>(registry, "right_shift", [](auto a, auto b) { return math::right_shift(a, b); });
 }
 
+// On bytes, of which any but 0 is true. They give 0 or 1.
+void add_logical_ops(Registry& registry) {
+  using Bytes = Vec<std::uint8_t>;
+  static constexpr auto one_if = [](Bytes x) { return math::smaller(x, Bytes(1)); };
+  commutative<Types<std::uint8_t>>(registry, "logical_and",
+                                   [](Bytes a, Bytes b) { return one_if(math::smaller(a, b)); });
+  commutative<Types<std::uint8_t>>(registry, "logical_or", [](Bytes a, Bytes b) { return one_if(a | b); });
+  commutative<Types<std::uint8_t>>(registry, "logical_xor",
+                                   [](Bytes a, Bytes b) { return one_if(a) ^ one_if(b); });
+  light<Types<std::uint8_t>>(registry, "logical_not", [](Bytes x) { return one_if(x) ^ Bytes(1); });
+}
+
 void add_float_ops(Registry& registry) {
   light<Floats>(registry, "divide", [](auto a, auto b) { return a / b; });
   light<Floats>(registry, "sqrt", [](auto x) { return xsimd::sqrt(x); });
@@ -88,6 +100,7 @@ void add_light_ops(Kernels& /*kernels*/, Registry& registry) {
   EitherSign either_sign(registry);
   add_number_ops(registry, either_sign);
   add_integer_ops(registry, either_sign);
+  add_logical_ops(registry);
   add_float_ops(registry);
 }
 

@@ -1,8 +1,8 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
-from programs import records_of
 from random_graphs import Formula
 from support import build, sample
 
@@ -66,8 +66,11 @@ def transformer(x, width=64, heads=4):
 
 
 def test_a_transformer_copies_nothing_and_its_arena_is_near_its_live_bytes():
-    rt = xrt.Runtime(build(transformer, sample((1, 1, 64))))
-    groups = records_of(rt, sample((1, 2, 64)))[-1].band_groups
+    graph = build(transformer, sample((1, 1, 64)))
+    with mock.patch.object(_native, "Program", wraps=_native.Program) as link:
+        rt = xrt.Runtime(graph)
+        rt(sample((1, 1, 64)))
+    groups = link.call_args.args[0].band_groups
     for shape in [(1, 1, 64), (1, 9, 64), (8, 33, 64), (2, 500, 64)]:
         x = sample(shape)
         steps = [step.kind for step in rt._plan(x).steps]

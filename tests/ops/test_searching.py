@@ -87,3 +87,17 @@ def test_digitize_takes_nan_only_where_the_bins_are_still_sorted():
 def test_interp_of_nan_on_one_point():
     x = np.array([-1, 0, 1, np.nan])
     check_formula("np.interp(x, y, z, -9, 9),", *[[x, np.arange(n), np.full(n, 3.0)] for n in (2, 1)])
+
+
+@pytest.mark.parametrize("length", [1, 31, 100, 20_000])
+def test_any_byte_but_zero_is_found_and_counted_as_true(length, backend):
+    def function(x):
+        return np.count_nonzero(x), x.argmax(0), x.argmax(1), x.argmin(1), x.argmin(), x & ~x[::-1] ^ x[0] | x[1]
+
+    rng = np.random.default_rng(length)
+    raw = (rng.integers(1, 256, (9, length)) * (rng.random((9, length)) < np.linspace(0, 1, 9)[:, None])).astype("u1")
+    raw[1, :-1] = 0
+    compiled = xrt.compile(function, strict=True, backend=backend)
+    for view in (np.s_[:], np.s_[:, ::-2], np.s_[7:]):
+        for ours, theirs in zip(compiled(raw.view(bool)[view]), function(raw[view] != 0), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -101,7 +101,7 @@ PLANS = [
     case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="columns"),
     case(f"abs({WINDOWS}(x, 2048)).mean(-1)", 9000, method="rows", x_buffering="none"),
     case(f"abs({WINDOWS}(x, 2048) - y).sum(-1)", 9000, 2048, method="rows", x_buffering="none", prefetcher="none"),
-    case(f"abs({POOL}).max((3, 4))", (4, 50, 58), method="columns", width=56, x_buffering="none"),
+    case(f"{POOL}.max((3, 4))", (4, 50, 58), dtype=np.int32, method="columns", width=56, x_buffering="none"),
     case(f"abs({POOL}[:, ::2, ::2]).max((3, 4))", (4, 50, 59), method="columns", width=29),
     case(f"abs({POOL}).mean((3, 4)) + y", (4, 50, 58), (4, 1, 1), method="columns"),
 ]  # fmt: skip

@@ -28,7 +28,7 @@ from xruntime.loops.operations import (
 from xruntime.primitives.maps import PREDICATES, Map
 from xruntime.primitives.reductions import Normalize, Reduce
 
-_ON_BYTES = {"bitwise_or": "maximum", "bitwise_and": "minimum"}  # for any non-zero byte as true
+_ON_BYTES = {f"bitwise_{name}": f"logical_{name}" for name in ("and", "or", "xor")} | {"invert": "logical_not"}
 _BY_LIMIT = {"minimum": "at_most", "maximum": "at_least"}
 
 
@@ -81,6 +81,16 @@ class Lanes:
     def _as_number(self, term: Term, dtype: DType) -> Operation:
         one = self._constant(np.ones((), dtype))
         return self._apply("bitwise_and", SIGNED[dtype.itemsize], term.per_row, self._mask(term, dtype.itemsize), one)
+
+    def _as_bytes(self, truth: Term) -> Operation | None:
+        """Bytes that are not 0 where it is true, if there are such already."""
+        operation = self._done[truth]
+        if not operation.is_mask:
+            return operation
+        is_test = operation.applies("not_equal") and operation.dtype in (INT8, UINT8)
+        if is_test and isinstance(zero := operation.args[1], Literal) and not zero.bits:
+            return None if operation.args[0].is_mask else operation.args[0]
+        return None
 
     def _plain(self, term: Term) -> Operation:
         """As it would be in memory."""
@@ -151,9 +161,10 @@ class Lanes:
                 return self._apply("to_float", INT32, per_row, wide)
             return self._cast(self._done[first], first.dtype, dtype, per_row)
         args = [self._done[arg] for arg in term.args]
-        if first.dtype is BOOL and functor in _ON_BYTES and not any(arg.is_mask for arg in args):
-            either = self._apply(_ON_BYTES[functor], UINT8, per_row, *args)
-            return self._apply("minimum", UINT8, per_row, either, self._constant(np.uint8(1)))
+        if first.dtype is BOOL and functor in _ON_BYTES:
+            bytes_ = [truth for arg in term.args if (truth := self._as_bytes(arg))]
+            if len(bytes_) == len(args):
+                return self._apply(_ON_BYTES[functor], UINT8, per_row, *bytes_)
         if first.dtype is BOOL:
             width = min([arg.dtype.itemsize for arg in args if arg.is_mask], default=1)
             masks = [self._mask(arg, width) for arg in term.args]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import DomainError, ShapeError
-from xruntime.graph.dtypes import BOOL, FLOATS, INT64, UINT8, UINT64, DType, result_dtype
+from xruntime.graph.dtypes import BOOL, FLOATS, INT64, UINT64, DType, result_dtype
 from xruntime.graph.op import Op, define, op
 from xruntime.graph.sizes import assume, product, require
 from xruntime.graph.value import Value
@@ -22,7 +22,7 @@ from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.reductions import Reduce
-from xruntime.primitives.views import stretch, with_shape
+from xruntime.primitives.views import flat, stretch, with_shape
 
 _PAIRWISE = {
     "sum": ufuncs.add,
@@ -140,7 +140,7 @@ def _position_of(name: str, function: str, instead_of_nan: float | None = None) 
         if instead_of_nan is not None and x.dtype in FLOATS:
             refuse(all(ufuncs.isnan(x), index), DomainError, "a slice holds nothing but NaN")
             x = nan_as(instead_of_nan, x)
-        found = AlongAxis(function, cast(x, UINT8) if x.dtype is BOOL else widened(x), index)
+        found = AlongAxis(function, widened(x), index)
         if keepdims and found.ndim != given.ndim:
             return with_shape(found, (1,) * given.ndim)
         return kept_or_dropped(found, [index], keepdims)
@@ -166,7 +166,11 @@ nanargmin = _position_of("nanargmin", "argmin", np.inf)
 
 @op
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
-    return sum(as_operand(a, BOOL), axis, keepdims=keepdims)
+    truths = as_operand(a, BOOL)
+    if axis is not None or not truths.ndim:
+        return sum(truths, axis, keepdims=keepdims)
+    # A sum would first widen each byte to eight.
+    return with_shape(AlongAxis("count_nonzero", flat(truths), 0), (1,) * truths.ndim if keepdims else ())
 
 
 @op

@@ -45,9 +45,21 @@ def _comparable(x: Any, other: Any) -> Any:
     return as_value(x)
 
 
+# The logical op, and whether it takes the first operand inverted.
+_COMPARING_TRUTHS = {
+    "equal": ("bitwise_xor", True),
+    "not_equal": ("bitwise_xor", False),
+    "less": ("bitwise_and", True),
+    "less_equal": ("bitwise_or", True),
+}
+
+
 def _comparison(name: str, native: str, *, swap: bool = False) -> Ufunc:
     def loop(a: Value, b: Value) -> Value:
         a, b = (b, a) if swap else (a, b)
+        if a.dtype is b.dtype is BOOL:
+            logical, inverts = _COMPARING_TRUTHS[native]
+            return elementwise(logical, elementwise("invert", a) if inverts else a, b)
         if a.dtype is b.dtype:
             return elementwise(native, a, b)
         # int64 beside uint64: a negative one is the smaller, and any other converts exactly.
