@@ -17,7 +17,8 @@ void run_chain(const Instruction* code, Index length, const Operand* operands, I
                                                   XRT_EACH_VECTOR(XRT_LOST));
   }
 #ifdef __AVX__
-  // Handlers take vectors, so the compiler leaves this out, and the caller's next SSE instruction would stall.
+  // Handlers take vectors, so the compiler leaves this out, and the caller's next SSE instruction would
+  // stall.
   _mm256_zeroupper();
 #endif
 }

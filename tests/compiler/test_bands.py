@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from programs import records_of
 from support import assert_same, before_guard_page, build, sample
 
 import xruntime as xrt
@@ -43,6 +44,7 @@ NETWORKS = {
     "rows": (lambda x: perceptron(x[0]), (700, 8), [2]),
     "another reader": (lambda x: layer(wide := layer(x, 48), 8) + wide[..., :8], IMAGE, []),
     "a transposed reader": (lambda x: layer(layer(x, 48).swapaxes(1, 2), 8), IMAGE, []),
+    "large weights": (lambda x: x @ sample((8, 20_000)) @ sample((20_000, 8)), (3, 8), []),
     "narrow in the middle": (lambda x: layer(layer(x, 8), 48), (41, 29, 48), []),
 }
 
@@ -73,6 +75,7 @@ def test_bands_change_no_bits(name, native_backend):
         rt, x = xrt.Runtime(graph, backend=native_backend, threads=threads), sample((images, *shape))
         assert_same(rt(before_guard_page(x)), whole(x))
     assert [steps for _, steps, _ in groups_of(rt, x)] == sizes
+    assert len(records_of(xrt.Runtime(graph), x)[-1].band_groups) == len(sizes)
 
 
 @pytest.mark.usefixtures("small_caches")

@@ -98,7 +98,7 @@ def test_a_reduction_follows_its_fullest_load_and_a_map_its_store(source, role):
         ("np.where(x > y, x, 0)", "f4", ["less", "bitwise_and"]),
         ("np.where(x > y, np.float32(2), np.float32(3))", "f4", ["less", "bitwise_and", "bitwise_xor"]),
         ("np.where(True, x, y) + 1", "f4", ["bitwise_xor", "bitwise_and", "bitwise_xor", "add"]),
-        ("x | y", "?", ["maximum", "minimum"]),
+        ("x | y", "?", ["logical_or"]),
         ("x.astype(np.uint32) + 1", "i4", ["add"]),
     ],
 )

@@ -37,6 +37,10 @@ CASES = [
     ("w(x, 4)[::-1].sum(-1) + k", (20,), (), None),
     ("w(w(x, 4), 3, 0).sum(-1) + k", (20,), (), None),
     ("w(x, 4, 0).sum(1) + k", (20, 6), (), None),
+    ("w((x > 0) * 2, 4).sum(-1) + k", (20,), (), None),
+    ("w(x, 4).reshape(17, 2, 2).sum(-1) + k", (20,), (), None),
+    ("w(x, 4).reshape(34, 2) @ k", (20,), (2,), None),
+    ("w(x, 4) @ np.broadcast_to(k, (4, 3))", (20,), (3,), None),
     ("w(x, 4).prod(-1) + k", (20,), (), None),
     ("w(x, 40, 0).sum(-1) + k", (60, 9), (), None),
 ]
@@ -78,3 +82,11 @@ def test_bits_depend_neither_on_the_place_nor_on_the_threads():
     function, x, k = function_of("w(x, 100, -1) @ k"), sample((3, 9000)), sample(100, seed=1)
     alone, shared = (xrt.Runtime(build(function, x, k), threads=threads) for threads in (1, 16))
     assert_same(shared(x, k)[1:, 77:3000], alone(x[1:, 77:3099], k))
+
+
+def test_a_large_window_takes_one_axis_at_a_time():
+    function, x = function_of("w(x, (k, k)).max((-1, -2))"), whole_numbers((30, 40))
+    compiled = xrt.compile(function, strict=True)
+    for width, passes in [(3, 1), (9, 2)]:
+        assert plan_of(compiled, x, width).kinds == ["planar max pool"] * passes
+        assert_equal(compiled(x, width), function(x, width))

@@ -24,6 +24,7 @@ LAYERS = {
     "depthwise, 5 wide, stride 2": ((9, 1, 5, 5), {"padding": 2, "groups": 9, "stride": (1, 2)}),
     "depthwise, 7 wide": ((140, 1, 7, 7), {"padding": 3, "groups": 140}),
     "groups of 5 outputs": ((15, 3, 4, 3), {"padding": 4, "groups": 3, "stride": (2, 4), "dilation": (2, 3)}),
+    "depthwise, few channels, far apart": ((3, 1, 2, 3), {"padding": 1, "groups": 3, "stride": 5}),
     "taps far apart": ((2, 2, 2, 3), {"padding": 40, "dilation": 37}),
     "depthwise, few channels": ((3, 1, 3, 3), {"padding": 1, "groups": 3}),
 }
@@ -148,3 +149,10 @@ def test_a_network_is_one_step_a_layer_with_no_copy_between():
     assert plan_of(rt, x).kinds == kinds
     np.testing.assert_allclose(rt(x), network(x), 1e-4, 1e-3)
     assert records_of(rt, whole_numbers((3, 3, 40, 20))) == []
+
+
+def test_a_global_mean_runs_along_the_channels():
+    x, weight = whole_numbers((2, 8, 6, 7)), whole_numbers((40, 8, 1, 1))
+    rt = xrt.Runtime(build(lambda x: xrt.conv(x, weight).mean((2, 3)), x))
+    assert "down short columns" in rt.explain(x)
+    np.testing.assert_allclose(rt(x), xrt.conv(x, weight).mean((2, 3)), 1e-6)

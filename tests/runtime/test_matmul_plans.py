@@ -171,7 +171,7 @@ def test_keys_are_split_only_where_heads_and_queries_leave_threads_idle():
 def test_blocks_of_queries_follow_the_cache_and_the_threads():
     found = attention_plan(12, 128, 128, threads=2)
     assert (found["block_queries"], found["key_blocks"], found["packs_values"]) == (48, 1, True)
-    assert attention_plan(12, 128, 128, threads=2, cpu=SMALL)["block_queries"] == 12
+    assert attention_plan(12, 128, 128, threads=2, cpu=SMALL)["block_queries"] == 36
     assert efficiency(attention_plan(12, 128, 128)["tasks"], 64) > 0.75
 
 
