@@ -10,21 +10,23 @@ import argparse
 import importlib
 import math
 import os
+import runpy
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from peers import xruntime
 from race import one_pass
 from workloads import SIZES
 
 HERE = Path(__file__).parent
 
 
-def serve():
+def serve(checkout):
     """Answers each line "suite workload size threads" with microseconds a call."""
+    # Each checkout knows how to call its own version.
+    xruntime = runpy.run_path(f"{checkout}/benchmarks/race/peers.py")["xruntime"]
     cell = None
     for line in sys.stdin:
         if line != cell:
@@ -42,7 +44,8 @@ def serve():
 def start(checkout):
     environment = {**os.environ, "PYTHONPATH": str(checkout)}
     pipe = subprocess.PIPE
-    return subprocess.Popen([sys.executable, __file__, "--serve"], stdin=pipe, stdout=pipe, text=True, env=environment)
+    command = [sys.executable, __file__, "--serve", checkout]
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
 
 
 def ask(server, *cell):
@@ -79,4 +82,4 @@ def main():
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["--serve"] else main()
+    serve(sys.argv[2]) if sys.argv[1:2] == ["--serve"] else main()
