@@ -30,9 +30,9 @@ bool has_keys(PyObject* dict, PyObject* keys) {
 }  // namespace
 
 ArgumentGuards::ArgumentGuards(const py::list& guards) {
-  constexpr std::array<std::string_view, 14> kNames{"root",   "",     "item",   "attr",  "cell",
-                                                    "gather", "call", "is",     "equal", "type",
-                                                    "len",    "keys", "absent", "input"};
+  constexpr std::array<std::string_view, 15> kNames{"root",    "",       "item", "attr",   "cell",
+                                                    "context", "gather", "call", "is",     "equal",
+                                                    "type",    "len",    "keys", "absent", "input"};
   std::vector<std::tuple<Op, std::size_t, PyObject*>> rows;
   // Checks of an identity or a type become part of the guard that fetches the object.
   std::vector<PyObject*> identities(guards.size() + 2), types(guards.size() + 2);
@@ -88,6 +88,10 @@ PyObject* ArgumentGuards::fetch(const Guard& guard, const std::vector<py::object
       return PyObject_GetAttr(object, guard.payload);
     case Op::cell:
       return PyCell_Get(object);
+    case Op::context: {  // the value of a ContextVar
+      PyObject* value = nullptr;
+      return PyContextVar_Get(object, nullptr, &value) == 0 ? value : nullptr;
+    }
     case Op::gather: {  // a list of what the payload's registers hold
       py::list gathered;
       for (const py::handle index : py::handle(guard.payload))

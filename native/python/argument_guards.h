@@ -49,6 +49,7 @@ class ArgumentGuards {
     item,
     attr,
     cell,
+    context,
     gather,
     call,
     is,

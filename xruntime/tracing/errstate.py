@@ -38,7 +38,7 @@ def is_quiet() -> bool:
 def with_guard(probes: list[Probe]) -> list[Probe]:
     """The probes, and then those that pass only under a setting like the present one."""
     root = len(probes) + 2
-    read: list[Probe] = [*probes, ("root", ARGS, hold(_setting)), ("call", root, contextvars.ContextVar.get)]
+    read: list[Probe] = [*probes, ("root", ARGS, hold(_setting)), ("context", root, None)]
     if _setting.get() is _DEFAULT:
         return [*read, ("is", root + 1, hold(_DEFAULT))]
     return [*read, ("call", root + 1, _is_quiet), ("is", root + 2, hold(is_quiet()))]
