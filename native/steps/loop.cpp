@@ -66,6 +66,7 @@ class LoopStep final : public Step {
 
  private:
   bool run_if_untiled(Worker& self) const;
+  void copy_untiled(const Worker& self, Index count) const;
   void run_tiled(Worker& self) const;
 
   Loop loop_;
@@ -75,13 +76,7 @@ class LoopStep final : public Step {
 bool LoopStep::run_if_untiled(Worker& self) const {
   const Index count = count_elements(*this, self.registers);
   if (count > untiled_limit_ || count == 0) return false;
-  if (loop_.stages.empty()) {
-    const auto row = [&](const Access& access) {
-      return Block{self.address(access), 0, shape.empty() ? loop_.widest : self.registers[access.strides[0]]};
-    };
-    loop_.backend->copier(loop_.widest).copy(row(accesses[1]), row(accesses[0]), 1, count);
-    return true;
-  }
+  if (loop_.stages.empty()) return copy_untiled(self, count), true;
   Frame& frame = self.frame;
   frame.open_untiled(loop_, count);
   Operand* operands = frame.operands.data();
@@ -112,6 +107,21 @@ bool LoopStep::run_if_untiled(Worker& self) const {
     }
   }
   return true;
+}
+
+void LoopStep::copy_untiled(const Worker& self, Index count) const {
+  const Index* registers = self.registers;
+  const auto block = [&](const Access& access) {
+    const std::vector<Reg>& strides = access.strides;
+    return Block{self.address(access), strides.size() == 2 ? registers[strides[0]] : 0,
+                 strides.empty() ? loop_.widest : registers[strides.back()]};
+  };
+  const Block from = block(accesses[0]);
+  const Block to = block(accesses[1]);
+  const Index cols = shape.empty() ? 1 : registers[shape.back()];
+  const bool is_one_row = shape.size() < 2 || (from.row == cols * from.col && to.row == cols * to.col);
+  loop_.backend->copier(loop_.widest)
+      .copy(to, from, is_one_row ? 1 : registers[shape[0]], is_one_row ? count : cols);
 }
 
 [[gnu::noinline]] void LoopStep::run_tiled(Worker& self) const {

@@ -47,12 +47,11 @@ void list_offsets(Index* list, const Axes& segments, int operand, Index count, I
   for (int i = segments.rank() - 1; i >= 0; --i) repeat(segments[i].extent, segments[i].strides[operand]);
 }
 
-// A row that all rows read is worth a copy that starts on a cache line, since a load across two lines costs
-// two.
+// A row that all rows read is worth an aligned copy, since a load across two cache lines costs two.
 bool is_worth_aligning(const Work& work, const Tile& tile, const OperandPlan& plan, int operand) {
   return plan.row == 0 && tile.height >= 8 && work.loop.operands[operand].role == Role::load &&
          tile.row_length() * work.loop.widest <= work.budgets.tile() &&
-         reinterpret_cast<std::intptr_t>(work.nest.data(operand)) % kCacheLine != 0;
+         reinterpret_cast<std::intptr_t>(work.nest.data(operand)) % work.loop.backend->vector_bytes != 0;
 }
 
 // Lets stages use the operand's own rows, and returns true, if they can.

@@ -1,6 +1,6 @@
 // The short path. A small loop of chains and casts on evenly spaced elements runs without a plan, since
-// planning would take longer than its arithmetic. So does a copy or a reduction of one short row. It reads
-// its extents and strides straight from the registers.
+// planning would take longer than its arithmetic. So does a small copy of one or two axes, and a reduction of
+// one short row. It reads its extents and strides straight from the registers.
 #pragma once
 
 #include "runtime/step.h"
@@ -16,7 +16,7 @@ inline Index untiled_limit(const Loop& loop, std::size_t rank, const CpuInfo& cp
     return stage.kind == StageKind::chain || stage.kind == StageKind::cast ||
            (stage.kind == StageKind::reduce && reduces_one_row);
   };
-  if (loop.stages.empty() ? rank > 1 : !std::ranges::all_of(loop.stages, needs_no_tile)) return 0;
+  if (loop.stages.empty() ? rank > 2 : !std::ranges::all_of(loop.stages, needs_no_tile)) return 0;
   return std::min(static_cast<Index>(kNanosecondsPerThread / loop.nanoseconds),
                   Budgets(cpu).tile() / loop.widest);
 }
@@ -36,7 +36,8 @@ bool visit_untiled_operands(const Step& step, const Loop& loop, const Index* reg
     const std::vector<Reg>& strides = step.accesses[k].strides;
     const Index stride = shape.empty() || spec.per_row ? spec.item : registers[strides.back()];
     Index expected = stride;
-    for (std::size_t axis = shape.size(); axis-- > 0 && !spec.per_row; expected *= registers[shape[axis]]) {
+    for (std::size_t axis = shape.size(); axis-- > 0 && !spec.per_row && !loop.stages.empty();
+         expected *= registers[shape[axis]]) {
       if (registers[strides[axis]] != expected) return false;
     }
     const bool is_buffered = !loop.stages.empty() && stride != spec.item && !(stride == 0 && spec.may_splat);
