@@ -103,9 +103,11 @@ void MatmulDriver::find_strided_panel(const BlockJob& job, Index first_k, PanelJ
                                       Buffer& scratch) const {
   const Block& b = job.b.block;
   const Block strided{b.data + first_k * b.row + panel.first_col * b.col, b.row, b.col};
-  // The kernel reads whole vectors. They may pass the end of a row only as far as later rows of b reach.
+  // The kernel reads whole vectors. They may pass the end of a row only as far as later rows or matrices
+  // reach.
   const Index excess = (padded_cols(kernel_, panel.cols) - panel.cols) * b_item_;
-  const bool stays_inside = excess == 0 || excess <= (job.a.k.size() - first_k - panel.k) * b.row;
+  const bool stays_inside =
+      excess == 0 || excess <= (job.a.k.size() - first_k - panel.k) * b.row + job.b.spare_bytes;
   if (job.method.b != BAccess::per_panel && stays_inside) {
     panel.b = strided;
     return;

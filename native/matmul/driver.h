@@ -37,6 +37,7 @@ struct MatrixB {
   Block block;
   Index packed_k = 0, packed_n = 0, first_col = 0;
   std::byte* next_matrix = nullptr;  // packed alike, if the next job takes the same columns of that
+  Index spare_bytes = 0;             // if strided: how far beyond its last row memory may be read
 
   static MatrixB packed(std::byte* data, Index k, Index n, Index first_col = 0) {
     return {{data, 0, 0}, k, n, first_col};

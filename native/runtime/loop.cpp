@@ -125,6 +125,8 @@ Loop link_loop(const Record& record, const Backend& backend) {
   loop.nanoseconds = record["nanoseconds"].as_double();
   measure_operands(loop);
   loop.stages = record["stages"].map([&](const Record& stage) { return link_stage(stage, loop); });
+  loop.passes = static_cast<int>(std::ranges::count_if(
+      loop.stages, [](const Stage& stage) { return !stage.per_row || stage.kind == StageKind::reduce; }));
   loop.may_take_columns = std::ranges::all_of(loop.stages, works_in_columns);
   return loop;
 }

@@ -61,6 +61,7 @@ struct Loop {
   std::vector<Stage> stages;  // with none, operand 0 is copied to operand 1
   std::uint32_t row_axes;     // a bit for each axis that is reduced or normalised
   int reductions;             // how many stages reduce
+  int passes;                 // how many work on all of a tile, and not only on its rows' results
   bool has_chains;            // not counting those that are `per_row`
   bool has_row_kernel;
   bool needs_whole_rows;  // a row's results are used within the loop

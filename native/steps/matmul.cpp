@@ -110,6 +110,15 @@ class BoundMatMul {
     return packed;
   }
 
+  // What follows this batch's b without a gap, in a dense stack of matrices.
+  [[nodiscard]] Index spare_bytes(const Index* indices) const {
+    const int last = batches_.rank() - 1;
+    const Index bytes = k_.size() * b_k_stride_;
+    const bool is_dense =
+        last >= 0 && b_k_stride_ == n_.extent * n_.strides[b_] && batches_[last].strides[b_] == bytes;
+    return is_dense && bytes > 0 ? (batches_[last].extent - 1 - indices[last]) * bytes : 0;
+  }
+
   // `packed` is b, if the plan reads that packed.
   void run_block(Worker& worker, const MatmulPlan& plan, Index task, std::byte* packed) const {
     const BlockPosition at = plan.position(task);
@@ -128,7 +137,8 @@ class BoundMatMul {
     const MatrixA a{view(a_).data, m_.strides[a_], k_};
     const MatrixB b = plan.method.b == BAccess::packed
                           ? MatrixB::packed(packed, k_.size(), n_.extent, at.first_col)
-                          : MatrixB{{view(b_).data, b_k_stride_, n_.strides[b_]}};
+                          : MatrixB{.block = {view(b_).data, b_k_stride_, n_.strides[b_]},
+                                    .spare_bytes = spare_bytes(indices)};
     if (plan.uses_post_ops) {
       const PostOps ops = options_.epilogue.post_ops(view);
       return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops}, worker.matmul);

@@ -25,7 +25,7 @@ bool gains_from_executor(const Work& work, Method method, const Tile& whole, con
   if (method == Method::columns) return buffered && work.from_memory;
   if (method == Method::long_rows) return false;
   if (loop.has_row_kernel && !loop.has_chains) return false;  // it overlaps its own passes
-  if (loop.stages.size() > 1) return true;
+  if (loop.passes > 1) return true;
   // It has a turn only between rows, and a long row's lines would all be asked for at once.
   if (loop.row_axes != 0)
     return buffered || (work.from_memory && work.length * loop.widest <= kLongestPrefetchedRow);

@@ -60,7 +60,7 @@ Plan plan_whole_rows(const Work& work, PlanMemory& memory) {
   const Operands operands = plan_operands(work, shape, whole, shape.rows, reducers_step, memory);
   const Prefetcher prefetcher = choose_prefetcher(work, Method::rows, whole, operands);
   const bool is_one_pass =
-      !operands.any_tile_buffer && loop.stages.size() == 1 && prefetcher != Prefetcher::executor;
+      !operands.any_tile_buffer && loop.passes == 1 && prefetcher != Prefetcher::executor;
   const Index budget = is_one_pass ? work.budgets.unbuffered() : work.first_level_budget();
   const Cut cut = cut_for_threads(work, shape, whole, budget, work.budgets.tile(), false);
   const Method method =
