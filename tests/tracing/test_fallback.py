@@ -331,9 +331,9 @@ def adds_at(x, ids):
     np.add.at(x, ids, 1)
 
 
-@cases(adds_at, lambda x, ids: np.bincount(ids, minlength=3), lambda x, ids: np.isin(x, ids))
+@cases(adds_at, lambda x, ids: np.bincount(ids, minlength=3), lambda x, ids: np.isin(ids, ids[:10]))
 def test_numpy_runs_what_it_runs_faster(function):
-    ids = np.arange(100) % 3
+    ids = np.arange(10_000) % 3
     compiled = xrt.compile(function)
     agree(compiled, X.copy(), ids)
     assert "faster" in compiled._refusal(X.copy(), ids).reason

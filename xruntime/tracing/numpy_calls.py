@@ -31,7 +31,8 @@ _CREATORS = "array asarray asanyarray ascontiguousarray asfortranarray arange ze
 _CREATORS += "indices fromfunction require tril_indices triu_indices diag_indices bartlett blackman hamming hanning "
 _CREATORS += "kaiser broadcast_shapes finfo iinfo isscalar iterable issubdtype isdtype promote_types"
 _CREATOR_IDS = {id(getattr(np, name)) for name in _CREATORS.split()} | {id(np.fft.fftfreq), id(np.fft.rfftfreq)}
-_MOST_COMPARED = 32  # `isin` compares every pair, where NumPy sorts or builds a table
+# `isin` compares every pair, where NumPy sorts or builds a table. That wins if either count is small.
+_FEW_SOUGHT, _FEW_PAIRS = 4, 32768
 
 
 def leaves_of(tree: Any) -> list[Any]:
@@ -62,7 +63,9 @@ def is_pure_numpy(function: Any) -> bool:
 def _is_slow(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether NumPy's own routine is much faster than ours."""
     if name == "isin":
-        return bool(OPS["size"](args[1] if len(args) > 1 else kwargs["test_elements"]) > _MOST_COMPARED)
+        operands = dict(zip(("element", "test_elements"), args, strict=False)) | kwargs
+        sought = OPS["size"](operands["test_elements"])
+        return bool(sought > _FEW_SOUGHT and sought * OPS["size"](operands["element"]) > _FEW_PAIRS)
     return name == "bincount" or name.endswith(".at")
 
 
