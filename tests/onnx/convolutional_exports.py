@@ -6,8 +6,14 @@ import torch
 import transformers
 
 TRANSFORMER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 48}
+ENCODER_DECODER = {"d_model": 32} | {
+    f"{part}_{name}": size
+    for part in ("encoder", "decoder")
+    for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 48}.items()
+}
+RESNET = {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 2]}
 CONFIGURATIONS = {
-    "resnet": {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [1, 2]},
+    "resnet": RESNET,
     "mobilenet_v2": {"depth_multiplier": 0.1, "finegrained_output": False},
     "efficientnet": {
         "width_coefficient": 0.25,
@@ -22,14 +28,13 @@ CONFIGURATIONS = {
     },
     "convnext": {"num_stages": 2, "hidden_sizes": [16, 24], "depths": [1, 1], "layer_scale_init_value": 1.0},
     "vit": {**TRANSFORMER, "image_size": 32, "patch_size": 8},
-    "whisper": {
-        "num_mel_bins": 8,
-        "d_model": 32,
-        "max_source_positions": 20,
-        **{f"{part}_layers": 1 for part in ("encoder", "decoder")},
-        **{f"{part}_attention_heads": 2 for part in ("encoder", "decoder")},
-        **{f"{part}_ffn_dim": 48 for part in ("encoder", "decoder")},
+    "dinov2": {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8},
+    "detr": {
+        "backbone_config": transformers.ResNetConfig(**RESNET, out_features=["stage2"]),
+        "num_queries": 5,
+        **ENCODER_DECODER,
     },
+    "whisper": {"num_mel_bins": 8, "max_source_positions": 20, **ENCODER_DECODER},
     "wav2vec2": {
         **TRANSFORMER,
         "conv_dim": [16, 16],
