@@ -18,9 +18,8 @@ template <class T, Combine kHow, bool kWeighted, int Outputs>
     const std::byte* in = job.in + at * Index{sizeof(T)};
     Vec<T> totals[kTile];
     int depth = 0;
-    const auto take_from_stack = [&]() XRT_FLAT {
-      --depth;
-      unroll<kTile>([&](Index i) XRT_FLAT { totals[i] = combine(stack[depth][i], totals[i]); });
+    const auto take_from_stack = [&](int level) XRT_FLAT {
+      unroll<kTile>([&](Index i) XRT_FLAT { totals[i] = combine(stack[level][i], totals[i]); });
     };
     for (Index tap = 0;;) {
       unroll<kTile>([&](Index i) XRT_FLAT { totals[i] = combine.kIdentity; });
@@ -41,11 +40,11 @@ template <class T, Combine kHow, bool kWeighted, int Outputs>
         });
       }
       if (tap == job.taps) break;
-      for (Index carry = tap / kBlockTaps; carry % 2 == 0; carry /= 2) take_from_stack();
+      for (Index carry = tap / kBlockTaps; carry % 2 == 0; carry /= 2) take_from_stack(--depth);
       unroll<kTile>([&](Index i) XRT_FLAT { stack[depth][i] = totals[i]; });
       ++depth;
     }
-    while (depth > 0) take_from_stack();
+    while (depth > 0) take_from_stack(--depth);
     unroll<kTile>([&](Index i) XRT_FLAT {
       write(row_of<T>(job.out, first_output + i / kVectors) + at + i % kVectors * kLanes<T>, totals[i]);
     });

@@ -150,11 +150,10 @@ std::optional<int> ArgumentGuards::input_of_any_value(Py_ssize_t position) const
     return location.fixed == nullptr && location.index == index;
   };
   for (const Guard& guard : guards_) {
+    if (is_register(guard.source, 0) && guard.op == Op::call) return {};
     if (is_register(guard.source, 0) && guard.op == Op::item && guard.number == position) {
       if (guard.out.fixed != nullptr || held_in >= 0) return {};
       held_in = guard.out.index;
-    } else if (is_register(guard.source, 0) && guard.op == Op::call) {
-      return {};
     } else if (guard.op == Op::gather) {
       const auto is_held = [&](py::handle index) {
         return is_register(locations_.at(index.cast<std::size_t>()), held_in);
