@@ -387,3 +387,21 @@ def test_a_bad_index_raises_though_its_element_is_not_needed(function):
     for bad in (3, -4):
         with pytest.raises(IndexError, match="out of bounds for axis 0"):
             compiled(X, np.array([0, bad]))
+
+
+WEIGHTS = [1.0, 2.0]
+
+
+@cases(lambda x: x.sum() * WEIGHTS, lambda x: x.sum() * (1, 2), lambda x: x[0, 0] + np.float32(2) * WEIGHTS)
+def test_a_float_cannot_repeat_a_list(function):
+    with pytest.raises(TypeError, match="can't multiply sequence"):
+        xrt.compile(function)(X)
+
+
+@cases(
+    lambda x: x.argmax() * WEIGHTS,
+    lambda x: x[0] + np.int64(2) * WEIGHTS,
+    lambda x: (x, np.float64(2) - WEIGHTS, WEIGHTS / np.float64(2), np.float64(2) == WEIGHTS, np.int8(1) < WEIGHTS),
+)
+def test_a_numpy_scalar_meets_a_list(function):
+    agree(xrt.compile(function), X)

@@ -62,9 +62,11 @@ def _counting(inherited: Any) -> Any:
 
 
 def _product(inherited: Any) -> Any:
-    """A product of Python's ints may need more than 64 bits."""
+    """A scalar repeats a list, and a product of Python's ints may need more than 64 bits."""
 
     def operate(self: Traced, other: Any) -> Any:
+        if self.scalar and isinstance(other, (list, tuple)):
+            return self.concrete("repeating a list", "make the list an array") * other
         result = inherited(self, other)
         if type(result) is Traced and result.number and result.dtype is INT64 and not is_ours(sys._getframe(1)):
             check_not_large(self * 1.0 * other)

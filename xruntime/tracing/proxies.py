@@ -32,6 +32,10 @@ _UFUNC_METHODS = {"reduce", "accumulate", "reduceat", "outer", "at"}
 _BINARY = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
 _UNPAIRED = "len iter next reversed contains getitem bool int float index neg pos abs invert eq ne lt le gt ge hash "
 _UNPAIRED += "str repr format"
+# A NumPy scalar multiplies a sequence but repeats a list. With this priority it leaves the operator to the proxy.
+_ABOVE_SCALARS = -1.0
+_OPERATORS = {f"__{name}__": getattr(operator, f"__{name}__") for name in f"{_BINARY} eq ne lt le gt ge".split()}
+_OPERATORS |= {f"__r{name}__": lambda a, b, name=name: _OPERATORS[f"__{name}__"](b, a) for name in _BINARY.split()}
 
 
 class Reader(Protocol):
@@ -75,6 +79,8 @@ class Capture:
         real, kind, name = self.real, type(self.real), sys.intern(name)
         if name == "__class__":  # for `isinstance`
             return kind
+        if name == "__array_priority__" and kind in (list, tuple):
+            return _ABOVE_SCALARS
         if kind is ModuleType:
             return self._module_attribute(name)
         if issubclass(kind, (np.ufunc, Op)) and name in _UFUNC_METHODS:
@@ -219,6 +225,8 @@ class Capture:
             return self._item(index if 0 <= index < len(real) else range(self._read("__len__"))[index])
         members = self.members()
         others = [other.members() if (other := capture_of(x)) and type(other.real) is type(real) else x for x in args]
+        if args and isinstance(args[0], np.generic) and name in _OPERATORS:
+            return _OPERATORS[name](members, args[0])
         if name == "__radd__" and type(others[0]) is type(members):
             return others[0] + members
         method = getattr(members, name, None)
