@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _LIBRARIES = frozenset({"numpy", "math", "scipy", "xruntime"})
 class Scope:
     def __init__(self, function: FunctionType, body: list[ast.stmt]) -> None:
         code = function.__code__
-        self.globals, self._builtins = function.__globals__, function.__builtins__
+        self.globals, self._builtins = function.__globals__, cast(Any, function).__builtins__
         self.variables = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         nodes = [node for statement in body for node in ast.walk(statement)]
         declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
