@@ -16,6 +16,7 @@ NATIVE = Path(__file__).parents[1] / "native"
 LAYERS = [
     "_native",
     "errors",
+    "float_errors",
     "graph",
     "program",
     "primitives",

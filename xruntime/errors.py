@@ -34,6 +34,12 @@ class UnsupportedError(Error, NotImplementedError):
 
     location = ""  # the user's `file:line`, if a compiled function raised it
 
+    @classmethod
+    def at(cls, location: str, reason: str) -> "UnsupportedError":
+        error = cls(f"{location}: {reason}")
+        error.location = location
+        return error
+
     @property
     def reason(self) -> str:
         """The message without its location."""

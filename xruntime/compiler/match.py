@@ -10,7 +10,7 @@ from xruntime.compiler.patterns.normalization import find_normalization
 from xruntime.compiler.patterns.reading import Found
 from xruntime.compiler.patterns.softmax import find_softmax
 from xruntime.compiler.rewriting import rewrite
-from xruntime.graph.value import Value, current_node, in_order
+from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.maps import Map
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
@@ -29,11 +29,8 @@ def match(roots: list[Value]) -> list[Value]:
     def replace(value: Value) -> Value:
         if not isinstance(value, (Map, MatMul)):
             return value
-        origin = current_node.set(value.origin)
-        try:
+        with inheriting_origin(value):
             found = _find(value, gates)
-        finally:
-            current_node.reset(origin)
         if found is None or not reads.are_all_within(value, found.inner):
             return value
         reads.move(value, found.replacement)

@@ -9,7 +9,7 @@ from xruntime._native import MOST_K_AXES
 from xruntime.compiler.rewriting import rewrite
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, TRAITS, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
-from xruntime.graph.value import Constant, Input, SizeScalar, Value, current_node, in_order
+from xruntime.graph.value import Constant, Input, SizeScalar, Value, in_order, inheriting_origin
 from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Map, bitcast, cast, elementwise
 from xruntime.primitives.matmul import MatMul
@@ -45,8 +45,7 @@ def expand(roots: list[Value]) -> list[Value]:
     readers = Counter([operand for value in order for operand in value.operands] + roots)
 
     def replace(value: Value) -> Value:
-        token = current_node.set(value.origin)
-        try:
+        with inheriting_origin(value):
             if isinstance(value, Reduce):
                 return _reduce(value)
             if isinstance(value, Softmax):
@@ -60,8 +59,6 @@ def expand(roots: list[Value]) -> list[Value]:
             if isinstance(value, Map) and value.functor == "cast" and isinstance(value.operands[0], SizeScalar):
                 return _size_as_float(value, value.operands[0].dim)
             return value
-        finally:
-            current_node.reset(token)
 
     return rewrite(roots, replace, order)
 

@@ -12,7 +12,7 @@ from xruntime.compiler.patterns.windows import find_sliding
 from xruntime.compiler.rewriting import copy_of, rewrite
 from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.sizes import key, keys, product
-from xruntime.graph.value import Input, Value, current_node, in_order
+from xruntime.graph.value import Input, Value, in_order, inheriting_origin
 from xruntime.primitives.convolution import Conv
 from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
@@ -31,14 +31,11 @@ def choose_stencil_steps(roots: list[Value], fuse: bool) -> list[Value]:
     def replace(value: Value) -> Value:
         if not isinstance(value, (Conv, Pool, Reduce, MatMul) if finds_windows else (Conv, Pool)):
             return value
-        token = current_node.set(value.origin)
-        try:
+        with inheriting_origin(value):
             if isinstance(value, (Conv, Pool)):
                 return _steps_for(value, fuse, value is stencils[-1])
             found = find_sliding(value)
             return value if found is None else found.as_result(_steps_for(found.stencil, fuse, True), value.shape)
-        finally:
-            current_node.reset(token)
 
     order = in_order(roots)
     finds_windows = fuse and any(isinstance(value, Windows) for value in order)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xruntime.errors import BoundsError
 from xruntime.graph.definition import Replay
 from xruntime.graph.order import depth_first
-from xruntime.graph.value import Value, current_node, in_order
+from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.checks import Check
 from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.scatter import Scatter
@@ -30,10 +30,7 @@ def _read_whole(value: Value) -> tuple[Value, ...]:
 
 def _check(value: Gather | Scatter) -> Value:
     table, index = value.operands[:2]
-    token = current_node.set(value.origin)
-    try:
+    with inheriting_origin(value):
         index, length = index.operands[0] if isinstance(index, Broadcast) else index, table.shape[0]
         outside = (index < -length) | (index >= length)
         return Check(outside, Fault(BoundsError, f"an index is out of bounds for axis {value.axis}"))
-    finally:
-        current_node.reset(token)

@@ -5,8 +5,9 @@ An op's rule takes values and builds more. A value's class is its primitive, and
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any
@@ -26,6 +27,16 @@ ValueOf = Callable[[Dim], int]  # gives a size's value in the call at hand
 
 # The node whose rule is running. While it is set, ops run their rules at once and add no node.
 current_node: ContextVar[Node | None] = ContextVar("current_node", default=None)
+
+
+@contextlib.contextmanager
+def inheriting_origin(value: Value) -> Iterator[None]:
+    """Values that a pass builds meanwhile belong to the same node, so that messages still name the user's line."""
+    token = current_node.set(value.origin)
+    try:
+        yield
+    finally:
+        current_node.reset(token)
 
 
 class Value(Symbolic):

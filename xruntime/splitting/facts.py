@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
-_SCALAR_TYPES = frozenset(dtype.type for dtype in map(np.dtype, "?bBhHiIlLqQefd"))
-_MOST_AXES = 16
+from xruntime.graph.dtypes import DTYPES
+from xruntime.graph.value import MAX_RANK
+
+_DTYPES = frozenset(DTYPES)
+_SCALAR_TYPES = frozenset(kind for kind in np.sctypeDict.values() if np.dtype(kind) in _DTYPES)
 
 
 class Category(enum.Enum):
@@ -59,7 +61,7 @@ def fact_of(value: Any) -> Fact:
     """Runs none of the user's code."""
     kind = type(value)
     if kind is np.ndarray:
-        is_plain = value.dtype in _DTYPES and value.ndim <= _MOST_AXES
+        is_plain = value.dtype in _DTYPES and value.ndim <= MAX_RANK
         return Fact(Category.ARRAY if is_plain else Category.FOREIGN, kind, value.dtype, value.shape)
     if kind is int or kind is float or kind is bool:
         return Fact(Category.NUMBER, kind, value=value)
@@ -73,7 +75,7 @@ def fact_of(value: Any) -> Fact:
 def _is_option(value: Any) -> bool:
     kind = type(value)
     if kind is tuple:
-        return len(value) <= _MOST_AXES and all(type(member) is int for member in value)
+        return len(value) <= MAX_RANK and all(type(member) is int for member in value)
     if kind is type:
         return value in _SCALAR_TYPES or value in (bool, int, float)
     return value is None or value is Ellipsis or kind is str or issubclass(kind, np.dtype)

@@ -9,7 +9,7 @@ from typing import Any
 _PLAIN_LOOKUPS: tuple[object, ...] = tuple(
     kind.__getattribute__ for kind in (object, tuple, ModuleType, SimpleNamespace)
 )
-_PLAIN_DESCRIPTORS = (MemberDescriptorType, type(namedtuple("Pair", "first").first))  # type: ignore[attr-defined]
+FIELD_TYPES = (MemberDescriptorType, type(namedtuple("Pair", "first").first))  # type: ignore[attr-defined]
 
 
 class Unreadable:
@@ -22,7 +22,7 @@ def is_plain_attribute(kind: type, name: str) -> bool:
     for base in kind.__mro__:
         if name in base.__dict__:
             found = type(base.__dict__[name])
-            return found in _PLAIN_DESCRIPTORS or not hasattr(found, "__get__")
+            return found in FIELD_TYPES or not hasattr(found, "__get__")
     return True
 
 

@@ -14,10 +14,8 @@ from itertools import islice
 from operator import length_hint
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy._core.umath import _extobj_contextvar as _error_state
-
 from xruntime.errors import NaNError, SizeOverflowError, UnsupportedError
+from xruntime.float_errors import DEFAULT, SETTING, is_quiet
 from xruntime.splitting import costs
 from xruntime.splitting.classifier import RUNS_PYTHON, Classifier
 from xruntime.splitting.facts import Fact, fact_of
@@ -78,8 +76,6 @@ class Site:
         self._spent_ns = 0.0
         self._fewest_passes = 1
         self._ready: _Native | None = None  # `native`, once it is warm
-        self._quiet_state: object = None
-        self._loud_state: object = None
 
     def begin(self, numbers: Any) -> Iterator[int] | None:
         """For a loop's body: what to loop over instead, or None if the loop is to run as written."""
@@ -93,7 +89,7 @@ class Site:
         if native is None:
             self._countdown -= 1
             return None if self._countdown > 0 else Observation(self)
-        if _error_state.get() is not self._quiet_state and not self._is_quiet():
+        if (setting := SETTING.get()) is not DEFAULT and not is_quiet(setting):
             return None
         if native.read:
             try:
@@ -155,15 +151,6 @@ class Site:
     def _has_missed_too_often(self) -> bool:
         self._misses += 1
         return self._misses > costs.MOST_MISSES
-
-    def _is_quiet(self) -> bool:
-        """Whether a floating-point error would at most be a warning."""
-        state = _error_state.get()
-        if state is not self._loud_state and set(np.geterr().values()) <= {"ignore", "warn"}:
-            self._quiet_state = state
-            return True
-        self._loud_state = state
-        return False
 
 
 class _Native:

@@ -18,6 +18,7 @@ from typing import Any, overload
 from xruntime.backends.plan import Plan
 from xruntime.engine import Engine, Variant
 from xruntime.errors import Error, NaNError, SizeOverflowError, UnsupportedError
+from xruntime.float_errors import SETTING, is_quiet
 from xruntime.graph.definition import Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.op import ambient_graph
@@ -128,7 +129,7 @@ class Compiled(Engine):
         token = ambient_graph.set(None)
         inputs: list[NDArray] = []
         try:
-            if not errstate.is_quiet():
+            if not is_quiet(SETTING.get()):
                 recording = refusing_all(Refusal(definition_line(self._function), errstate.REASON))
                 return self._variant_of(recording, recording.replay([]), errstate.with_guard([]))
             recording, replay, inputs = self._recording_for(Call(args, kwargs))

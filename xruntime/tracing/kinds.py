@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import enum
 import sys
-from types import EllipsisType, FunctionType, MemberDescriptorType, NoneType, NotImplementedType
+from types import EllipsisType, FunctionType, NoneType, NotImplementedType
 from typing import Any
 
 import numpy as np
+
+from xruntime.splitting.operands import FIELD_TYPES
 
 _SINGLETONS = (NoneType, bool, EllipsisType, NotImplementedType, object, np.finfo, np.iinfo, type(vars(np)["_NoValue"]))
 _VALUES = (int, float, str, bytes)
 _BUILTIN_TYPES = (*_VALUES, bool, complex, tuple, list, dict, set, frozenset, slice, range, NoneType, object)
 _BUILTIN_TYPES += (zip, enumerate, map, filter, reversed, np.ndarray)  # type: ignore[assignment]
-FIELD_TYPES = (MemberDescriptorType, type(collections.namedtuple("Pair", "first").first))  # type: ignore[attr-defined]
 
 
 def is_library(module: Any) -> bool:

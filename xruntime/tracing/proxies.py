@@ -17,10 +17,11 @@ import numpy as np
 
 from xruntime.engine import Engine
 from xruntime.graph.op import Op
+from xruntime.splitting.operands import FIELD_TYPES
 from xruntime.tracing.arrays import Traced
 from xruntime.tracing.bytecode import is_loading_callee
 from xruntime.tracing.integers import TracedSize
-from xruntime.tracing.kinds import FIELD_TYPES, is_users_function
+from xruntime.tracing.kinds import is_users_function
 from xruntime.tracing.state import READ_COST, TraceState
 
 _MISSING = object()
@@ -32,7 +33,7 @@ _UFUNC_METHODS = {"reduce", "accumulate", "reduceat", "outer", "at"}
 _BINARY = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
 _UNPAIRED = "len iter next reversed contains getitem bool int float index neg pos abs invert eq ne lt le gt ge hash "
 _UNPAIRED += "str repr format"
-# A NumPy scalar multiplies a sequence but repeats a list. With this priority it leaves the operator to the proxy.
+# A NumPy scalar would convert a list's proxy to an array, where `*` repeats a real list. This priority makes it defer.
 _ABOVE_SCALARS = -1.0
 _OPERATORS = {f"__{name}__": getattr(operator, f"__{name}__") for name in f"{_BINARY} eq ne lt le gt ge".split()}
 _OPERATORS |= {f"__r{name}__": lambda a, b, name=name: _OPERATORS[f"__{name}__"](b, a) for name in _BINARY.split()}
@@ -79,7 +80,7 @@ class Capture:
         real, kind, name = self.real, type(self.real), sys.intern(name)
         if name == "__class__":  # for `isinstance`
             return kind
-        if name == "__array_priority__" and kind in (list, tuple):
+        if name == "__array_priority__" and kind is list:
             return _ABOVE_SCALARS
         if kind is ModuleType:
             return self._module_attribute(name)

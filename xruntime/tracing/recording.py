@@ -51,9 +51,7 @@ class Refusal:
         return cls(location, f"tracing raised {type(error).__name__}: {error}", raised=type(error))
 
     def error(self) -> UnsupportedError:
-        error = self.kind(f"{self.location}: {self.reason}")
-        error.location = self.location
-        return error
+        return self.kind.at(self.location, self.reason)
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,9 +72,7 @@ class TraceState(Subgraph):
         self, reason: str, kind: type[UnsupportedError] = UnsupportedError, location: str | None = None
     ) -> UnsupportedError:
         """The error that abandons the trace."""
-        location = location or self.probes.line()
-        error = kind(f"{location}: {reason}")
-        error.location = location
+        error = kind.at(location or self.probes.line(), reason)
         self.refusal = self.refusal or error
         return error
 
