@@ -1,5 +1,6 @@
 """Symbolic sizes against Python's integers."""
 
+import functools
 import operator
 
 import numpy as np
@@ -111,3 +112,9 @@ def test_divmod_of_python_numbers_gives_python_numbers():
 def test_int32_arithmetic_that_decides_a_shape_wraps(count):
     count = count.replace("@", "xp.array(x.shape[0], np.int32)")
     check_formula(f"x[: {count} // 2**30],", *map(sample, [1, 5, 3, 4]))
+
+
+def test_a_long_chain_of_maxima_takes_no_recursion():
+    table = sizes.SizeTable()
+    largest = functools.reduce(sizes.maximum, [table.leaf("dim", index, 0, index) for index in range(2000)])
+    assert sizes.hint(largest + 0) == 1999

@@ -124,7 +124,7 @@ def _both_ways(name: str, symbolic: Callable[[Any, Any], Any] | None) -> tuple[A
 class Size:
     """An integer that may change from call to call."""
 
-    __slots__ = ("args", "hint", "key", "natural", "op", "same_as", "table")
+    __slots__ = ("args", "hint", "is_truth", "key", "natural", "op", "same_as", "table")
     weak = True  # as an operand of an op, it is promoted like a Python int
 
     def __init__(
@@ -134,14 +134,11 @@ class Size:
         self.hint = hint  # the value in the call at hand, if there is one
         self.natural = natural  # known not to be negative
         self.same_as: Dim | None = None  # what a guard has shown it to equal
+        # Whether it is a bool, such as `n < 3`. `min` and `max` of bools are their `and` and `or`.
+        self.is_truth: bool = op in ("eq", "lt") or (op in ("min", "max") and all(map(_is_truth, args)))
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {name: getattr(self, name) for name in ("table", *self.__slots__)}
-
-    @property
-    def is_truth(self) -> bool:
-        """Whether it is a bool, such as `n < 3`. `min` and `max` of bools are their `and` and `or`."""
-        return self.op in ("eq", "lt") or (self.op in ("min", "max") and all(map(_is_truth, self.args)))
 
     def __index__(self) -> int:
         size = resolve(self)
