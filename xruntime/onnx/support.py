@@ -67,6 +67,9 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
             yield f"op {name} with the attribute {_shown(attribute)}"
         elif isinstance(value, (int, str)) and value not in operator.choices.get(attribute, [value]):
             yield f"op {name} with {attribute}={_shown(repr(value))}"
+    for parameter, given in zip(operator.inputs, node.inputs, strict=False):
+        if given and parameter.name.startswith("_"):
+            yield f"op {name} with the input {parameter.name[1:]}"
     mode = node.attributes.get("training_mode", 0)
     if name == "BatchNormalization" and any(node.outputs[1:]) and isinstance(mode, int) and not mode:
         yield "op BatchNormalization with the training outputs of opsets before 14"

@@ -6,6 +6,7 @@ from xruntime.onnx.operators import (  # noqa: F401
     convolution,
     creation,
     elementwise,
+    group_query_attention,
     indexing,
     layout,
     losses,

@@ -10,14 +10,14 @@ from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import contrib, operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.reductions import reduce_over
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, with_shape
 
 
-def _split_heads(x: Value, heads: int) -> Value:
+def split_heads(x: Value, heads: int) -> Value:
     """(batch, heads, tokens, depth), from that or from (batch, tokens, heads * depth)."""
     if x.ndim == 4:
         return x
@@ -25,7 +25,7 @@ def _split_heads(x: Value, heads: int) -> Value:
     return permute(ops.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), (0, 2, 1, 3))
 
 
-def _heads_as_in(given: Value, x: Value) -> Value:
+def heads_as_in(given: Value, x: Value) -> Value:
     batch, heads, tokens, depth = x.shape
     return x if given.ndim == 4 else with_shape(permute(x, (0, 2, 1, 3)), (batch, tokens, heads * depth))
 
@@ -41,10 +41,34 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Value:
-    heads = _split_heads(x, num_heads)
+    heads = split_heads(x, num_heads)
     pairs = (rotary_embedding_dim or heads.shape[-1]) // 2
     cos, sin = ((table if position_ids is None else table[position_ids])[:, None, :, :pairs] for table in (cos, sin))
-    return _heads_as_in(x, ops.rotary_embedding(heads, cos, sin, interleaved=bool(interleaved)))
+    return heads_as_in(x, ops.rotary_embedding(heads, cos, sin, interleaved=bool(interleaved)))
+
+
+@contrib("RotaryEmbedding", float16=computes(0, tables=(2, 3)))
+def rotary_embedding_by_position(
+    x: Value,
+    position_ids: Value,
+    cos: Value,
+    sin: Value,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,  # ONNX Runtime ignores it too
+    is_packed_batching: int = 0,
+) -> Value:
+    require(x.ndim in (3, 4) and cos.ndim == 2, "it takes rank 3 or 4, and tables of rank 2")
+    if position_ids.ndim < 2:
+        require(position_ids.size == 1, "position_ids is the first position, or has shape (batch, tokens)")
+        position_ids = with_shape(position_ids, ()) + positions((1, x.shape[-2]), 1)
+    width = rotary_embedding_dim or 2 * int(cos.shape[1])
+    heads = num_heads or int(x.shape[-1]) // width
+    return rotary_embedding(
+        x, cos, sin, position_ids, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=width
+    )
 
 
 @operator("Attention", 23, float16=computes(0, 1, 2, 0), qk_matmul_output_mode=range(4))
@@ -69,8 +93,8 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> list[Value]:
-    q = _split_heads(query, q_num_heads)
-    k, v = (_after(past, _split_heads(x, kv_num_heads)) for past, x in ((past_key, key), (past_value, value)))
+    q = split_heads(query, q_num_heads)
+    k, v = (after(past, split_heads(x, kv_num_heads)) for past, x in ((past_key, key), (past_value, value)))
     queries, keys = q.shape[2], k.shape[2]
     factor = 1 / math.sqrt(q.shape[3] or 1) if scale is None else scale
     offset = 0 if past_key is None else past_key.shape[2]
@@ -78,28 +102,41 @@ def attention(
     spelled_out = softcap > 0 or outputs > 3 or wider_softmax
     unmasked = mask is None and valid_keys is None and left_window_size < 0
     if is_causal and unmasked and not spelled_out and assume(offset == keys - queries, False):
-        return [_heads_as_in(query, cast(ops.attention(q, k, v, causal=True, scale=factor), query.dtype)), k, v]
+        return [heads_as_in(query, cast(ops.attention(q, k, v, causal=True, scale=factor), query.dtype)), k, v]
 
     reach = left_window_size, 0 if is_causal else right_window_size
     added = None if mask is None else _mask_as_bias(mask, q, keys, opset)
-    bias = _bias(added, _visible(queries, keys, offset, valid_keys, reach), q)
+    bias = hidden_unless(added, _visible(queries, keys, offset, valid_keys, reach), q)
     sees_nothing = None if bias is None else ops.isneginf(reduce_over("max", bias, [bias.ndim - 1]))
     stages = []
     if spelled_out:
-        wide_k, wide_v = (ops.repeat(cast(x, q.dtype), q.shape[1] // x.shape[1], 1) for x in (k, v))
-        root = math.sqrt(abs(factor))  # each side takes half of the scale, lest their product overflow
-        scores = (q * math.copysign(root, factor)) @ ops.matrix_transpose(wide_k * root)
-        capped = softcap * ops.tanh(scores / softcap) if softcap > 0 else scores
+        scores = scaled_scores(q, k, factor)
+        capped = soft_capped(scores, softcap)
         biased = capped if bias is None else capped + bias
         precise = cast(biased, FLOAT64) if wider_softmax else biased
         weights = _zero_where(sees_nothing, cast(ops.softmax(precise), q.dtype))
-        result, stages = weights @ wide_v, [(scores, capped, biased, weights)[qk_matmul_output_mode]]
+        result, stages = weights @ for_each_head(v, q), [(scores, capped, biased, weights)[qk_matmul_output_mode]]
     else:
         result = _zero_where(sees_nothing, ops.attention(q, k, v, bias, scale=factor))
-    return [_heads_as_in(query, cast(result, query.dtype)), k, v, *[cast(stage, query.dtype) for stage in stages]]
+    return [heads_as_in(query, cast(result, query.dtype)), k, v, *[cast(stage, query.dtype) for stage in stages]]
 
 
-def _after(past: Value | None, x: Value) -> Value:
+def for_each_head(x: Value, q: Value) -> Value:
+    """Keys or values, repeated for the heads of `q` that share them."""
+    return ops.repeat(cast(x, q.dtype), q.shape[1] // x.shape[1], 1)
+
+
+def scaled_scores(q: Value, k: Value, factor: float) -> Value:
+    root = math.sqrt(abs(factor))  # each side takes half of the scale, lest their product overflow
+    scores: Value = (q * math.copysign(root, factor)) @ ops.matrix_transpose(for_each_head(k, q) * root)
+    return scores
+
+
+def soft_capped(scores: Value, softcap: float) -> Value:
+    return softcap * ops.tanh(scores / softcap) if softcap > 0 else scores
+
+
+def after(past: Value | None, x: Value) -> Value:
     return x if past is None else ops.concatenate([past, x], 2)
 
 
@@ -134,7 +171,7 @@ def _mask_as_bias(mask: Value, q: Value, keys: Dim, opset: int) -> Value:
     return ops.pad(bias, [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])], constant_values=-math.inf)
 
 
-def _bias(bias: Value | None, conditions: list[Value], q: Value) -> Value | None:
+def hidden_unless(bias: Value | None, conditions: list[Value], q: Value) -> Value | None:
     for condition in conditions:
         bias = ops.where(condition, constant(0, q.dtype) if bias is None else bias, -math.inf)
     return bias

@@ -53,8 +53,8 @@ def _wide(x: Value) -> Value:
     return settle(wide) if is_settled(x) else wide
 
 
-def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
-    """For arithmetic. `typed_like` has, for each result, the input whose dtype it takes. Further ones keep theirs.
+def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
+    """For arithmetic. `typed_like` has, for each result, the input whose dtype it takes. Others keep theirs.
 
     The inputs in `tables` are not widened as a whole, since the rule first looks up a few of their rows.
     """
@@ -63,7 +63,7 @@ def computes(*typed_like: int, tables: Collection[int] = ()) -> Policy:
         wide = [None if x is None else _unrounded(x) if i in tables else _wide(x) for i, x in enumerate(operands)]
         results = run(wide)
         for place, (result, like) in enumerate(zip(results, typed_like, strict=False)):
-            model = operands[like]
+            model = None if like is None else operands[like]
             if model is not None and model.dtype in NARROW_FLOATS and result.dtype is working_type(model.dtype):
                 results[place] = Unrounded(cast(result, model.dtype), result)
         return results

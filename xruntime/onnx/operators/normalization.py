@@ -12,12 +12,12 @@ from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers, distinct_axes
 from xruntime.onnx.operators.means import rescaled
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import contrib, operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.convolution import check_groups
 from xruntime.primitives.maps import cast
-from xruntime.primitives.views import narrow, with_shape
+from xruntime.primitives.views import narrow, stretch, with_shape
 
 _DIRECT_WINDOW = 16
 
@@ -34,7 +34,7 @@ def _standardized(x: Value, axes: Integers, epsilon: float) -> Value:
     return ops.layer_norm(x, None, None, axis=axes, eps=epsilon)
 
 
-@operator("LayerNormalization", 17)
+@operator("LayerNormalization")  # ONNX Runtime had it before opset 17
 def layer_normalization(
     x: Value,
     gain: Value,
@@ -58,6 +58,41 @@ def layer_normalization(
 @operator("RMSNormalization", 23, float16=computes(1))
 def rms_normalization(x: Value, gain: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Value:
     return cast(ops.rms_norm(x, gain, axis=_from(axis, x), eps=epsilon), gain.dtype)
+
+
+def _inverse_rms(x: Value, axes: Integers, epsilon: float) -> Value:
+    return cast(ops.rsqrt(ops.mean(ops.square(x), axes, keepdims=True) + epsilon), FLOAT32)
+
+
+@operator("SimplifiedLayerNormalization", float16=computes(1))
+def simplified_layer_normalization(
+    x: Value, gain: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> list[Value]:
+    return [rms_normalization(x, gain, axis=axis, epsilon=epsilon), _inverse_rms(x, _from(axis, x), epsilon)]
+
+
+def _with_skip(x: Value, skip: Value, bias: Value | None) -> Value:
+    """`x` is a product as a rule, and takes its bias first, so that both sums are post-ops of that."""
+    return (x if bias is None else x + stretch(bias, x.shape)) + stretch(skip, x.shape)
+
+
+@contrib("SkipLayerNormalization", float16=computes(0, None, None, 0))
+def skip_layer_normalization(
+    x: Value, skip: Value, gain: Value, shift: Value | None = None, bias: Value | None = None, *, epsilon: float = 1e-12
+) -> list[Value]:
+    total = _with_skip(x, skip, bias)
+    mean = ops.mean(total, -1, keepdims=True)
+    statistics = cast(mean, FLOAT32), _inverse_rms(total - mean, (-1,), epsilon)
+    return [ops.layer_norm(total, gain, shift, eps=epsilon), *statistics, total]
+
+
+@contrib("SkipSimplifiedLayerNormalization", float16=computes(0, None, None, 0))
+def skip_simplified_layer_normalization(
+    x: Value, skip: Value, gain: Value, bias: Value | None = None, *, epsilon: float = 1e-12
+) -> list[Value]:
+    total = _with_skip(x, skip, bias)
+    inverse = _inverse_rms(total, (-1,), epsilon)
+    return [ops.rms_norm(total, gain, eps=epsilon), ops.zeros_like(inverse), inverse, total]
 
 
 @operator("InstanceNormalization", 6)

@@ -3,6 +3,7 @@
 An operator is a function on values. Its positional parameters are the node's inputs, and its
 keyword-only ones the attributes, by ONNX's names. It may also ask for `opset`, for `outputs`, the
 number of the node's outputs, and for `in_norm`, whether it is the mean in a spelled-out norm.
+A node that gives an input whose parameter starts with an underscore is refused at load.
 """
 
 from __future__ import annotations
@@ -66,6 +67,11 @@ def operator(
         return rule
 
     return register
+
+
+def contrib(name: str, float16: Policy = ARITHMETIC, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
+    """One of ONNX Runtime's own operators. It runs them even if a file does not import their domain."""
+    return operator(f"com.microsoft.{name}", 0, float16, **choices)
 
 
 class NodeRule:
