@@ -7,6 +7,7 @@ from xruntime.backends.folded_weights import with_folded_weights
 from xruntime.backends.native import compile_plan, evaluator_for
 from xruntime.backends.plan import Plan
 from xruntime.backends.reference import interpreted_plan
+from xruntime.compiler.quantized import spell_out_conversions
 from xruntime.compiler.rewriting import Graph
 from xruntime.graph.definition import Definition, Replay
 
@@ -27,4 +28,5 @@ def make_plan(backend: str, replay: Replay, *, fuse: bool) -> Plan:
     graph = Graph.of(replay)
     if backend == "reference":
         return interpreted_plan(replay, graph)
+    graph = graph.with_roots(spell_out_conversions(graph.roots))
     return compile_plan(_native.Backend.named(backend), replay, graph, fuse=fuse)

@@ -19,8 +19,9 @@ from xruntime.graph.dtypes import FLOATS, DType
 from xruntime.graph.node import Node, Slot, map_leaves
 from xruntime.graph.rules import run_rule
 from xruntime.graph.sizes import Size, keys
-from xruntime.graph.value import Constant, Value, size_of
+from xruntime.graph.value import Constant, Value, in_order, size_of
 from xruntime.primitives.maps import constant, elementwise
+from xruntime.primitives.quantization import Conversion
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import View, stretch
 
@@ -77,7 +78,7 @@ def _run_constant_nodes(definition: Definition) -> tuple[dict[Slot, Value], dict
 
 
 def _try_to_run(node: Node, replay: Replay) -> bool:
-    """A node that fails or checks its data is left for the calls, and so are those that read it."""
+    """A node that fails, checks its data or converts narrow weights is left for the calls, with those that read it."""
     checks: list[Value] = []
     if not all(slot.weight or slot in replay.values for slot in node.inputs):
         return False
@@ -85,9 +86,11 @@ def _try_to_run(node: Node, replay: Replay) -> bool:
         result = run_rule(node, replay.bind, checks)
     except (Error, ArithmeticError):
         return False
-    if not checks:
-        replay.values.update(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=True))
-    return not checks
+    results = [result] if isinstance(result, Value) else result
+    if checks or any(isinstance(value, Conversion) for value in in_order(results)):
+        return False
+    replay.values.update(zip(node.outputs, results, strict=True))
+    return True
 
 
 def _takes_sizes(node: Node) -> bool:

@@ -16,6 +16,7 @@ from xruntime.ops.normalization import *  # noqa: F403
 from xruntime.ops.numeric import *  # noqa: F403
 from xruntime.ops.padding import *  # noqa: F403
 from xruntime.ops.pooling import *  # noqa: F403
+from xruntime.ops.quantization import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
 from xruntime.ops.resizing import *  # noqa: F403
 from xruntime.ops.searching import *  # noqa: F403
