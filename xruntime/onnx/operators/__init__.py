@@ -12,10 +12,12 @@ from xruntime.onnx.operators import (  # noqa: F401
     losses,
     matmuls,
     ml,
+    multi_head_attention,
     normalization,
     pooling,
     reductions,
     resizing,
     sampling,
+    with_activation,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

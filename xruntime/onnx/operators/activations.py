@@ -5,7 +5,7 @@ from __future__ import annotations
 from xruntime import ops
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.elementwise import number_beside
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import contrib, operator
 from xruntime.primitives.maps import cast
 
 _APPROXIMATIONS = ("none", "tanh")
@@ -77,9 +77,25 @@ def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
     return cast(ops.where(x < -lambd, x + shift, ops.where(x > lambd, x - shift, 0)), x.dtype)
 
 
+@contrib("Gelu", approximate=("none",))
 @operator("Gelu", 20, approximate=_APPROXIMATIONS)
 def gelu(x: Value, *, approximate: str = "none") -> Value:
     return ops.gelu(x, approximate)
+
+
+@contrib("BiasGelu")
+def bias_gelu(x: Value, bias: Value) -> Value:
+    return ops.gelu(x + bias)
+
+
+@contrib("FastGelu")
+def fast_gelu(x: Value, bias: Value | None = None) -> Value:
+    return ops.gelu(x if bias is None else x + bias, "tanh")
+
+
+@contrib("QuickGelu")
+def quick_gelu(x: Value, *, alpha: float = 1.702) -> Value:
+    return swish(x, alpha=alpha)
 
 
 @operator("Swish", 24)

@@ -8,7 +8,7 @@ from xruntime.graph.value import Value, current_node
 from xruntime.onnx.limits import MAX_EINSUM_OPERANDS, check_limit
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.elementwise import number_beside
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import contrib, operator
 from xruntime.primitives.maps import cast
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Reduce
@@ -37,6 +37,26 @@ def gemm(
     if addend is not None and beta:
         result = result + stretch(_scaled(addend, beta), result.shape)
     return cast(result, a.dtype)
+
+
+@contrib("FusedMatMul")
+@contrib("TransposeMatMul")
+def fused_matmul(
+    a: Value,
+    b: Value,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,  # noqa: N803
+    transB: int = 0,  # noqa: N803
+    transBatchA: int = 0,  # noqa: N803
+    transBatchB: int = 0,  # noqa: N803
+) -> Value:
+    return _scaled(ops.matmul(_arranged(a, transBatchA, transA), _arranged(b, transBatchB, transB)), alpha)
+
+
+def _arranged(x: Value, rows_first: int, transposed: int) -> Value:
+    x = ops.moveaxis(x, 0, -2) if rows_first else x
+    return ops.matrix_transpose(x) if transposed and x.ndim > 1 else x
 
 
 def _scaled(x: Value, factor: float) -> Value:

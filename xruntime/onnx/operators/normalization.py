@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32, FLOAT64
+from xruntime.errors import ShapeError
+from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT32
 from xruntime.graph.sizes import Dim, minimum, require
 from xruntime.graph.value import Input, Value, in_order
 from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
+from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers, distinct_axes
 from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.table import contrib, operator
 from xruntime.onnx.tensors import DTYPE_OF
-from xruntime.ops.arguments import as_axis
+from xruntime.ops.arguments import as_axis, widened
 from xruntime.ops.convolution import check_groups
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import narrow, stretch, with_shape
@@ -93,6 +95,31 @@ def skip_simplified_layer_normalization(
     total = _with_skip(x, skip, bias)
     inverse = _inverse_rms(total, (-1,), epsilon)
     return [ops.rms_norm(total, gain, eps=epsilon), ops.zeros_like(inverse), inverse, total]
+
+
+@contrib("EmbedLayerNormalization", float16=computes(2, None, 2, tables=(2, 3, 4)))
+def embed_layer_normalization(
+    ids: Value,
+    segment_ids: Value | None = None,
+    words: Value | None = None,
+    places: Value | None = None,
+    segments: Value | None = None,
+    gain: Value | None = None,
+    shift: Value | None = None,
+    mask: Value | None = None,
+    position_ids: Value | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> list[Value]:
+    """BERT's embedding, each sequence's length, and the embedding before its norm."""
+    if words is None or places is None or ids.ndim != 2:
+        raise ShapeError("it takes ids of rank 2, and tables for words and positions")
+    total = widened(words[ids]) + widened(places[positions(ids.shape, 1) if position_ids is None else position_ids])
+    if segments is not None and segment_ids is not None:
+        total = total + widened(segments[segment_ids])
+    lengths = ops.zeros(ids.shape[0], INT32) if mask is None else ops.sum(ops.equal(mask, 1), 1, INT32)
+    return [ops.layer_norm(total, gain, shift, eps=epsilon), lengths, total]
 
 
 @operator("InstanceNormalization", 6)
