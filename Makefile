@@ -14,28 +14,32 @@ NEWEST_PYTHON := 3.15
 NEWEST := $(CURDIR)/build/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/tracing tests/splitting tests/graph tests/upstream tests/insight tests/ops/test_interface.py \
 	$(addprefix tests/runtime/test_,arrays.py caches.py errors.py lifecycle.py neighbours.py processes.py)
+WORKERS ?= 2
+PYTEST = -m pytest --numprocesses $(WORKERS) --dist worksteal
 group = $(VENV)/.xruntime-$(1)
 
-.PHONY: demo test test-newest dev lint fuzz sanitize emulate bench clean
+.PHONY: demo test test-newest dev requirements lint fuzz sanitize emulate bench clean
 
 demo: dev
 	python examples/reshape_and_rerun.py
 
 test: dev $(call group,test)
-	python -m pytest
+	python $(PYTEST)
 
-# A sample of the tests on the newest Python and NumPy. The kernels do not depend on Python, so they are built once.
-test-newest: dev $(NEWEST)/bin/python
-	$(NEWEST)/bin/python -m pip install --quiet --upgrade --prefer-binary --group build --group quick-test
+# A sample of the tests on the newest Python and NumPy. Only the bindings depend on Python, so only they are built again.
+test-newest: dev $(NEWEST)/.xruntime
 	$(call configure,$(NEWEST)/bin/python) -B build/newest -DXRT_KERNELS_FROM=$(CURDIR)/build/dev
 	cmake --build build/newest
 	cmake --install build/newest --prefix .
-	$(NEWEST)/bin/python -m pytest $(QUICK_TESTS)
+	$(NEWEST)/bin/python $(PYTEST) $(QUICK_TESTS)
 
 # Builds the extension into xruntime/.
 dev: $(call group,build)
 	test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev
 	flock build/dev sh -c 'cmake --build build/dev && cmake --install build/dev --prefix .'
+
+# All that lint, test and test-newest install. Under `make -j`, it arrives while the extension is built.
+requirements: $(call group,test) $(call group,lint) $(NEWEST)/.xruntime
 
 lint: dev $(call group,test) $(call group,lint)
 	ruff check .
@@ -68,6 +72,14 @@ $(BIN)/python:
 
 $(NEWEST)/bin/python:
 	micromamba create --yes --quiet --prefix $(NEWEST) --channel conda-forge python=$(NEWEST_PYTHON) pip
+
+$(NEWEST)/.xruntime: pyproject.toml | $(NEWEST)/bin/python
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade --prefer-binary --group build --group quick-test
+	touch $@
+
+# One pip at a time, and first what the build waits for.
+$(call group,test): | $(call group,build)
+$(call group,lint) $(call group,bench): | $(call group,test)
 
 $(call group,%): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'

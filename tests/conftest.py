@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,12 @@ from xruntime.graph.value import Value, current_node
 pytest.register_assert_rewrite("support")
 # So that the processes which tests start import the same xruntime.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(xrt.__file__).parents[1]), os.environ.get("PYTHONPATH", ".")])
+
+
+def pytest_runtest_setup():
+    """Hides what outlives a test from the cycle collector, which would spend most of a second on PyTorch's objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
