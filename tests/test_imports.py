@@ -31,6 +31,8 @@ LAYERS = [
     "splitting",
     "insight",
     "engine",
+    "state",
+    "stream",
     "runtime",
     "tracing",
     "onnx",

@@ -98,6 +98,7 @@ class Program:
     def __init__(self, record: _Record, backend: Backend | None, weights: list[NDArray]) -> None: ...
 
 class Variant:
+    extends: list[int]
     def __init__(
         self,
         program: Program,

@@ -20,6 +20,14 @@ def keeps_every_value(source: DType, target: DType) -> bool:
     return (source.kind in "biuf" or source in FLOATS) and np.can_cast(source, target, "safe")
 
 
+def argument_problems(names: list[str], count: int, given: list[str]) -> list[str]:
+    """Why `count` arrays by position, and those `given` by name, are not one for each input."""
+    problems = [f"{count} arrays were given"] if count > len(names) else []
+    problems += [f"{name!r} is given twice" for name in names[:count] if name in given]
+    problems += [f"{name!r} is not an input" for name in given if name not in names]
+    return problems + [f"{name!r} is missing" for name in names[count:] if name not in given]
+
+
 def input_array(source: Any, dtype: DType, name: str) -> NDArray:
     """An ndarray that converts to `dtype` with no loss. It shares the memory of a source that has any."""
     if type(source) in (bool, int, float) or isinstance(source, (list, tuple, range)):

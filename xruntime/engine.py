@@ -111,7 +111,7 @@ class EngineBase(Insight):
             plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]))
         weak = [slot.weak for slot in replay.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
-        variant.plan = plan
+        variant.plan, variant.extends = plan, plan.extends
         variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
         return variant
 

@@ -17,6 +17,10 @@ class GraphError(Error, ValueError):
     """A subgraph that is not well formed, or a tensor that is not part of it."""
 
 
+class CallError(GraphError, TypeError):
+    """Arguments that do not match the inputs."""
+
+
 class DTypeError(Error, TypeError):
     """A dtype that an op or an input cannot take."""
 

@@ -10,17 +10,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from xruntime import _native
-from xruntime.arrays import BY_NAME_ADVICE, input_array, output_array
+from xruntime.arrays import BY_NAME_ADVICE, argument_problems, input_array, output_array
 from xruntime.backends import fold_weights
 from xruntime.backends.plan import Plan
 from xruntime.engine import EngineBase, Variant
-from xruntime.errors import DTypeError, GraphError, ShapeError, StateError
+from xruntime.errors import CallError, DTypeError, GraphError, ShapeError, StateError
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.names import add_output, find_tensor, tensor_names
 from xruntime.graph.node import Slot, user_line
 from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
+from xruntime.state import checked_pairs, with_state
+from xruntime.stream import Stream
 
 
 class _ValueNeededError(StateError):
@@ -62,6 +64,7 @@ class Runtime(EngineBase, _native.Runtime):
     def _start(self, definition: Definition, shapes: Sequence[Any]) -> bool:
         """Returns whether the starting shapes were enough for a plan."""
         self._definition = definition
+        self._stream_runtimes: dict[tuple[tuple[str, str], ...], Runtime] = {}
         self._externals = [(slot.name, slot) for slot in definition.inputs] + list(definition.outputs.items())
         positions: dict[Any, int] = {}
         for index, (name, slot) in reversed(list(enumerate(self._externals))):
@@ -91,6 +94,36 @@ class Runtime(EngineBase, _native.Runtime):
         """The bytes that the stepwise plan needs for intermediates."""
         plan, registers = self._planned()
         return plan.value_of(registers)(plan.arena_bytes)
+
+    def stateful(self, pairs: Mapping[str, str] | None = None, *, initial: Mapping[str, Any] | None = None) -> Stream:
+        """A stream of calls, in which each output in `pairs` becomes the input that is its key.
+
+        By default `past_key_values.*` pairs with `present.*`. State starts empty, as zeros, or as in `initial`.
+        """
+        return Stream(self, checked_pairs(self._definition, pairs), initial or {})
+
+    def trim(self) -> None:
+        """Gives back the arena, scratch and recycled buffers."""
+        for runtime in [self, *self._stream_runtimes.values()]:
+            _native.Runtime.trim(runtime)
+
+    def _for_streams(self, pairs: Mapping[str, str]) -> Runtime:
+        """Its plans write beyond the ends of their inputs, so streams share them only with each other."""
+        name = tuple(pairs.items())
+        if name not in self._stream_runtimes:
+            definition = with_state(self._definition, pairs)
+            self._stream_runtimes[name] = _restore(
+                Runtime, definition, self._options(), [None] * len(definition.inputs)
+            )
+        return self._stream_runtimes[name]
+
+    def _checked_array(self, name: str, source: Any, *, copy: bool | None = True) -> NDArray:
+        """As the input of that name was declared."""
+        index = self.input_names.index(name)
+        dtype = self._definition.inputs[index].dtype
+        array = np.array(self._accept(index, source, dtype), dtype, copy=copy, order="C")
+        self._check_reshape(index, array.shape, None)
+        return array
 
     def _declared_inputs(self) -> list[Slot]:
         return self._definition.inputs
@@ -162,16 +195,14 @@ class Runtime(EngineBase, _native.Runtime):
 
     def _refuse_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:
         names = self.input_names
-        problems = [f"{len(args)} arrays were given"] if len(args) > len(names) else []
-        problems += [f"{name!r} is given twice" for name in names[: len(args)] if name in kwargs and name != "out"]
-        problems += [f"{name!r} is not an input" for name in kwargs if name not in (*names, "out")]
-        problems += [f"{name!r} is missing" for name in names[len(args) :] if name not in kwargs]
+        given = [name for name in kwargs if name != "out" or name in names[len(args) :]]
+        problems = argument_problems(names, len(args), given)
         problem = "; ".join(problems) or f"out= needs one array for each of {self.output_names}"
         if len(args) == 1 and isinstance(args[0], Mapping):
             problem = f"a dict was given; {BY_NAME_ADVICE}"
         elif len(args) == 1 and isinstance(args[0], (list, tuple)) and len(args[0]) == len(names) > 1 and not kwargs:
             problem += "; for a list of arrays, use rt(*arrays)"
-        raise _CallError(f"the inputs are {names}, but {problem} (at {user_line()})")
+        raise CallError(f"the inputs are {names}, but {problem} (at {user_line()})")
 
     def _refuse_binding(self, index: int, found: tuple[int, ...], wanted: tuple[int, ...]) -> NoReturn:
         name, needed = self._externals[index][0], f"{wanted} is needed: {_difference(found, wanted)}"
@@ -192,10 +223,6 @@ class Runtime(EngineBase, _native.Runtime):
     def _refuse_value(self, index: int) -> NoReturn:
         slot = self._definition.inputs[index]
         raise StateError(f"the array bound to {slot} no longer holds the value= that reshape_input was given")
-
-
-class _CallError(GraphError, TypeError):
-    """Arguments that do not match the inputs."""
 
 
 class _SetupError(GraphError, StateError):

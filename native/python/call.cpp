@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <pybind11/stl.h>
 
+#include "python/room.h"
+
 namespace xrt {
 namespace {
 
@@ -89,7 +91,8 @@ bool Call::output_needs_staging(const Variant& variant, std::size_t output) cons
 
 void Call::stage_copy(const Variant& variant, std::size_t external) {
   staged_[external] = new_array(variant.dtypes[external], dims_of(arrays[external]));
-  if (std::cmp_less(external, variant.program->inputs)) copy_into(staged_[external], arrays[external]);
+  if (std::cmp_less(external, variant.program->inputs) || variant.extended_input(external) >= 0)
+    copy_into(staged_[external], arrays[external]);
   bind(*variant.program, external, staged_[external]);
 }
 
@@ -125,7 +128,10 @@ void Call::run(const Variant& variant, int threads) {
     if (!arrays[i]) {
       npy_intp dims[kMaxRank];
       std::ranges::transform(program.externals[i].shape, dims, [&](Reg dim) { return registers[dim]; });
-      arrays[i] = new_array(variant.dtypes[i], {dims, program.externals[i].shape.size()});
+      const Dims shape{dims, program.externals[i].shape.size()};
+      const int start = variant.extended_input(i);
+      arrays[i] =
+          start < 0 ? new_array(variant.dtypes[i], shape) : extended(arrays[start], variant.dtypes[i], shape);
     } else if (i < inputs ? input_needs_staging(variant, i) : output_needs_staging(variant, i)) {
       stage_copy(variant, i);
       continue;

@@ -22,6 +22,11 @@ struct Variant {
   Result result = Result::tuple;
   py::handle plan, interpreter, build_result;  // borrowed from `kept`
   py::object kept;
+  std::vector<int> extends{};  // for each external, if any: the input that it starts as, or -1
+
+  [[nodiscard]] int extended_input(std::size_t external) const {
+    return extends.empty() ? -1 : extends[external];
+  }
 
   template <class Visit>
   void each_reference(Visit visit) {

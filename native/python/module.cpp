@@ -109,7 +109,8 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {
                         make_collectable<Variant>(type->ht_type);
                       }))
-      .def(py::init(&make_variant));
+      .def(py::init(&make_variant))
+      .def_readwrite("extends", &Variant::extends);
   py::class_<Engine>(module, "Engine", py::custom_type_setup(make_engine<Engine>))
       .def(py::init<int>())
       .def("trim", &Engine::trim, "Gives back the arena, scratch and recycled buffers.")

@@ -50,7 +50,7 @@ def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) 
     lowered = Lowering(backend, graph, schedule(simplified, fuse=fuse, arena_gap=_native.ARENA_GAP))
     plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
     plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
-    plan.kept = [lowered.arrays, lowered.weights]
+    plan.kept, plan.extends = [lowered.arrays, lowered.weights], lowered.schedule.extends
     return plan
 
 

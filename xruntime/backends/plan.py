@@ -34,6 +34,7 @@ class Plan:
     arena_bytes: Dim = 0
     steps: list[StepSummary] = field(default_factory=list)
     faults: list[tuple[Node | None, Fault]] = field(default_factory=list)
+    extends: list[int] = field(default_factory=list)  # as in `Schedule`
     kept: object = None  # the weights that the program points into
     interpreter: Callable[[list[Any], list[int]], None] | None = None
 

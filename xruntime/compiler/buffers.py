@@ -7,6 +7,7 @@ import dataclasses
 from xruntime._native import BufferKind
 from xruntime.compiler.in_place import InPlace
 from xruntime.compiler.rewriting import Graph, copy_of
+from xruntime.compiler.state import find_extensions
 from xruntime.compiler.steps import FUSIBLE, GIVEN
 from xruntime.graph.sizes import SizeTable
 from xruntime.graph.value import Constant, Input, SizeScalar, Value
@@ -21,12 +22,14 @@ class Buffers:
         self.in_place = in_place
         self.axis_orders: dict[Value, AxisOrder] = {}
         self.externals: dict[int, Storage] = {}
+        self.extensions: dict[Value, int] = {}  # outputs whose first piece, that input, is there already
         self._table = table
         self._layouts: dict[Value, Layout] = {}
 
     def bind_outputs(self, graph: Graph) -> tuple[Graph, dict[Value, str]]:
         """Has the step that makes an output write the caller's array. Also returns the values to store for that."""
         outputs = [self._bind_output(index, output) for index, output in enumerate(graph.outputs, len(graph.inputs))]
+        self.extensions = find_extensions(graph, outputs)
         return dataclasses.replace(graph, outputs=outputs), dict.fromkeys(outputs, "it is an output")
 
     def layout(self, value: Value) -> Layout:

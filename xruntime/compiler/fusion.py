@@ -189,7 +189,8 @@ def _own_steps(value: Assemble | StepValue, level: int, stored: Stored, buffers:
 
     steps: list[Step] = []
     if isinstance(value, Assemble):
-        for piece, region in zip(value.operands[settled:], value.regions[settled:], strict=True):
+        first = 1 if value in buffers.extensions else settled
+        for piece, region in zip(value.operands[first:], value.regions[first:], strict=True):
             steps += copy(piece, buffers.layout(value).window(region, piece.shape))
     else:
         operands, results = value.operands, list(map(buffers.layout, value.results))

@@ -18,6 +18,7 @@ from xruntime.compiler.ordering import put_in_order
 from xruntime.compiler.rewriting import Graph
 from xruntime.compiler.rows import fuse_rows
 from xruntime.compiler.simplify import carve_backgrounds, expand, merge_equal
+from xruntime.compiler.state import assemble_unchanged_state
 from xruntime.compiler.stencils import choose_stencil_steps
 from xruntime.compiler.steps import Step
 from xruntime.compiler.stored import decide_stored
@@ -32,6 +33,7 @@ class Schedule:
     externals: dict[int, Storage]
     arena_bytes: Dim
     band_groups: list[BandGroup]
+    extends: list[int]  # for each external: the input that it must start as, or -1
 
 
 def simplify(roots: list[Value], evaluator: Evaluator, *, fuse: bool) -> list[Value]:
@@ -41,7 +43,7 @@ def simplify(roots: list[Value], evaluator: Evaluator, *, fuse: bool) -> list[Va
 def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
     graph = graph.with_roots(expand(match(graph.roots) if fuse else graph.roots))
     graph, in_place = plan_in_place(graph)
-    graph = graph.with_roots(carve_backgrounds(graph.roots, in_place.kept))
+    graph = assemble_unchanged_state(graph.with_roots(carve_backgrounds(graph.roots, in_place.kept)))
     buffers = Buffers(graph.table, in_place)
     graph, must_store = buffers.bind_outputs(graph)
     sequence = protect_reads(graph, in_place, must_store)
@@ -53,4 +55,6 @@ def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
     if fuse:
         steps = fuse_rows(steps)
     groups = find_band_groups(steps) if fuse else []
-    return Schedule(steps, buffers.externals, plan_arena(find_lifetimes(steps, groups), arena_gap), groups)
+    arena_bytes = plan_arena(find_lifetimes(steps, groups), arena_gap)
+    extends = [buffers.extensions.get(value, -1) for value in graph.outputs]
+    return Schedule(steps, buffers.externals, arena_bytes, groups, [-1] * len(graph.inputs) + extends)

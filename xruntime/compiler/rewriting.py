@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from xruntime.compiler.unread_indices import checks_of_unread_indices
 from xruntime.graph.definition import Replay
@@ -24,6 +24,7 @@ class Graph:
     writes: dict[int, Value]  # what some inputs are to hold after the call, by position
     nodes: Sequence[Node] = ()  # as the user's code ran them
     written_slots: Sequence[Slot] = ()  # of the `writes`
+    state: dict[int, int] = field(default_factory=dict)  # as in `Definition`
 
     @classmethod
     def of(cls, replay: Replay) -> Graph:
@@ -32,7 +33,7 @@ class Graph:
         writes = {index: replay.bind(slot) for index, slot in definition.writes.items()}
         slots = list(definition.writes.values())
         checks = replay.checks + checks_of_unread_indices(replay, [*replay.checks, *outputs, *writes.values()])
-        return cls(replay.table, replay.inputs, checks, outputs, writes, definition.nodes, slots)
+        return cls(replay.table, replay.inputs, checks, outputs, writes, definition.nodes, slots, definition.state)
 
     @property
     def roots(self) -> list[Value]:

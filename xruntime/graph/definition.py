@@ -32,6 +32,7 @@ class Definition:
     readings: dict[Slot, ShapeReading]  # the shapes that the building code read, if any rank may change
     variables: dict[str, Slot] = field(default_factory=dict)  # the names of a traced function's variables
     writes: dict[int, Slot] = field(default_factory=dict)  # what some inputs are to hold after a call, by position
+    state: dict[int, int] = field(default_factory=dict)  # for a stream: the input that each of some outputs becomes
 
 
 def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:

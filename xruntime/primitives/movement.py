@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.graph.dtypes import NDArray
-from xruntime.graph.sizes import Dim, Shape, keys
+from xruntime.graph.sizes import Dim, Shape, key, keys
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.views import region_index
 from xruntime.program.faults import out_of_bounds
@@ -32,6 +32,20 @@ class Assemble(Value):
 
     def is_covered_by(self, piece: Value, region: Region) -> bool:
         return keys(piece.shape) == keys(self.shape) and all(keys(axis) == (0, 1) for axis in region)
+
+    @property
+    def joined_axis(self) -> int | None:
+        """The axis along which its pieces follow each other, if it is a concatenation of several."""
+        for axis in range(self.ndim if len(self.operands) > 1 else 0):
+            start: Dim = 0
+            for piece, region in zip(self.operands, self.regions, strict=True):
+                expected = [(key(start) if other == axis else 0, 1) for other in range(self.ndim)]
+                if list(map(keys, region)) != expected:
+                    break
+                start = start + piece.shape[axis]
+            else:
+                return axis
+        return None
 
     def sizes_used(self) -> Iterable[Dim]:
         return [*self.shape, *[dim for region in self.regions for axis in region for dim in axis]]
