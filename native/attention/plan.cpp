@@ -10,7 +10,8 @@ AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits
   constexpr Index kFewestTiles = 2;
   constexpr Index kEnoughTiles = 6;  // to hide the reading of keys and values
   constexpr Index kMostTiles = 16;
-  const auto [heads, queries, keys, key_width, value_width] = problem;
+  constexpr Index kMostUnpacked = 8;  // queries, for which keys are quicker to read where they lie
+  const auto [heads, queries, keys, key_width, value_width, sharing] = problem;
   // Packing takes about as long as 8 more queries, and starting a row as 8 more keys.
   const double scores = static_cast<double>(heads * (queries + 8)) * static_cast<double>(keys + 8);
   const double nanoseconds =
@@ -37,6 +38,7 @@ AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits
           .query_blocks = query_blocks,
           .key_blocks = key_blocks,
           .splits_keys = key_blocks > 1 && !keeps_threads_busy(heads * query_blocks),
+          .packs_keys = queries * sharing > kMostUnpacked,
           .packs_values = repays_packing_b(kernel, queries)};
 }
 

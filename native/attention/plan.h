@@ -16,6 +16,7 @@ inline constexpr Index kKeyBlock = 512;
 // Only `keys` and `key_width` may be 0.
 struct AttentionProblem {
   Index heads, queries, keys, key_width, value_width;
+  Index sharing = 1;  // how many neighbouring heads read the same keys
 };
 
 struct AttentionTask {
@@ -40,7 +41,7 @@ struct AttentionPlan {
   int threads;
   Index block_queries, query_blocks, key_blocks;
   bool splits_keys;  // each block of keys is a task of its own, and a second pass merges their results
-  bool packs_values;
+  bool packs_keys, packs_values;
 };
 
 AttentionPlan plan_attention(const AttentionProblem& problem, const KernelTraits& kernel, const CpuInfo& cpu,

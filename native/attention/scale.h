@@ -31,6 +31,7 @@ class Scale {
 
   bool scales_queries = false;
   std::uint64_t on_queries = 0, on_scores = 0;  // as bits
+  double growth = INFINITY;  // the most by which a product of scaled queries and keys is then multiplied
 
  private:
   template <class T>
@@ -45,12 +46,13 @@ class Scale {
     T scale = 1;
     for (int i = 0; i < std::ssize(divides_); ++i) {
       scale = applied(scale, i);
-      const bool is_exact = i == 0 && divides_[0] == 0;
+      const bool is_exact = i == 0 && divides_[0] == 0 && std::isfinite(scale);
       is_merged_ &= is_exact || std::isnormal(scale);
     }
     scales_queries = is_merged_ && std::abs(scale) < 1;
     on_queries = std::bit_cast<Bits>(scale);
     on_scores = std::bit_cast<Bits>(is_merged_ && !scales_queries ? scale : T(1));
+    if (is_merged_) growth = std::max<double>(std::abs(scale), 1);
   }
 
   template <class T>

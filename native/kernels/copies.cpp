@@ -101,31 +101,15 @@ void interleave(Block to, Block from, Index rows) {
   for (Index r = 0; r < rows; ++r) unroll<Cols>([&](Index c) { out[r * Cols + c] = in[c * apart + r]; });
 }
 
-template <int Side, int Lanes, int Half>
-constexpr auto kZip = [](int i) { return i / Side * Side + Half * Side / 2 + i % Side / 2 + i % 2 * Lanes; };
-
-// The rows of `from` are adjacent, and so are the columns of `to`. Loads put 16-byte squares side by
-// side, so that every shuffle stays within its 16 bytes.
+// The rows of `from` are adjacent, and so are the columns of `to`.
 template <class T>
 void transpose(Block to, Block from, Index rows, Index cols) {
   constexpr int kSide = 16 / sizeof(T);
   with_lanes<T, kLanes<T>, kSide>(cols, [&]<int Lanes>() {
     cover(cols, Lanes, [&](Index c) {
       cover(rows, kSide, [&](Index r) XRT_FLAT {
-        const std::byte* in = from.data + r * from.row + c * from.col;
         Pack<T, Lanes> lines[kSide];
-        unroll<kSide>([&](Index i) {
-          lines[i] =
-              read_parts<T, Lanes>([&](Index part) XRT_FLAT { return in + (i + part * kSide) * from.col; });
-        });
-        unroll<std::countr_zero(unsigned{kSide})>([&](int /*round*/) XRT_FLAT {
-          Pack<T, Lanes> zipped[kSide];
-          unroll<kSide / 2>([&](Index i) {
-            zipped[2 * i] = shuffle(lines[i], lines[i + kSide / 2], kZip<kSide, Lanes, 0>);
-            zipped[2 * i + 1] = shuffle(lines[i], lines[i + kSide / 2], kZip<kSide, Lanes, 1>);
-          });
-          unroll<kSide>([&](Index i) { lines[i] = zipped[i]; });
-        });
+        read_transposed<T, Lanes>(lines, from.data + r * from.row + c * from.col, from.col);
         unroll<kSide>([&](Index i) { write(row_of<T>(to, r + i) + c, lines[i]); });
       });
     });

@@ -42,4 +42,25 @@ XRT_INLINE Pack<T, Lanes> read_parts(auto place) {
   }
 }
 
+template <int Side, int Lanes, int Half>
+constexpr auto kZip = [](int i) { return i / Side * Side + Half * Side / 2 + i % Side / 2 + i % 2 * Lanes; };
+
+// Reads 16 bytes from each of `Lanes` places that lie `pitch` apart. Line i gets element i of each. The loads
+// put 16-byte squares side by side, so that every shuffle stays within its 16 bytes.
+template <class T, int Lanes>
+XRT_INLINE void read_transposed(Pack<T, Lanes>* lines, const std::byte* in, Index pitch) {
+  constexpr int kSide = 16 / sizeof(T);
+  unroll<kSide>([&](Index i) {
+    lines[i] = read_parts<T, Lanes>([&](Index part) XRT_FLAT { return in + (i + part * kSide) * pitch; });
+  });
+  unroll<std::countr_zero(unsigned{kSide})>([&](int /*round*/) XRT_FLAT {
+    Pack<T, Lanes> zipped[kSide];
+    unroll<kSide / 2>([&](Index i) {
+      zipped[2 * i] = shuffle(lines[i], lines[i + kSide / 2], kZip<kSide, Lanes, 0>);
+      zipped[2 * i + 1] = shuffle(lines[i], lines[i + kSide / 2], kZip<kSide, Lanes, 1>);
+    });
+    unroll<kSide>([&](Index i) { lines[i] = zipped[i]; });
+  });
+}
+
 }  // namespace xrt::XRT_ISA

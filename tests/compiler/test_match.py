@@ -189,6 +189,27 @@ def test_attention_with_a_special_value(name, operand, special):
     check_numbers(ATTENTIONS[name], *operands)
 
 
+REPLACED = {
+    "kept": lambda s, b: np.where(b > 0, s, -np.inf),
+    "filled": lambda s, b: np.where(b < 0, -2, s * 3),
+    "then added": lambda s, b: np.where(b[:1] > 0, s / 3, np.finfo("f4").min) + b,
+    "twice": lambda s, b: np.where(b > 1, b, np.where(b[..., :1] > -1, s + b, -1e4)),
+}
+
+
+@pytest.mark.parametrize("name", REPLACED)
+@pytest.mark.parametrize("special", [0, np.nan, np.inf])
+def test_attention_whose_mask_replaces_scores(name, special):
+    operands = attention_operands()
+    operands[1][:, 0, 1, 2] = special
+
+    def function(q, k, v, b):
+        return softmax(REPLACED[name](q @ k.mT, b)) @ v
+
+    assert not {"MatMul", "Softmax"} & set(names(function, *operands))
+    check_numbers(function, *operands)
+
+
 def test_a_factor_that_prevents_overflow_stays_on_its_operand():
     q, k, v, _ = attention_operands()
     check_numbers(lambda q, k, v: softmax((q * 2.0**-64) @ (k.mT * 2.0**-62) / 4) @ v, q * 2.0**64, k * 2.0**64, v)
@@ -252,7 +273,7 @@ def test_repeated_heads_stay_views():
         lambda q, k, v, b: (softmax(biased := q @ k.mT + b) @ v, biased),
         lambda q, k, v, b: softmax(q @ k.mT, -2) @ v,
         lambda q, k, v, b: softmax(q @ k.mT * q[..., :1]) @ v,
-        lambda q, k, v, b: softmax(np.where(b > 0, q @ k.mT, -np.inf)) @ v,
+        lambda q, k, v, b: softmax(np.where((scores := q @ k.mT) > 0, scores, -9)) @ v,
         lambda q, k, v, b: np.where(np.isnan(weights := softmax(q @ k.mT + b)), 1, weights) @ v,
         lambda q, k, v, b: softmax(q[:1] @ k[:1].mT + b) @ v,
     ],

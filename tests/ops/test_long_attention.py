@@ -8,6 +8,8 @@ from plain_attention import attention
 from support import assert_close, assert_same, before_guard_page, build, sample
 
 import xruntime as xrt
+from xruntime.graph.op import Op
+from xruntime.ops.transformer import attend
 
 NATIVE = [backend for backend in xrt.backends() if backend != "reference"]
 
@@ -74,3 +76,48 @@ def test_a_block_that_the_causal_mask_hides_has_no_effect():
     k[:, 512:] = v[:, 512:] = np.nan
     for actual in results(lambda *xs: xrt.attention(*xs, causal=True), q, k, v):
         assert_close(actual[:, :512], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("backend", NATIVE)
+def test_keys_read_in_place_give_the_bits_of_packed_ones(backend, dtype):
+    run = xrt.compile(xrt.attention, strict=True, backend=backend)
+    for keys, depth in [(7, 8), (16, 4), (45, 64), (530, 20), (40, 7), (40, 400)]:
+        q, k, v = (sample((2, n, depth), dtype, seed) for seed, n in enumerate([30, keys, keys]))
+        whole = run(q, k, v)
+        for queries, reverse in itertools.product(range(1, 9), [False, True]):
+            guarded = [before_guard_page(x, reverse=reverse) for x in (k, v)]
+            assert_same(run(q[:, :queries], *guarded), whole[:, :queries])
+        assert_same(run(q[:, :2], np.asfortranarray(k), v[:, ::-1].copy()[:, ::-1]), whole[:, :2])
+
+
+@pytest.mark.parametrize("fill", [-np.inf, np.finfo("f4").min, -1e9, -20])
+@pytest.mark.parametrize("keys", [100, 700])
+def test_skipping_masked_keys_changes_no_bits(keys, fill):
+    """A bias with gaps between its columns is never searched for keys to skip."""
+    q, k, v, bias = operands(3, 120, keys)
+    bias = np.where(np.tri(120, keys, -2, bool), bias, np.float32(fill))
+    bias[1] = np.where(np.arange(keys) < 30, 0, fill)
+    spread = np.repeat(bias, 2, -1)[..., ::2]
+    for changed, value in [(q, 0), (k, 1e36), (k, np.nan), (v, np.inf)]:
+        arrays = [x.copy() for x in (q, k, v)]
+        arrays[[x is changed for x in (q, k, v)].index(True)][0, -1, 0] = value
+        for actual, expected in zip(*[results(xrt.attention, *arrays, b) for b in (bias, spread)], strict=True):
+            assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("sizes", [(3, 1, 40), (2, 30, 90), (2, 3, 1600), (1, 200, 1100)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_each_query_may_see_a_span_of_its_own(sizes, causal, backend):
+    _, queries, keys = sizes
+    q, k, v, bias = operands(*sizes)
+    spans = np.sort(np.random.default_rng(keys).integers(-5, keys - 3, (2, queries, 1)), 0)
+    spans[1, 2:3] = spans[0, 2:3]
+    seen = (spans[0] <= np.arange(keys)) & (np.arange(keys) < spans[1])
+    with np.errstate(invalid="ignore"):
+        expected = attention(q, k, v, np.where(seen, bias, -np.inf), causal=causal)
+    k[:, -3:] = v[:, -3:] = np.nan
+    graph = build(lambda *xs: Op("attend", attend)(*xs, causal=causal, starts=spans[0], ends=spans[1]), q, k, v, bias)
+    first, second = (xrt.Runtime(graph, backend=backend, threads=n)(q, k, v, bias) for n in (1, 16))
+    assert_close(first, expected)
+    assert_same(first, second)

@@ -8,7 +8,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, FLOATS, DType
+from xruntime.graph.dtypes import BOOL, FLOATS, INT64, DType
 from xruntime.graph.op import op
 from xruntime.graph.sizes import Shape, assume, broadcast_shapes, require
 from xruntime.graph.value import Value
@@ -17,7 +17,7 @@ from xruntime.ops.joining import region_along
 from xruntime.ops.layout import expand_dims, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.ufuncs import rsqrt
-from xruntime.primitives.attention import Attention, Factor
+from xruntime.primitives.attention import Attention, Factor, Masks
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import narrow, stretch, with_shape
@@ -43,6 +43,21 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False,
     With `causal`, the last query sees every key and each earlier one a key less, as decoding with a
     cache needs. `scale` defaults to `1 / sqrt(depth)`. A query that sees no key gives NaN.
     """
+    return attend(q, k, v, mask, causal=causal, scale=scale)
+
+
+def attend(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    *,
+    causal: bool = False,
+    scale: Any = None,
+    starts: Value | None = None,
+    ends: Value | None = None,
+) -> Value:
+    """`attention`, in which a query sees only the keys from `starts` up to `ends`. Both are (..., queries, 1)."""
     dtype = float_type(*map(as_value, (q, k, v)))
     q, k, v = (as_operand(x, working_type(dtype)) for x in (q, k, v))
     require(min(q.ndim, k.ndim, v.ndim) >= 2, "q, k and v have shape (..., heads, tokens, depth)")
@@ -64,12 +79,13 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False,
     def by_group(x: Value, last: sizes.Dim) -> Value:
         return with_shape(stretch(x, (*batch, queries, last)), (*grouped, queries, last))
 
+    bias = None if mask is None else by_group(_as_bias(as_value(mask), q.dtype), keys)
     result = Attention(
         by_group(q, depth),
         _batched(k, grouped),
         _batched(v, grouped),
         [Factor(_as_scale(rsqrt(sizes.maximum(depth, 1)) if scale is None else scale, q.dtype))],
-        None if mask is None else by_group(_as_bias(as_value(mask), q.dtype), keys),
+        Masks(None, bias, *[None if bound is None else by_group(cast(bound, INT64), 1) for bound in (starts, ends)]),
         keys - queries if causal else None,
     )
     return cast(with_shape(result, (*batch, queries, v.shape[-1])), dtype)

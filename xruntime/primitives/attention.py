@@ -22,6 +22,10 @@ class AttentionOptions(NamedTuple):
     diagonal: Register | None
     nan_as_zero: bool
     divides: list[bool]  # for each factor
+    kept: int | None  # this and the rest are positions among the accesses
+    bias: int | None
+    starts: int | None
+    ends: int | None
 
 
 class Factor(NamedTuple):
@@ -31,15 +35,24 @@ class Factor(NamedTuple):
     divides: bool = False
 
 
+class Masks(NamedTuple):
+    """What changes or hides scores, in the order in which it does so."""
+
+    kept: Value | None = None  # (..., m, n): where this is false, a score becomes 0
+    bias: Value | None = None  # (..., m, n), which is added
+    starts: Value | None = None  # (..., m, 1), int64: a query sees no key before this one
+    ends: Value | None = None  # nor this one, nor any after it
+
+
 class Attention(StepValue):
     """softmax(q @ k.mT * scale + bias) @ v, for q (..., m, d), k (..., n, d) and v (..., n, e).
 
-    The scale is given as `factors`, since their product may be out of range. `bias` is (..., m, n) or None. With a
-    `diagonal`, query i sees the keys up to i + diagonal. With `nan_as_zero`, a row whose softmax is NaN has weights
-    of 0.
+    The scale is given as `factors`, since their product may be out of range. With a `diagonal`, query i sees the keys
+    up to i + diagonal. Keys and values after the last that a head's queries see may hold anything. With
+    `nan_as_zero`, a row whose softmax is NaN has weights of 0.
     """
 
-    __slots__ = ("diagonal", "divides", "nan_as_zero")
+    __slots__ = ("diagonal", "divides", "masks", "nan_as_zero")
     name = "attention"
 
     def __init__(
@@ -48,31 +61,31 @@ class Attention(StepValue):
         k: Value,
         v: Value,
         factors: Sequence[Factor],
-        bias: Value | None = None,
+        masks: Masks,
         diagonal: Dim | None = None,
         nan_as_zero: bool = False,
     ) -> None:
-        biases = [] if bias is None else [bias]
-        super().__init__((*q.shape[:-1], v.shape[-1]), q.dtype, q, k, v, *biases, *[x.value for x in factors])
-        self.divides = tuple([x.divides for x in factors])
+        given = {name: mask for name, mask in masks._asdict().items() if mask is not None}
+        super().__init__((*q.shape[:-1], v.shape[-1]), q.dtype, q, k, v, *given.values(), *[x.value for x in factors])
+        self.masks, self.divides = tuple(given), tuple([x.divides for x in factors])
         self.diagonal, self.nan_as_zero = diagonal, nan_as_zero
 
-    @property
-    def _biases(self) -> int:
-        return len(self.operands) - 3 - len(self.divides)
-
     def attributes(self) -> Hashable:
-        return None if self.diagonal is None else key(self.diagonal), self.nan_as_zero, self.divides
+        return None if self.diagonal is None else key(self.diagonal), self.nan_as_zero, self.masks, self.divides
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        q, k, v, *rest = (x.astype(FLOAT64) for x in operands)
+        q, k, v = (x.astype(FLOAT64) for x in operands[:3])
+        masks = dict(zip(self.masks, operands[3:], strict=False))
         scores = q @ k.mT
-        for factor, divides in zip(rest[self._biases :], self.divides, strict=True):
+        for factor, divides in zip(operands[3 + len(masks) :], self.divides, strict=True):
             scores = scores / factor if divides else scores * factor
-        scores = scores + sum(rest[: self._biases])
+        scores = np.where(masks.get("kept", True), scores, 0) + masks.get("bias", 0)
+        rows, columns = np.ogrid[: q.shape[-2], : k.shape[-2]]
+        seen = columns < masks.get("ends", np.full_like(rows, k.shape[-2]))
         if self.diagonal is not None:
-            scores = np.where(np.tri(q.shape[-2], k.shape[-2], value_of(self.diagonal), bool), scores, -np.inf)
-        weights = softmax_reference(scores, -1)
+            seen = seen & (columns <= rows + value_of(self.diagonal))
+        weights = softmax_reference(np.where(seen & (columns >= masks.get("starts", 0)), scores, -np.inf), -1)
+        v = np.where(np.expand_dims(seen.any(-2), -1), v, 0)
         return (np.where(np.isnan(weights), 0, weights) if self.nan_as_zero else weights) @ v
 
     def sizes_used(self) -> Iterable[Dim]:
@@ -86,8 +99,8 @@ class Attention(StepValue):
         return tuple([axis for axis in order if axis in long_axes(self.shape)])
 
     def operand_order(self, position: int) -> AxisOrder | None:
-        """Only the bias is read along its rows as it lies. The others are packed or copied."""
-        return tuple(long_axes(self.operands[position].shape)) if position == 3 and self._biases else None
+        """Only the masks are read along their rows whatever the sizes. The others may be packed or copied."""
+        return tuple(long_axes(self.operands[position].shape)) if 0 <= position - 3 < len(self.masks) else None
 
     def lower(self, site: Site) -> None:
         q, k, v, *rest = site.operands
@@ -100,10 +113,11 @@ class Attention(StepValue):
 
         accesses = [access(q, queries, key_width), access(k, keys, key_width), access(v, keys, value_width)]
         accesses += [access(site.results[0], queries, value_width)]
-        accesses += [access(bias, queries, keys) for bias in rest[: self._biases]]
-        accesses += [site.access(factor, (0,) * len(shape)) for factor in rest[self._biases :]]
+        accesses += [access(mask, queries, keys) for mask in rest[: len(self.masks)]]
+        accesses += [site.access(factor, (0,) * len(shape)) for factor in rest[len(self.masks) :]]
         diagonal = None if self.diagonal is None else site.register(self.diagonal)
-        options = AttentionOptions(KERNEL_DTYPE[self.dtype], diagonal, self.nan_as_zero, list(self.divides))
+        places = {name: 4 + self.masks.index(name) if name in self.masks else None for name in Masks._fields}
+        options = AttentionOptions(KERNEL_DTYPE[self.dtype], diagonal, self.nan_as_zero, list(self.divides), **places)
         cost = Cost((*shape[:-2], shape[-2] + shape[-1]), 0.03, 2)
         label = Label("{} x {} queries x {} keys", (product(shape[:-4]), *shape[-4:-2]))
         site.emit("attention", shape, accesses, options, cost, label)

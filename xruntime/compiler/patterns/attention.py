@@ -7,13 +7,13 @@ from typing import NamedTuple
 from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, scalar_of, unstretched
 from xruntime.graph.sizes import Shape, keys
 from xruntime.graph.value import Value
-from xruntime.primitives.attention import Attention, Factor
+from xruntime.primitives.attention import Attention, Factor, Masks
 from xruntime.primitives.maps import constant, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
 from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, stretch, with_shape
 
-_MAX_BIASES = 3
+_MAX_MASKS = 4
 _MAX_SCALINGS = 2
 _LONGEST_QUERY = 4096  # the kernel packs all keys at once, where a plain matmul goes block by block
 _MODERATE = 64  # a stronger factor stays on q or k, where it may be what keeps their matmul in range
@@ -28,23 +28,25 @@ def find_attention(matmul: Value) -> Found | None:
         weights = weights.operands[2]
     if not isinstance(weights, Softmax) or weights.axis != weights.ndim - 1:
         return None
-    path = _path_to_scores(weights.operands[0], _MAX_BIASES)
+    path = _path_to_scores(weights.operands[0], _MAX_MASKS)
     if path is None:
         return None
-    sums, biases, scaled = path
+    scaled, maskings = path
     scores, factors, scalings = _unscaled(scaled)
     q, k, factors, moved = _with_factors_moved(scores, factors)
-    inner += [*sums, *scalings, *moved, scores]
+    inner += [*[masking.result for masking in maskings], *scalings, *moved, scores]
     if not q.shape[-1] <= _LONGEST_QUERY:
         return None
-    bias = _total(biases)
     groups = _repeated_heads(k)
     # The comparison adds the guards that make the groups of k and of v the same sizes.
     leading = groups if groups and groups == _repeated_heads(v) else matmul.shape[:-2]
     q, k, v = (with_shape(x, (*leading, *x.shape[-2:])) for x in (q, k, v))
-    if bias is not None:
-        bias = stretch(_split_heads(bias, leading), (*leading, *scores.shape[-2:]))
-    return Found(with_shape(Attention(q, k, v, factors, bias, None, nan_as_zero), matmul.shape), inner)
+    kept, bias = (
+        None if mask is None else stretch(_split_heads(mask, leading), (*leading, *scores.shape[-2:]))
+        for mask in _combined(maskings)
+    )
+    fused = Attention(q, k, v, factors, Masks(kept, bias), None, nan_as_zero)
+    return Found(with_shape(fused, matmul.shape), inner)
 
 
 def _replaces_nan_by_zero(value: Value) -> bool:
@@ -54,22 +56,36 @@ def _replaces_nan_by_zero(value: Value) -> bool:
     return number_of(replacement) == 0 and any(tested is x for tested in operands_of(condition, "isnan"))
 
 
-def _path_to_scores(value: Value, most_biases: int) -> tuple[list[Value], list[Value], Value] | None:
-    """The sums on the way down, what they add, and the scaled matmul of queries and keys."""
+class _Masking(NamedTuple):
+    result: Value
+    position: int  # of the scores among its operands
+
+
+def _path_to_scores(value: Value, most: int) -> tuple[Value, list[_Masking]] | None:
+    """The scaled matmul of queries and keys, and each `add` and `where` that leads from it to the value."""
     if isinstance(_unscaled(value).value, MatMul):
-        return [], [], value
-    for rest, bias in either_order(value, "add"):
-        if most_biases and (path := _path_to_scores(rest, most_biases - 1)):
-            return [*path[0], value], [*path[1], bias], path[2]
+        return value, []
+    positions = (0, 1) if operands_of(value, "add") else (1, 2) if operands_of(value, "where") else ()
+    for position in positions if most else ():
+        if path := _path_to_scores(value.operands[position], most - 1):
+            return path[0], [*path[1], _Masking(value, position)]
     return None
 
 
-def _total(biases: list[Value]) -> Value | None:
-    """Their sum, no larger than they need it to be."""
-    total = None
-    for bias in map(unstretched, biases):
-        total = bias if total is None else elementwise("add", total, bias)
-    return total
+def _combined(maskings: list[_Masking]) -> tuple[Value | None, Value | None]:
+    """Which scores are kept, and the bias that the others become. Each is no larger than it needs to be."""
+    kept: Value | None = None
+    bias: Value | None = None
+    for result, position in maskings:
+        operands = list(map(unstretched, result.operands))
+        if len(operands) == 2:
+            bias = operands[1 - position] if bias is None else elementwise("add", bias, operands[1 - position])
+            continue
+        operands[position] = constant(0, result.dtype) if bias is None else bias
+        bias = elementwise("where", *operands)
+        keeps = operands[0] if position == 1 else elementwise("invert", operands[0])
+        kept = keeps if kept is None else elementwise("bitwise_and", kept, keeps)
+    return kept, bias
 
 
 class _Unscaled(NamedTuple):
