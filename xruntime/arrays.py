@@ -17,7 +17,8 @@ BY_NAME_ADVICE = "to pass arrays by name, use `rt(**feed)`"
 def keeps_every_value(source: DType, target: DType) -> bool:
     if source.kind in "iu" and target in FLOATS:
         return TRAITS[as_dtype(source)].digits <= TRAITS[target].digits
-    return (source.kind in "biuf" or source in FLOATS) and np.can_cast(source, target, "safe")
+    is_number = source.kind in "biuf" or source in FLOATS or source.type.__module__ == "ml_dtypes"
+    return is_number and np.can_cast(source, target, "safe")
 
 
 def argument_problems(names: list[str], count: int, given: list[str]) -> list[str]:

@@ -219,7 +219,7 @@ def test_bad_external_data(tmp_path, entries, message):
 def test_one_message_lists_all_that_is_missing():
     model = parse(
         """(float[n] x, string[n] s, bool c) => (float[n] y) {
-            a = local.Twice(x)  b = local.Twice(a)  d = local.Mystery(b)  e = Cast<to = 16>(d)
+            a = local.Twice(x)  b = local.Twice(a)  d = local.Mystery(b)  e = Cast<to = 14>(d)
             f = Gelu<approximate = "fast">(e)  h = Relu<slope = 1>(f)
             y = If(c) <then_branch = t () => (float[n] u) { u = Det(h) }, else_branch = e () => (float[n] h) {}> }""",
         opset=20,
@@ -227,7 +227,7 @@ def test_one_message_lists_all_that_is_missing():
     with pytest.raises(xrt.UnsupportedError) as caught:
         xrt.load_onnx(model)
     assert sorted(str(caught.value).split("\n  ")[1:]) == [
-        "dtype bfloat16 in op Cast",
+        "dtype complex64 in op Cast",
         "dtype string, as in 's'",
         "op Det",
         "op Gelu with approximate='fast'",
@@ -247,13 +247,14 @@ def test_one_message_lists_all_that_is_missing():
         (18, "y = ai.onnx.ml.LinearClassifier<coefficients = [1.0], intercepts = [1.0]>(x)", "two intercepts"),
         (18, 'y = Constant<value_string = "a">()', "Constant with value_string"),
         (18, "y = Softmax<opset = 11>(x)", "the attribute opset"),
-        (18, "y = Constant<value = bfloat16 {0}>()", "dtype bfloat16 in op Constant"),
-        (18, "y = Mul(x, w)", "dtype bfloat16, as in 'w'"),
+        (18, "y = Constant<value = float8e5m2 {0}>()", "dtype float8e5m2 in op Constant"),
+        (26, "y = BitCast<to = 16>(x)", "dtype bfloat16 in op BitCast"),
+        (18, "y = Mul(x, w)", "dtype float8e5m2, as in 'w'"),
     ],
 )
 def test_forms_that_are_refused(opset, body, reason):
     with pytest.raises(xrt.UnsupportedError, match=reason):
-        xrt.load_onnx(parse(f"(float[n] x, bool c) => (float[] y) <bfloat16 w = {{0}}> {{ {body} }}", opset))
+        xrt.load_onnx(parse(f"(float[n] x, bool c) => (float[] y) <float8e5m2 w = {{0}}> {{ {body} }}", opset))
 
 
 @pytest.mark.parametrize("field", ["op_type", "domain", "name", "attribute", "constant", "choice", "input", "output"])

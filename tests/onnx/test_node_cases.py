@@ -26,6 +26,15 @@ def as_array(stored):
     return onnx.numpy_helper.to_array(stored) if isinstance(stored, onnx.TensorProto) else np.asarray(stored)
 
 
+def assert_close(ours, theirs, case):
+    """With the standard runner's tolerance for bfloat16."""
+    assert ours.dtype == theirs.dtype
+    rtol = max(case.rtol, 2**-6) if ours.dtype.name == "bfloat16" else case.rtol
+    if ours.dtype.kind == "V":
+        ours, theirs = ours.astype(np.float32), theirs.astype(np.float32)
+    np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=case.atol, strict=True)
+
+
 @pytest.mark.parametrize("name", xrt.backends())
 def test_each_case_passes_or_is_refused_at_load(name):
     passed, wrong = 0, []
@@ -38,12 +47,12 @@ def test_each_case_passes_or_is_refused_at_load(name):
             prepared = backend.prepare(case.model, backend=name)
             for inputs, outputs in case.data_sets:
                 for ours, theirs in zip(prepared.run([as_array(x) for x in inputs]), outputs, strict=True):
-                    np.testing.assert_allclose(ours, as_array(theirs), rtol=case.rtol, atol=case.atol, strict=True)
+                    assert_close(ours, as_array(theirs), case)
             passed += 1
         except (AssertionError, xrt.Error) as error:
             wrong.append(f"{case.name}: {error}")
     assert not wrong, "\n".join(wrong)
-    assert passed >= 1640
+    assert passed >= 1773
 
 
 def test_the_backend_works_under_the_standard_runner():

@@ -12,6 +12,7 @@ from onnx.backend import base
 from xruntime.errors import UnsupportedError
 from xruntime.onnx.loader import load
 from xruntime.onnx.model import NEWEST_OPSETS
+from xruntime.onnx.tensors import STORED_TYPES
 from xruntime.runtime import Runtime
 
 _RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")
@@ -22,6 +23,7 @@ class PreparedModel(base.BackendRep):
         graph = load(model)
         self.runtime = Runtime(graph, **options)
         self._results = base.namedtupledict("Outputs", list(graph.outputs))
+        self._types = [port.type.tensor_type.elem_type for port in model.graph.output]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict by name, a list in order, or the one array."""
@@ -29,7 +31,12 @@ class PreparedModel(base.BackendRep):
             results = self.runtime(**inputs)
         else:
             results = self.runtime(*(inputs if isinstance(inputs, (list, tuple)) else [inputs]))
-        return self._results(*(results if isinstance(results, tuple) else [results]))
+        return self._results(*map(_as_declared, results if isinstance(results, tuple) else [results], self._types))
+
+
+def _as_declared(result: Any, element_type: int) -> Any:
+    """A runtime gives bfloat16 and small integers in a wider dtype."""
+    return result.astype(helper.tensor_dtype_to_np_dtype(element_type)) if element_type in STORED_TYPES else result
 
 
 class Backend(base.Backend):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from xruntime.onnx.model import OnnxGraph, OnnxNode, all_nodes
+from xruntime.onnx.names import new_name, tensor_names
 
 FOLDED_BATCH_NORM = "xruntime.FoldedBatchNormalization"
 
@@ -14,7 +15,7 @@ def with_batch_norms_folded(graph: OnnxGraph) -> OnnxGraph:
     nested = [inner for node in all_nodes(graph.nodes) for inner in node.graphs.values()]
     readers = Counter(name for node in all_nodes(graph.nodes) for name in node.inputs)
     readers.update(info.name for inner in (graph, *nested) for info in inner.outputs)
-    names = {*readers, *[name for node in graph.nodes for name in node.outputs], *[info.name for info in graph.inputs]}
+    names = tensor_names(graph)
     constants = {"", *graph.initializers}
     convolutions: dict[str, int] = {}  # for each result that could take in a batch norm, its place in `nodes`
     nodes: list[OnnxNode | None] = []
@@ -47,7 +48,7 @@ def _is_inference(node: OnnxNode) -> bool:
 
 def _exchanged(convolution: OnnxNode, norm: OnnxNode, names: set[str]) -> list[OnnxNode]:
     x, weight, *bias = convolution.inputs
-    folded = [_new_name(f"{norm.outputs[0]}.{part}", names) for part in ("weight", "bias")]
+    folded = [new_name(f"{norm.outputs[0]}.{part}", names) for part in ("weight", "bias")]
     attributes = {
         "transposed": convolution.op_type == "ConvTranspose",
         "group": convolution.attributes.get("group", 1),
@@ -57,10 +58,3 @@ def _exchanged(convolution: OnnxNode, norm: OnnxNode, names: set[str]) -> list[O
         OnnxNode(FOLDED_BATCH_NORM, "xruntime", norm.name, [weight, *norm.inputs[1:], *bias], folded, attributes),
         convolution._replace(inputs=[x, *folded], outputs=norm.outputs[:1]),
     ]
-
-
-def _new_name(name: str, names: set[str]) -> str:
-    while name in names:
-        name += "_"
-    names.add(name)
-    return name

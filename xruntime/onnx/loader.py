@@ -23,8 +23,10 @@ from xruntime.onnx.norms import means_in_norms
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
 from xruntime.onnx.order import needed_nodes
+from xruntime.onnx.stored_types import with_stored_types_widened
 from xruntime.onnx.support import unsupported
 from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size
+from xruntime.onnx.weight_checks import check_weights
 from xruntime.onnx.wire import Bytes, MalformedError
 
 
@@ -63,7 +65,7 @@ def _load(data: Bytes, source: TensorSource, title: str) -> Subgraph:
         graph = _needed_part(model)
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
-        return _Loader(with_batch_norms_folded(graph), model.opsets, title).build()
+        return _Loader(with_batch_norms_folded(with_stored_types_widened(graph)), model.opsets, title).build()
     except MalformedError as error:
         raise GraphError(f"{title} is truncated, damaged or not an ONNX model: {error}") from None
     except LimitError as error:
@@ -102,6 +104,7 @@ class _Loader:
             else:
                 self._add(node)
         self._mark_outputs()
+        check_weights(self.graph.nodes, self.title)
         return self.graph
 
     def _mark_outputs(self) -> None:
@@ -146,7 +149,7 @@ class _Loader:
             name: value.array if isinstance(value, StoredTensor) else value for name, value in node.attributes.items()
         }
         context = self.opsets.get(node.domain), len(node.outputs), node.outputs[0] in self._means_in_norms
-        attributes |= {name: fact for name, fact in zip(CONTEXT, context, strict=True) if name in operator.attributes}
+        attributes |= {name: fact for name, fact in zip(CONTEXT, context, strict=True) if name in operator.context}
         _check_arguments(node, operator, attributes)
         operands = tuple([self._slot(name, where) if name else None for name in node.inputs])
         wanted = tuple([place for place, name in enumerate(node.outputs) if name])
@@ -162,7 +165,8 @@ def _check_arguments(node: OnnxNode, operator: Operator, attributes: Attributes)
             if not node.inputs or not all(node.inputs):
                 raise MalformedError(f"{node.op_type} at {node} lacks an input")
             break
-        if parameter.default is parameter.empty and not any(node.inputs[place : place + 1]):
+        may_be_blank = place < len(node.inputs) and str(parameter.annotation).endswith("| None")
+        if parameter.default is parameter.empty and not (may_be_blank or any(node.inputs[place : place + 1])):
             raise MalformedError(f"{node.op_type} at {node} lacks input {place}")
     else:
         if len(node.inputs) > len(operator.inputs):

@@ -9,11 +9,10 @@ import numpy as np
 
 from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_nodes
 from xruntime.onnx.operators import OPERATORS
-from xruntime.onnx.operators.table import CONTEXT
-from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, type_name
+from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor, type_name
 
 _CONSTANT_FORMS = ("value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints")
-_NAME_A_DTYPE = ("to", "dtype", "output_datatype", "softmax_precision", "stash_type")
+_NAME_A_DTYPE = ("to", "dtype", "output_datatype", "output_dtype", "softmax_precision", "stash_type")
 _ADVICE = {"ai.onnx.ml.ZipMap": "convert with options={'zipmap': False}, or zipmap=False, to get plain tensors"}
 
 
@@ -44,12 +43,20 @@ def _shown(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
+def _has_type(op_type: str, code: int) -> bool:
+    if code not in STORED_TYPES:
+        return code in DTYPE_OF
+    return op_type != "BitCast" and (op_type != "ConstantOfShape" or code == BFLOAT16)
+
+
 def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
     name = _shown(node.op_type)
     for attribute, value in node.attributes.items():
         code = value.element_type if isinstance(value, StoredTensor) else value if attribute in _NAME_A_DTYPE else None
-        may_be_unset = attribute in ("dtype", "softmax_precision", "stash_type") and isinstance(value, int)
-        if isinstance(code, int) and code not in DTYPE_OF and (code or not may_be_unset):
+        may_be_unset = attribute in ("dtype", "output_dtype", "softmax_precision", "stash_type") and isinstance(
+            value, int
+        )
+        if isinstance(code, int) and not _has_type(name, code) and (code or not may_be_unset):
             yield f"dtype {type_name(code)} in op {name}"
     if name == "Constant":
         yield from (f"op Constant with {_shown(form)}" for form in node.attributes if form not in _CONSTANT_FORMS)
@@ -63,7 +70,7 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
         yield f"op {name} of opset {opset}: export with opset {max(operator.since, 11)} or later"
         return
     for attribute, value in node.attributes.items():
-        if attribute not in operator.attributes or attribute in CONTEXT or value is NotImplemented:
+        if attribute not in operator.attributes or attribute in operator.context or value is NotImplemented:
             yield f"op {name} with the attribute {_shown(attribute)}"
         elif isinstance(value, (int, str)) and value not in operator.choices.get(attribute, [value]):
             yield f"op {name} with {attribute}={_shown(repr(value))}"

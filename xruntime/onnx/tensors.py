@@ -12,13 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xruntime.errors import GraphError
+from xruntime.errors import GraphError, UnsupportedError
 from xruntime.graph.dtypes import (
     FLOAT32,
     FLOAT64,
     FLOATS,
+    INT8,
     INT64,
     TRAITS,
+    UINT8,
+    UINT16,
     UINT32,
     UINT64,
     UNSIGNED,
@@ -37,7 +40,25 @@ _TYPE_NAMES = (
     "uint2 int2 float6e2m3 float6e3m2"
 )
 _NAME_OF_TYPE = dict(enumerate(_TYPE_NAMES.split()))
+
+
+class StoredType(NamedTuple):
+    """An element type that is no dtype of ours."""
+
+    bits: int
+    carrier: DType  # holds all its values
+
+
+BFLOAT16 = 16
+STORED_TYPES = {
+    BFLOAT16: StoredType(16, FLOAT32),
+    21: StoredType(4, UINT8),
+    22: StoredType(4, INT8),
+    25: StoredType(2, UINT8),
+    26: StoredType(2, INT8),
+}
 DTYPE_OF: dict[int, DType] = {traits.onnx: dtype for dtype, traits in TRAITS.items()}
+DTYPE_OF |= {code: stored.carrier for code, stored in STORED_TYPES.items()}
 
 _SMALL_BYTES = 4096
 _OWN_MAPPING_BYTES = 1 << 18
@@ -66,22 +87,41 @@ class TensorSource:
 
 
 class StoredTensor:
-    """A tensor whose elements are read only when they are asked for."""
+    """A tensor whose elements are read only when they are asked for.
+
+    For one of `STORED_TYPES`, the shape, the dtype and the array are those of its bits: uint16, or packed bytes.
+    """
 
     def __init__(self, message: Message, source: TensorSource) -> None:
         self._message, self._source = message, source
         self.name, self.element_type = message.text(TensorProto.NAME), message.int32(TensorProto.DATA_TYPE)
 
     @lazy_attribute
-    def shape(self) -> tuple[int, ...]:
+    def dims(self) -> tuple[int, ...]:
         shape = self._dims()
         check_rank(len(shape))
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:
             raise MalformedError(f"tensor {self.name!r} has the shape {shape}")
         return tuple(shape)
 
+    @lazy_attribute
+    def shape(self) -> tuple[int, ...]:
+        """Packed bytes have rows if each starts with a byte of its own, and are otherwise flat."""
+        if not self.is_packed:
+            return self.dims
+        per_byte = 8 // STORED_TYPES[self.element_type].bits
+        if self.dims and self.dims[-1] % per_byte == 0:
+            return (*self.dims[:-1], self.dims[-1] // per_byte)
+        return (-(-math.prod(self.dims) // per_byte),)
+
+    @property
+    def is_packed(self) -> bool:
+        return self.element_type in STORED_TYPES and self.element_type != BFLOAT16
+
     @property
     def dtype(self) -> DType:
+        if self.element_type in STORED_TYPES:
+            return UINT8 if self.is_packed else UINT16
         if self.element_type not in DTYPE_OF:
             raise MalformedError(f"tensor {self.name!r} has the dtype {type_name(self.element_type)}")
         return DTYPE_OF[self.element_type]
@@ -170,6 +210,8 @@ class SparseTensor(StoredTensor):
         return self._shape
 
     def _read(self) -> NDArray:
+        if self.is_packed:
+            raise UnsupportedError(f"tensor {self.name!r} is sparse and has the dtype {type_name(self.element_type)}")
         values, dense = self.values.array.ravel(), np.zeros(self.shape, self.dtype)
         if values.size:
             # An index is a place in the flat tensor, or a row of coordinates.

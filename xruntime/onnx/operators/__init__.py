@@ -15,9 +15,14 @@ from xruntime.onnx.operators import (  # noqa: F401
     multi_head_attention,
     normalization,
     pooling,
+    quantization,
+    quantized_layers,
+    quantized_products,
+    quantized_weights,
     reductions,
     resizing,
     sampling,
+    stored_types,
     with_activation,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

@@ -27,11 +27,15 @@ from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import flat, narrow, stretch, with_shape
 
 
-def _operands(x: Value, weight: Value, bias: Value | None, group: int, kernel_shape: Integers) -> tuple[Value, Filter]:
+def check_kernel_shape(x: Value, weight: Value, kernel_shape: Integers) -> None:
     require(x.ndim == weight.ndim, "the input and the weight differ in rank")
     for stated, dim in zip(kernel_shape, weight.shape[2:], strict=False):
         agrees = len(kernel_shape) == weight.ndim - 2 and dim == stated
         require(agrees, f"kernel_shape {kernel_shape} is not that of the weight")
+
+
+def _operands(x: Value, weight: Value, bias: Value | None, group: int, kernel_shape: Integers) -> tuple[Value, Filter]:
+    check_kernel_shape(x, weight, kernel_shape)
     dtype = float_type(x, weight, bias)
     return cast(x, dtype), Filter(cast(weight, dtype), None if bias is None else cast(bias, dtype), group)
 

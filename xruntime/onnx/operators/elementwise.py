@@ -13,8 +13,9 @@ from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, UINT64
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.float16 import as_given, converted, moves
 from xruntime.onnx.operators.means import mean_of_terms
+from xruntime.onnx.operators.stored_types import narrowed
 from xruntime.onnx.operators.table import operator
-from xruntime.onnx.tensors import DTYPE_OF
+from xruntime.onnx.tensors import DTYPE_OF, STORED_TYPES
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
 from xruntime.primitives.views import with_shape
 
@@ -161,7 +162,7 @@ def is_inf(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> V
 # `saturate` and `round_mode` concern only the 8-bit floats.
 @operator("Cast", 6, float16=as_given)
 def cast_to(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return converted(x, DTYPE_OF[to])
+    return narrowed(x, to) if to in STORED_TYPES else converted(x, DTYPE_OF[to])
 
 
 @operator("CastLike", 15, float16=as_given)

@@ -45,12 +45,18 @@ def converted(x: Value, dtype: DType) -> Value:
     return x if x.dtype is dtype else cast(_unrounded(x), dtype)
 
 
-def _wide(x: Value) -> Value:
+def wide_form(x: Value) -> Value:
     x = _unrounded(x)
     if x.dtype not in NARROW_FLOATS:
         return x
     wide = widened(x)
     return settle(wide) if is_settled(x) else wide
+
+
+def typed_as(result: Value, dtype: DType) -> Value:
+    """The result of arithmetic as a tensor of `dtype`, which does not round it."""
+    is_narrow = dtype in NARROW_FLOATS and result.dtype is working_type(dtype)
+    return Unrounded(cast(result, dtype), result) if is_narrow else cast(result, dtype)
 
 
 def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
@@ -60,12 +66,12 @@ def computes(*typed_like: int | None, tables: Collection[int] = ()) -> Policy:
     """
 
     def policy(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
-        wide = [None if x is None else _unrounded(x) if i in tables else _wide(x) for i, x in enumerate(operands)]
+        wide = [None if x is None else _unrounded(x) if i in tables else wide_form(x) for i, x in enumerate(operands)]
         results = run(wide)
         for place, (result, like) in enumerate(zip(results, typed_like, strict=False)):
             model = None if like is None else operands[like]
             if model is not None and model.dtype in NARROW_FLOATS and result.dtype is working_type(model.dtype):
-                results[place] = Unrounded(cast(result, model.dtype), result)
+                results[place] = typed_as(result, model.dtype)
         return results
 
     return policy
@@ -76,7 +82,7 @@ def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Valu
     results = run(operands)
     if not any(isinstance(x, Unrounded) for x in operands):
         return results
-    pairs = zip(results, run([None if x is None else _wide(x) for x in operands]), strict=True)
+    pairs = zip(results, run([None if x is None else wide_form(x) for x in operands]), strict=True)
     return [Unrounded(narrow, wide) if narrow.dtype in NARROW_FLOATS else wide for narrow, wide in pairs]
 
 

@@ -43,12 +43,12 @@ from xruntime.primitives.views import narrow, stretch, with_shape
 )
 def group_query_attention(
     query: Value,
-    key: Value | None = None,
-    value: Value | None = None,
-    past_key: Value | None = None,
-    past_value: Value | None = None,
-    last_places: Value | None = None,
-    total_length: Value | None = None,
+    key: Value | None,
+    value: Value | None,
+    past_key: Value | None,
+    past_value: Value | None,
+    last_places: Value,
+    total_length: Value,
     cos: Value | None = None,
     sin: Value | None = None,
     position_ids: Value | None = None,
@@ -76,8 +76,6 @@ def group_query_attention(
     kv_cache_bit_width: int = 0,
     qk_norm_epsilon: float = 1e-6,
 ) -> list[Value]:
-    if last_places is None or total_length is None:
-        raise ShapeError("it needs seqlens_k and total_sequence_length")
     q, k, v = _heads(query, key, value, num_heads, kv_num_heads)
     batch, tokens, total = q.shape[0], q.shape[2], dim_of(total_length)
     held = _cache_length(past_key, past_value)

@@ -11,6 +11,7 @@ from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import Operands, Run, moves
+from xruntime.onnx.operators.lookup import looked_up
 from xruntime.onnx.operators.means import divided_total, mean_of_terms
 from xruntime.onnx.operators.table import ARITHMETIC, operator
 from xruntime.ops.arguments import as_axis
@@ -27,7 +28,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     picks_sizes = x.ndim == 1 and axis in (0, -1) and is_settled(indices)
     if picks_sizes and x.known is not None and isinstance(indices, Constant):
         return from_items(x.known[indices.array.ravel()].reshape(indices.array.shape), x.dtype)
-    return ops.take(x, indices, axis)
+    return looked_up(x, indices, as_axis(axis, x.ndim))
 
 
 @operator("GatherElements", 11, float16=moves)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from xruntime import ops
-from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT32
 from xruntime.graph.sizes import Dim, minimum, require
 from xruntime.graph.value import Input, Value, in_order
@@ -13,6 +12,7 @@ from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers, distinct_axes
+from xruntime.onnx.operators.lookup import looked_up
 from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.table import contrib, operator
 from xruntime.onnx.tensors import DTYPE_OF
@@ -100,12 +100,12 @@ def skip_simplified_layer_normalization(
 @contrib("EmbedLayerNormalization", float16=computes(2, None, 2, tables=(2, 3, 4)))
 def embed_layer_normalization(
     ids: Value,
-    segment_ids: Value | None = None,
-    words: Value | None = None,
-    places: Value | None = None,
-    segments: Value | None = None,
-    gain: Value | None = None,
-    shift: Value | None = None,
+    segment_ids: Value | None,
+    words: Value,
+    places: Value,
+    segments: Value | None,
+    gain: Value,
+    shift: Value,
     mask: Value | None = None,
     position_ids: Value | None = None,
     *,
@@ -113,11 +113,11 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
 ) -> list[Value]:
     """BERT's embedding, each sequence's length, and the embedding before its norm."""
-    if words is None or places is None or ids.ndim != 2:
-        raise ShapeError("it takes ids of rank 2, and tables for words and positions")
-    total = widened(words[ids]) + widened(places[positions(ids.shape, 1) if position_ids is None else position_ids])
+    require(ids.ndim == 2, "the ids are (batch, tokens)")
+    position_ids = positions(ids.shape, 1) if position_ids is None else position_ids
+    total = widened(looked_up(words, ids, 0)) + widened(looked_up(places, position_ids, 0))
     if segments is not None and segment_ids is not None:
-        total = total + widened(segments[segment_ids])
+        total = total + widened(looked_up(segments, segment_ids, 0))
     lengths = ops.zeros(ids.shape[0], INT32) if mask is None else ops.sum(ops.equal(mask, 1), 1, INT32)
     return [ops.layer_norm(total, gain, shift, eps=epsilon), lengths, total]
 

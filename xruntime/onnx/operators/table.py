@@ -41,6 +41,7 @@ class Operator:
         self, rule: Callable[..., Any], since: int, float16: Policy, choices: Mapping[str, Collection[Any]]
     ) -> None:
         self.rule, self.since, self.float16, self.choices = rule, since, float16, choices
+        self.weight_check: Callable[..., Any] | None = None
 
     @lazy_attribute
     def inputs(self) -> list[inspect.Parameter]:
@@ -49,6 +50,11 @@ class Operator:
     @lazy_attribute
     def attributes(self) -> dict[str, inspect.Parameter]:
         return {p.name: p for p in inspect.signature(self.rule).parameters.values() if p.kind is p.KEYWORD_ONLY}
+
+    @lazy_attribute
+    def context(self) -> list[str]:
+        """What it asks for besides attributes. One that has `choices` is an attribute, whatever its name."""
+        return [name for name in CONTEXT if name in self.attributes and name not in self.choices]
 
     def accepts(self, attribute: str, value: Any) -> bool:
         """Whether the value has a type that the rule's annotation names."""
@@ -72,6 +78,21 @@ def operator(
 def contrib(name: str, float16: Policy = ARITHMETIC, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
     """One of ONNX Runtime's own operators. It runs them even if a file does not import their domain."""
     return operator(f"com.microsoft.{name}", 0, float16, **choices)
+
+
+def checked_at_load(check: Callable[..., Any]) -> Callable[[Rule], Rule]:
+    """Gives the operators of a rule a check, which runs at load if all the inputs that it takes are weights.
+
+    Its parameters are some of the rule's, by name.
+    """
+
+    def attach(rule: Rule) -> Rule:
+        for entry in OPERATORS.values():
+            if entry.rule is rule:
+                entry.weight_check = check
+        return rule
+
+    return attach
 
 
 class NodeRule:
