@@ -6,7 +6,7 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from xruntime.errors import BoundsError, CallError, DTypeError, GraphError, Shap
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import user_line
-from xruntime.insight.text import Text
 from xruntime.state import PAST, State, describe_state, is_of_encoder
+
+if TYPE_CHECKING:
+    from xruntime.insight.text import Text
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -100,6 +100,37 @@ def test_decoding_is_one_plan_with_fused_attention_and_no_scatter():
     assert runtime._plan(**feed_of(inputs([12], 1, 11, packed=True, pairs=16))) is plan
 
 
+@pytest.mark.parametrize("window", [-1, 3])
+@pytest.mark.parametrize(("prompts", "held"), [([5], 0), ([5, 2, 4], 0), ([5, 2], 14)])
+def test_a_stream_equals_feeding_back_and_keeps_its_cache_in_place(prompts, held, window, native_backend):
+    form = {"packed": True, "pairs": 8}
+    attributes = {"do_rotary": 1, "local_window_size": window, **HEADS}
+    model = node_model(".GroupQueryAttention", inputs([1], 1, 0, **form), 3, **attributes)
+    session, first = reference_session(model), inputs(prompts, 5, held, **form)
+    state = {name: first[name] for name in ("past_k", "past_v")}
+    runtime = xrt.Runtime(xrt.load_onnx(model), backend=native_backend)
+    stream, places = runtime.stateful({"past_k": "y1", "past_v": "y2"}, initial=state), set()
+    for turn in range(8):
+        feed = feed_of(inputs(np.add(prompts, turn), 1 if turn else 5, 0, **form), stored=state)
+        feed["q"] = feed["q"] + np.float32(turn / 8)
+        with pytest.raises(xrt.ShapeError):
+            stream(**feed | {"cos": feed["cos"][:, :1]})
+        wanted, result = session.run(None, feed | state)[0], stream(**feed)
+        expected, *presents = runtime(**feed, **state)
+        state = dict(zip(state, presents, strict=True))
+        np.testing.assert_allclose(result[:, :2], wanted[:, :2], rtol=0, atol=1e-5)
+        np.testing.assert_equal([result, stream.state], [expected, state])
+        places.add(stream._arrays["past_k"].ctypes.data if turn else None)
+    assert len(places) == 2
+
+
+@pytest.mark.parametrize("name", ["prompts", "ragged"])
+def test_masks_take_no_memory_for_each_pair_of_tokens(name):
+    arrays = inputs([2000, 1500], *{"prompts": (2000, 0), "ragged": (1000, 1000)}[name])
+    model = node_model(".GroupQueryAttention", arrays, 3, local_window_size=700, **HEADS)
+    assert xrt.Runtime(xrt.load_onnx(model))._report((), feed_of(arrays)).arena_bytes < 100_000 + arrays["q"].nbytes
+
+
 @pytest.mark.parametrize("last", [[6, -1], [6, 7]])
 def test_a_length_outside_the_cache_is_an_error(last):
     with pytest.raises(xrt.ShapeError, match="seqlens_k"):

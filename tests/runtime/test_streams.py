@@ -78,8 +78,6 @@ def test_a_token_neither_copies_the_cache_nor_plans(native_backend, lowerings):
         stream(tokens(1, 1, turn))
         places.append(stream._arrays[KEYS].ctypes.data)
     assert np.count_nonzero(np.diff(places)) <= 4
-    assert f"reads   {KEYS}" in rt.explain(ids=tokens(1, 1), **stream.state)
-    assert f"reads   {KEYS}" not in stream.explain(tokens(1, 1))
     planned, other = len(lowerings), rt.stateful()
     other(tokens(1, 1))
     other(tokens(1, 1))
@@ -97,6 +95,7 @@ def test_a_cache_that_is_read_as_one_axis(backend):
     )
     for end in range(2, 11, 2):
         assert_same(stream(data[:, end - 2 : end]), np.cumsum(data[:, :end]))
+    assert "reads   seen" not in stream.explain(data)
     stream.truncate(3)
     assert_same(stream.state["seen"], data[:, :3])
 

@@ -8,6 +8,7 @@ from xruntime.compiler.patterns.activations import GELUS, MAX_DEPTH, find_gelu, 
 from xruntime.compiler.patterns.attention import find_attention
 from xruntime.compiler.patterns.normalization import find_normalization
 from xruntime.compiler.patterns.reading import Found
+from xruntime.compiler.patterns.rotary import find_rotary
 from xruntime.compiler.patterns.softmax import find_softmax
 from xruntime.compiler.rewriting import rewrite
 from xruntime.graph.value import Value, in_order, inheriting_origin
@@ -15,11 +16,11 @@ from xruntime.primitives.maps import Map
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
 
-_TELLTALES = frozenset(["exp", "sigmoid", "sqrt", *GELUS])
+_TELLTALES = frozenset(["exp", "sigmoid", "sqrt", "negative", *GELUS])
 
 
 def match(roots: list[Value]) -> list[Value]:
-    """The roots with softmax, norms, GELU, SiLU and attention recognised. Operands are rewritten in place."""
+    """The roots with softmax, norms, GELU, SiLU, rotary and attention recognised. Operands are rewritten in place."""
     order = in_order(roots)
     if not any(isinstance(v, Softmax) or (isinstance(v, Map) and v.functor in _TELLTALES) for v in order):
         return roots
@@ -53,6 +54,8 @@ def _find(value: Map | MatMul, gates: dict[Value, tuple[Map, int]]) -> Found | N
             return found
         if distance < MAX_DEPTH:
             gates[value] = (gate, distance + 1)
+    if found := find_rotary(value):
+        return found
     return (find_softmax(value) if value.functor == "divide" else find_silu(value)) or find_normalization(value)
 
 

@@ -12,6 +12,7 @@ from xruntime.compiler.epilogues import attach_epilogues
 from xruntime.compiler.folding import Evaluator, fold_constants
 from xruntime.compiler.fusion import build_steps
 from xruntime.compiler.hazards import protect_reads
+from xruntime.compiler.heads import join_heads
 from xruntime.compiler.in_place import plan_in_place
 from xruntime.compiler.match import match
 from xruntime.compiler.ordering import put_in_order
@@ -41,7 +42,7 @@ def simplify(roots: list[Value], evaluator: Evaluator, *, fuse: bool) -> list[Va
 
 
 def schedule(graph: Graph, *, fuse: bool, arena_gap: int) -> Schedule:
-    graph = graph.with_roots(expand(match(graph.roots) if fuse else graph.roots))
+    graph = graph.with_roots(expand(join_heads(match(graph.roots)) if fuse else graph.roots))
     graph, in_place = plan_in_place(graph)
     graph = assemble_unchanged_state(graph.with_roots(carve_backgrounds(graph.roots, in_place.kept)))
     buffers = Buffers(graph.table, in_place)

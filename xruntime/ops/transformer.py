@@ -13,14 +13,13 @@ from xruntime.graph.op import op
 from xruntime.graph.sizes import Shape, assume, broadcast_shapes, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_operand, as_value, float_type, working_type
-from xruntime.ops.joining import region_along
 from xruntime.ops.layout import expand_dims, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.ufuncs import rsqrt
 from xruntime.primitives.attention import Attention, Factor, Masks
+from xruntime.primitives.heads import Heads, Part
 from xruntime.primitives.maps import cast, constant
-from xruntime.primitives.movement import Assemble
-from xruntime.primitives.views import narrow, stretch, with_shape
+from xruntime.primitives.views import stretch, with_shape
 
 
 def _as_bias(mask: Value, dtype: DType) -> Value:
@@ -113,20 +112,8 @@ def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False) -
     per_feature = assume(width == depth, False)
     pairs = depth // 2 if per_feature else width
     require(2 * pairs == depth if per_feature else 2 * pairs <= depth, f"{width} angles do not fit {depth} features")
-    step, starts = (2, (0, 1)) if interleaved else (1, (0, pairs))
-
-    def halves(operand: Value) -> list[Value]:
-        return [narrow(operand, operand.ndim - 1, start, pairs, step) for start in starts]
-
-    a, b = halves(x)
-    cosines, sines = ([stretch(half, a.shape) for half in (halves(t) if per_feature else [t, t])] for t in (cos, sin))
-    rotated = a * cosines[0] - b * sines[0], b * cosines[1] + a * sines[1]
-    last = x.ndim - 1
-    pieces = [
-        (cast(half, dtype), region_along(x.ndim, last, start, step))
-        for half, start in zip(rotated, starts, strict=True)
-    ]
-    if not assume(2 * pairs == depth, True):
-        rest = narrow(x, last, 2 * pairs, depth - 2 * pairs)
-        pieces.append((cast(rest, dtype), region_along(x.ndim, last, 2 * pairs)))
-    return Assemble(x.shape, pieces)
+    shape, x = x.shape, with_rank(x, 2)
+    require(max(cos.ndim, sin.ndim) <= len(shape), "cos and sin have more axes than x")
+    cos, sin = (stretch(table, (*x.shape[:-1], width)) for table in (cos, sin))
+    rotated = Heads([Part(x, cos, sin, interleaved=bool(interleaved), per_feature=per_feature)])
+    return cast(with_shape(rotated, shape), dtype)

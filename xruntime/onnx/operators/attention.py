@@ -13,6 +13,7 @@ from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.table import contrib, operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.reductions import reduce_over
+from xruntime.ops.transformer import attend
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, with_shape
 
@@ -106,7 +107,15 @@ def attention(
 
     reach = left_window_size, 0 if is_causal else right_window_size
     added = None if mask is None else _mask_as_bias(mask, q, keys, opset)
-    bias = hidden_unless(added, _visible(queries, keys, offset, valid_keys, reach), q)
+    starts, ends = _spans(queries, offset, valid_keys, reach)
+    if added is None and not spelled_out:
+        result = attend(q, k, v, scale=factor, starts=starts, ends=ends)
+        if starts is not None or ends is not None:
+            last = keys if ends is None else ops.minimum(ends, keys)
+            result = ops.where(ops.less_equal(last, 0 if starts is None else ops.maximum(starts, 0)), 0, result)
+        return [heads_as_in(query, cast(result, query.dtype)), k, v]
+
+    bias = hidden_unless(added, within(keys, starts, ends), q)
     sees_nothing = None if bias is None else ops.isneginf(reduce_over("max", bias, [bias.ndim - 1]))
     stages = []
     if spelled_out:
@@ -117,7 +126,7 @@ def attention(
         weights = _zero_where(sees_nothing, cast(ops.softmax(precise), q.dtype))
         result, stages = weights @ for_each_head(v, q), [(scores, capped, biased, weights)[qk_matmul_output_mode]]
     else:
-        result = _zero_where(sees_nothing, ops.attention(q, k, v, bias, scale=factor))
+        result = _zero_where(sees_nothing, attend(q, k, v, added, scale=factor, starts=starts, ends=ends))
     return [heads_as_in(query, cast(result, query.dtype)), k, v, *[cast(stage, query.dtype) for stage in stages]]
 
 
@@ -144,21 +153,19 @@ def _zero_where(condition: Value | None, x: Value) -> Value:
     return x if condition is None else ops.where(condition, 0, x)
 
 
-def _visible(queries: Dim, keys: Dim, offset: Dim, valid_keys: Value | None, reach: tuple[int, int]) -> list[Value]:
-    """The conditions under which a query sees a key. `reach` limits how far back and ahead; negative is no limit."""
-    row, column = positions((queries, keys), 0), positions((queries, keys), 1)
-    conditions = []
-    if valid_keys is None:
-        row = row + offset
-    else:
-        valid = with_shape(valid_keys, (valid_keys.size, 1, 1, 1))
-        row = row + (valid - queries)
-        conditions.append(column < valid)
-    if reach[0] >= 0:
-        conditions.append(row - column <= reach[0])
-    if reach[1] >= 0:
-        conditions.append(column <= row if reach[1] == 0 else column - row <= reach[1])
-    return conditions
+def _spans(queries: Dim, offset: Dim, valid_keys: Value | None, reach: tuple[int, int]) -> list[Value | None]:
+    """Where the keys that each query sees start and end. `reach` limits how far back and ahead, unless negative."""
+    valid = None if valid_keys is None else with_shape(valid_keys, (valid_keys.size, 1, 1, 1))
+    row = positions((queries, 1), 0) + (offset if valid is None else valid - queries)
+    back, ahead = (min(distance, 1 << 62) for distance in reach)
+    ends = valid if ahead < 0 else row + (ahead + 1) if valid is None else ops.minimum(row + (ahead + 1), valid)
+    return [None if back < 0 else row - back, ends]
+
+
+def within(keys: Dim, starts: Value | None, ends: Value | None) -> list[Value]:
+    """The conditions under which a query sees a key."""
+    column = positions((1, keys), 1)
+    return [*([] if starts is None else [column >= starts]), *([] if ends is None else [column < ends])]
 
 
 def _mask_as_bias(mask: Value, q: Value, keys: Dim, opset: int) -> Value:

@@ -22,13 +22,15 @@ from xruntime.onnx.operators.attention import (
     scaled_scores,
     soft_capped,
     split_heads,
+    within,
 )
 from xruntime.onnx.operators.bounds import dim_of
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.indexing import tensor_scatter
 from xruntime.onnx.operators.table import contrib
+from xruntime.ops.transformer import attend
 from xruntime.primitives.checks import refuse
+from xruntime.primitives.heads import Heads, Part
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import narrow, stretch, with_shape
 
@@ -97,23 +99,21 @@ def group_query_attention(
     window = local_window_size if local_window_size > 0 else None
     first = sizes.maximum(total - tokens - window + 1, 0) if window and starts is None else 0
     k, v = (narrow(x, 2, first, total - first) for x in presents)
-    row, column = places[:, None, :, None], positions((1, 1, 1, total - first), 3) + first
+    row = places[:, None, :, None] - first
     spelled_out = softcap > 0 or head_sink is not None or smooth_softmax == 1
-    conditions = [row - column < window] if window else []
-    if not causal:
-        conditions.append(column < lengths[:, :, None, None])
-    elif spelled_out or starts is not None:
-        conditions.append(column <= row)
+    by_diagonal = bool(causal) and starts is None and not spelled_out
+    oldest = row - (window - 1) if window else None
+    ends = None if by_diagonal else row + 1 if causal else lengths[:, :, None, None] - first
     if bias is not None:
         require(bias.ndim == 4 and bias.shape[3] >= total, f"attention_bias has rank 4, and {total} columns")
         bias = narrow(bias, 3, first, total - first)
-    bias = hidden_unless(bias, conditions, q)
     factor = scale or 1 / math.sqrt(q.shape[3] or 1)
     if spelled_out:
+        bias = hidden_unless(bias, within(total - first, oldest, ends), q)
         sink = constant(0, q.dtype) if head_sink is None and smooth_softmax == 1 else head_sink
         result = _weights(soft_capped(scaled_scores(q, k, factor), softcap) + bias, sink) @ for_each_head(v, q)
     else:
-        result = ops.attention(q, k, v, bias, causal=bool(causal), scale=factor)
+        result = attend(q, k, v, bias, causal=by_diagonal, scale=factor, starts=oldest, ends=ends)
     return [heads_as_in(query, result), *presents]
 
 
@@ -172,18 +172,17 @@ def _angles(table: Value, position_ids: Value | None, places: Value | None, q: V
 
 
 def _present(past: Value | None, new: Value, starts: Value | None, tokens: Dim, total: Dim) -> Value:
-    """The cache with the new rows. What lies beyond a sequence's end becomes 0, since attention multiplies it."""
+    """The cache with the new rows. What lies beyond a sequence's end becomes 0."""
     if past is None:
         past = narrow(new, 2, 0, 0) if starts is not None else None
     else:
         new = cast(new, past.dtype)
     if past is None or starts is None:
         return after(past, new)
-    ends = starts + (tokens - new.shape[2])
-    missing = total - past.shape[2]
-    roomy = past if assume(missing <= 0, False) else ops.pad(past, [(0, 0), (0, 0), (0, missing), (0, 0)])
-    kept = ops.where(positions(roomy.shape, 2) < ends[:, :, None, None], roomy, 0)
-    return tensor_scatter(kept, new, ends)
+    for axis in (0, 1, 3):
+        require(past.shape[axis] == new.shape[axis], f"the cache and the new rows differ along axis {axis}")
+    places = stretch((starts + (tokens - new.shape[2]))[:, :, None, None], (*new.shape[:2], 1, 1))
+    return Heads([Part(new, past=past, starts=places, length=sizes.maximum(total, past.shape[2]))])
 
 
 def _weights(scores: Value, sink: Value | None) -> Value:
