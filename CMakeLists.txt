@@ -83,22 +83,26 @@ function(add_kernels target namespace sources)
   target_link_libraries(_native PRIVATE ${target})
 endfunction()
 
-# Builds native/matmul/kernels/<file>.cpp with the flags that follow. The backend of the instruction set `set` uses its
-# records if `condition`, a C++ expression, holds on the CPU. For the same types, a later call overrides an earlier one.
-function(add_matmul_kernels set file condition)
-  add_kernels(matmul_${set}_${file} ${set}_${file} "${PROJECT_SOURCE_DIR}/native/matmul/kernels/${file}.cpp" ${ARGN})
-  set_property(GLOBAL APPEND_STRING PROPERTY matmul_files " F(${set}, ${file}, (${condition}))")
+# Builds native/matmul/kernels/<file>.cpp as `name`, with the flags that follow. The backend of the instruction set `set`
+# uses its records if `condition`, a C++ expression, holds on the CPU. For the same types, a later call overrides an earlier one.
+function(add_matmul_kernels set name file condition)
+  add_kernels(matmul_${set}_${name} ${set}_${name} "${PROJECT_SOURCE_DIR}/native/matmul/kernels/${file}.cpp" ${ARGN})
+  set_property(GLOBAL APPEND_STRING PROPERTY matmul_files " F(${set}, ${name}, (${condition}))")
 endfunction()
 
 function(add_instruction_set name)
   add_kernels(kernels_${name} ${name} "${kernel_sources}" ${ARGN})
-  add_matmul_kernels(${name} floats true ${ARGN})
+  add_matmul_kernels(${name} floats floats true ${ARGN})
+  add_matmul_kernels(${name} integers integers true ${ARGN})
 endfunction()
 
 if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(baseline -march=x86-64-v2)
   add_instruction_set(avx2 -march=x86-64-v3)
   add_instruction_set(avx512 -march=x86-64-v4)
+  # xsimd's own choice for AVX-VNNI has no fused multiply-add.
+  add_matmul_kernels(avx2 vnni integers "has_avx_vnni()" -march=x86-64-v3 -mavxvnni "-DXSIMD_DEFAULT_ARCH=fma3<avx2>")
+  add_matmul_kernels(avx512 vnni integers "has_avx512_vnni()" -march=x86-64-v4 -mavx512vnni)
   # The two extra accumulators of accumulators.h. Only GCC can set registers aside, and any call to a library would overwrite them.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT XRT_SANITIZE)
     set(accumulators -DXRT_ACCUMULATORS -fno-lto)
@@ -110,6 +114,7 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
   endif()
 elseif(XRT_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(baseline)
+  add_matmul_kernels(baseline dot integers "has_dot_product()" -march=armv8.2-a+dotprod)
 else()
   message(FATAL_ERROR "xruntime runs on x86-64 and 64-bit Arm, not ${XRT_PROCESSOR}")
 endif()

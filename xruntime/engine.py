@@ -14,6 +14,7 @@ from typing import Any
 from xruntime import _native
 from xruntime.backends import backends, make_plan
 from xruntime.backends.plan import Plan
+from xruntime.compiler.narrowing.precision import PRECISIONS
 from xruntime.errors import StateError, UnsupportedError
 from xruntime.graph.definition import Replay
 from xruntime.graph.weight import Weight
@@ -55,13 +56,18 @@ def _collector_paused() -> Iterator[None]:
 class EngineBase(Insight):
     """The Python half of a native engine: its options, and planning when no cached variant fits."""
 
-    def _configure(self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool) -> None:
+    def _configure(
+        self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool, precision: str | None
+    ) -> None:
         usable = backends()
         if backend is not None and backend not in usable:
             raise UnsupportedError(f"backend {backend!r} is not usable on this CPU; choose from {usable}")
         if threads is not None and operator.index(threads) < 1:
             raise ValueError(f"threads must be at least 1, not {threads}")
-        self._asked = {"backend": backend, "threads": threads, "fuse": fuse}
+        if precision is not None and precision not in PRECISIONS:
+            raise ValueError(f"precision must be None or one of {PRECISIONS}, not {precision!r}")
+        self._asked = {"backend": backend, "threads": threads, "fuse": fuse, "precision": precision}
+        self._precision = precision
         self._backend = backend or usable[0]
         self._threads = min(operator.index(threads), 1 << 16) if threads else default_threads()
         self._nan_check = bool(nan_check)
@@ -74,6 +80,10 @@ class EngineBase(Insight):
     @property
     def threads(self) -> int:
         return self._threads
+
+    @property
+    def precision(self) -> str | None:
+        return self._precision
 
     @property
     def nan_check(self) -> bool:
@@ -108,7 +118,7 @@ class EngineBase(Insight):
                 run_with_nan_checks(replay)
             else:
                 replay.run()
-            plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]))
+            plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]), precision=self._precision)
         weak = [slot.weak for slot in replay.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
         variant.plan, variant.extends = plan, plan.extends
@@ -134,7 +144,13 @@ class Engine(EngineBase, _native.Engine):
     """Finds its inputs by argument guards. A subclass makes each variant in `_miss(args, kwargs)`."""
 
     def __init__(
-        self, *, backend: str | None = None, threads: int | None = None, fuse: bool = True, nan_check: bool = False
+        self,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        fuse: bool = True,
+        nan_check: bool = False,
+        precision: str | None = None,
     ) -> None:
-        self._configure(backend, threads, fuse, nan_check)
+        self._configure(backend, threads, fuse, nan_check, precision)
         _native.Engine.__init__(self, self._threads)

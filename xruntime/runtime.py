@@ -33,6 +33,8 @@ class Runtime(EngineBase, _native.Runtime):
     """Runs a subgraph on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
     `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
 
+    `precision` may be "bfloat16", "int8" or "int4", to narrow the products that have constant weights.
+
     The tensors in `keep` become further outputs: give each as a tensor, by a name that `explain` prints,
     or as "file.py:line". Later edits to the subgraph do not touch it.
     """
@@ -45,6 +47,7 @@ class Runtime(EngineBase, _native.Runtime):
         threads: int | None = None,
         fuse: bool = True,
         nan_check: bool = False,
+        precision: str | None = None,
         keep: Iterable[Tensor | str] | Tensor | str = (),
     ) -> None:
         if not isinstance(graph, Subgraph):
@@ -55,7 +58,7 @@ class Runtime(EngineBase, _native.Runtime):
             add_output(definition, tensor if isinstance(tensor, str) else tensor_names(definition)[slot], slot)
         if not definition.outputs:
             raise GraphError("the subgraph has no output; use g.output(...) or g.mark_output(...)")
-        self._configure(backend, threads, fuse, nan_check)
+        self._configure(backend, threads, fuse, nan_check, precision)
         definition = fold_weights(self._backend, definition, fuse=fuse)
         shapes = [slot.shape if all(type(s) is int for s in slot.shape) else None for slot in definition.inputs]
         if not self._start(definition, shapes) and graph.has_unchecked_writes:

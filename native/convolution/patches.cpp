@@ -32,7 +32,9 @@ Patches::Patches(const Windows& windows, Index first_pixel, Index rows, const Ba
 }
 
 void Patches::fill_padding(const Windows& windows, double value, WindowScratch& scratch) {
-  if (windows.item == sizeof(float)) {
+  if (windows.item == 1) {
+    std::memset(scratch.padding.reserve(windows.channels), static_cast<int>(value), windows.channels);
+  } else if (windows.item == sizeof(float)) {
     std::fill_n(scratch.padding.reserve<float>(windows.channels), windows.channels,
                 static_cast<float>(value));
   } else {

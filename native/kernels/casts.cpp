@@ -1,5 +1,6 @@
 // Conversions between every pair of element types. Each is a chain of steps that fills one vector
 // of the result: `read<To>(in)` converts the first kLanes<To> elements, and reads no others.
+#include "kernels/low_lanes.h"
 #include "kernels/machine.h"
 #include "kernels/math/half.h"
 
@@ -25,35 +26,6 @@ constexpr bool kConverts64BitLanes = true;
 #else
 constexpr bool kConverts64BitLanes = false;
 #endif
-
-XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t> whole) { return math::from_pack<uint64_t>(whole); }
-#if defined(__AVX512F__)
-XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 2> part) {
-  return _mm512_castsi128_si512(reinterpret_cast<__m128i>(part));
-}
-XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 4> part) {
-  return _mm512_castsi256_si512(reinterpret_cast<__m256i>(part));
-}
-#elif defined(__AVX2__)
-XRT_INLINE Vec<uint64_t> pad(Pack<uint64_t, 2> part) {
-  return _mm256_castsi128_si256(reinterpret_cast<__m128i>(part));
-}
-#endif
-
-// Fills the first lanes, and leaves the others undefined.
-template <int Count, class T>
-XRT_INLINE Vec<T> load_first(const T* in) {
-  constexpr int kBytes = Count * sizeof(T);
-  if constexpr (kBytes <= 8) {
-    math::UnsignedOfSize<kBytes> bits;
-    __builtin_memcpy(&bits, in, kBytes);
-    return as<T>(math::from_pack<uint64_t>(Pack<uint64_t>{bits}));
-  } else {
-    Pack<uint64_t, kBytes / 8> part;
-    __builtin_memcpy(&part, in, kBytes);
-    return as<T>(pad(part));
-  }
-}
 
 // Clears the low bits, and sets the next one if any was set. A later rounding then goes the way
 // that the whole number's would.
@@ -104,7 +76,7 @@ XRT_INLINE Vec<Lane<To>> read(const From* in);
 template <class To, int Count, class From>
 XRT_INLINE Vec<To> integer_from_integer(const From* in) {
   if constexpr (sizeof(To) == sizeof(From)) {
-    return as<To>(load_first<Count>(in));
+    return as<To>(load_low_lanes<Count>(in));
   } else if constexpr (sizeof(From) == 1 && sizeof(To) == 4 && Count == 16) {
     // Compiles to one extending load.
     return [&]<int... I>(std::integer_sequence<int, I...>) {
@@ -141,7 +113,7 @@ template <int Count, class From>
 XRT_INLINE Vec<float> read_float(const From* in) {
   constexpr int kHalfway = kLanes<double>;
   if constexpr (std::is_same_v<From, Half>) {
-    return math::from_half(load_first<Count>(&in->bits));
+    return math::from_half(load_low_lanes<Count>(&in->bits));
   } else if constexpr (sizeof(From) <= 4) {
     return convert<float>(read<std::conditional_t<sizeof(From) == 4, From, int32_t>, Count>(in));
   } else if constexpr (std::is_integral_v<From> && kLanes<From> < 8) {
@@ -178,7 +150,7 @@ XRT_INLINE Vec<float> read_float_for_half(const From* in) {
 template <class To, int Count, class From>
 XRT_INLINE Vec<Lane<To>> read(const From* in) {
   if constexpr (std::is_same_v<To, From>) {
-    return load_first<Count>(in);
+    return load_low_lanes<Count>(in);
   } else if constexpr (std::is_same_v<To, Half>) {
     return math::to_half(read_float_for_half(in), read_float_for_half(in + kLanes<float>));
   } else if constexpr (std::is_same_v<To, float>) {

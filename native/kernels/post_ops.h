@@ -12,6 +12,12 @@ namespace xrt {
 struct PostOps {
   Block out, scale, addends[2];
   const void *low, *high;
+  // The rest is for quantised results. Integer sums become floats first. `row_scale` follows `scale`. With
+  // `rounds`, results are rounded to integers last. With a `zero_point` too, that is added, and `out` holds
+  // bytes; the limits then keep the results in range.
+  Block row_scale{};
+  bool rounds = false;
+  const void* zero_point = nullptr;
 
   static PostOps none(const Block& out) { return {out, {}, {}, nullptr, nullptr}; }
 };

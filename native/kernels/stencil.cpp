@@ -45,8 +45,8 @@ struct Stencil {
       pointers += job.line_pitch;
       weights += kLine.taps * job.weights.row;
     } while (--lines > 0);
-    store_vectors<kPartial>(totals, *job.ops,
-                            {job.first_row + first, channel, job.rows - first, job.channels});
+    store_vectors<kPartial, std::is_same_v<T, float>>(
+        totals, *job.ops, {job.first_row + first, channel, job.rows - first, job.channels});
   }
 
   template <int Rows, Line kLine, bool kPartial = false>

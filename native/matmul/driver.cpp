@@ -5,7 +5,8 @@
 namespace xrt {
 
 MatmulTypes link_types(const Record& record) {
-  return {record["a"].as<DType>(), record["b"].as<DType>(), record["sum"].as<DType>()};
+  return {record["a"].as<DType>(), record["b"].as<DType>(), record["sum"].as<DType>(),
+          record["encoding"].as<Encoding>()};
 }
 
 void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
@@ -22,7 +23,7 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
       *runs_end++ = {offset, offset + length * a_item_};
     };
     if (job.method.packs_a) {
-      a = pack_a(job, first_k, k, scratch.a);
+      a = copy_a(job, first_k, k, scratch.a);
       add_run(0, k);
     } else if (job.a.source == nullptr) {
       job.a.k.for_each_run(first_k, k, add_run);
@@ -41,8 +42,15 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
                    .upcoming_bytes = 0,
                    .post_ops = first_k + k == total_k ? job.post_ops : nullptr,
                    .first_col = 0,
-                   .row_pointers = nullptr};
+                   .row_pointers = nullptr,
+                   .zeros = job.zeros};
     if (job.a.source != nullptr) job.a.source->present(first_k, runs, panel, scratch.a);
+    if (kernel_.pack_a != nullptr) {
+      std::byte* packed = scratch.packed_a.reserve(job.rows * kernel_.packed_a_pitch);
+      kernel_.pack_a(panel, packed);
+      panel.a = {packed, kernel_.packed_a_pitch, 0};
+      panel.prefetches_a = false;
+    }
     if (job.method.b == BAccess::bands) panel.first_col = multiply_in_bands(job, first_k, panel, scratch.b);
     for (; panel.first_col < job.cols; panel.first_col += kernel_.nr) {
       panel.cols = std::min<Index>(kernel_.nr, job.cols - panel.first_col);
@@ -60,7 +68,7 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
   }
 }
 
-Block MatmulDriver::pack_a(const BlockJob& job, Index first_k, Index k, Buffer& scratch) const {
+Block MatmulDriver::copy_a(const BlockJob& job, Index first_k, Index k, Buffer& scratch) const {
   // An odd number of cache lines, so that the rows fall into different sets of the cache.
   const Index pitch = round_up(k * a_item_, kCacheLine) | kCacheLine;
   const Block dense{scratch.reserve(job.rows * pitch), pitch, a_item_};
@@ -165,8 +173,8 @@ void MatmulDriver::copy_pieces(decltype(MatmulKernel::pack) copy, std::byte* pac
     const Index first_col = (k_blocks == 1 ? piece : piece / k_blocks) * kernel_.nr;
     const Index first_k = (k_blocks == 1 ? 0 : piece % k_blocks) * kKBlock;
     copy(backend_, kernel_.locate(packed, {k, n, first_k, first_col}),
-         {b.data + first_k * b.row + first_col * b.col, b.row, b.col}, std::min(kKBlock, k - first_k),
-         std::min<Index>(kernel_.nr, n - first_col));
+         {b.data + first_k / kernel_.kr * kernel_.b_rows * b.row + first_col * b.col, b.row, b.col},
+         std::min(kKBlock, k - first_k), std::min<Index>(kernel_.nr, n - first_col));
   }
 }
 

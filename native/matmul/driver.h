@@ -52,6 +52,7 @@ struct BlockJob {
   Index rows, cols;
   BlockMethod method;
   const PostOps* post_ops;  // only if `takes_post_ops`
+  const ZeroPoints* zeros = nullptr;
 };
 
 inline constexpr double kPackingNanosecondsPerByte = 0.05;
@@ -91,7 +92,7 @@ class MatmulDriver {
  private:
   void copy_pieces(decltype(MatmulKernel::pack) copy, std::byte* packed, const Block& b, Index k, Index n,
                    Index begin, Index end) const;
-  Block pack_a(const BlockJob& job, Index first_k, Index k, Buffer& scratch) const;
+  Block copy_a(const BlockJob& job, Index first_k, Index k, Buffer& scratch) const;
   void find_next_panel(const BlockJob& job, Index first_k, PanelJob& panel) const;
   void find_strided_panel(const BlockJob& job, Index first_k, PanelJob& panel, Buffer& scratch) const;
   Index multiply_in_bands(const BlockJob& job, Index first_k, const PanelJob& whole, Buffer& scratch) const;

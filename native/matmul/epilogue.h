@@ -28,11 +28,10 @@ class Epilogue {
     const Record given = options["post_ops"];
     if (given.is_none()) return;
     const auto position = [&](const char* name) { return given[name].as_or(-1); };
-    ops_ = {position("out"),
-            position("scale"),
-            {position("addend"), position("second_addend")},
-            position("low"),
-            position("high")};
+    ops_ = {
+        position("out"),        position("scale"),         {position("addend"), position("second_addend")},
+        position("low"),        position("high"),          position("row_scale"),
+        position("zero_point"), given["rounds"].as<bool>()};
   }
 
   [[nodiscard]] int operands() const { return operands_; }
@@ -43,6 +42,8 @@ class Epilogue {
       return operand < 0 || cols.strides[operand] == loop_.operands[operand].item;
     };
     if (ops_.out < 0 || !is_dense(ops_.out) || !is_dense(ops_.addends[0]) || !is_dense(ops_.addends[1]))
+      return false;
+    if (ops_.row_scale >= 0 && !is_constant(ops_.row_scale) && cols.strides[ops_.row_scale] != 0)
       return false;
     return ops_.scale < 0 || is_constant(ops_.scale) ||
            (rows.strides[ops_.scale] == 0 && (cols.strides[ops_.scale] == 0 || is_dense(ops_.scale)));
@@ -66,11 +67,14 @@ class Epilogue {
       const auto* constant = reinterpret_cast<const std::byte*>(&loop_.operands[operand].bits);
       return {const_cast<std::byte*>(constant), 0, 0};
     };
-    return {view(ops_.out),
-            block(ops_.scale),
-            {block(ops_.addends[0]), block(ops_.addends[1])},
-            bits(ops_.low),
-            bits(ops_.high)};
+    return {view(ops_.out), block(ops_.scale),    {block(ops_.addends[0]), block(ops_.addends[1])},
+            bits(ops_.low), bits(ops_.high),      block(ops_.row_scale),
+            ops_.rounds,    bits(ops_.zero_point)};
+  }
+
+  // An integer product has `count` zero points: a's, and perhaps b's. They follow the loop's operands.
+  [[nodiscard]] ZeroPoints zero_points(int count, const auto& view) const {
+    return {count > 0 ? view(operands_) : Block{}, count > 1 ? view(operands_ + 1) : Block{}};
   }
 
   void run(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
@@ -103,8 +107,9 @@ class Epilogue {
   int operands_;  // that are in memory
   // Positions among the loop's operands, or -1.
   struct {
-    int out, scale, addends[2], low, high;
-  } ops_{-1, -1, {-1, -1}, -1, -1};
+    int out, scale, addends[2], low, high, row_scale, zero_point;
+    bool rounds;
+  } ops_{-1, -1, {-1, -1}, -1, -1, -1, -1, false};
 };
 
 }  // namespace xrt

@@ -8,6 +8,7 @@
 // Each file in kernels/ is built with its own flags, and defines `matmul_kernels` in the namespace XRT_ISA.
 #pragma once
 
+#include "kernels/enums.h"
 #include "kernels/post_ops.h"
 
 namespace xrt {
@@ -29,6 +30,12 @@ enum class Start : std::uint8_t {
 
 inline constexpr Index kLikeThisPanel = -1;
 
+// Of integer operands, as int32: one for each row of a, and one for each column of b. If b has none, they are
+// the middle of its type's range.
+struct ZeroPoints {
+  Block a, b;
+};
+
 // One call of a kernel.
 struct PanelJob {
   Block sums;  // its rows have room for a multiple of `lanes`
@@ -45,20 +52,26 @@ struct PanelJob {
   Index first_col;            // of this panel, in the post-ops' operands
   // If not null, it stands for `a`: for each run in turn, where each row starts.
   const std::byte* const* row_pointers;
+  const ZeroPoints* zeros = nullptr;
 };
+
+// What the elements of b stand for. kernels/nibbles.h describes those of 4 bits.
+XRT_ENUM(Encoding, plain, bfloat16, int4, int4_with_zeros, fine_int4, fine_int4_with_zeros)
 
 struct MatmulTypes {
   DType a, b, sum;
+  Encoding encoding = Encoding::plain;
   bool operator==(const MatmulTypes&) const = default;
 };
 
 // What a planner needs to know of a kernel.
 struct KernelTraits {
   MatmulTypes types;
-  int mr, nr, kr;  // its tile, and the values of K that it takes at a time; `kr` divides kKBlock
+  int mr, nr, kr;  // its tile, and the values of K that it takes at a time; `kr` is a power of two
   int lanes;       // the columns in one vector: a power of two that divides `nr`
   bool reads_unpacked_b;
   double nanoseconds;  // for one multiply-add
+  int b_rows = kr;     // that hold `kr` values of K, before b is packed
 };
 
 // Some of a packed matrix of `k` x `n`: the panel that starts at `first_col`, from row `first_k` on. Those
@@ -73,8 +86,11 @@ struct MatmulKernel : KernelTraits {
   // These two copy up to kKBlock rows of one located panel. They may use the copiers of `set`.
   void (*pack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
   void (*unpack)(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols);
-  void (*run)(const PanelJob& job);
-  int lone_row_nr;  // the columns that `run` can take at once for one row of a, if b is not packed
+  void (*run)(const PanelJob& job) = nullptr;
+  int lone_row_nr = 0;  // the columns that `run` can take at once for one row of a, if b is not packed
+  // If not null, `run` reads a only in the form that this gives, whose rows are `packed_a_pitch` apart.
+  void (*pack_a)(const PanelJob& job, std::byte* packed) = nullptr;
+  Index packed_a_pitch = 0;
 };
 
 // The records of one file. They must be constants: no code of that file may run before its CPU check.

@@ -94,7 +94,8 @@ MatmulPlan plan_matmul(const MatmulProblem& problem, const KernelTraits& kernel,
   const auto [m, n, k] = std::tuple{problem.m, problem.n, problem.k};
   const double nanoseconds = batch_nanoseconds(problem, kernel);
   const int threads = team.threads_for(nanoseconds * static_cast<double>(problem.batches));
-  const Index b_bytes = n * k * item_size(kernel.types.b);
+  const Index b_bytes =
+      n * k * item_size(kernel.types.b) * kernel.b_rows >> std::countr_zero<unsigned>(kernel.kr);
   // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
   const bool rows_outermost =
       m >= threads * (b_bytes <= cached_bytes(cpu) ? 2 : kRowsThatHideReads) || n <= kernel.nr;

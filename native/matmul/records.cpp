@@ -1,9 +1,36 @@
 #include "matmul/records.h"
 
+#include <array>
+
 // The build writes this list: F(set, file, condition) for each `add_matmul_kernels` in CMakeLists.txt.
 #include "matmul_files.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace xrt {
+namespace {
+
+#ifdef __x86_64__
+std::array<unsigned, 4> structured_features(unsigned subleaf) {
+  std::array<unsigned, 4> found{};  // EAX to EDX
+  __get_cpuid_count(7, subleaf, found.data(), &found[1], &found[2], &found[3]);
+  return found;
+}
+bool has_avx512_vnni() { return (structured_features(0)[2] & bit_AVX512VNNI) != 0; }
+bool has_avx_vnni() {
+  return structured_features(0)[0] >= 1 && (structured_features(1)[0] & bit_AVXVNNI) != 0;
+}
+#elif defined(__linux__)
+bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#else
+bool has_dot_product() { return true; }  // every Mac with an Arm CPU
+#endif
+
+}  // namespace
 
 #define XRT_DECLARE(set, file, condition)      \
   namespace set##_##file {                     \

@@ -6,7 +6,7 @@
 namespace xrt {
 
 struct MatmulScratch {
-  Buffer a, b;
+  Buffer a, packed_a, b;
 };
 
 }  // namespace xrt

@@ -11,13 +11,14 @@ namespace xrt {
 namespace {
 
 using namespace pybind11::literals;
-using TypeNumbers = std::array<int, 3>;  // the DTypes of a, b and the sums
+using TypeNumbers = std::array<int, 4>;  // the DTypes of a, b and the sums, and b's Encoding
 
 MatmulTypes as_types(const TypeNumbers& numbers) {
   for (const int number : numbers) {
     if (number < 0 || number >= kDTypes) throw py::value_error("expected a DType");
   }
-  return {static_cast<DType>(numbers[0]), static_cast<DType>(numbers[1]), static_cast<DType>(numbers[2])};
+  return {static_cast<DType>(numbers[0]), static_cast<DType>(numbers[1]), static_cast<DType>(numbers[2]),
+          static_cast<Encoding>(numbers[3])};
 }
 
 std::byte* data_of(const py::object& array) { return static_cast<std::byte*>(PyArray_DATA(as_array(array))); }
@@ -33,7 +34,7 @@ struct Matrices {
     first = {data_of(array), strides[1], strides[2]};
     stride = strides[0];
     count = dims_of(array)[0];
-    k = dims_of(array)[1];
+    k = dims_of(array)[1] * kernel.kr / kernel.b_rows;
     n = dims_of(array)[2];
     packed_bytes = kernel.packed_bytes(k, n);
   }
@@ -61,6 +62,38 @@ void unpack_matrices(const Backend& backend, const TypeNumbers& types, const py:
   if (!PyArray_Check(packed.ptr()) || PyArray_NBYTES(as_array(packed)) != b.count * b.packed_bytes)
     throw py::value_error("the packed array is not that of these matrices");
   for (Index i = 0; i < b.count; ++i) driver.unpack(data_of(packed) + i * b.packed_bytes, b[i], b.k, b.n);
+}
+
+Index dense_size(const py::object& array, int type) {
+  if (!PyArray_Check(array.ptr()) || PyArray_TYPE(as_array(array)) != type ||
+      !PyArray_ISCARRAY_RO(as_array(array)))
+    throw py::type_error("expected a dense array of another dtype");
+  return PyArray_SIZE(as_array(array));
+}
+
+// Writes a float32 array as float16 or bfloat16. It gives up, and returns false, if that changes an element.
+bool narrow_without_loss(const Backend& backend, const py::object& array, const py::object& result,
+                         bool as_float16) {
+  const Index count = dense_size(array, NPY_FLOAT32);
+  if (dense_size(result, NPY_UINT16) != count) throw py::value_error("the arrays differ in size");
+  constexpr Index kChunk = 2048;
+  for (Index first = 0; first < count; first += kChunk) {
+    const Index length = std::min(kChunk, count - first);
+    const auto* wide = reinterpret_cast<const std::uint32_t*>(data_of(array)) + first;
+    auto* narrow = reinterpret_cast<std::uint16_t*>(data_of(result)) + first;
+    std::uint32_t restored[kChunk];
+    if (as_float16) {
+      backend.cast(DType::float32, DType::float16)(narrow, wide, length);
+      backend.cast(DType::float16, DType::float32)(restored, narrow, length);
+    } else {
+      for (Index i = 0; i < length; ++i) {
+        narrow[i] = static_cast<std::uint16_t>(wide[i] >> 16);
+        restored[i] = wide[i] & 0xffff0000;
+      }
+    }
+    if (!std::equal(restored, restored + length, wide)) return false;
+  }
+  return true;
 }
 
 void require_positive(std::initializer_list<Index> sizes) {
@@ -122,6 +155,7 @@ void bind_matmul(py::module_& module) {
   module.attr("MOST_K_AXES") = KAxes::kMost;
   module.def("pack_matrices", pack_matrices);
   module.def("unpack_matrices", unpack_matrices);
+  module.def("narrow_without_loss", narrow_without_loss);
   py::class_<KernelTraits>(module, "KernelTraits")
       .def(py::init(&make_traits), "types"_a, "mr"_a, "nr"_a, "kr"_a, "lanes"_a, "reads_unpacked_b"_a,
            "nanoseconds"_a);

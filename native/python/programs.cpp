@@ -45,6 +45,7 @@ void bind_programs(py::module_& module) {
   bind_matmul(module);
 
   export_enum<BAccess>(module, "BAccess");
+  export_enum<Encoding>(module, "Encoding");
   export_enum<BufferKind>(module, "BufferKind");
   export_enum<Combine>(module, "Combine");
   export_enum<DType>(module, "DType");

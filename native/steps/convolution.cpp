@@ -1,8 +1,9 @@
 // A dense or grouped convolution, with its epilogue: for each group, a matmul of the input's patches by the
 // weights.
 //
-// Axes (image, spatial axes..., channel). Operands: the epilogue's; the input; the weights as (group, K,
-// channel), where K runs over taps and then channels; and perhaps the weights in Winograd's form.
+// Axes (image, spatial axes..., channel). Operands: the epilogue's; any zero points; the input; the weights
+// as (group, K, channel), where K runs over taps and then channels; and perhaps the weights in Winograd's
+// form.
 #include "convolution/patches.h"
 #include "convolution/pixels.h"
 #include "convolution/winograd.h"
@@ -17,7 +18,7 @@ class ConvolutionStep final : public Step {
 
   void run(Worker& self) const override {
     const LoopNest& nest = self.bind(*this);
-    const int input = epilogue_.operands();
+    const int input = epilogue_.operands() + zero_points_;
     const Windows windows = windows_.bind(self.registers, nest.data(input), self.band);
     const Index outputs = nest.axis(nest.rank() - 1).extent;
     if (windows.pixels() == 0 || outputs == 0) return;
@@ -37,6 +38,7 @@ class ConvolutionStep final : public Step {
         driver_(backend_, link_types(options["types"])),
         epilogue_(options, backend_),
         windows_(options["windows"]),
+        zero_points_(options["zero_points"].as<int>()),
         groups_(options["groups"].as<Index>()),
         weight_bytes_(options["weight_bytes"].as<Index>()),
         weight_strides_(options["weight_strides"].as_list<Reg>()),
@@ -61,11 +63,11 @@ class ConvolutionStep final : public Step {
                                 epilogue_.suits_post_ops(pixels.rows(), pixels.cols())};
     MatmulPlan plan = plan_matmul(problem, driver_.kernel(), this_cpu, self.team);
     plan.method.prefetches_a = false;
-    std::byte* weights = nest.data(epilogue_.operands() + 1);
+    std::byte* weights = nest.data(epilogue_.operands() + zero_points_ + 1);
     if (weight_bytes_ == 0) weights = pack(self, weights, k, n);
 
     const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
-      Patches::fill_padding(windows, 0, worker.windows);
+      if (zero_points_ == 0) Patches::fill_padding(windows, 0, worker.windows);
       for (Index task = begin; task < end; ++task) {
         const BlockPosition at = plan.position(task);
         const Index batch = at.batch / groups_;
@@ -74,13 +76,18 @@ class ConvolutionStep final : public Step {
         of_group.data += group * windows.channels * windows.channel_pitch;
         const Patches patches(of_group, batch * m + at.first_row, at.rows, backend_, worker.windows);
         const auto view = pixels.view(batch, at.first_row, group * n + at.first_col);
+        const ZeroPoints zeros = epilogue_.zero_points(zero_points_, view);
+        // A block lies within one image, if images differ in their zero points.
+        if (zero_points_ > 0)
+          Patches::fill_padding(windows, *reinterpret_cast<const std::int32_t*>(zeros.a.data),
+                                worker.windows);
         const Index pitch = driver_.sums_pitch(at.cols);
-        const Block sums{worker.sums.reserve(at.rows * pitch), pitch, windows.item};
+        const Block sums{worker.sums.reserve(at.rows * pitch), pitch, item_size(driver_.kernel().types.sum)};
         const MatrixB b =
             MatrixB::packed(weights + group * driver_.kernel().packed_bytes(k, n), k, n, at.first_col);
         const PostOps ops = plan.uses_post_ops ? epilogue_.post_ops(view) : PostOps{};
         driver_.multiply({sums, MatrixA::from(patches, k), b, at.rows, at.cols, plan.method,
-                          plan.uses_post_ops ? &ops : nullptr},
+                          plan.uses_post_ops ? &ops : nullptr, &zeros},
                          worker.matmul);
         if (!plan.uses_post_ops) epilogue_.run(worker, registers, sums, at.rows, at.cols, view);
       }
@@ -113,6 +120,7 @@ class ConvolutionStep final : public Step {
   MatmulDriver driver_;
   Epilogue epilogue_;
   WindowRegisters windows_;
+  int zero_points_;
   Index groups_;
   Index weight_bytes_;  // of all the program's packed matrices, if these weights are among them; else 0
   std::vector<Reg> weight_strides_;

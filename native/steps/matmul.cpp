@@ -11,8 +11,8 @@
 namespace xrt {
 namespace {
 
-// Axes: (..., m, n), then those of K. Operands: the epilogue's, of which the first is the block of sums; then
-// a and b.
+// Axes: (..., m, n), then those of K. Operands: the epilogue's, of which the first is the block of sums; any
+// zero points; then a and b.
 struct MatMulOptions {
   MatMulOptions(const Record& record, const Backend& backend)
       : driver(backend, link_types(record["types"])),
@@ -139,11 +139,13 @@ class BoundMatMul {
                           ? MatrixB::packed(packed, k_.size(), n_.extent, at.first_col)
                           : MatrixB{.block = {view(b_).data, b_k_stride_, n_.strides[b_]},
                                     .spare_bytes = spare_bytes(indices)};
+    const ZeroPoints zeros = options_.epilogue.zero_points(a_ - options_.epilogue.operands(), view);
     if (plan.uses_post_ops) {
       const PostOps ops = options_.epilogue.post_ops(view);
-      return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops}, worker.matmul);
+      return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops, &zeros},
+                                      worker.matmul);
     }
-    options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr}, worker.matmul);
+    options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr, &zeros}, worker.matmul);
     options_.epilogue.run(worker, registers_, sums, at.rows, at.cols, view);
   }
 

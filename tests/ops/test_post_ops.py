@@ -89,7 +89,9 @@ def test_post_ops_give_the_bits_of_separate_ops(source, fields, dtype):
             fused, separate = (xrt.Runtime(graph, backend=backend, fuse=fuse) for fuse in (True, False))
             assert_same(fused(x, y, z, w), separate(x, y, z, w))
     post_ops = records_of(xrt.compile(function, strict=True), x, y, z, w)[-1].steps[-1].options.post_ops
-    used = post_ops and {name for name, operand in post_ops._asdict().items() if operand is not None} - {"out"}
+    used = post_ops and {
+        name for name, operand in post_ops._asdict().items() if operand is not None and operand is not False
+    } - {"out"}
     assert used == fields
 
 

@@ -8,12 +8,14 @@ from support import assert_same, build, sample
 
 import xruntime as xrt
 from xruntime import _native
-from xruntime._native import BAccess, CpuInfo, DType, KernelTraits, plan_attention, plan_matmul
+from xruntime._native import BAccess, CpuInfo, DType, Encoding, KernelTraits, plan_attention, plan_matmul
 
-FLOATS = (DType.float32,) * 3
+FLOATS = (*[DType.float32] * 3, Encoding.plain)
 AVX512 = KernelTraits(FLOATS, mr=6, nr=64, kr=1, lanes=16, reads_unpacked_b=True, nanoseconds=1 / 96)
 AVX2 = KernelTraits(FLOATS, mr=6, nr=16, kr=1, lanes=8, reads_unpacked_b=True, nanoseconds=1 / 48)
-BYTES = KernelTraits((DType.uint8, DType.int8, DType.int32), 6, 64, 4, 16, reads_unpacked_b=False, nanoseconds=1 / 384)
+BYTES = KernelTraits(
+    (DType.uint8, DType.int8, DType.int32, Encoding.plain), 6, 64, 4, 16, reads_unpacked_b=False, nanoseconds=1 / 384
+)
 ZEN5 = CpuInfo(l1_bytes=48 << 10, l2_bytes=1 << 20)
 SMALL = CpuInfo(l1_bytes=16 << 10, l2_bytes=128 << 10)
 MODELS = [(128, 1536, 384), (128, 3072, 768), (196, 2304, 256), (512, 768, 768), (2048, 2048, 2048)]  # m, k, n
@@ -196,7 +198,7 @@ def test_bits_depend_on_neither_threads_nor_caches(function, shapes, use_cpu):
 @pytest.mark.parametrize("backend", _native.Backend.names())
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_unpacking_undoes_packing(backend, dtype):
-    kernel = _native.Backend.named(backend), (DType[np.dtype(dtype).name],) * 3
+    kernel = _native.Backend.named(backend), (*[DType[np.dtype(dtype).name]] * 3, Encoding.plain)
     for shape, order in itertools.product([(1, 1), (385, 7), (9, 131), (800, 64)], "CF"):
         matrix, restored = np.asarray(sample((2, *shape), dtype), order=order), np.empty((2, *shape), dtype, order)
         _native.unpack_matrices(*kernel, _native.pack_matrices(*kernel, matrix), restored)

@@ -7,7 +7,7 @@ from xruntime.backends.folded_weights import with_folded_weights
 from xruntime.backends.native import compile_plan, evaluator_for
 from xruntime.backends.plan import Plan
 from xruntime.backends.reference import interpreted_plan
-from xruntime.compiler.quantized import spell_out_conversions
+from xruntime.compiler.narrowing import narrow
 from xruntime.compiler.rewriting import Graph
 from xruntime.graph.definition import Definition, Replay
 
@@ -23,10 +23,10 @@ def fold_weights(backend: str, definition: Definition, *, fuse: bool) -> Definit
     return with_folded_weights(definition, evaluator_for(_native.Backend.named(backend), fuse))
 
 
-def make_plan(backend: str, replay: Replay, *, fuse: bool) -> Plan:
+def make_plan(backend: str, replay: Replay, *, fuse: bool, precision: str | None = None) -> Plan:
     """For a replay that has run."""
     graph = Graph.of(replay)
+    graph = graph.with_roots(narrow(graph.roots, precision))
     if backend == "reference":
         return interpreted_plan(replay, graph)
-    graph = graph.with_roots(spell_out_conversions(graph.roots))
     return compile_plan(_native.Backend.named(backend), replay, graph, fuse=fuse)

@@ -26,7 +26,7 @@ from xruntime.graph.value import Value, size_of
 from xruntime.graph.weight import Weight
 from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.step import Cost, Epilogue, Label, Transform
+from xruntime.primitives.step import Cost, Epilogue, Label, Packed, Transform
 from xruntime.program.faults import Fault, out_of_bounds
 from xruntime.program.layout import Layout
 from xruntime.program.records import (
@@ -119,10 +119,10 @@ class Lowering:
             number = self._number(storage.weight, storage.weight.array)
         return Access(storage.kind, number, self.registers(offset), self.registers.each(strides))
 
-    def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
+    def packed(self, layout: Layout, types: MatMulTypes, rank: int, *, may_narrow: bool = True) -> Packed:
         release = self._may_release and layout.storage.weight not in self._read_unpacked
-        panels = packing.packed(self.backend, types, layout, release=release)
-        return self._packed_access(layout, panels, rank), self._packed_bytes
+        panels, types = packing.packed(self.backend, types, layout, may_narrow=may_narrow, release=release)
+        return Packed(self._packed_access(layout, panels, rank), types, self._packed_bytes)
 
     def packed_from(self, layout: Layout, transform: Transform, types: MatMulTypes, rank: int) -> Access | None:
         panels = packing.packed_from(self.backend, types, layout, transform)

@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from xruntime import _native
-from xruntime.graph.dtypes import DType, NDArray
+from xruntime._native import Encoding
+from xruntime.graph.dtypes import FLOAT16, FLOAT32, UINT16, DType, NDArray
 from xruntime.graph.sizes import key
 from xruntime.graph.value import size_of
+from xruntime.primitives.narrow_matmul import FEWEST_NARROW_COLUMNS
+from xruntime.primitives.quantization import from_bfloat16_bits
 from xruntime.primitives.step import Transform
 from xruntime.program.layout import Layout
-from xruntime.program.records import MatMulTypes
+from xruntime.program.records import KERNEL_DTYPE, MatMulTypes
 
 
 def nbytes(b: Layout) -> int:
@@ -42,19 +45,38 @@ def _as_stack(b: Layout) -> _Stack:
     return _Stack(size_of(b.offset), shape, strides)
 
 
-def packed(backend: _native.Backend, types: MatMulTypes, b: Layout, *, release: bool) -> NDArray:
-    """With `release`, a weight that is packed in full gives up its own array."""
+def packed(
+    backend: _native.Backend, types: MatMulTypes, b: Layout, *, may_narrow: bool, release: bool
+) -> tuple[NDArray, MatMulTypes]:
+    """The panels, and the types of their kernel. With `release`, a weight that is packed in full gives up its array."""
     weight, stack = b.storage.weight, _as_stack(b)
     assert weight is not None
-    panels = weight.derived.get((backend, types, stack))
-    if panels is None:
-        matrices = stack.of(weight.array)
-        panels = weight.derived[backend, types, stack] = _native.pack_matrices(backend, types, matrices)
+    name = backend, types, stack, may_narrow
+    if name not in weight.derived:
+        array = weight.array
+        if may_narrow and weight.dtype is FLOAT32 and stack.shape[-1] >= FEWEST_NARROW_COLUMNS:
+            array, types, stack = _narrowed(backend, array, types, stack)
+        matrices = stack.of(array)
+        panels = _native.pack_matrices(backend, types, matrices)
+        weight.derived[name] = panels, types
         by_stride = matrices.transpose(np.argsort(matrices.strides)[::-1])
-        if release and matrices.size == weight.array.size and by_stride.flags.c_contiguous:
+        if release and matrices.size == array.size and by_stride.flags.c_contiguous:
             unpack = functools.partial(_native.unpack_matrices, backend, types, panels)
-            weight.release(functools.partial(_restored, unpack, weight.shape, weight.dtype, stack))
-    return panels
+            weight.release(functools.partial(_restored, unpack, weight.shape, array.dtype, weight.dtype, stack))
+    found: tuple[NDArray, MatMulTypes] = weight.derived[name]
+    return found
+
+
+def _narrowed(
+    backend: _native.Backend, array: NDArray, types: MatMulTypes, stack: _Stack
+) -> tuple[NDArray, MatMulTypes, _Stack]:
+    """Many models are trained in 16 bits and saved in 32. Their products are the same with half the memory."""
+    bits = np.empty(array.shape, UINT16)
+    for dtype, encoding in (UINT16, Encoding.bfloat16), (FLOAT16, Encoding.plain):
+        if _native.narrow_without_loss(backend, array, bits, dtype is FLOAT16):
+            halved = _Stack(stack.offset // 2, stack.shape, tuple([stride // 2 for stride in stack.strides]))
+            return bits.view(dtype), types._replace(b=KERNEL_DTYPE[dtype], encoding=encoding), halved
+    return array, types, stack
 
 
 def packed_from(backend: _native.Backend, types: MatMulTypes, b: Layout, transform: Transform) -> NDArray | None:
@@ -67,7 +89,9 @@ def packed_from(backend: _native.Backend, types: MatMulTypes, b: Layout, transfo
     return weight.derived[name]
 
 
-def _restored(unpack: Callable[[NDArray], None], shape: tuple[int, ...], dtype: DType, stack: _Stack) -> NDArray:
-    array = np.empty(shape, dtype)
+def _restored(
+    unpack: Callable[[NDArray], None], shape: tuple[int, ...], held: DType, dtype: DType, stack: _Stack
+) -> NDArray:
+    array = np.empty(shape, held)
     unpack(stack.of(array))
-    return array
+    return from_bfloat16_bits(array) if held is UINT16 and dtype is FLOAT32 else array.astype(dtype, copy=False)

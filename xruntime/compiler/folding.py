@@ -54,7 +54,7 @@ def fold_constants(roots: list[Value], evaluator: Evaluator) -> list[Value]:
     results = _last_foldable(roots, order, fixed)
     if not results:
         return roots
-    names = _lasting_names(results, evaluator.name)
+    names = lasting_names(results, evaluator.name)
     weights = {value: _folded.get(names[value]) for value in results}
     for value in results:
         # One at a time, so that few large arrays are alive at once.
@@ -123,7 +123,7 @@ def _needs_a_copy(view: View) -> bool:
     return isinstance(view, Reshape) and viewed_if_possible(dense, views) is None
 
 
-def _lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
+def lasting_names(results: list[Value], salt: Hashable) -> dict[Value, bytes]:
     import hashlib
 
     names: dict[Value, bytes] = {}

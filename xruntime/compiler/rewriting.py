@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from xruntime.compiler.unread_indices import checks_of_unread_indices
 from xruntime.graph.definition import Replay
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.sizes import SizeTable
-from xruntime.graph.value import Input, Value, in_order
+from xruntime.graph.value import Input, Value, in_order, inheriting_origin
 from xruntime.primitives.maps import Map
 
 
@@ -64,6 +65,19 @@ def rewrite(roots: list[Value], replace: Callable[[Value], Value], order: list[V
         if better is not value:
             replaced[value] = better
     return [replaced.get(root, root) for root in roots]
+
+
+def improve(roots: list[Value], better: Mapping[type[Value], Callable[[Any], Value | None]]) -> list[Value]:
+    """`rewrite`, with a function for each of some primitives. It gives None to leave a value as it is."""
+
+    def replace(value: Value) -> Value:
+        if (find := better.get(type(value))) is None:
+            return value
+        with inheriting_origin(value):
+            found = find(value)
+        return value if found is None else found
+
+    return rewrite(roots, replace)
 
 
 def copy_of(value: Value) -> Value:

@@ -16,6 +16,7 @@ from xruntime.graph.value import Input, Value, in_order, inheriting_origin
 from xruntime.primitives.convolution import Conv
 from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
+from xruntime.primitives.narrow_matmul import IntegerMatMul
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.stencil import Stencil, WindowAxis, channels_to_end, channels_to_front, padded_windows
@@ -47,7 +48,9 @@ def _steps_for(stencil: Conv | Pool, fuse: bool, is_last: bool) -> Value:
     """The last layer has no later one that would want its channels last."""
     if isinstance(stencil, Pool):
         return _pool(stencil)
-    x, weight = stencil.operands
+    x, weight, *zeros = stencil.operands
+    if zeros:
+        return _convolution(stencil, fuse)
     outputs, channels, groups = *weight.shape[:2], stencil.groups
     is_depthwise, lies_first = channels == 1 and (groups > 1 or outputs == 1), _lies_channels_first(x)
     if is_depthwise:
@@ -74,7 +77,8 @@ def _has_long_rows(stencil: Stencil) -> bool:
 
 
 def _convolution(conv: Conv, fuse: bool) -> Value:
-    x, weight = conv.operands
+    x, weight, *zeros = conv.operands
+    zeros = list(map(channels_to_end, zeros))
     outputs, channels, *kernel = weight.shape
     groups, taps, x = conv.groups, product(kernel), channels_to_end(x)
     by_group = with_shape(channels_to_end(weight), (groups, outputs // groups, *kernel, channels))
@@ -82,8 +86,9 @@ def _convolution(conv: Conv, fuse: bool) -> Value:
     matrices = with_shape(matrices, (groups, taps * channels, outputs // groups))
     steps = [(axis.kernel, axis.stride, axis.before, axis.count) for axis in conv.axes]
     if groups == 1 and list(map(keys, steps)) == [keys((1, 1, 0, size)) for size in x.shape[1:-1]]:
-        return channels_to_front(MatMul(x, stretch(matrices, (*x.shape[:-2], channels, outputs))))
-    return channels_to_front(ConvolutionStep(x, matrices, channels, conv.axes, may_transform=fuse))
+        b = stretch(matrices, (*x.shape[:-2], channels, outputs))
+        return channels_to_front(IntegerMatMul(x, b, *zeros) if zeros else MatMul(x, b))
+    return channels_to_front(ConvolutionStep(x, matrices, channels, conv.axes, *zeros, may_transform=fuse))
 
 
 def _planar_convolution(conv: Conv, channels_last: bool) -> Value:

@@ -2,30 +2,69 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from xruntime._native import Role
-from xruntime.graph.dtypes import FLOATS
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT32, UINT32
 from xruntime.loops.operands import Operand, Operands
-from xruntime.loops.operations import Literal, Load, Operation
+from xruntime.loops.operations import Cast, Literal, Load, Operation
 
 
-def find_post_ops(results: list[Operation], operands: Operands) -> list[Operand | None] | None:
-    """The operands for the fields of `PostOps`, if post-ops are all that the loop does.
+def find_post_ops(results: list[Operation], operands: Operands) -> tuple[list[Operand | None], bool] | None:
+    """The operands for the fields of `PostOps`, and whether they round, if post-ops are all that the loop does.
 
     It takes the ops off the result from the last to the first, and must then be left with the block of sums.
     """
     (result, *others) = results
-    rest = result.args[0] if result.applies("copy") else result
-    rest, high = _without_limit(rest, "at_most")
+    rest, zero_point = _without_bytes(result.args[0] if result.applies("copy") else result)
+    rounds = rest.applies("rint") and rest.dtype is FLOAT32
+    rest, high = _without_limit(rest.args[0] if rounds else rest, "at_most")
     rest, low = (rest.args[0], 0) if rest.applies("rectify") else _without_limit(rest, "at_least")
     rest, last_addend = _without_operand(rest, "add", Load)
     rest, earlier_addend = _without_operand(rest, "add", Load)
-    rest, scale = _without_operand(rest, "multiply", Load, Literal)
-    if others or not _is_block(rest) or rest.dtype != result.dtype:
+    rest, last_factor = _without_operand(rest, "multiply", Load, Literal)
+    rest, earlier_factor = _without_operand(rest, "multiply", Load, Literal)
+    scale, row_scale = (earlier_factor, last_factor) if earlier_factor else (last_factor, None)
+    if _is_converted_block(rest):
+        item = FLOAT32.itemsize
+    elif _is_block(rest) and rest.dtype in FLOATS and row_scale is None:
+        item = rest.dtype.itemsize
+    else:
+        return None
+    if others or (zero_point is not None and not (rounds and _stay_within(result, low, high, zero_point))):
         return None
     addends = (earlier_addend, last_addend) if earlier_addend else (last_addend, None)
-    item = result.dtype.itemsize
-    limits = [None if bits is None else operands.add(Operand(Role.constant, item, bits=bits)) for bits in (low, high)]
-    return [*[operands.homes[x] if x else None for x in (result, scale, *addends)], *limits]
+
+    def home(operation: Operation | None) -> Operand | None:
+        return operands.homes[operation] if operation else None
+
+    def constant(bits: int | None) -> Operand | None:
+        return None if bits is None else operands.add(Operand(Role.constant, item, bits=bits))
+
+    fields = [*map(home, (result, scale, *addends)), constant(low), constant(high), home(row_scale)]
+    return [*fields, constant(zero_point)], rounds
+
+
+def _without_bytes(operation: Operation) -> tuple[Operation, int | None]:
+    """If it adds a zero point to a float32 and casts that to a byte, the float and the zero point's bits."""
+    if not (isinstance(operation, Cast) and operation.source is FLOAT32 and operation.dtype.itemsize == 1):
+        return operation, None
+    rest, zero_point = _without_operand(operation.args[0], "add", Literal)
+    return rest, zero_point.bits if isinstance(zero_point, Literal) else 0
+
+
+def _stay_within(result: Operation, low: int | None, high: int | None, zero_point: int) -> bool:
+    """Whether the limits leave the cast nothing to saturate. These are the bits of floats."""
+    if low is None or high is None or not isinstance(result, Cast):
+        return False
+    least, most, shift = np.array([low, high, zero_point], UINT32).view(FLOAT32).tolist()
+    limits = np.iinfo(result.dtype)
+    return bool(limits.min <= least + shift <= most + shift <= limits.max and shift.is_integer())
+
+
+def _is_converted_block(operation: Operation) -> bool:
+    is_cast = isinstance(operation, Cast) and (operation.source, operation.dtype) == (INT32, FLOAT32)
+    return (is_cast or operation.applies("to_float")) and _is_block(operation.args[0])
 
 
 def _is_block(operation: Operation) -> bool:

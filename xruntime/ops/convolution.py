@@ -61,12 +61,16 @@ def check_groups(weight: Value, groups: int) -> None:
     require(weight.shape[0] % groups == 0, f"{groups} groups do not divide axis 0 of the weight {weight.shape}")
 
 
-def convolved(x: Value, filter: Filter, slides: Sequence[Slide]) -> Value:
-    """`x` is (N, C, *spatial), and has the rank and the dtype of the weight."""
+def checked_axes(x: Value, filter: Filter, slides: Sequence[Slide]) -> Sequence[WindowAxis]:
     weight, bias, groups = filter
     check_groups(weight, groups)
     _check_channels(x, weight.shape[1] * groups, weight.shape[0], bias)
-    axes = window_axes(slides, x.shape[2:])
+    return window_axes(slides, x.shape[2:])
+
+
+def convolved(x: Value, filter: Filter, slides: Sequence[Slide]) -> Value:
+    """`x` is (N, C, *spatial), and has the rank and the dtype of the weight."""
+    axes = checked_axes(x, filter, slides)
     inside, starts = without_zero_border(x)
     if keys((*starts[:2], *inside.shape[:2])) != keys((0, 0, *x.shape[:2])):
         return filter.apply(x, axes)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from xruntime.errors import ShapeError, UnsupportedError
-from xruntime.graph.dtypes import FLOATS, result_dtype
+from xruntime.graph.dtypes import FLOATS, INT8, UINT8, result_dtype
 from xruntime.graph.op import op
 from xruntime.graph.sizes import assume, broadcast_shapes, hint, product, require
 from xruntime.graph.value import Value
@@ -25,9 +27,12 @@ from xruntime.ops.arguments import (
 from xruntime.ops.joining import stack
 from xruntime.ops.layout import expand_dims, matrix_transpose, moveaxis, ndim, with_rank, without_axes
 from xruntime.ops.reductions import kept_or_dropped, reduce_over
-from xruntime.primitives.maps import cast
+from xruntime.primitives.maps import Map, cast, constant
 from xruntime.primitives.matmul import MatMul
-from xruntime.primitives.views import flat, stretch, with_shape
+from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, IntegerMatMul, kernel_zeros
+from xruntime.primitives.views import flat, split_views, stretch, viewed, with_shape
+
+_FEWEST_COLUMNS = 4  # for which the kernel for bytes beats a fused loop
 
 
 class _PlaneVectorsError(UnsupportedError, ShapeError):
@@ -72,10 +77,30 @@ def matmul(
         return _multiply_and_sum(a, b, -1)
     if a.ndim == 1:
         return without_axes(matmul(with_rank(a, 2), b), [b.ndim - 2])
+    x, w = _narrowest(a), _narrowest(b)
+    are_bytes = {x.dtype, w.dtype} <= {INT8, UINT8} and assume(b.shape[-1] >= _FEWEST_COLUMNS, True)
+    if are_bytes and (
+        a.itemsize <= 4 or assume(a.shape[-1] <= LONGEST_EXACT_K, True)
+    ):  # sums that wrap have the right low bits
+        return cast(matmul_of_bytes(x, constant(0, x.dtype), w, constant(0, w.dtype)), a.dtype)
     if a.dtype not in FLOATS:
         return _multiply_and_sum(expand_dims(a, -1), expand_dims(b, -3), -2)
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return cast(MatMul(*[stretch(widened(x), (*batch, *x.shape[-2:])) for x in (a, b)]), a.dtype)
+
+
+def _narrowest(x: Value) -> Value:
+    """An integer operand as it was before a cast to a wider integer."""
+    base, views = split_views(x)
+    is_widened = isinstance(base, Map) and base.functor == "cast" and base.dtype.kind in "iu" and base.itemsize > 1
+    return viewed(base.operands[0], views) if is_widened and np.can_cast(base.operands[0].dtype, base.dtype) else x
+
+
+def matmul_of_bytes(a: Value, a_zero: Value, b: Value, b_zero: Value) -> Value:
+    """Exactly, in int32. The operands have two axes or more; `a_zero` may differ by row, and `b_zero` by column."""
+    _require_inner(a, a.ndim - 1, b, b.ndim - 2)
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return IntegerMatMul(*[stretch(x, (*batch, *x.shape[-2:])) for x in (a, b)], *kernel_zeros(a_zero, b, b_zero))
 
 
 @op

@@ -16,10 +16,11 @@ from xruntime.graph.op import op
 from xruntime.graph.sizes import Size, key, require
 from xruntime.graph.value import Constant, Value
 from xruntime.ops.arguments import as_axis, as_operand, as_value, is_weak, widened, working_type
-from xruntime.ops.convolution import Filter, convolved
+from xruntime.ops.convolution import Filter, checked_axes
 from xruntime.ops.layout import along
-from xruntime.ops.matmuls import matmul
+from xruntime.ops.matmuls import matmul, matmul_of_bytes
 from xruntime.ops.sliding import Slide
+from xruntime.primitives.convolution import conv_of_bytes
 from xruntime.primitives.maps import cast
 from xruntime.primitives.quantization import (
     Blocks,
@@ -32,6 +33,7 @@ from xruntime.primitives.quantization import (
     repeated_by_block,
 )
 from xruntime.primitives.views import with_shape
+from xruntime.program.layout import long_axes
 
 
 @op
@@ -136,8 +138,10 @@ def integer_matmul(a: Value, a_zero: Value, b: Value, b_zero: Value) -> Value:
 
     Each zero point has its operand's dtype and broadcasts to it, with a size of 1 along the axis that is summed.
     """
-    result: Value = matmul(centred(a, a_zero, INT32), centred(b, b_zero, INT32))
-    return result
+    if a.ndim == 1 or b.ndim == 1 or long_axes(b_zero.shape[:-1]):
+        result: Value = matmul(centred(a, a_zero, INT32), centred(b, b_zero, INT32))
+        return result
+    return matmul_of_bytes(a, a_zero, b, b_zero)
 
 
 def integer_conv(
@@ -147,6 +151,7 @@ def integer_conv(
 
     `x_zero` has one element. `weight_zero` has one too, or is a vector with one for each output channel.
     """
-    wide = np.dtype(np.float64)
-    taps = centred(weight, along(with_shape(weight_zero, (weight_zero.size,)), 0, weight.ndim), wide)
-    return cast(convolved(centred(x, with_shape(x_zero, ()), wide), Filter(taps, None, groups), slides), INT32)
+    ones = (1,) * (x.ndim - 1)
+    axes = checked_axes(x, Filter(weight, None, groups), slides)
+    zeros = with_shape(x_zero, (1, *ones)), with_shape(weight_zero, (weight_zero.size, *ones))
+    return cast(conv_of_bytes(x, zeros[0], weight, zeros[1], axes, groups), INT32)

@@ -9,12 +9,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from xruntime import _native
-from xruntime.graph.dtypes import FLOAT32
+from xruntime.graph.dtypes import FLOAT32, INT32
 from xruntime.graph.sizes import Dim, key, keys, product
 from xruntime.graph.value import Value
 from xruntime.primitives import winograd
+from xruntime.primitives.matmul import types_of, weights_label
 from xruntime.primitives.stencil import WindowAxis
 from xruntime.primitives.step import Cost, Epilogue, Label, RowWindow, Site, StepValue
+from xruntime.primitives.views import stretch
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, Access, LoopRecord, MatMulTypes, PostOps, Register
 
@@ -45,6 +47,7 @@ class ConvolutionOptions(NamedTuple):
     epilogue: LoopRecord
     post_ops: PostOps | None
     types: MatMulTypes
+    zero_points: int
     groups: int
     weight_bytes: int  # of all the program's packed matrices, if these weights are among them; else 0
     weight_strides: list[Register]
@@ -97,7 +100,7 @@ class _WindowStep(StepValue):
         spatial = zip(x.shape[1:-1], x.strides[1:-1], self.axes, strict=True)
         axes = [WindowAxisRecord(*map(register, (size, pitch, *axis))) for size, pitch, axis in spatial]
         sizes = map(register, (x.shape[0], x.strides[0], self.channels, x.strides[-1]))
-        return WindowsRecord(KERNEL_DTYPE[self.dtype], *sizes, axes)  # type: ignore[call-arg, arg-type]
+        return WindowsRecord(KERNEL_DTYPE[self.operands[0].dtype], *sizes, axes)  # type: ignore[call-arg, arg-type]
 
     def _accesses(self, site: Site, epilogue: Epilogue, operands: list[Layout]) -> list[Access]:
         """The step follows its own operands' strides itself, so it takes only their addresses."""
@@ -113,15 +116,20 @@ class _WindowStep(StepValue):
 
 
 class ConvolutionStep(_WindowStep):
-    """The weights are (group, K, output channel), where K runs over the taps and then over a group's channels."""
+    """The weights are (group, K, output channel), where K runs over the taps and then over a group's channels.
+
+    Operands of 8 bits are followed by their zero points, which broadcast to the result.
+    """
 
     __slots__ = ("may_transform",)
     name = "convolution"
 
     def __init__(
-        self, x: Value, weights: Value, channels: Dim, axes: Sequence[WindowAxis], may_transform: bool
+        self, x: Value, weights: Value, channels: Dim, axes: Sequence[WindowAxis], *zeros: Value, may_transform: bool
     ) -> None:
         super().__init__(weights.shape[0] * weights.shape[2], channels, axes, x, weights)
+        if zeros:
+            self.dtype, self.operands = INT32, (x, weights, *[stretch(zero, self.shape) for zero in zeros])
         self.may_transform = may_transform  # the direct sum into Winograd's
 
     def attributes(self) -> Hashable:
@@ -139,28 +147,31 @@ class ConvolutionStep(_WindowStep):
         return self._row_window(is_first) if is_direct else None
 
     def lower(self, site: Site) -> None:
-        (x, weights), epilogue = site.operands, site.epilogue()
-        types, weight_bytes = MatMulTypes(*[KERNEL_DTYPE[self.dtype]] * 3), 0
+        (x, weights, *zeros), epilogue = site.operands, site.epilogue()
+        epilogue = epilogue._replace(layouts=[*epilogue.layouts, *zeros])
+        types, weight_bytes = types_of(self), 0
         if self.packed_operand(site.operands) is None:
             accesses = self._accesses(site, epilogue, [x, weights])
         else:
             # First, since packing the weights themselves may drop their array.
             transformed = self._suits_winograd() and site.packed_from(weights, winograd.transformed, types, self.ndim)
-            packed, weight_bytes = site.packed(weights, types, self.ndim)
+            packed, types, weight_bytes = site.packed(weights, types, self.ndim, may_narrow=not transformed)
             accesses = [*self._accesses(site, epilogue, [x]), packed, *([transformed] if transformed else [])]
         groups, strides = int(weights.shape[0]), list(map(site.register, weights.strides))
         options = ConvolutionOptions(
             self._windows(site),
             epilogue.record,
-            epilogue.post_ops,
+            epilogue.post_ops_after(self.dtype),
             types,
+            len(zeros),
             groups,
             weight_bytes,
             strides,
             *winograd.POINTS,
         )
         cost = Cost((*self.shape, weights.shape[1]), 0.015, 2)
-        site.emit("convolution", self.shape, accesses, options, cost, self._label(self.shape[-1]))
+        template, sizes = self._label(self.shape[-1])
+        site.emit("convolution", self.shape, accesses, options, cost, Label(template + weights_label(types), sizes))
 
     def _suits_winograd(self) -> bool:
         is_plain = [(key(axis.kernel), axis.stride, axis.dilation) for axis in self.axes] == [(3, 1, 1)] * 2

@@ -48,6 +48,16 @@ class Epilogue(NamedTuple):
     layouts: list[Layout | None]  # of its operands in memory; None stands for the block
     post_ops: PostOps | None
 
+    def post_ops_after(self, sums: DType) -> PostOps | None:
+        """For a matmul kernel. One with float sums cannot round."""
+        return None if self.post_ops and self.post_ops.rounds and sums.kind == "f" else self.post_ops
+
+
+class Packed(NamedTuple):
+    access: Access
+    types: MatMulTypes  # that it was packed for
+    program_bytes: int  # that the program packs in all
+
 
 class Site(Protocol):
     """Where one step stands in the program being built."""
@@ -60,8 +70,8 @@ class Site(Protocol):
     def access(self, layout: Layout | None, strides: Sequence[Dim]) -> Access:
         """`strides` has one for each axis of the step. None gives an access that is never used."""
 
-    def packed(self, layout: Layout, types: MatMulTypes, rank: int) -> tuple[Access, int]:
-        """The operand that `packed_operand` chose, in packed form; and the bytes that the program packs in all."""
+    def packed(self, layout: Layout, types: MatMulTypes, rank: int, *, may_narrow: bool = True) -> Packed:
+        """The operand that `packed_operand` chose, in packed form: if it may, in the fewest bits that lose nothing."""
 
     def packed_from(self, layout: Layout, transform: Transform, types: MatMulTypes, rank: int) -> Access | None:
         """The same for what `transform` makes of that operand's stack of matrices, unless it declines."""

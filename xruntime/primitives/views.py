@@ -123,6 +123,14 @@ def split_views(value: Value) -> tuple[Value, list[View]]:
     return value, views[::-1]
 
 
+def viewed(x: Value, views: Sequence[View]) -> Value:
+    """`views` were of a value of the same shape, and perhaps of another dtype."""
+    for view in views:
+        other = view.with_operands([x])
+        other.dtype, other.known, x = x.dtype, None, other
+    return x
+
+
 def viewed_if_possible(layout: Layout, views: Sequence[View]) -> Layout | None:
     """The layout after these views, or None if a reshape needs a copy. It puts no condition on a caller's strides."""
     for view in views:

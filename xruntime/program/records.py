@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xruntime import _native
-from xruntime._native import BufferKind, Combine, Form, Role, SizeOp, StageKind, Summand
+from xruntime._native import BufferKind, Combine, Encoding, Form, Role, SizeOp, StageKind, Summand
 from xruntime.graph.dtypes import TRAITS, DType
 
 Register = int
@@ -189,12 +189,14 @@ class MatMulTypes(NamedTuple):
     a: _native.DType
     b: _native.DType
     sum: _native.DType
+    encoding: Encoding = Encoding.plain  # of b
 
 
 class PostOps(NamedTuple):
     """An epilogue's operands, if it is out = minimum(maximum(a @ b * scale + addend + second_addend, low), high).
 
-    An addend is a bias or a residual. The limits are constants, and the scale may be one.
+    An addend is a bias or a residual. The limits are constants, and the scale may be one. The last three fields are
+    for quantised results; `native/kernels/post_ops.h` explains them.
     """
 
     out: int
@@ -203,3 +205,6 @@ class PostOps(NamedTuple):
     second_addend: int | None
     low: int | None
     high: int | None
+    row_scale: int | None
+    zero_point: int | None
+    rounds: bool

@@ -290,7 +290,7 @@ def compile(function: Callable[..., Any] | None = None, /, **options: Any) -> An
     """Compiles a NumPy function for every size of its arrays. It does what the plain function does, on every call.
 
     With `strict=True`, a call that cannot be one native call raises `UnsupportedError`, where it would run as Python.
-    The options are `Runtime`'s: `backend`, `threads`, `fuse` and `nan_check`. See docs/numpy.md.
+    The options are `Runtime`'s: `backend`, `threads`, `fuse`, `nan_check` and `precision`. See docs/numpy.md.
     With `keep`, a list of its variables, a call returns `(result, {name: array})`. See docs/debugging.md.
     """
     if function is None:

@@ -1,190 +1,148 @@
-// The float32 and float64 matmul kernels, for any vector width.
+// The matmul kernels whose sums are float32 or float64, for any vector width.
 //
 // A panel is a few vectors wide. For each value of K, a tile loads one row of the panel, and multiplies it by
-// one element from each of its rows of a. Packed, b is one panel after another, each with all its rows, and
-// each row padded to whole vectors. Only the last panel may be narrow.
-#include "kernels/store_through.h"
-#include "matmul/kernel.h"
+// one element from each of its rows of a. A b of 16 bits is widened as it is loaded, so that it gives the
+// bits of its float32 form.
+#include "kernels/math/half.h"
+#include "matmul/kernels/tiles.h"
 
 namespace xrt::XRT_ISA {
 namespace {
 
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int kPanelVectors = 4;  // 32 registers
-#else
-constexpr int kPanelVectors = 2;
-#endif
 constexpr int kLoneRowVectors = 8;
-constexpr int kTileRows = 6;
-constexpr int kNarrowTileRows =
-    10;  // of one vector: with fewer, each multiply-add would wait for the one before
+// Of one vector: with fewer, each multiply-add would wait for the one before.
+constexpr int kNarrowTileRows = 10;
+// Of a panel of 16 bits, for the same reason: a lone row could not keep up with memory otherwise.
+constexpr int kShortPanelVectors = 4;
 
-// The sums of `Rows` rows from `first` on, in registers.
-template <class T, int Rows, int Vectors>
-class Tile {
- public:
-  XRT_INLINE Tile(const PanelJob& job, Index first) : job_(job), first_(first) {
-    const bool resumes = __builtin_expect(job.start == Start::resume, 0);
-    each([&](Vec<T>& sum, Index r, Index at)
-             XRT_FLAT { sum = resumes ? read<Vec<T>>(row_of<T>(job.sums, r) + at) : Vec<T>(0); });
+struct BFloat16 {
+  std::uint16_t bits;
+};
+
+template <class B>
+using Widened = std::conditional_t<sizeof(B) == 2, float, B>;
+
+template <class B>
+XRT_INLINE Vec<Widened<B>> load_widened(const std::byte* from) {
+  if constexpr (sizeof(B) > 2) {
+    return read<Vec<B>>(from);
+  } else if constexpr (std::is_same_v<B, Half>) {
+    return math::from_half(load_low_lanes<kLanes<float>>(reinterpret_cast<const std::uint16_t*>(from)));
+  } else {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    // One instruction, where widening and shifting are two.
+    constexpr Pack<int> kToUpperHalves{0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff,
+                                       0x0908ffff, 0x0b0affff, 0x0d0cffff, 0x0f0effff};
+    const __m256i twice = _mm256_broadcastsi128_si256(read<__m128i>(from));
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(twice, std::bit_cast<__m256i>(kToUpperHalves)));
+#else
+    const auto bits = load_low_lanes<kLanes<float>>(reinterpret_cast<const std::uint16_t*>(from));
+    return math::as<float>(math::widen_half<std::uint32_t>(bits) << 16);
+#endif
   }
+}
 
-  // For each value of K, it also prefetches `ahead` bytes from `upcoming` on.
-  XRT_INLINE void accumulate(const std::byte*& upcoming, Index ahead) {
-    const std::byte* a[Rows];
-    a[0] = row_of<std::byte>(job_.a, first_);
-    unroll<Rows - 1>([&](Index r) { a[r + 1] = a[r] + job_.a.row; });
-    const std::byte* b = job_.b.data;
-    const Index pitch = job_.b.row;
-    const KRun* run = job_.runs;
-    const std::byte* const* pointers = job_.row_pointers != nullptr ? job_.row_pointers + first_ : nullptr;
-    do {
-      if (pointers != nullptr) {
-        unroll<Rows>([&](Index r) { a[r] = pointers[r]; });
-        pointers += job_.rows;
-      }
-      Index at = run->begin;
-      const Index end = run->end;
+template <class B>
+struct Kernel {
+  using T = Widened<B>;
+  static constexpr bool kIsShort = sizeof(B) == 2;
+  static constexpr int kCols = (kIsShort ? kShortPanelVectors : kPanelVectors) * kLanes<T>;
+  static constexpr int kLeastCols = kIsShort ? kCols : kLanes<T>;
+
+  template <int Rows, int Vectors>
+  struct Tile : Sums<T, Rows, Vectors> {
+    using Sums<T, Rows, Vectors>::Sums;
+    static constexpr int kDepth = 1, kStepBytes = kCols * sizeof(B) > 64 ? 128 : 64;
+
+    XRT_INLINE void accumulate(const std::byte*& upcoming, Index ahead) {
+      const PanelJob& job = this->job_;
+      const std::byte* a[Rows];
+      a[0] = row_of<std::byte>(job.a, this->first_);
+      unroll<Rows - 1>([&](Index r) { a[r + 1] = a[r] + job.a.row; });
+      const std::byte* b = job.b.data;
+      const Index pitch = job.b.row;
+      const KRun* run = job.runs;
+      const std::byte* const* pointers =
+          job.row_pointers != nullptr ? job.row_pointers + this->first_ : nullptr;
       do {
-        if (ahead != 0) {
-          __builtin_prefetch(upcoming, 0, 2);
-          if constexpr (Vectors * kVectorBytes > 64) __builtin_prefetch(upcoming + 64, 0, 2);
-          upcoming += ahead;
+        if (pointers != nullptr) {
+          unroll<Rows>([&](Index r) { a[r] = pointers[r]; });
+          pointers += job.rows;
         }
-        Vec<T> line[Vectors];
-        unroll<Vectors>([&](Index v) { line[v] = read<Vec<T>>(b + v * kVectorBytes); });
-        unroll<Rows>([&](Index r) {
-          const Vec<T> factor(read<T>(a[r] + at));
-          unroll<Vectors>([&](Index v) { sums_[r][v] = xsimd::fma(factor, line[v], sums_[r][v]); });
-        });
-        b += pitch;
-        at += sizeof(T);
-      } while (at != end);
-    } while (++run != job_.runs_end);
-  }
-
-  XRT_INLINE void store() {
-    const Block sums = job_.sums;
-    if (job_.start == Start::add) {
-      each([&](Vec<T>& sum, Index r, Index at)
-               XRT_FLAT { sum = read<Vec<T>>(row_of<T>(sums, r) + at) + sum; });
+        Index at = run->begin;
+        const Index end = run->end;
+        do {
+          prefetch_panel<(Vectors * kLanes<T> * sizeof(B) > 64 ? 128 : 64)>(upcoming, ahead);
+          Vec<T> line[Vectors];
+          unroll<Vectors>([&](Index v) { line[v] = load_widened<B>(b + v * kLanes<T> * sizeof(B)); });
+          unroll<Rows>([&](Index r) {
+            const Vec<T> factor(read<T>(a[r] + at));
+            unroll<Vectors>(
+                [&](Index v) { this->sums_[r][v] = xsimd::fma(factor, line[v], this->sums_[r][v]); });
+          });
+          b += pitch;
+          at += sizeof(T);
+        } while (at != end);
+      } while (++run != job.runs_end);
     }
-    if (job_.post_ops != nullptr)
-      return store_through(sums_, *job_.post_ops, {first_, job_.first_col, Rows, job_.cols});
-    each([&](Vec<T>& sum, Index r, Index at) XRT_FLAT { write(row_of<T>(sums, r) + at, sum); });
+  };
+
+  template <int Vectors = kPanelVectors>
+  static void run(const PanelJob& job) {
+    if (Vectors == kPanelVectors && job.cols > kCols) [[unlikely]]
+      return run_tiles<Tile<1, kLoneRowVectors>>(job, 0, 1, nullptr, 0);
+    if constexpr (Vectors > 1) {
+      if (job.cols <= (Vectors - 1) * kLanes<T>) return run<Vectors - 1>(job);
+    }
+    run_rows<Tile, Vectors == 1 ? kNarrowTileRows : kTileRows, Vectors>(job);
   }
 
- private:
-  // Calls `body(sum, row, first column)` for each vector.
-  XRT_INLINE void each(auto body) {
-    unroll<Rows>([&](Index r) XRT_FLAT {
-      unroll<Vectors>([&](Index v) XRT_FLAT { body(sums_[r][v], first_ + r, v * kLanes<T>); });
-    });
-  }
-
-  const PanelJob& job_;
-  Index first_;
-  Vec<T> sums_[Rows][Vectors];
-};
-
-[[gnu::noinline]] void prefetch_rows(const PanelJob& job, Index begin, Index end) {
-  for (Index r = begin; r < end; ++r) {
-    for (const KRun* run = job.runs; run != job.runs_end; ++run) {
-      for (Index at = run->begin; at < run->end; at += 64)
-        __builtin_prefetch(row_of<std::byte>(job.a, r) + at, 0, 2);
+  // Where registers are few, only two rows take the whole panel at once.
+  static void run_short(const PanelJob& job) {
+    constexpr Index kTileCols = kPanelVectors * kLanes<T>;
+    if (kTileCols < kCols && job.rows <= 2) return run_rows<Tile, 2, kShortPanelVectors>(job);
+    PanelJob part = job;
+    for (; part.cols > 0 && part.first_col < job.first_col + kCols; part.cols -= kTileCols) {
+      run_rows<Tile, kTileRows, kPanelVectors>(part);
+      part.sums.data += kTileCols * sizeof(T);
+      part.b.data += kTileCols * sizeof(B);
+      part.first_col += kTileCols;
+      part.prefetches_a = false;
+      part.upcoming_bytes = 0;
     }
   }
-}
 
-// With a short K, a call for each tile would cost a fifth of the time.
-template <class T, int Rows, int Vectors>
-[[gnu::flatten, gnu::noinline]] void run_tiles(const PanelJob& job, Index first, Index end,
-                                               const std::byte* upcoming, Index ahead) {
-  do {
-    if (job.prefetches_a) [[unlikely]]
-      prefetch_rows(job, first + Rows, lesser(first + 2 * Rows, job.rows));
-    Tile<T, Rows, Vectors> tile(job, first);
-    tile.accumulate(upcoming, ahead);
-    tile.store();
-    first += Rows;
-  } while (first != end);
-}
+  static Index rows_for(Index k) { return k; }
 
-template <class T, int Vectors = kPanelVectors>
-void run(const PanelJob& job) {
-  if (Vectors == kPanelVectors && job.cols > kPanelVectors * kLanes<T>) [[unlikely]]
-    return run_tiles<T, 1, kLoneRowVectors>(job, 0, 1, nullptr, 0);
-  if constexpr (Vectors > 1) {
-    if (job.cols <= (Vectors - 1) * kLanes<T>) return run<T, Vectors - 1>(job);
-  }
-  if (job.rows == 0) return;
-  constexpr Index kMostAhead = kPanelVectors * kVectorBytes > 64 ? 128 : 64;
-  constexpr int kRows = Vectors == 1 ? kNarrowTileRows : kTileRows;
-  const Index tiles = (job.rows + kRows - 1) / kRows;
-  Index ahead = job.upcoming_bytes <= 0 ? 0 : lesser(job.upcoming_bytes / (tiles * job.k) + 1, kMostAhead);
-  const std::byte* upcoming = job.upcoming;
-  if (job.upcoming_bytes == kLikeThisPanel) {
-    ahead = job.b.row;
-  } else if (tiles == 1 && ahead != 0) {
-    // A lone tile waits for this panel itself, so it prefetches that instead of the next.
-    ahead = job.b.row;
-    upcoming = job.b.data + 4096;
-  }
-  // The tiles share the rows evenly, since a tile of one or two rows is slow. The larger ones come first.
-  const Index fewer = tiles * kRows - job.rows;
-  const Index rows = fewer < tiles ? kRows : kRows - fewer / tiles;
-  const Index smaller = tiles * rows - job.rows;
-  const Index middle = (tiles - smaller) * rows;
-  unroll<kRows>([&]<int Fewer>(std::integral_constant<int, Fewer>) {
-    if (rows == kRows - Fewer) run_tiles<T, kRows - Fewer, Vectors>(job, 0, middle, upcoming, ahead);
-    if (Fewer > 0 && smaller > 0 && rows == kRows - Fewer + 1)
-      run_tiles<T, kRows - Fewer, Vectors>(job, middle, job.rows,
-                                           upcoming + (tiles - smaller) * ahead * job.k, ahead);
-  });
-}
-
-template <class T>
-struct Packing {
-  static constexpr Index kItem = sizeof(T);
-  static constexpr int kCopier = std::countr_zero(sizeof(T));
-
-  static Index bytes(Index k, Index n) { return k * ((n * kItem + kVectorBytes - 1) & -kVectorBytes); }
-
-  static Block locate(std::byte* packed, const PanelPosition& at) {
-    const Index pitch = bytes(1, lesser(kPanelVectors * kLanes<T>, at.n - at.first_col));
-    return {packed + at.first_col * kItem * at.k + at.first_k * pitch, pitch, kItem};
-  }
-
-  static void pack(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols) {
-    // Stale bytes in the padding could be subnormal, which is slow.
-    if (panel.row > cols * kItem) __builtin_memset(panel.data, 0, k * panel.row);
-    set.copiers[kCopier].copy(panel, b, k, cols);
-  }
-
-  static void unpack(const Kernels& set, const Block& panel, const Block& b, Index k, Index cols) {
-    set.copiers[kCopier].copy(b, panel, k, cols);
+  static constexpr MatmulKernel record(DType b, Encoding encoding = Encoding::plain) {
+    using Packing = Panels<B, kCols, kLeastCols, rows_for>;
+    MatmulKernel kernel{{.types = {dtype_of<T>, b, dtype_of<T>, encoding},
+                         .mr = kTileRows,
+                         .nr = kCols,
+                         .kr = 1,
+                         .lanes = kLeastCols,
+                         .reads_unpacked_b = !kIsShort,
+                         .nanoseconds = 1 / (6.0 * kLanes<T>)},
+                        Packing::bytes,
+                        Packing::locate,
+                        Packing::pack,
+                        Packing::unpack};
+    if constexpr (kIsShort) {
+      kernel.run = run_short;
+    } else {
+      kernel.run = run<>;
+      kernel.lone_row_nr = kLoneRowVectors * kLanes<T>;
+    }
+    return kernel;
   }
 };
 
-template <class T>
-constexpr MatmulKernel kKernel{{.types = {dtype_of<T>, dtype_of<T>, dtype_of<T>},
-                                .mr = kTileRows,
-                                .nr = kPanelVectors * kLanes<T>,
-                                .kr = 1,
-                                .lanes = kLanes<T>,
-                                .reads_unpacked_b = true,
-                                .nanoseconds = 1 / (6.0 * kLanes<T>)},
-                               Packing<T>::bytes,
-                               Packing<T>::locate,
-                               Packing<T>::pack,
-                               Packing<T>::unpack,
-                               run<T>,
-                               kLoneRowVectors * kLanes<T>};
-
-constexpr MatmulKernel kRecords[] = {kKernel<float>, kKernel<double>};
+constexpr MatmulKernel kRecords[] = {
+    Kernel<float>::record(DType::float32), Kernel<double>::record(DType::float64),
+    Kernel<Half>::record(DType::float16), Kernel<BFloat16>::record(DType::uint16, Encoding::bfloat16)};
 
 }  // namespace
 
-extern constexpr MatmulKernels matmul_kernels{kRecords, 2};
+extern constexpr MatmulKernels matmul_kernels{kRecords, std::size(kRecords)};
 
 }  // namespace xrt::XRT_ISA

@@ -1,0 +1,115 @@
+"""`precision=`, and weights that are held in 16 bits without it."""
+
+import pickle
+
+import numpy as np
+import pytest
+from support import assert_same, before_guard_page, build, sample
+
+import xruntime as xrt
+
+ERRORS = {"bfloat16": (5e-4, 3e-3), "int8": (2e-3, 1.5e-2), "int4": (3e-2, 0.1)}  # of a product of normal values
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def weight_bytes(rt, *arrays):
+    return sum(array.nbytes for array in rt._plan(*arrays).kept[0])
+
+
+def in_bfloat16(x):
+    return (x.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+@pytest.mark.parametrize(("k", "n"), [(70, 90), (800, 129), (384, 13)])
+def test_a_product_is_as_close_as_its_bits_allow_and_ignores_its_batch(backend, precision, k, n):
+    w, bias = sample((k, n), seed=1), sample(n, seed=2)
+    x = sample((2, 23, k)) * np.float32(10.0 ** np.linspace(-6, 6, 23))[:, None]
+    rt = xrt.Runtime(build(lambda x: x @ w, x), backend=backend, precision=precision)
+    y, exact = rt(before_guard_page(x)), x.astype(float) @ w
+    size = np.linalg.norm(exact, axis=(0, 2), keepdims=True)
+    low, high = ERRORS[precision]
+    assert y.dtype == np.float32 and low < relative_error(y / size, exact / size) < high
+    for rows in (1, 2, 3, 5, 6, 7, 0) if backend != "reference" else (0,):
+        assert_same(rt(x[:1, :rows]), y[:1, :rows])
+    with_bias = xrt.Runtime(build(lambda x: np.maximum(x @ w + bias, 0), x), backend=backend, precision=precision)
+    assert_same(with_bias(np.asfortranarray(x)), np.maximum(y + bias, 0))
+
+
+def test_int8_gives_the_same_bits_on_every_backend(native_backend):
+    w, filters = sample((40, 33), seed=1), sample((40, 12, 3, 3), seed=2)
+    x = sample((3, 12, 9, 8))
+    graph = build(lambda x: np.moveaxis(xrt.conv(x, filters, padding=1), 1, -1) @ w, x)
+    expected = xrt.Runtime(graph, backend="reference", precision="int8")(x)
+    assert_same(xrt.Runtime(graph, backend=native_backend, precision="int8")(x), expected)
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+def test_zeros_stay_zeros_and_nan_stays_in_its_row(backend, precision):
+    w, x = sample((64, 70), seed=1), sample((6, 64))
+    w[:, 3], x[0], x[1, 5], x[2, 63], x[3, 0], x[4] = 0, 0, np.nan, np.inf, -np.inf, x[4] * 1e37
+    y = xrt.Runtime(build(lambda x: x @ (w / 100), x), backend=backend, precision=precision)(x)
+    assert not y[0].any() and not y[4:, 3].any()
+    assert not np.isfinite(y[1:4]).any() and np.isfinite(y[4:]).all()
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+def test_weights_that_are_not_finite_are_left_alone(backend, precision):
+    w, x = sample((64, 70), seed=1), sample((3, 64))
+    w[4, 4] = np.inf
+    graph = build(lambda x: x @ w, x)
+    assert_same(xrt.Runtime(graph, backend=backend, precision=precision)(x), xrt.Runtime(graph, backend=backend)(x))
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_each_image_of_a_convolution_has_its_own_range(backend, precision):
+    w = sample((70, 10, 3, 3), seed=1)
+    x = (sample((3, 10, 8, 11)) + np.float32([0, 3, -3])[:, None, None, None]) * np.float32([1e-3, 1, 1e4])[
+        :, None, None, None
+    ]
+    rt = xrt.Runtime(build(lambda x: xrt.conv(x, w, padding=1), x), backend=backend, precision=precision)
+    y, exact = rt(x), xrt.conv(x.astype(float), w, padding=1)
+    for image in range(3):
+        assert ERRORS[precision][0] < relative_error(y[image], exact[image]) < ERRORS[precision][1]
+        assert_same(rt(x[image : image + 1]), y[image : image + 1])
+
+
+@pytest.mark.parametrize(("precision", "share"), [(None, 1), ("bfloat16", 0.5), ("int8", 0.26), ("int4", 0.16)])
+def test_variants_share_the_narrow_weights(native_backend, precision, share):
+    w, x = sample((768, 128), seed=1), sample((4, 768))
+    rt = xrt.Runtime(build(lambda x: x @ w, x), backend=native_backend, precision=precision)
+    assert share * 0.9 < weight_bytes(rt, x) / w.nbytes <= share
+    largest = [max(rt._plan(array).kept[0], key=np.size) for array in (x, x[None])]
+    assert largest[0] is largest[1]
+
+
+def test_a_compiled_function_narrows_only_its_constants_and_pickles_the_option():
+    w, x = sample((64, 64), seed=1), sample((5, 64))
+    frozen = xrt.constant(w)
+    assert ERRORS["int8"][0] < relative_error(xrt.compile(lambda x: x @ frozen, precision="int8")(x), x @ w) < 0.02
+    assert relative_error(xrt.compile(lambda x: x @ w, precision="int8")(x), x @ w) < 1e-6
+    rt = xrt.Runtime(build(lambda x: x @ w, x), precision="int4")
+    assert_same(pickle.loads(pickle.dumps(rt))(x), rt(x))
+    with pytest.raises(ValueError, match=r"one of .* not 'int3'"):
+        xrt.compile(lambda x: x, precision="int3")
+
+
+@pytest.mark.parametrize("narrow", [in_bfloat16, lambda w: np.float32(np.float16(w)), np.float16])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_weight_with_16_bits_takes_half_the_memory_for_the_same_result(native_backend, narrow, is_transposed):
+    w, bias = narrow(sample((128 + 21, 450) if is_transposed else (450, 128 + 21), seed=1)), sample(128 + 21)
+    w.flat[:4] = narrow(np.float32([np.inf, -0.0, 1e-7, np.nan]))
+
+    def layer(x, w):
+        return x @ (w.T if is_transposed else w) + bias
+
+    x = sample((40, 450))
+    graph = build(lambda x: layer(x, x.graph.constant(w)), x)
+    rt, given = xrt.Runtime(graph, backend=native_backend), xrt.Runtime(build(layer, x, w), backend=native_backend)
+    for rows in (1, 2, 3, 7, 40):
+        assert_same(rt(x[:rows]), given(x[:rows], w))
+    assert weight_bytes(rt, x) < 0.7 * 4 * w.size
+    assert_same(pickle.loads(pickle.dumps(rt))(x), given(x, w))

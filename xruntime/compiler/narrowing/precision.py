@@ -1,0 +1,115 @@
+"""`precision=`: rounds the constant weights of products and convolutions, and finds a range for their inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from xruntime._native import FEWEST_CHANNELS
+from xruntime.compiler.narrowing.constants import fixed_matrix, is_fixed, prepared
+from xruntime.compiler.narrowing.narrow_weights import int4_matmul
+from xruntime.compiler.rewriting import improve
+from xruntime.graph.dtypes import FLOAT32, INT8, UINT8, UINT16, UINT32, NDArray
+from xruntime.graph.value import Value, size_of
+from xruntime.primitives.convolution import Conv
+from xruntime.primitives.maps import cast, constant, elementwise
+from xruntime.primitives.matmul import MatMul
+from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, in_blocks, int4_words
+from xruntime.primitives.quantization import Dequantize, FromBFloat16
+from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.views import base_of, permute, stretch
+
+PRECISIONS = ("bfloat16", "int8", "int4")
+_TINY = np.finfo(FLOAT32).smallest_normal  # the scale of zeros
+
+
+def lower_precision(roots: list[Value], precision: str) -> list[Value]:
+    return improve(roots, {MatMul: partial(_matmul, precision=precision), Conv: partial(_conv, precision=precision)})
+
+
+def _matmul(product: MatMul, precision: str) -> Value | None:
+    a, b = product.operands
+    matrix = fixed_matrix(b)
+    if matrix is None or not _may_round(product, matrix):
+        return None
+    by_column = permute(matrix, [1, 0])
+    if precision == "int4":
+        words = prepared(_in_int4, by_column)
+        return int4_matmul(a, words[0], True) if words else None
+    weights = _rounded(by_column, precision)
+    if weights is None:
+        return None
+    return MatMul(
+        a if precision == "bfloat16" else _in_bytes(a, [a.ndim - 1]), stretch(permute(weights, [1, 0]), b.shape)
+    )
+
+
+def _conv(conv: Conv, precision: str) -> Value | None:
+    """A layer with few channels for each output is bound by memory and not by its products, so it is left alone."""
+    x, weight = conv.operands[:2]
+    if not is_fixed(weight) or not size_of(weight.size) or not _may_round(conv, weight):
+        return None
+    weights = _rounded(weight, precision) if size_of(weight.shape[1]) >= FEWEST_CHANNELS else None
+    if weights is None:
+        return None
+    return conv.with_operands([x if precision == "bfloat16" else _in_bytes(x, range(1, x.ndim)), weights])
+
+
+def _may_round(product: Value, weights: Value) -> bool:
+    """Weights that are quantised already stay as they are, and so does what will be folded."""
+    return product.dtype is FLOAT32 and not isinstance(base_of(weights), Dequantize) and not is_fixed(product)
+
+
+def _rounded(weights: Value, precision: str) -> Value | None:
+    """The first axis is the output channel. None if they are not finite, or their sums could wrap."""
+    if precision == "bfloat16":
+        bits = prepared(_in_bfloat16, weights)
+        return FromBFloat16(bits[0]) if bits else None
+    parts = prepared(_in_int8, weights) if size_of(weights.size) <= LONGEST_EXACT_K * size_of(weights.shape[0]) else []
+    return Dequantize(parts[0], parts[1], constant(np.zeros((1,) * weights.ndim, INT8))) if parts else None
+
+
+def _in_bytes(x: Value, axes: Sequence[int]) -> Value:
+    """Spreads the range along those axes, with 0, over 256 levels. NaN and infinity spoil the scale."""
+
+    def extreme(combine: str, functor: str) -> Value:
+        return elementwise(functor, Reduce(combine, x, axes), constant(0, FLOAT32))
+
+    def number(functor: str, value: Value, other: float) -> Value:
+        return elementwise(functor, value, constant(other, FLOAT32))
+
+    below, above = (
+        number("multiply", extreme("min", "minimum"), -1 / 255),
+        number("multiply", extreme("max", "maximum"), 1 / 255),
+    )
+    scale = number("maximum", elementwise("add", below, above), _TINY)
+    zero = elementwise("rint", number("multiply", elementwise("divide", below, scale), 255))
+    gain = elementwise("divide", constant(1, FLOAT32), scale)
+    # The cast truncates, so a half is added.
+    levels = elementwise("add", elementwise("multiply", x, gain), number("add", zero, 0.5))
+    return Dequantize(cast(levels, UINT8), scale, cast(zero, UINT8))
+
+
+def _in_bfloat16(weights: NDArray) -> list[NDArray]:
+    bits = weights.view(UINT32)
+    rounded = ((bits + (0x7FFF + (bits >> 16 & 1))) >> 16).astype(UINT16)
+    return [rounded] if np.abs(weights).max() < 3.39e38 else []
+
+
+def _in_int8(weights: NDArray) -> list[NDArray]:
+    scale = np.maximum(np.abs(weights).max(tuple(range(1, weights.ndim)), keepdims=True) / 127, _TINY)
+    return [np.rint(weights / scale).astype(INT8), scale] if np.isfinite(scale).all() else []
+
+
+def _in_int4(columns: NDArray) -> list[NDArray]:
+    """The element of each block that is furthest from 0 gets the level -8, so that all 16 levels are used."""
+    blocks = in_blocks(columns)
+    low, high = blocks.min(-1), blocks.max(-1)
+    scale = np.where(high > -low, high, low) / -8
+    if not np.isfinite(low).all() or not np.isfinite(high).all():
+        return []
+    levels = blocks / np.where(scale == 0, 1, scale)[..., None]
+    levels += 8.5
+    return [int4_words(np.minimum(levels, 15, out=levels).astype(UINT8), scale, None)]

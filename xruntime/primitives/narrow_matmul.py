@@ -1,0 +1,112 @@
+"""Products whose operands have fewer bits than their sums."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from xruntime._native import Encoding
+from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT8, UINT32, NDArray
+from xruntime.graph.value import Value, ValueOf
+from xruntime.primitives.maps import cast
+from xruntime.primitives.matmul import Product
+from xruntime.primitives.quantization import from_bfloat16_bits, is_all, range_of
+from xruntime.program.records import MatMulTypes
+
+LONGEST_EXACT_K = (1 << 31) // 255**2  # beyond this, sums of bytes could wrap
+FEWEST_NARROW_COLUMNS = 64  # panels of 16 bits are padded to as many
+BLOCK = 32  # weights of 4 bits that share a scale
+
+
+class IntegerMatMul(Product):
+    """(a - a_zero) @ (b - b_zero) in int32, for operands of 8 bits. See `kernel_zeros`."""
+
+    __slots__ = ()
+
+    def __init__(self, a: Value, b: Value, *zeros: Value) -> None:
+        super().__init__(INT32, a, b, *zeros)
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        a, b, a_zero, *b_zero = (x.astype(FLOAT64) for x in operands)
+        if not a_zero.size:
+            return a_zero.astype(INT32)
+        b -= b_zero[0][..., :1, :] if b_zero else middle_of(self.operands[1])
+        return ((a - a_zero[..., :1]) @ b).astype(INT64).astype(INT32)
+
+
+def middle_of(q: Value) -> int:
+    return range_of(q.dtype)[0] + 128
+
+
+def kernel_zeros(a_zero: Value, b: Value, b_zero: Value) -> list[Value]:
+    """Zero points as kernels take them: in int32, and without b's if they are the middle of its range."""
+    zeros = [a_zero] if is_all(b_zero, middle_of(b)) else [a_zero, b_zero]
+    return [cast(zero, INT32) for zero in zeros]
+
+
+class EncodedMatMul(Product):
+    """a @ b in float32, for one matrix b that is float16, the bits of bfloat16, or what `int4_words` gives."""
+
+    __slots__ = ("encoding",)
+
+    def __init__(self, a: Value, b: Value, encoding: Encoding) -> None:
+        super().__init__(FLOAT32, a, b)
+        self.encoding = encoding
+
+    @property
+    def types(self) -> MatMulTypes:
+        return super().types._replace(encoding=self.encoding)
+
+    def attributes(self) -> Hashable:
+        return self.encoding
+
+    def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
+        a, b = operands
+        if not a.size:
+            return np.zeros([value_of(dim) for dim in self.shape], FLOAT32)
+        b = b[(0,) * (b.ndim - 2)]
+        if self.encoding in (Encoding.int4, Encoding.int4_with_zeros):
+            a = _rounded_by_block(a)
+        if b.dtype == UINT32:
+            b = _int4_values(b, self.encoding in (Encoding.int4_with_zeros, Encoding.fine_int4_with_zeros))
+        elif self.encoding is Encoding.bfloat16:
+            b = from_bfloat16_bits(b)
+        return a.astype(FLOAT64) @ b[: a.shape[-1]].astype(FLOAT64)
+
+
+def int4_words(levels: NDArray, scales: NDArray, zeros: NDArray | None) -> NDArray:
+    """The columns of a b as `native/matmul/kernels/nibbles.h` takes them, one in each row.
+
+    `levels` are (column, block, BLOCK) from 0 to 15. The others are (column, block); without `zeros`, those are 8.
+    """
+    quads = np.ascontiguousarray(levels, UINT8).view(UINT32)
+    words = np.empty((*scales.shape, 5 if zeros is None else 6), UINT32)
+    np.bitwise_or(quads[..., ::2], quads[..., 1::2] << 4, out=words[..., :4])
+    words[..., 4] = scales.view(UINT32)
+    if zeros is not None:
+        words[..., 5] = (scales * (8 - zeros.astype(FLOAT32))).view(UINT32)
+    return words.reshape(len(words), -1)
+
+
+def _int4_values(b: NDArray, has_zeros: bool) -> NDArray:
+    words = np.ascontiguousarray(b.T).reshape(b.shape[1], -1, 5 + has_zeros)
+    quads = np.stack([words[..., :4], words[..., :4] >> 4], -1) & 0x0F0F0F0F
+    levels = quads.view(UINT8).reshape(*words.shape[:2], BLOCK)
+    factors = words[..., 4:].view(FLOAT32).astype(FLOAT64)
+    return ((levels - 8.0) * factors[..., :1] + factors[..., 1:].sum(-1, keepdims=True)).reshape(len(words), -1).T
+
+
+def _rounded_by_block(a: NDArray) -> NDArray:
+    blocks = in_blocks(a)
+    limit = np.maximum(np.abs(blocks).max(-1, keepdims=True), np.float32(2**-100))
+    rounded = np.rint(blocks * (127 / limit)) * (limit.astype(FLOAT64) / 127)
+    return np.asarray(rounded.reshape(*a.shape[:-1], -1)[..., : a.shape[-1]])
+
+
+def in_blocks(x: NDArray) -> NDArray:
+    """The last axis as (blocks, BLOCK), padded with zeros."""
+    if missing := -x.shape[-1] % BLOCK:
+        x = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, missing)])
+    return x.reshape(*x.shape[:-1], -1, BLOCK)
