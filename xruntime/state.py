@@ -12,6 +12,7 @@ from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.node import Slot
 from xruntime.graph.sizes import key
 from xruntime.graph.value import Value
+from xruntime.primitives.heads import Heads
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import base_of
 
@@ -111,15 +112,20 @@ class _StateReader:
             if isinstance(joined, Assemble) and joined.operands[0] is past and joined.joined_axis is not None:
                 if joined is present or _is_open(labels[joined.joined_axis]):
                     axis = joined.joined_axis
-                self._learn_sizes(shape, labels, joined)
+                self._learn_sizes(shape, labels, joined.operands[1], joined.joined_axis)
+            elif isinstance(joined, Heads) and joined.parts[0].past is past:
+                axis = past.ndim - 2
+                self._learn_sizes(shape, labels, joined.parts[0].x, axis)
         if axis is not None and (_is_open(labels[axis]) or name.startswith(PAST)):
             shape[axis] = 0
         return State(slot, tuple(shape), axis, is_fixed)
 
-    def _learn_sizes(self, shape: list[int | None], labels: list[int | str | None], joined: Assemble) -> None:
+    def _learn_sizes(
+        self, shape: list[int | None], labels: list[int | str | None], new: Value, token_axis: int
+    ) -> None:
         """A file may leave open what the new rows fix, such as the depth of a head."""
-        for axis, (label, dim) in enumerate(zip(labels, joined.operands[1].shape, strict=True)):
-            if shape[axis] is None and axis not in (0, joined.joined_axis) and isinstance(size := key(dim), int):
+        for axis, (label, dim) in enumerate(zip(labels, new.shape, strict=True)):
+            if shape[axis] is None and axis not in (0, token_axis) and isinstance(size := key(dim), int):
                 shape[axis] = size
                 if isinstance(label, str):
                     self._labelled[label] = size

@@ -5,6 +5,7 @@ import pytest
 
 import xruntime as xrt
 
+from .models import parse
 from .nodes import agree, feed_of, node_model, normal, ours, reference_session
 
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
@@ -77,6 +78,10 @@ def test_padding_on_the_right_of_a_prompt_changes_no_real_token():
         np.testing.assert_allclose(result[1, ..., :2, :], expected[1, ..., :2, :], atol=1e-5)
 
 
+def test_a_lone_sequence_may_follow_a_padded_prompt():
+    agree(".GroupQueryAttention", inputs([4], 1, 6, pairs=16, total=np.int32(7)), 3, do_rotary=1, **HEADS)
+
+
 def test_without_a_past_and_without_new_keys():
     agree(".GroupQueryAttention", inputs([4, 4], 4, 0, past_k=None, past_v=None), 3, **HEADS)
     nothing, past = normal(0, 1, 0, 2 * DEPTH), normal(1, 2, 1, 2, 6, DEPTH)
@@ -97,7 +102,8 @@ def test_decoding_is_one_plan_with_fused_attention_and_no_scatter():
     kinds = [step.kind for step in plan.steps]
     assert kinds.count("attention") == 1
     assert "scatter" not in kinds
-    assert runtime._plan(**feed_of(inputs([12], 1, 11, packed=True, pairs=16))) is plan
+    for name in ("prompt", "chunk", "token"):
+        assert runtime._plan(**feed_of(inputs(*CALLS[name], packed=True, pairs=16))) is plan
 
 
 @pytest.mark.parametrize("window", [-1, 3])
@@ -129,6 +135,17 @@ def test_masks_take_no_memory_for_each_pair_of_tokens(name):
     arrays = inputs([2000, 1500], *{"prompts": (2000, 0), "ragged": (1000, 1000)}[name])
     model = node_model(".GroupQueryAttention", arrays, 3, local_window_size=700, **HEADS)
     assert xrt.Runtime(xrt.load_onnx(model))._report((), feed_of(arrays)).arena_bytes < 100_000 + arrays["q"].nbytes
+
+
+def test_a_stream_learns_the_depth_of_its_cache_and_skips_padding():
+    model = parse("""(float[1, t, 256] x, int32[1] last, int32 total, float[1, 2, n, d] k, float[1, 2, n, d] v)
+        => (float[1, t, 128] y, float[] k2, float[] v2) {
+        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(x, , , k, v, last, total) }""")
+    runtime, x = xrt.Runtime(xrt.load_onnx(model)), normal(0, 1, 6, 256)
+    padded, plain = (runtime.stateful({"k": "k2", "v": "v2"}) for _ in range(2))
+    padded(x=x[:, :5], last=[2], total=5)
+    plain(x=x[:, :3], last=[2], total=3)
+    np.testing.assert_allclose(padded(x=x[:, 5:], last=[3], total=6), plain(x=x[:, 5:], last=[3], total=4), atol=1e-6)
 
 
 @pytest.mark.parametrize("last", [[6, -1], [6, 7]])

@@ -1,7 +1,7 @@
 """ONNX Runtime's GroupQueryAttention: rotary embedding, a write to the cache, and causal attention over that.
 
 Each sequence of a batch keeps its keys and values at the start of its own row of the cache, and `last_places` says
-where they end. Usually all rows are full, and the new cache is the old one followed by the new tokens.
+where they end. That is data, so even a lone sequence may be shorter than its cache. One plan serves all lengths.
 """
 
 from __future__ import annotations
@@ -9,13 +9,12 @@ from __future__ import annotations
 import math
 
 from xruntime import ops
-from xruntime.errors import ShapeError, UnsupportedError
+from xruntime.errors import ShapeError
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import INT64
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.attention import (
-    after,
     for_each_head,
     heads_as_in,
     hidden_unless,
@@ -83,37 +82,40 @@ def group_query_attention(
     held = _cache_length(past_key, past_value)
     require(last_places.size == batch, f"seqlens_k has one length for each of the {batch} sequences")
     require(tokens <= total, f"total_sequence_length is {total}, but there are {tokens} new tokens")
+    require(past_key is not None or k.shape[2] == total, f"without a cache it takes {total} new keys")
     lengths = with_shape(cast(last_places, INT64), (batch, 1)) + 1
     starts = _starts(lengths, held, tokens, k.shape[2], total)
-    places = positions((1, tokens), 1) + (total - tokens if starts is None else starts)
+    places = positions((1, tokens), 1) + starts
 
     if do_rotary:
         if cos is None or sin is None:
             raise ShapeError("do_rotary needs cos_cache and sin_cache")
-        cos, sin = (_angles(table, position_ids, None if starts is None else places, q, total) for table in (cos, sin))
+        if position_ids is None:
+            require(total <= cos.shape[0], f"{total} tokens are more than the {cos.shape[0]} rows of the rotary tables")
+        else:
+            require(position_ids.ndim == 2 and position_ids.shape[1] >= tokens, "position_ids is (batch, tokens)")
+        rows = places if position_ids is None else position_ids[:, :tokens]
+        cos, sin = (_angles(table, rows, q.shape[3]) for table in (cos, sin))
         q = ops.rotary_embedding(q, cos, sin, interleaved=bool(rotary_interleaved))
         if assume(k.shape[2] == tokens, True):
             k = ops.rotary_embedding(k, cos, sin, interleaved=bool(rotary_interleaved))
-    presents = [_present(past, new, starts, tokens, total) for past, new in ((past_key, k), (past_value, v))]
+    kept = starts + (tokens - k.shape[2])
+    presents = [_present(past_key, k, kept, total), _present(past_value, v, kept, total)]
 
-    window = local_window_size if local_window_size > 0 else None
-    first = sizes.maximum(total - tokens - window + 1, 0) if window and starts is None else 0
-    k, v = (narrow(x, 2, first, total - first) for x in presents)
-    row = places[:, None, :, None] - first
-    spelled_out = softcap > 0 or head_sink is not None or smooth_softmax == 1
-    by_diagonal = bool(causal) and starts is None and not spelled_out
-    oldest = row - (window - 1) if window else None
-    ends = None if by_diagonal else row + 1 if causal else lengths[:, :, None, None] - first
+    k, v = (narrow(x, 2, 0, total) for x in presents)
+    row = places[:, None, :, None]
+    oldest = row - (local_window_size - 1) if local_window_size > 0 else None
+    ends = row + 1 if causal else lengths[:, :, None, None]
     if bias is not None:
         require(bias.ndim == 4 and bias.shape[3] >= total, f"attention_bias has rank 4, and {total} columns")
-        bias = narrow(bias, 3, first, total - first)
+        bias = narrow(bias, 3, 0, total)
     factor = scale or 1 / math.sqrt(q.shape[3] or 1)
-    if spelled_out:
-        bias = hidden_unless(bias, within(total - first, oldest, ends), q)
+    if softcap > 0 or head_sink is not None or smooth_softmax == 1:
+        bias = hidden_unless(bias, within(total, oldest, ends), q)
         sink = constant(0, q.dtype) if head_sink is None and smooth_softmax == 1 else head_sink
         result = _weights(soft_capped(scaled_scores(q, k, factor), softcap) + bias, sink) @ for_each_head(v, q)
     else:
-        result = attend(q, k, v, bias, causal=by_diagonal, scale=factor, starts=oldest, ends=ends)
+        result = attend(q, k, v, bias, scale=factor, starts=oldest, ends=ends)
     return [heads_as_in(query, result), *presents]
 
 
@@ -140,49 +142,32 @@ def _cache_length(keys: Value | None, values: Value | None) -> Dim:
     return keys.shape[2]
 
 
-def _starts(lengths: Value, held: Dim, tokens: Dim, new: Dim, total: Dim) -> Value | None:
-    """Each sequence's place for its first query, as (batch, 1). None if the cache and the new rows are all there is.
-
-    A prompt starts at 0 whatever its length, since its padding is on the right.
-    """
+def _starts(lengths: Value, held: Dim, tokens: Dim, new: Dim, total: Dim) -> Value:
+    """Each sequence's place for its first query, as (batch, 1). A prompt starts at 0: its padding comes last."""
     # The first guard makes the caches of all layers one size, and the second makes each new cache that of the mask.
     fills = assume(held == total - new, True) and assume(held + new == total, True)
-    if fills and assume(lengths.shape[0] == 1, True):
-        message = "a lone sequence that continues its cache must not be padded"
-        refuse(ops.not_equal(lengths, total) & (tokens != total), UnsupportedError, message)
-        return None
-    if assume(tokens == total, False):
-        return None if fills else ops.zeros(lengths.shape, INT64)
+    starts = ops.where(tokens == total, 0, lengths - tokens)
+    room = total if fills else sizes.minimum(total, held + new)
     message = "seqlens_k + 1 counts a sequence's new tokens and those in its cache, up to total_sequence_length"
-    refuse((lengths < tokens) | (lengths > sizes.minimum(total, held + new)), ShapeError, message)
-    return lengths - tokens
+    refuse((starts < 0) | (starts > room - tokens), ShapeError, message)
+    return starts
 
 
-def _angles(table: Value, position_ids: Value | None, places: Value | None, q: Value, total: Dim) -> Value:
+def _angles(table: Value, places: Value, depth: Dim) -> Value:
     """The rows of a table of sines or cosines, as (batch, 1, tokens, pairs)."""
-    tokens, depth = q.shape[2:]
     require(table.ndim == 2 and 2 * table.shape[1] <= depth, f"the rotary tables do not fit heads of {depth}")
-    if position_ids is not None:
-        require(position_ids.ndim == 2 and position_ids.shape[1] >= tokens, "position_ids is (batch, tokens)")
-        places = position_ids[:, :tokens]
-    if places is not None:
-        return ops.expand_dims(table[places], 1)
-    require(total <= table.shape[0], f"{total} tokens are more than the {table.shape[0]} rows of the rotary tables")
-    return narrow(table, 0, total - tokens, tokens)
+    return ops.expand_dims(table[places], 1)
 
 
-def _present(past: Value | None, new: Value, starts: Value | None, tokens: Dim, total: Dim) -> Value:
-    """The cache with the new rows. What lies beyond a sequence's end becomes 0."""
+def _present(past: Value | None, new: Value, ends: Value, total: Dim) -> Value:
+    """The cache with the new rows after each sequence's `ends` old ones. What lies beyond those becomes 0."""
     if past is None:
-        past = narrow(new, 2, 0, 0) if starts is not None else None
-    else:
-        new = cast(new, past.dtype)
-    if past is None or starts is None:
-        return after(past, new)
+        return new
     for axis in (0, 1, 3):
         require(past.shape[axis] == new.shape[axis], f"the cache and the new rows differ along axis {axis}")
-    places = stretch((starts + (tokens - new.shape[2]))[:, :, None, None], (*new.shape[:2], 1, 1))
-    return Heads([Part(new, past=past, starts=places, length=sizes.maximum(total, past.shape[2]))])
+    places = stretch(ends[:, :, None, None], (*new.shape[:2], 1, 1))
+    length = total if assume(past.shape[2] + new.shape[2] == total, True) else sizes.maximum(total, past.shape[2])
+    return Heads([Part(cast(new, past.dtype), past=past, starts=places, length=length)])
 
 
 def _weights(scores: Value, sink: Value | None) -> Value:
