@@ -74,7 +74,7 @@ def test_a_transformer_copies_nothing_and_its_arena_is_near_its_live_bytes():
     for shape in [(1, 1, 64), (1, 9, 64), (8, 33, 64), (2, 500, 64)]:
         x = sample(shape)
         steps = [step.kind for step in rt._plan(x).steps]
-        assert steps == ["rows", *["matmul"] * 3, "attention", "matmul", "rows", "matmul", "matmul"] * 4
+        assert steps == ["rows", "matmul", "attention", "matmul", "rows", "matmul", "matmul"] * 4
         total, found = buffers(rt, x, groups=groups)
         alive = [sum(len(place) + PADDING - 64 for life, place in found if step in life) for step in range(len(steps))]
         assert total <= 1.1 * max(alive)

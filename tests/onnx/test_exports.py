@@ -54,12 +54,16 @@ def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
     pair = Pair(exports.export("llama", tmp_path / "model.onnx", **options))
     for batch, tokens in [(3, 6), (1, 1), (2, 20)]:
         feed = exports.left_padded(batch, tokens) | exports.empty_cache(batch)
+        stream = pair.runtime.stateful({name: name.replace("past", "present") for name in list(feed)[2:]})
         for _ in range(12):
             logits, *cache = pair.check(**feed)
+            np.testing.assert_array_equal(stream(feed["ids"], feed["mask"]), logits)
             mask = np.pad(feed["mask"], [(0, 0), (0, 1)], constant_values=1)
             feed = dict(zip(feed, [logits[:, -1:].argmax(-1), mask, *cache], strict=True))
-    assert len(lowerings) <= 4
-    assert step_kinds(pair.runtime, *feed.values()).count("attention") == exports.LAYERS
+    assert len(lowerings) <= 2 * 4
+    kinds = step_kinds(pair.runtime, *feed.values())
+    layer = ["matmul", "rotary", "attention", "matmul", "rows", "matmul", "matmul", "matmul", "rows"]
+    assert kinds[-10:] == [*layer, "matmul"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from xruntime.backends.native import compile_plan, evaluator_for
 from xruntime.backends.plan import Plan
 from xruntime.backends.reference import interpreted_plan
 from xruntime.compiler.narrowing import narrow
+from xruntime.compiler.projections import join_projections
 from xruntime.compiler.rewriting import Graph
+from xruntime.compiler.sliced_products import slice_before_products
 from xruntime.graph.definition import Definition, Replay
 
 
@@ -26,6 +28,8 @@ def fold_weights(backend: str, definition: Definition, *, fuse: bool) -> Definit
 def make_plan(backend: str, replay: Replay, *, fuse: bool, precision: str | None = None) -> Plan:
     """For a replay that has run."""
     graph = Graph.of(replay)
+    if fuse and backend != "reference":
+        graph = graph.with_roots(join_projections(slice_before_products(graph.roots)))
     graph = graph.with_roots(narrow(graph.roots, precision))
     if backend == "reference":
         return interpreted_plan(replay, graph)

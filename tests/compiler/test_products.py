@@ -1,0 +1,113 @@
+"""Products that share an input become one, and a slice of a product's rows is taken first."""
+
+import gc
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import assert_same, sample
+
+import xruntime as xrt
+
+
+def graph_of(function, width=32):
+    graph = xrt.Subgraph()
+    for result in function(graph.input("x", ["batch", "tokens", width]), graph):
+        graph.mark_output(result)
+    return graph
+
+
+def products(function, *shapes, width=32):
+    """The extents of the products for the first shape. All must give the bits of separate steps."""
+    fused, plain = (xrt.Runtime(graph_of(function, width), fuse=fuse) for fuse in (True, False))
+    for shape in shapes:
+        x = sample((*shape, width))
+        np.testing.assert_equal(fused(x), plain(x))
+    lines = str(fused.explain(sample((*shapes[0], width)))).splitlines()
+    return [
+        line.split("matmul ")[1].split(" in ")[0] for line in lines if line.startswith("step") and " matmul " in line
+    ]
+
+
+def heads(y):
+    return y.reshape(*y.shape[:-1], y.shape[-1] // 8, 8).swapaxes(-2, -3)
+
+
+def weight(columns, seed=0, rows=32):
+    return sample((rows, columns), seed=seed)
+
+
+def quantized(g, columns, seed):
+    levels, scales = sample((columns, 32), np.int8, seed), abs(sample(columns, seed=seed))
+    return xrt.dequantize(g.constant(levels), scales, axis=0).T
+
+
+SHAPES = (2, 3), (1, 1), (1, 40), (0, 2)
+PROJECTIONS = {
+    "plain": lambda x, g, n, seed: x @ weight(n, seed),
+    "biased": lambda x, g, n, seed: xrt.fully_connected(x, weight(n, seed).T.copy(), sample(n, seed=seed)),
+    "as rows": lambda x, g, n, seed: x.reshape(-1, 32) @ weight(n, seed),
+    "quantized": lambda x, g, n, seed: x @ quantized(g, n, seed),
+}
+
+
+@pytest.mark.parametrize("name", PROJECTIONS)
+def test_projections_become_one(name):
+    def function(x, g):
+        return [heads(PROJECTIONS[name](x, g, n, seed)) for seed, n in enumerate([64, 80, 72])]
+
+    assert products(function, *SHAPES) == ["6 x 32 @ 32 x 216"]
+
+
+def test_projections_of_projections():
+    def function(x, g):
+        q, k = (heads(x @ weight(32, seed)) for seed in (0, 1))
+        y = (q * 2).swapaxes(1, 2).reshape(x.shape)
+        return [k, *[heads(y @ weight(16, seed)) for seed in (2, 3)]]
+
+    assert len(products(function, *SHAPES)) == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, g: [np.tanh(x @ weight(16)), np.tanh(x @ weight(16, 1))],
+        lambda x, g: [heads(x @ weight(16)), heads(x[::-1] @ weight(16, 1))],
+        lambda x, g: [heads(x @ weight(16) + x[..., :16]), heads(x @ weight(16, 1) + x[..., 16:])],
+        lambda x, g: [heads(x @ (w := g.constant(weight(16)))), heads(x @ weight(16, 1)), w + x[0, 0, :16]],
+        lambda x, g: [heads(x @ weight(16)), heads(x @ quantized(g, 16, 1))],
+    ],
+)
+def test_products_that_stay_apart(function):
+    assert len(products(function, *SHAPES[:3])) == 2
+
+
+def test_joined_weights_are_held_once_and_can_be_had_back():
+    gc.collect()
+    tracemalloc.start()
+    try:
+        graph = graph_of(lambda x, g: [heads(x @ weight(512, seed, 512)) for seed in range(3)], 512)
+        runtimes, x = [xrt.Runtime(graph), xrt.Runtime(graph)], sample((1, 2, 512))
+        results = [runtime(x) for runtime in runtimes]
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < 1.2 * 3 * 512 * 512 * 4
+    for other in (pickle.loads(pickle.dumps(runtimes[0])), xrt.Runtime(graph, fuse=False)):
+        list(map(assert_same, other(x), results[0]))
+
+
+@pytest.mark.parametrize(
+    ("function", "rows"),
+    [
+        (lambda x, g: [(x @ weight(20))[:, -1]], 2),
+        (lambda x, g: [np.minimum(x @ weight(20) + sample(20), x[..., :20])[1:, ::-2]], 2),
+        (lambda x, g: [(x.reshape(-1, 32) @ weight(20) + sample(20)).reshape(*x.shape[:2], 20)[:, -1:]], 2),
+        (lambda x, g: [(y := x @ weight(20))[:, -1], y], 6),
+        (lambda x, g: [(x @ weight(20))[:, -1, 1:]], 6),
+        (lambda x, g: [(x @ x[:, :1, :].mT.repeat(20, -1))[:, -1]], 6),
+    ],
+)
+def test_only_the_rows_that_are_kept_are_computed(function, rows):
+    assert products(function, *SHAPES[:3]) == [f"{rows} x 32 @ 32 x 20"]
