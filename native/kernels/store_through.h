@@ -56,7 +56,8 @@ XRT_INLINE void store_vectors(Vec<T> (&tile)[Rows][Vectors], const PostOps& ops,
   if (ops.low != nullptr) {
     const Vec<T> low(read<T>(ops.low));
     const Vec<T> zero = low & Vec<T>(T(-0.0));  // adding +0 turns -0 into +0, and adding -0 changes nothing
-    each([&](Vec<T>& x, Index /*v*/) XRT_FLAT { x = math::at_least(x, low) + zero; });
+    each([&](Vec<T>& x, Index /*v*/) XRT_FLAT { x = math::at_least(x, low); });
+    if (!kQuantized || ops.zero_point == nullptr) each([&](Vec<T>& x, Index /*v*/) XRT_FLAT { x += zero; });
   }
   if (ops.high != nullptr) {
     const Vec<T> high(read<T>(ops.high));

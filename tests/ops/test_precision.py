@@ -77,7 +77,7 @@ def test_each_image_of_a_convolution_has_its_own_range(backend, precision):
         assert_same(rt(x[image : image + 1]), y[image : image + 1])
 
 
-@pytest.mark.parametrize(("precision", "share"), [(None, 1), ("bfloat16", 0.5), ("int8", 0.26), ("int4", 0.16)])
+@pytest.mark.parametrize(("precision", "share"), [(None, 1), ("bfloat16", 0.5), ("int8", 0.28), ("int4", 0.16)])
 def test_variants_share_the_narrow_weights(native_backend, precision, share):
     w, x = sample((768, 128), seed=1), sample((4, 768))
     rt = xrt.Runtime(build(lambda x: x @ w, x), backend=native_backend, precision=precision)

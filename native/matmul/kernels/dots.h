@@ -1,5 +1,9 @@
-// Exact dot products within each lane of 32 bits. This is all that differs between the integer kernels of
-// different CPUs.
+// Dot products of four bytes, within each lane of 32 bits. This is all that differs between the integer
+// kernels of different CPUs.
+//
+// `add_dots` takes four `Factor`s and four signed bytes. x86 without VNNI can only add neighbouring products
+// in 16 bits, where they may saturate. So there `add_short_dots` keeps two such sums in a lane, for a caller
+// who knows that they fit, and `joined` adds the two.
 #pragma once
 
 #include "kernels/math/primitives.h"
@@ -8,56 +12,57 @@ namespace xrt::XRT_ISA {
 
 using Words = Vec<std::int32_t>;
 
-// `add_dots` takes a lane as several `Factor`s of a, and as many signed ones of b.
-// `add_small_dots` takes four numbers from 0 to 15 and four signed bytes. It may keep its sums in two halves
-// of 16 bits, which hold eight such products each; `joined` then adds those.
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
+// With intrinsics, GCC copies each sum to another register and back on every pass of a loop.
+#define XRT_ACCUMULATE(instruction, sums, a, b) \
+  asm(instruction " %2, %1, %0" : "+v"((sums).data) : "v"((a).data), "v"((b).data))
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__aarch64__)
 
 #ifdef __aarch64__
 using Factor = std::int8_t;
-XRT_INLINE Words add_dots(Words sums, Words a, Words b) {
-  return vdotq_s32(sums, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
-}
-#elif defined(__AVX512VNNI__)
-using Factor = std::uint8_t;
-XRT_INLINE Words add_dots(Words sums, Words a, Words b) { return _mm512_dpbusd_epi32(sums, a, b); }
 #else
 using Factor = std::uint8_t;
-XRT_INLINE Words add_dots(Words sums, Words a, Words b) { return _mm256_dpbusd_avx_epi32(sums, a, b); }
 #endif
 
-inline constexpr bool kSplitsSmallSums = false;
-XRT_INLINE Words add_small_dots(Words sums, Words small, Words bytes) { return add_dots(sums, small, bytes); }
+XRT_INLINE void add_dots(Words& sums, Words a, Words b) {
+#if defined(__AVX512VNNI__)
+  XRT_ACCUMULATE("vpdpbusd", sums, a, b);
+#elif defined(__AVXVNNI__)
+  XRT_ACCUMULATE("%{vex%} vpdpbusd", sums, a, b);
+#else
+  const int8x16_t x = vreinterpretq_s8_s32(a);
+  const int8x16_t y = vreinterpretq_s8_s32(b);
+#ifdef __ARM_FEATURE_DOTPROD
+  sums = vdotq_s32(sums, x, y);
+#else
+  sums += vpaddq_s32(vpaddlq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y))), vpaddlq_s16(vmull_high_s8(x, y)));
+#endif
+#endif
+}
+
+inline constexpr bool kHasShortSums = false;
+XRT_INLINE void add_short_dots(Words& sums, Words a, Words b) { add_dots(sums, a, b); }
 XRT_INLINE Words joined(Words sums) { return sums; }
 
 #else
 
-// The instruction that multiplies bytes saturates, so they are widened first.
-using Factor = std::int16_t;
-inline constexpr bool kSplitsSmallSums = true;
+#define XRT_SHORT_SUMS
+using Factor = std::uint8_t;
+inline constexpr bool kHasShortSums = true;
 
-#ifdef __aarch64__
-XRT_INLINE Words add_dots(Words sums, Words a, Words b) {
-  const int16x8_t x = vreinterpretq_s16_s32(a);
-  const int16x8_t y = vreinterpretq_s16_s32(b);
-  return vaddq_s32(sums, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
-}
-XRT_INLINE Words add_small_dots(Words sums, Words small, Words bytes) {
-  const int8x16_t x = vreinterpretq_s8_s32(small);
-  const int8x16_t y = vreinterpretq_s8_s32(bytes);
-  const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y));
-  return vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(sums), pairs));
-}
-XRT_INLINE Words joined(Words sums) { return vpaddlq_s16(vreinterpretq_s16_s32(sums)); }
+#ifdef __AVX2__
+XRT_INLINE void add_words(Words& sums, Words x) { asm("vpaddd %1, %0, %0" : "+v"(sums.data) : "v"(x.data)); }
+XRT_INLINE void add_halves(Words& sums, Words x) { asm("vpaddw %1, %0, %0" : "+v"(sums.data) : "v"(x.data)); }
 #else
-XRT_INLINE Words add_dots(Words sums, Words a, Words b) {
-  return XRT_X86(add_epi32)(sums, XRT_X86(madd_epi16)(a, b));
-}
-XRT_INLINE Words add_small_dots(Words sums, Words small, Words bytes) {
-  return XRT_X86(add_epi16)(sums, XRT_X86(maddubs_epi16)(small, bytes));
-}
-XRT_INLINE Words joined(Words sums) { return XRT_X86(madd_epi16)(sums, XRT_X86(set1_epi16)(1)); }
+XRT_INLINE void add_words(Words& sums, Words x) { sums += x; }
+XRT_INLINE void add_halves(Words& sums, Words x) { sums = _mm_add_epi16(sums, x); }
 #endif
+
+XRT_INLINE Words short_dots(Words a, Words b) { return XRT_X86(maddubs_epi16)(a, b); }
+XRT_INLINE void add_short_dots(Words& sums, Words a, Words b) { add_halves(sums, short_dots(a, b)); }
+// Of two signed numbers of 16 bits in each lane.
+XRT_INLINE Words wide_dots(Words a, Words b) { return XRT_X86(madd_epi16)(a, b); }
+XRT_INLINE Words joined(Words sums) { return wide_dots(sums, Words(0x10001)); }
 
 #endif
 

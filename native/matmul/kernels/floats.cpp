@@ -47,6 +47,7 @@ struct Kernel {
   using T = Widened<B>;
   static constexpr bool kIsShort = sizeof(B) == 2;
   static constexpr int kCols = (kIsShort ? kShortPanelVectors : kPanelVectors) * kLanes<T>;
+  static constexpr Index kMostRowsThatWiden = std::is_same_v<B, Half> ? 12 : 96;  // in their own tiles
   static constexpr int kLeastCols = kIsShort ? kCols : kLanes<T>;
 
   template <int Rows, int Vectors>
@@ -97,13 +98,26 @@ struct Kernel {
     run_rows<Tile, Vectors == 1 ? kNarrowTileRows : kTileRows, Vectors>(job);
   }
 
+  // Many rows share one widened copy of the panel.
+  [[gnu::noinline]] static void run_widened(PanelJob job) {
+    Vec<T> wide[kKBlock][kPanelVectors];
+    for (Index k = 0; k < job.k; ++k) {
+      unroll<kPanelVectors>([&](Index v) XRT_FLAT {
+        wide[k][v] = load_widened<B>(job.b.data + k * job.b.row + v * kLanes<T> * sizeof(B));
+      });
+    }
+    job.b = {reinterpret_cast<std::byte*>(wide), sizeof wide[0], sizeof(T)};
+    job.cols = lesser(job.cols, kPanelVectors * kLanes<T>);
+    Kernel<T>::run(job);
+  }
+
   // Where registers are few, only two rows take the whole panel at once.
   static void run_short(const PanelJob& job) {
     constexpr Index kTileCols = kPanelVectors * kLanes<T>;
     if (kTileCols < kCols && job.rows <= 2) return run_rows<Tile, 2, kShortPanelVectors>(job);
     PanelJob part = job;
     for (; part.cols > 0 && part.first_col < job.first_col + kCols; part.cols -= kTileCols) {
-      run_rows<Tile, kTileRows, kPanelVectors>(part);
+      job.rows > kMostRowsThatWiden ? run_widened(part) : run_rows<Tile, kTileRows, kPanelVectors>(part);
       part.sums.data += kTileCols * sizeof(T);
       part.b.data += kTileCols * sizeof(B);
       part.first_col += kTileCols;

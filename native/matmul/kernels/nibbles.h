@@ -4,8 +4,8 @@
 // perhaps `scale * (8 - zero point)` as another. Word j holds weights 8j to 8j + 3 in the low halves of its
 // bytes, and the next four in the high halves.
 //
-// Each block of a is rounded to signed bytes with a scale of its own. What rounding leaves can be rounded again
-// in the same way: three such digits are as exact as the float32 of the block's largest element.
+// Each block of a is rounded to signed bytes with a scale of its own. What rounding leaves can be rounded
+// again in the same way: three such digits are as exact as the float32 of the block's largest element.
 #pragma once
 
 #include "kernels/math/resize.h"
@@ -30,8 +30,10 @@ template <int kDigits>
 XRT_INLINE void round_block(Digits* to, Vec<float> (&x)[kBlockVectors]) {
   // The bits order the magnitudes as their values do, and put NaN last, where it spoils the scale.
   Words largest(std::bit_cast<std::int32_t>(0x1p-100F));
-  for (const Vec<float>& part : x) largest = xsimd::max(largest, math::as<std::int32_t>(math::magnitude(part)));
-  const auto limit = std::bit_cast<float>(fold_lanes(largest, [](Words a, Words b) { return xsimd::max(a, b); }));
+  for (const Vec<float>& part : x)
+    largest = xsimd::max(largest, math::as<std::int32_t>(math::magnitude(part)));
+  const auto limit =
+      std::bit_cast<float>(fold_lanes(largest, [](Words a, Words b) { return xsimd::max(a, b); }));
   float scale = limit * (1.0F / 127);
   float gain = 127 / limit;
   for (Digits* digits = to; digits != to + kDigits; ++digits, gain = 254, scale *= 1.0F / 254) {
@@ -47,7 +49,7 @@ XRT_INLINE void round_block(Digits* to, Vec<float> (&x)[kBlockVectors]) {
     const auto total = static_cast<std::int16_t>(fold_lanes(totals, [](Words a, Words b) { return a + b; }));
     const auto half = static_cast<std::uint16_t>(-4 * total);
     digits->scale = scale;
-    digits->start = kSplitsSmallSums ? static_cast<std::int32_t>(half * 0x10001U) : -8 * total;
+    digits->start = kHasShortSums ? static_cast<std::int32_t>(half * 0x10001U) : -8 * total;
     digits->total = scale * static_cast<float>(total);
   }
 }
@@ -108,12 +110,12 @@ struct Tile : Sums<float, Rows, Vectors> {
       });
       unroll<Rows>([&](Index r) XRT_FLAT {
         const Words bytes(read<std::int32_t>(of_row(r)->bytes + 4 * quad));
-        unroll<Vectors>([&](Index v)
-                            XRT_FLAT { small[r][v] = math::finished(add_small_dots(small[r][v], line[v], bytes)); });
+        unroll<Vectors>([&](Index v) XRT_FLAT { add_short_dots(small[r][v], line[v], bytes); });
       });
     });
     this->each([&](Vec<float>& sum, Index r, Index v) XRT_FLAT {
-      const Vec<float> products = math::convert<float>(joined(small[r][v])) * read<Vec<float>>(words(kWords, v));
+      const Vec<float> products =
+          math::convert<float>(joined(small[r][v])) * read<Vec<float>>(words(kWords, v));
       sum = math::mul_add(products, of_row(r)->scale, sum);
     });
     if (!has_zeros) return;
@@ -128,7 +130,9 @@ Index rows_for(Index k) {
   return steps_for(k, kBlock) * kRows;
 }
 
-[[gnu::noinline]] inline void run_blocks(const PanelJob& job) { run_rows<Tile, kMostRows, kPanelVectors>(job); }
+[[gnu::noinline]] inline void run_blocks(const PanelJob& job) {
+  run_rows<Tile, kMostRows, kPanelVectors>(job);
+}
 
 // To the tiles, a row of the panel is a whole block.
 template <int kRows>

@@ -99,7 +99,11 @@ def _in_bfloat16(weights: NDArray) -> list[NDArray]:
 
 
 def _in_int8(weights: NDArray) -> list[NDArray]:
-    scale = np.maximum(np.abs(weights).max(tuple(range(1, weights.ndim)), keepdims=True) / 127, _TINY)
+    """The sum of two neighbours fits a byte too. For under half a bit, x86 without VNNI gains a fifth."""
+    others, even = tuple(range(1, weights.ndim)), weights.shape[1] & ~1
+    sums = weights[:, 0:even:2] + weights[:, 1:even:2]
+    largest = np.maximum(*[np.abs(x).max(others, keepdims=True, initial=0) for x in (weights, sums)])
+    scale = np.maximum(largest / 127, _TINY)
     return [np.rint(weights / scale).astype(INT8), scale] if np.isfinite(scale).all() else []
 
 
