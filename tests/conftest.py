@@ -8,7 +8,7 @@ import pytest
 
 import xruntime as xrt
 from xruntime import _native, machine
-from xruntime.graph.definition import Replay
+from xruntime.engine import EngineBase
 from xruntime.graph.value import Value, current_node
 
 pytest.register_assert_rewrite("support")
@@ -60,14 +60,13 @@ def rng():
 def lowerings(monkeypatch):
     """A list that grows by one for each variant that is lowered."""
     seen = []
-    run = Replay.run
+    run = EngineBase._run
 
-    def counted(replay, *args, **kwargs):
-        if replay.table.lowering:
-            seen.append([value.shape for value in replay.inputs])
-        return run(replay, *args, **kwargs)
+    def counted(engine, replay, *args):
+        seen.append([value.shape for value in replay.inputs])
+        return run(engine, replay, *args)
 
-    monkeypatch.setattr(Replay, "run", counted)
+    monkeypatch.setattr(EngineBase, "_run", counted)
     return seen
 
 

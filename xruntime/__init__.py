@@ -13,6 +13,7 @@ from xruntime.graph.subgraph import Subgraph as Subgraph
 from xruntime.graph.subgraph import Tensor as Tensor
 from xruntime.onnx import load_onnx as load_onnx
 from xruntime.ops import *  # noqa: F403
+from xruntime.ops.numpy_op import numpy_op as numpy_op
 from xruntime.runtime import Runtime as Runtime
 from xruntime.stream import Stream as Stream
 from xruntime.tracing.compiled import compile as compile

@@ -24,7 +24,7 @@ from xruntime.nan_check import run_with_nan_checks
 from xruntime.thread_limits import register_with_threadpoolctl
 
 ArgumentGuard = tuple[str, int, Any]  # an op, a register and a payload; see native/python/argument_guards.h
-_BYTES_PER_PLAN, _BYTES_PER_TENSOR = 16_000, 1_500  # roughly
+_BYTES_PER_PLAN, BYTES_PER_TENSOR = 16_000, 1_500  # roughly
 
 register_with_threadpoolctl()
 
@@ -38,7 +38,7 @@ class Variant(_native.Variant):
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time.
 
     The switch is the whole process's, so we touch it only while no other thread could see it, set it or fork.
@@ -113,16 +113,27 @@ class EngineBase(Insight):
         *,
         nan_check: bool = True,
     ) -> Variant:
-        with _collector_paused():
-            if nan_check and self._nan_check:
-                run_with_nan_checks(replay)
-            else:
-                replay.run()
-            plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]), precision=self._precision)
-        weak = [slot.weak for slot in replay.definition.inputs]
+        with collector_paused():
+            self._run(replay, nan_check)
+            return self._compiled(replay, guards, result)
+
+    def _run(self, replay: Replay, nan_check: bool = True) -> None:
+        if nan_check and self._nan_check:
+            run_with_nan_checks(replay)
+        else:
+            replay.run()
+
+    def _compiled(self, replay: Replay, guards: Sequence[ArgumentGuard], result: str | Callable[..., Any]) -> Variant:
+        plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]), precision=self._precision)
+        return self._variant_of_plan(plan, guards, result)
+
+    def _variant_of_plan(
+        self, plan: Plan, guards: Sequence[ArgumentGuard], result: str | Callable[..., Any]
+    ) -> Variant:
+        weak = [slot.weak for slot in plan.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
         variant.plan, variant.extends = plan, plan.extends
-        variant.nbytes = _BYTES_PER_PLAN + _BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
+        variant.nbytes = _BYTES_PER_PLAN + BYTES_PER_TENSOR * len(plan.tensors) + self._new_weight_bytes(plan)
         return variant
 
     def _new_weight_bytes(self, plan: Plan) -> int:

@@ -12,7 +12,7 @@ from xruntime.program.faults import Fault
 
 
 def run_with_nan_checks(replay: Replay) -> None:
-    for slot in replay.definition.inputs:
+    for slot in replay.given:
         _watch(replay, slot, f"input {slot}", None)
 
     def watch_results(node: Node) -> None:

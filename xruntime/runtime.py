@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,8 +14,11 @@ from xruntime import _native
 from xruntime.arrays import BY_NAME_ADVICE, argument_problems, input_array, output_array
 from xruntime.backends import fold_weights
 from xruntime.backends.plan import Plan
-from xruntime.engine import EngineBase, Variant
+from xruntime.engine import Variant, collector_paused
 from xruntime.errors import CallError, DTypeError, GraphError, ShapeError, StateError
+from xruntime.flow.outline import UNKNOWN, stepwise_plan
+from xruntime.flow.parts import PartsEngine, Stop
+from xruntime.flow.replay import CallReplay
 from xruntime.graph.definition import Definition, Replay
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.names import add_output, find_tensor, tensor_names
@@ -24,12 +28,14 @@ from xruntime.graph.value import check_rank
 from xruntime.state import checked_pairs, with_state
 from xruntime.stream import Stream
 
+_FROM_DATA = "depends on data, and is known only after a run; call rt(...), which returns such an output"
+
 
 class _ValueNeededError(StateError):
     """An input decides a shape, and the stepwise lifecycle has not been given its value."""
 
 
-class Runtime(EngineBase, _native.Runtime):
+class Runtime(PartsEngine):
     """Runs a subgraph on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
     `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
 
@@ -62,7 +68,8 @@ class Runtime(EngineBase, _native.Runtime):
         definition = fold_weights(self._backend, definition, fuse=fuse)
         shapes = [slot.shape if all(type(s) is int for s in slot.shape) else None for slot in definition.inputs]
         if not self._start(definition, shapes) and graph.has_unchecked_writes:
-            Replay(definition, None).run()
+            with (replay := Replay(definition, None)).entered():
+                replay.run()
 
     def _start(self, definition: Definition, shapes: Sequence[Any]) -> bool:
         """Returns whether the starting shapes were enough for a plan."""
@@ -108,7 +115,7 @@ class Runtime(EngineBase, _native.Runtime):
     def trim(self) -> None:
         """Gives back the arena, scratch and recycled buffers."""
         for runtime in [self, *self._stream_runtimes.values()]:
-            _native.Runtime.trim(runtime)
+            PartsEngine.trim(runtime)
 
     def _for_streams(self, pairs: Mapping[str, str]) -> Runtime:
         """Its plans write beyond the ends of their inputs, so streams share them only with each other."""
@@ -143,7 +150,10 @@ class Runtime(EngineBase, _native.Runtime):
         plan, registers = self._planned()
         known = isinstance(tensor, Tensor) and tensor.slot in plan.tensors
         slot = tensor.slot if isinstance(tensor, Tensor) and known else find_tensor(self._definition, tensor)
-        return tuple(map(plan.value_of(registers), plan.tensors[slot].shape))
+        shape = tuple(map(plan.value_of(registers), plan.tensors[slot].shape)) if slot in plan.tensors else (UNKNOWN,)
+        if UNKNOWN in shape:
+            raise StateError(f"the shape of {slot} {_FROM_DATA} (at {user_line()})")
+        return shape
 
     def __reduce__(self) -> tuple[Any, ...]:
         shapes = [self._input_shape(index) for index in range(len(self._definition.inputs))]
@@ -154,6 +164,29 @@ class Runtime(EngineBase, _native.Runtime):
         return f"<Runtime ({inputs}) -> {self.output_names}, {self.backend}, threads={self.threads}>"
 
     def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        with self._replaying(shapes, arrays) as replay:
+            self._run(replay)
+            return self._lower_replay(replay, self._result)
+
+    def _lower_stepwise(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        """If data decide what runs, `invoke` is a call of the runtime, with the bound outputs as `out=`."""
+        with self._replaying(shapes, arrays) as replay:
+            branches = any(node.bodies for node in self._definition.nodes)
+            with contextlib.suppress(*[_ValueNeededError] * branches):
+                self._run(replay)
+                if replay.interruption is None:
+                    return self._compiled(replay, (), self._result)
+            plan = stepwise_plan(self._definition, shapes, arrays)
+        call, count = weakref.proxy(self), len(shapes)
+        plan.interpreter = lambda bound, registers: call(*bound[:count], out=bound[count:])
+        return self._variant_of_plan(plan, (), "stepwise")
+
+    @property
+    def _result(self) -> str:
+        return "array" if len(self._definition.outputs) == 1 else "tuple"
+
+    @contextlib.contextmanager
+    def _replaying(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Iterator[CallReplay]:
         inputs = self._definition.inputs  # a replay is left to the collector, and must not keep the runtime alive
 
         def read(index: int) -> NDArray:
@@ -165,9 +198,38 @@ class Runtime(EngineBase, _native.Runtime):
         for slot, shape in zip(inputs, shapes, strict=True):
             _check_input_rank(slot, shape)
         try:
-            return self._variant(Replay(self._definition, shapes, read))
+            with collector_paused():
+                yield CallReplay(self._definition, shapes, read)
         finally:
             arrays.clear()
+
+    def _continuation(self, stop: Stop) -> Callable[[list[NDArray], Any], Any]:
+        runtime = weakref.proxy(self)
+        return lambda pool, out: runtime._finish(stop, pool, out)
+
+    def _finish(self, stop: Stop, pool: list[NDArray], out: Any) -> Any:
+        """The rest of a call whose first part has run."""
+        targets = [None] * len(self._definition.outputs) if out is None else out
+        targets = list(targets) if isinstance(targets, (tuple, list)) else [targets]
+        if len(targets) != len(self._definition.outputs):
+            self._refuse_arguments(tuple(self._definition.inputs), {})
+        results = stop.finish(pool)
+        if out is not None:
+            results = self._written(results, targets)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _written(self, results: list[NDArray], targets: list[Any]) -> list[NDArray]:
+        """Copies each result that has a target, once all of them are seen to fit."""
+        arrays = list(results)
+        for place, (result, target) in enumerate(zip(results, targets, strict=True)):
+            if target is not None:
+                index = len(self._definition.inputs) + place
+                arrays[place] = self._accept(index, target, result.dtype)
+                if arrays[place].shape != result.shape:
+                    self._refuse_binding(index, arrays[place].shape, result.shape)
+        for array, result in zip(arrays, results, strict=True):
+            np.copyto(array, result)
+        return arrays
 
     def _accept(self, index: int, source: Any, dtype: Any) -> NDArray:
         convert = input_array if index < len(self._definition.inputs) else output_array
@@ -208,6 +270,10 @@ class Runtime(EngineBase, _native.Runtime):
         raise CallError(f"the inputs are {names}, but {problem} (at {user_line()})")
 
     def _refuse_binding(self, index: int, found: tuple[int, ...], wanted: tuple[int, ...]) -> NoReturn:
+        if UNKNOWN in wanted:
+            raise _SetupError(
+                f"setup cannot bind {self._externals[index][0]!r}: its shape {_FROM_DATA} (at {user_line()})"
+            )
         name, needed = self._externals[index][0], f"{wanted} is needed: {_difference(found, wanted)}"
         raise ShapeError(f"the array for {name!r} has shape {found}, but {needed} (at {user_line()})")
 

@@ -13,7 +13,9 @@ namespace xrt {
 
 // A program, and what a call must be like to use it.
 struct Variant {
-  enum class Result : std::uint8_t { array, tuple, custom };
+  // A runtime's variant is `custom` if it is only the first part of a call. One that is `stepwise` serves no
+  // call.
+  enum class Result : std::uint8_t { array, tuple, custom, stepwise };
 
   std::shared_ptr<const Program> program;
   std::vector<py::object> dtypes;  // of the externals

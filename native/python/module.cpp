@@ -1,6 +1,7 @@
 #include <pybind11/stl.h>
 
 #include "python/jobs.h"
+#include "python/loops.h"
 #include "python/programs.h"
 #include "python/runtime.h"
 #include "python/tilings.h"
@@ -57,9 +58,10 @@ std::unique_ptr<Variant> make_variant(std::shared_ptr<const Program> program, co
                                       std::vector<bool> weak, const py::iterable& guards,
                                       const py::object& result) {
   const py::list own_guards{py::tuple(guards)};
-  const auto kind = !py::isinstance<py::str>(result) ? Variant::Result::custom
-                    : result.equal(py::str("array")) ? Variant::Result::array
-                                                     : Variant::Result::tuple;
+  const auto kind = !py::isinstance<py::str>(result)    ? Variant::Result::custom
+                    : result.equal(py::str("array"))    ? Variant::Result::array
+                    : result.equal(py::str("stepwise")) ? Variant::Result::stepwise
+                                                        : Variant::Result::tuple;
   return std::make_unique<Variant>(Variant{std::move(program), std::move(dtypes), std::move(weak),
                                            ArgumentGuards(own_guards), kind, plan, interpreter, result,
                                            py::make_tuple(plan, interpreter, result, own_guards)});
@@ -103,6 +105,7 @@ PYBIND11_MODULE(_native, module) {
            py::arg("l3_count") = CpuInfo{}.l3_count);
   module.def("set_cpu", [](const CpuInfo& cpu) { this_cpu = cpu; });
   bind_jobs(module);
+  bind_loops(module);
   bind_programs(module);
   bind_tilings(module);
 

@@ -114,7 +114,15 @@ Engine::VariantRef Runtime::prepare(py::handle self, Call& call, PyObject* args,
     }
     return self.attr("_lower")(shapes, arrays);
   };
-  VariantRef held = select([&](const Variant& variant) { return call.admit(variant); }, lower);
+  const auto accepts = [&](const Variant& variant) {
+    return variant.result != Variant::Result::stepwise && call.admit(variant);
+  };
+  VariantRef held = select(accepts, lower);
+  if (held.variant->result == Variant::Result::custom) [[unlikely]] {
+    call.resize(held.variant->dtypes.size());
+    call.objects.assign(1, out ? shared(out.ptr()) : py::none());
+    return held;
+  }
   if (!out || out.is_none()) return held;
 
   const bool several = PyTuple_Check(out.ptr()) || PyList_Check(out.ptr());
@@ -129,9 +137,14 @@ Engine::VariantRef Runtime::prepare(py::handle self, Call& call, PyObject* args,
   return held;
 }
 
-py::object Runtime::result(const Variant& /*variant*/, Call& call) const {
+py::object Runtime::result(const Variant& variant, Call& call) const {
+  if (variant.result == Variant::Result::array) return std::move(call.arrays[inputs_.size()]);
+  if (variant.result == Variant::Result::custom) {
+    py::list pool(variant.dtypes.size());
+    for (std::size_t i = 0; i < pool.size(); ++i) pool[i] = std::exchange(call.arrays[i], {});
+    return variant.build_result(pool, call.objects[0]);
+  }
   const std::size_t count = externals_ - inputs_.size();
-  if (count == 1) return std::move(call.arrays[inputs_.size()]);
   py::tuple outputs(count);
   for (std::size_t i = 0; i < count; ++i) outputs[i] = call.arrays[inputs_.size() + i];
   return outputs;
@@ -174,9 +187,12 @@ void Runtime::plan(py::handle self, Call& call) {
       shapes.append(as_tuple(shape_of(i)));
       arrays.append(values_[i] ? values_[i] : py::none());
     }
-    return self.attr("_lower")(shapes, arrays);
+    return self.attr("_lower_stepwise")(shapes, arrays);
   };
-  planned_ = select([&](const Variant& variant) { return call.admit(variant, shape_of); }, lower);
+  const auto accepts = [&](const Variant& variant) {
+    return variant.result != Variant::Result::custom && call.admit(variant, shape_of);
+  };
+  planned_ = select(accepts, lower);
   sizes_ = call.execution.registers;
 }
 
@@ -255,7 +271,9 @@ py::object Runtime::shape(py::handle self, py::handle tensor) {
     if (!inputs_[index].shape) self.attr("_refuse_unshaped")(index);
     return as_tuple(inputs_[index].shape.value());
   }
-  if (index < 0 || state_ == State::reshaped || !planned_.object) return self.attr("_shape")(tensor);
+  if (index < 0 || state_ == State::reshaped || !planned_.object ||
+      planned_.variant->result == Variant::Result::stepwise)
+    return self.attr("_shape")(tensor);
   const std::vector<Reg>& dims = planned_.variant->program->externals[index].shape;
   py::tuple shape(dims.size());
   for (std::size_t axis = 0; axis < dims.size(); ++axis) shape[axis] = sizes_[dims[axis]];

@@ -231,7 +231,6 @@ def test_one_message_lists_all_that_is_missing():
         "dtype string, as in 's'",
         "op Det",
         "op Gelu with approximate='fast'",
-        "op If",
         "op Relu with the attribute slope",
         "op local.Mystery",
         "op local.Twice (2 nodes)",
@@ -333,7 +332,7 @@ def test_a_function_passes_on_a_false_training_mode():
 def test_a_graph_that_is_passed_to_a_function_is_refused_unread():
     choose = function("F", "y = If<then_branch: graph = @g, else_branch: graph = @g>(x)", "<g> (x) => (y)")
     model = parse("(bool x) => (float[] y) { y = local.F<g = b () => (float[] u) { u = Det(x) }>(x) }", 18, choose)
-    with pytest.raises(xrt.UnsupportedError, match=r"support:\n  op If$"):
+    with pytest.raises(xrt.UnsupportedError, match=r"support:\n  op If with the attribute else_branch\n.*then_branch$"):
         xrt.load_onnx(model)
 
 

@@ -19,7 +19,8 @@ def cases():
     with warnings.catch_warnings(action="ignore"):
         found = load_model_tests(kind="node")
     # ONNX's own reference fails the spelled-out forms of these.
-    return [case for case in found if not ("small_log_probability" in case.name and "expanded" in case.name)]
+    found = [case for case in found if not ("small_log_probability" in case.name and "expanded" in case.name)]
+    return [case for case in found if "bernoulli" not in case.name]  # which expect one particular draw
 
 
 def as_array(stored):

@@ -127,7 +127,7 @@ def test_what_no_output_needs_may_be_unsupported():
 def test_what_only_a_branch_needs_is_listed_too():
     branch = "b () => (float[] u) { u = Neg(d) }"
     body = f"d = Det(x)  u = Conv(x, x)  y = If(c) <then_branch = {branch}, else_branch = {branch}>"
-    with pytest.raises(xrt.UnsupportedError, match=r"support:\n  op Det\n  op If$"):
+    with pytest.raises(xrt.UnsupportedError, match=r"support:\n  op Det$"):
         xrt.load_onnx(parse(f"(float[a, a] x, bool c) => (float[] y) {{ {body} }}"))
 
 

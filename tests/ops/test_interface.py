@@ -33,9 +33,6 @@ def test_an_op_on_arrays_computes_at_once():
 @pytest.mark.parametrize(
     ("source", "error", "message"),
     [
-        ("x[x > 0]", xrt.UnsupportedError, "np.where"),
-        ("np.where(x)", xrt.UnsupportedError, "where.condition, x, y"),
-        ("xrt.setitem(x, x > 0, np.ones(3))", xrt.UnsupportedError, "np.where"),
         ("np.add(x, 1, where=x > 0)", xrt.UnsupportedError, "np.where"),
         ("np.add(x, 1, out=x.graph.internal(), where=x > 0)", xrt.UnsupportedError, "np.where"),
         ("np.add(x, 1, signature='ff->f')", xrt.UnsupportedError, "signature"),

@@ -156,4 +156,4 @@ def test_the_functions_own_errors_pass_through():
 
 
 def test_a_mask_is_not_taken_for_indices():
-    assert_refused(lambda x: x[np.ix_(x[:, 0] > 0, [0, 1])], "not supported")
+    assert_refused(lambda x: x[np.ix_(x[:, 0] > 0, [0, 1])], "left to NumPy")

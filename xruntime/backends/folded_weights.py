@@ -74,7 +74,7 @@ def _run_constant_nodes(definition: Definition) -> tuple[dict[Slot, Value], dict
         return {}, {}
     replay = Replay(definition, None)
     ran = [node for node in nodes if _try_to_run(node, replay)]
-    return replay.values, dict.fromkeys(node for node in ran if large.issuperset(node.outputs))
+    return dict(replay.values), dict.fromkeys(node for node in ran if large.issuperset(node.outputs))
 
 
 def _try_to_run(node: Node, replay: Replay) -> bool:

@@ -35,6 +35,7 @@ class Plan:
     steps: list[StepSummary] = field(default_factory=list)
     faults: list[tuple[Node | None, Fault]] = field(default_factory=list)
     extends: list[int] = field(default_factory=list)  # as in `Schedule`
+    is_partial: bool = False  # whether only a run tells what else a call does
     kept: object = None  # the weights that the program points into
     interpreter: Callable[[list[Any], list[int]], None] | None = None
 

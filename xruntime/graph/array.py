@@ -89,6 +89,7 @@ class Array(Symbolic):
     astype, round, copy, searchsorted = map(_method, ("astype", "round", "copy", "searchsorted"))
     ravel, squeeze, swapaxes, repeat, take = map(_method, ("ravel", "squeeze", "swapaxes", "repeat", "take"))
     dot, diagonal, trace, view = map(_method, ("dot", "diagonal", "trace", "view"))
+    argsort, nonzero = map(_method, ("argsort", "nonzero"))
     conjugate = conj
 
     __eq__, __ne__ = operator_for("equal"), operator_for("not_equal")

@@ -4,7 +4,7 @@ A `Definition` is the list of nodes as the user wrote them, and knows no shapes 
 each node's rule again, on inputs whose sizes are symbolic and have one call's sizes as hints. The result is a graph of
 primitives for the compiler, and the guards under which it is right. A call that fails them gets a replay of its own.
 
-The code that built the subgraph had sizes too, in the subgraph's own table. `Replay.adopt` translates those.
+The code that built the subgraph had sizes too, in the subgraph's own table. `Scope.adopt` translates those.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from typing import Any
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
 from xruntime.graph import sizes
 from xruntime.graph.node import Node, Slot
-from xruntime.graph.rules import run_rule
+from xruntime.graph.scope import Scope
 from xruntime.graph.shapes import ShapeReading
 from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
-from xruntime.graph.value import Constant, Input, Value, check_rank
+from xruntime.graph.value import Input, check_rank
 
 
 @dataclass
@@ -33,6 +33,10 @@ class Definition:
     variables: dict[str, Slot] = field(default_factory=dict)  # the names of a traced function's variables
     writes: dict[int, Slot] = field(default_factory=dict)  # what some inputs are to hold after a call, by position
     state: dict[int, int] = field(default_factory=dict)  # for a stream: the input that each of some outputs becomes
+    sources: dict[int, Slot] = field(default_factory=dict)  # as in `Scope`, beyond the inputs
+
+    def all_sources(self) -> dict[int, Slot]:
+        return dict(enumerate(self.inputs)) | self.sources
 
 
 def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
@@ -43,7 +47,7 @@ def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
         if root in finished:
             continue
         finished[root] = False
-        stack = [(root, iter(root.inputs))]
+        stack = [(root, iter(root.reads))]
         while stack:
             node, operands = stack[-1]
             slot = next(operands, None)
@@ -52,7 +56,7 @@ def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
                 order.append(stack.pop()[0])
             elif (writer := writers.get(slot)) and writer not in finished:
                 finished[writer] = False
-                stack.append((writer, iter(writer.inputs)))
+                stack.append((writer, iter(writer.reads)))
             elif writer and not finished[writer]:
                 path = [step for step, _ in stack]
                 cycle = path[path.index(writer) :]
@@ -61,7 +65,7 @@ def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:
     return order
 
 
-class Replay:
+class Replay(Scope):
     """The values of a definition for one call. They serve every call that meets the guards in `table`.
 
     `shapes` are the inputs' shapes, or None to check what holds whatever the shapes. `read` gives
@@ -74,12 +78,10 @@ class Replay:
         shapes: Sequence[tuple[int, ...]] | None,
         read: Callable[[int], Any] = lambda index: None,
     ) -> None:
+        super().__init__(SizeTable(lowering=shapes is not None), {}, definition.all_sources())
         self.definition = definition
-        self.table = SizeTable(lowering=shapes is not None)
-        self.values: dict[Slot, Value] = {}
-        self.checks: list[Value] = []
         self.inputs: list[Input] = []
-        self._adopted: dict[tuple[int], Dim] = {}
+        self.given = definition.inputs  # by the caller
         self._named: dict[str, tuple[Slot, Dim]] = {}
         self._at_other_rank: set[int] = set()  # the inputs whose rank is not the declared one
         for index, slot in enumerate(definition.inputs):
@@ -100,44 +102,32 @@ class Replay:
     def run(self, after_node: Callable[[Node], None] | None = None) -> None:
         for node in self.definition.nodes:
             try:
-                result = run_rule(node, self.bind, self.checks)
+                self.run_node(node)
             except UndeterminedError:
                 if self.table.lowering:
                     raise
                 return
-            self.values.update(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=True))
-            self._check_readings(node.outputs)
             if after_node:
                 after_node(node)
 
-    def bind(self, leaf: Any) -> Any:
-        """What an argument of a node stands for in this replay."""
-        if isinstance(leaf, Slot):
-            if leaf.weight is not None and leaf not in self.values:
-                self.values[leaf] = Constant(leaf.weight)
-            return self.values[leaf]
-        return self.adopt(leaf) if isinstance(leaf, Size) else leaf
-
-    def adopt(self, size: Dim) -> Dim:
-        """A size of the definition as a size of this replay."""
-
-        def translate(part: Size, *args: Any) -> Dim:
-            if part.op == "dim":
-                return self.inputs[args[0]].shape[args[1]]
-            return self.inputs[args[0]].element(args[1]) if part.op == "element" else sizes.rebuild(part, *args)
-
-        return sizes.resolve(sizes.fold(size, self._adopted, translate))
+    def run_node(self, node: Node) -> None:
+        super().run_node(node)
+        self._check_readings(node.outputs)
 
     def _check_readings(self, slots: list[Slot]) -> None:
         """The code that built the graph may have made `x.ndim - 1` into a plain int, which is wrong at another rank."""
         for slot in slots if self._at_other_rank else ():
             reading, shape = self.definition.readings.get(slot), self.values[slot].shape
             if reading and not (len(reading.shape) == len(shape) and all(map(self._still_is, reading.shape, shape))):
-                changed = " and ".join(str(self.definition.inputs[index]) for index in sorted(self._at_other_rank))
-                raise ShapeError(
-                    f"the rank of input {changed} cannot change, since {reading.where} read the shape or rank of "
-                    f"{slot}, which had rank {len(reading.shape)} and is now {shape}; count axes from the end instead"
-                )
+                raise self._rank_refusal(slot, f" and is now {shape}")
+
+    def _rank_refusal(self, slot: Slot, now: str = "") -> ShapeError:
+        changed = " and ".join(str(self.definition.inputs[index]) for index in sorted(self._at_other_rank))
+        reading = self.definition.readings[slot]
+        return ShapeError(
+            f"the rank of input {changed} cannot change, since {reading.where} read the shape or rank of "
+            f"{slot}, which had rank {len(reading.shape)}{now}; count axes from the end instead"
+        )
 
     def _still_is(self, before: Dim, now: Dim) -> bool:
         """Whether a size that the building code read is the same in this replay."""

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from xruntime.errors import GraphError
 from xruntime.graph.definition import Definition
-from xruntime.graph.node import Slot, user_line
+from xruntime.graph.node import Node, Slot, user_line, with_inner_nodes
 from xruntime.graph.subgraph import Tensor
 
 
 def tensor_names(definition: Definition) -> dict[Slot, str]:
     """The user's name or variable, or else one such as "add_2" for the second `add`."""
-    names = {slot: slot.name for slot in _slots(definition) if slot.name is not None}
+    names = {slot: slot.name for slot in _slots(definition, with_inner_nodes) if slot.name is not None}
     given = set(names.values())
     for name, slot in definition.variables.items():
         names.setdefault(slot, f"{name}'" if name in given else name)  # an argument that was assigned to
     taken = {*names.values(), *definition.variables}
     counts: Counter[str] = Counter()
     makers = [("input", slot) for slot in definition.inputs]
-    makers += [(node.name, slot) for node in definition.nodes for slot in node.outputs]
+    makers += [(node.name, slot) for node in with_inner_nodes(definition.nodes) for slot in node.outputs]
     makers += [("constant", slot) for slot in dict.fromkeys(_slots(definition)) if slot.kind == "constant"]
     for maker, slot in makers:
         counts[maker] += 1
@@ -61,9 +61,9 @@ def add_output(definition: Definition, name: str, slot: Slot) -> None:
     definition.outputs[name] = slot
 
 
-def _slots(definition: Definition) -> Iterator[Slot]:
+def _slots(definition: Definition, among: Callable[[list[Node]], Iterable[Node]] = iter) -> Iterator[Slot]:
     yield from definition.inputs
     yield from definition.outputs.values()
-    for node in definition.nodes:
+    for node in among(definition.nodes):
         yield from node.inputs
         yield from node.outputs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,3 +78,28 @@ class Node:
     where: str
     outputs: list[Slot] = field(default_factory=list)
     is_traced: bool = False  # then its casts wrap as NumPy's do, and even indices that nothing needs are checked
+    is_eager: bool = False  # its operands are plain arrays, and it is computed at once
+    sized_by: tuple[Slot, ...] = ()  # the tensors that the sizes among its arguments come from
+    bodies: tuple[Body, ...] = ()  # of a branch or a loop
+
+    @property
+    def reads(self) -> list[Slot]:
+        return [*self.inputs, *self.sized_by] if self.sized_by else self.inputs
+
+
+class Body:
+    """Nodes that run only when the node around them says so. They may read any tensor from outside."""
+
+    def __init__(self, params: list[Slot], nodes: list[Node], results: list[Slot]) -> None:
+        self.params, self.nodes, self.results = params, nodes, results
+        own = {*params, *[slot for node in nodes for slot in node.outputs]}
+        read = dict.fromkeys([*[slot for node in nodes for slot in node.reads], *results])
+        self.captured = [slot for slot in read if slot not in own and slot.weight is None]
+
+
+def with_inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Each node after those of its bodies."""
+    for node in nodes:
+        for body in node.bodies:
+            yield from with_inner_nodes(body.nodes)
+        yield node

@@ -56,7 +56,7 @@ class Op:
         if out is None and current_node.get() is not None:
             return self.rule(*args, **kwargs)
         args, kwargs = self._with_defaults(args, kwargs)
-        graph = _graph_of((args, kwargs, out)) or ambient_graph.get()
+        graph = graph_of((args, kwargs, out)) or ambient_graph.get()
         if graph is not None:
             return graph.apply(self, args, kwargs, out)
         result = self._compute(args, kwargs)
@@ -73,7 +73,7 @@ class Op:
 
     def _compute(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         checks: list[Value] = []
-        node = Node(self.name, self.rule, args, kwargs, [], user_line())
+        node = Node(self.name, self.rule, args, kwargs, [], user_line(), is_eager=True)
         result = run_rule(node, lambda x: Constant(Weight(x, copy=False)) if isinstance(x, np.ndarray) else x, checks)
         roots = [result] if isinstance(result, Value) else list(result)
         arrays = interpret(in_order([*checks, *roots]), roots, lambda index: np.empty(0), size_of)
@@ -91,7 +91,7 @@ def _registered(name: str) -> Callable[..., Any]:
     return OPS[name]
 
 
-def _graph_of(tree: Any) -> Builder | None:
+def graph_of(tree: Any) -> Builder | None:
     graphs: list[Builder] = []
 
     def visit(leaf: Any) -> None:

@@ -49,6 +49,7 @@ class SizeTable:
     def __init__(self, *, lowering: bool = False, graph: Any = None) -> None:
         self.lowering = lowering  # whether `assume` may add guards; without it, the result must suit all sizes
         self.graph = graph
+        self.unknowns = 0
         self.guards: list[tuple[Size, int]] = []
         self.size_type = Size  # a front end may show its users a subclass
         self.products: dict[tuple[Any, ...], Dim] = {}  # a cache for `product`, which is asked thousands of times
@@ -57,7 +58,13 @@ class SizeTable:
 
     def __getstate__(self) -> dict[str, Any]:
         # Oldest first, so that pickle meets no size before its arguments.
-        return {"_sizes": self._sizes, "guards": self.guards, "lowering": self.lowering, "graph": None}
+        return {
+            "_sizes": self._sizes,
+            "guards": self.guards,
+            "lowering": self.lowering,
+            "graph": None,
+            "unknowns": self.unknowns,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, size_type=Size, products={}, results={})
@@ -67,6 +74,11 @@ class SizeTable:
 
     def leaves(self) -> list[Size]:
         return [size for size in self._sizes.values() if size.op in LEAVES]
+
+    def unknown_index(self) -> int:
+        """For the leaves of a tensor that only a run will make. It is negative, and so is no input's."""
+        self.unknowns += 1
+        return -self.unknowns
 
     def make(self, op: str, *args: Dim, natural: bool = False) -> Dim:
         hints = [hint(arg) for arg in args]
@@ -161,6 +173,8 @@ class Size:
     def __repr__(self) -> str:
         if self.hint is not None:
             return str(self.hint)
+        if self.op in LEAVES and self.args[0] < 0:
+            return "<from data>"
         return f"input{self.args[0]}.{self.op}[{self.args[1]}]" if self.op in LEAVES else f"<{self.op} of sizes>"
 
     def __neg__(self) -> Any:

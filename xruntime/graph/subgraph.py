@@ -13,7 +13,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from xruntime.graph.dtypes import BOOL, INT8, DType, NDArray, as_dtype, result_d
 from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op, identity
 from xruntime.graph.rules import run_rule
+from xruntime.graph.scope import Scope, current_scope
 from xruntime.graph.shapes import ShapeReading, WatchedShape
 from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
 from xruntime.graph.value import Constant, Input, Value, check_rank, describe_value
@@ -101,6 +102,9 @@ class Subgraph:
         self._readings: dict[Slot, ShapeReading] = {}
         self._copied: dict[tuple[Any, ...], Slot] = {}  # constants made of array operands, by address and layout
         self._swapped: set[Slot] = set()  # NumPy would hold these in the other byte order, and we do not
+        self._sources: dict[int, Slot] = {}  # as in `Scope`
+        self._closed: set[Slot] = set()  # of bodies that have been recorded
+        self._open_bodies: list[list[Slot]] = []  # the parameters of those that are being recorded
 
     def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
         """An external input.
@@ -130,6 +134,7 @@ class Subgraph:
         ]
         assert slot.dtype is not None
         self.inputs.append(slot)
+        self._sources[index] = slot
         self._ranks_may_change |= not slot.pinned
         self.values[slot] = Input(index, tuple(shape), slot.dtype, self.sizes, self.read_input)
         self.values[slot].weak = slot.weak
@@ -164,7 +169,11 @@ class Subgraph:
 
     def mark_output(self, tensor: Tensor, name: str | None = None) -> Tensor:
         """Makes any tensor an external output. Returns the tensor under which `setup` binds it."""
-        slot = self._own(tensor)
+        slot = self.own(tensor)
+        if self._open_bodies:
+            raise GraphError(
+                f"a branch or a loop's body cannot mark an output; return {slot} instead (at {user_line()})"
+            )
         is_external = slot.name is not None and self._names.get(slot.name) is slot
         if name is None:
             if is_external and slot.kind != "input":
@@ -183,19 +192,21 @@ class Subgraph:
     ) -> Any:
         """Adds a node. Its rule runs now too, if its operands are known, to catch mistakes early."""
         inputs: list[Slot] = []
+        sized_by: dict[Slot, None] = {}
 
         def keep(leaf: Any) -> Any:
             if isinstance(leaf, Size):
                 self._use_size(leaf)
+                sized_by.update({} if self.is_traced else dict.fromkeys(self._sources_of(leaf)))
             elif isinstance(leaf, np.ndarray):
                 leaf = self._as_constant(leaf)
             if not isinstance(leaf, Array):
                 return leaf
-            inputs.append(self._own(leaf))
+            inputs.append(self.own(leaf))
             return inputs[-1]
 
         node = Node(op.name, op, map_leaves(keep, args), map_leaves(keep, kwargs), inputs, where or user_line())
-        node.is_traced = self.is_traced
+        node.is_traced, node.sized_by = self.is_traced, tuple(sized_by)
         targets = [] if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
         node.outputs = [self._target(target, op) for target in targets]
         if len(set(node.outputs)) < len(node.outputs):
@@ -209,7 +220,7 @@ class Subgraph:
         if op.may_keep_byte_order and not self._swapped.isdisjoint(inputs):
             self._swapped.update(node.outputs)
         if result is not None:
-            self.values.update(zip(node.outputs, [result] if single else result, strict=True))
+            self._keep_previews(node, [result] if single else result)
         if out is not None:
             return out
         tensors = [Tensor(self, slot) for slot in node.outputs]
@@ -219,6 +230,34 @@ class Subgraph:
         """Appends a node without running its rule."""
         self.nodes.append(node)
         self._writers.update(dict.fromkeys(node.outputs, node))
+
+    def add_previewed(self, node: Node) -> list[Tensor]:
+        """Appends a node that has its outputs, and returns them."""
+        results = self._try_rule(node)
+        self.add_node(node)
+        if results is not None:
+            self._keep_previews(node, results)
+        return [Tensor(self, slot) for slot in node.outputs]
+
+    @contextlib.contextmanager
+    def body(self) -> Iterator[list[Node]]:
+        """Takes the nodes that are added meanwhile. Their tensors cannot be used afterwards."""
+        outer, self.nodes = self.nodes, []
+        self._open_bodies.append([])
+        try:
+            yield self.nodes
+        finally:
+            self._closed.update(self._open_bodies.pop(), [slot for node in self.nodes for slot in node.outputs])
+            self.nodes = outer
+
+    def parameter(self, like: Tensor, *, is_row: bool = False) -> Tensor:
+        """A tensor of the open body: a row of `like`, or a state that starts as `like` and keeps its rank."""
+        slot, known = Slot("result", where=user_line(), made_by="a pass of a loop"), self.values.get(self.own(like))
+        self._open_bodies[-1].append(slot)
+        if known is not None:
+            slot.pinned = not is_row
+            self.values[slot] = self._unknown(slot, known, like.shape[1:] if is_row else [None] * known.ndim)
+        return Tensor(self, slot)
 
     def watch(self, slot: Slot, shape: Shape) -> Shape:
         """A shape for the user's code. If that code reads it, a replay at another rank checks that it is the same."""
@@ -245,7 +284,7 @@ class Subgraph:
                 raise GraphError(f"{slot} is never written; give it to one op as out=")
         nodes = sort_nodes(self.nodes, self._writers) if self._declared else list(self.nodes)
         assumed = list(self.sizes.guards), set(self._fixed_ranks), dict(self._readings)
-        return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed)
+        return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed, sources=dict(self._sources))
 
     def _as_constant(self, array: NDArray) -> Tensor:
         """A constant for an array operand. The same unchanged array is copied only once."""
@@ -259,10 +298,38 @@ class Subgraph:
         values = self.values
         if not all(slot in values for slot in node.inputs):
             return None
+        token = current_scope.set(None if self.is_traced else Scope(self.sizes, values, self._sources))
         try:
             return run_rule(node, lambda leaf: values[leaf] if isinstance(leaf, Slot) else leaf, [])
         except UndeterminedError:
             return None
+        finally:
+            current_scope.reset(token)
+
+    def _keep_previews(self, node: Node, results: Sequence[Value]) -> None:
+        """A size that data decide gets a leaf of its own, which a replay can find: an axis of this result."""
+        for slot, value in zip(node.outputs, results, strict=True):
+            shape = [dim if self._can_find(dim) else None for dim in value.shape] if self.sizes.unknowns else ()
+            self.values[slot] = self._unknown(slot, value, shape) if any(dim is None for dim in shape) else value
+
+    def _unknown(self, slot: Slot, like: Value, shape: Sequence[Dim | None]) -> Value:
+        value = Scope(self.sizes, {}, {}).unknown(shape, like.dtype, weak=like.weak)
+        self._sources[value.index] = slot
+        return value
+
+    def _can_find(self, dim: Dim) -> bool:
+        def is_found(size: Size, *args: Any) -> bool:
+            if size.op not in LEAVES:
+                return all(arg is not False for arg in args)
+            source = self._sources.get(args[0])
+            return args[0] >= 0 or (size.op == "dim" and source is not None and source not in self._closed)
+
+        return not isinstance(dim, Size) or bool(fold(dim, {}, is_found))
+
+    def _sources_of(self, size: Size) -> list[Slot]:
+        found: list[Slot] = []
+        fold(size, {}, lambda part, *args: found.append(self._sources[args[0]]) if part.op in LEAVES else None)
+        return [self.own(Tensor(self, slot)) for slot in found]
 
     def _use_size(self, size: Size) -> None:
         """Notes that an op was given this size. The inputs that it comes from can then no longer change their rank."""
@@ -274,19 +341,23 @@ class Subgraph:
         if slot not in self._readings:
             self._readings[slot] = ShapeReading(shape, user_line())
 
-    def _own(self, tensor: Any) -> Slot:
+    def own(self, tensor: Any) -> Slot:
         if not isinstance(tensor, Tensor):
             raise GraphError(f"expected a tensor of this subgraph, not {type(tensor).__name__}")
         if tensor.graph is not self:
             raise GraphError(f"{tensor.slot} belongs to another subgraph (used at {user_line()})")
+        if tensor.slot in self._closed:
+            raise GraphError(f"{tensor.slot} exists only within a branch or a loop's body (used at {user_line()})")
         return tensor.slot
 
     def _target(self, tensor: Any, op: Op) -> Slot:
-        slot = self._own(tensor)
+        slot = self.own(tensor)
         if writer := self._writers.get(slot):
             raise GraphError(
                 f"{slot} is written twice: by {writer.name} at {writer.where} and by {op.name} at {user_line()}"
             )
+        if self._open_bodies:
+            raise GraphError(f"{op.name} at {user_line()} cannot take out= within a branch or a loop's body")
         if slot.kind != "declared":
             raise GraphError(f"{op.name} at {user_line()} cannot write {slot}: out= takes an output or an internal")
         return slot

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any
@@ -48,6 +48,9 @@ class Value(Symbolic):
     __slots__ = ("dtype", "known", "operands", "origin", "shape", "weak")
     __array_ufunc__ = None  # so that `np.float32(2) * value` is left to our operator
     __iter__ = None  # or Python would iterate by indexing, with a guard for each row
+    # A front end's value may stand for several, which are then stored apart. `join(*members)` makes it again.
+    members: Sequence[Value] = ()
+    join: Callable[..., Value] | None = None
 
     def __init__(self, shape: Iterable[Dim], dtype: DType, *operands: Value) -> None:
         self.shape: Shape = tuple(shape)

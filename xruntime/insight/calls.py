@@ -15,6 +15,7 @@ from xruntime.insight.reading import read_plan
 from xruntime.insight.report import Report
 from xruntime.insight.samples import open_axes, sample_array, shape_with
 from xruntime.insight.tilings import plan_tilings
+from xruntime.insight.visits import Visitor
 
 
 class Inspectable(Protocol):
@@ -36,6 +37,11 @@ class Inspectable(Protocol):
 
 
 def planned_call(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+    report = _first_part(engine, args, kwargs)
+    return _visited(engine, *_with_samples(engine, args, kwargs), 0)[0] if report.is_partial else report
+
+
+def _first_part(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
     if args or kwargs:
         return _report(engine, *engine._preview(args, kwargs))
     if planned := engine._stepwise():
@@ -62,12 +68,10 @@ def timed_calls(
 ) -> tuple[Report, list[list[float]]]:
     """The report, and for each call, the seconds that each step took."""
     check_repeat(repeat)
-    note = ""
-    if not args and not kwargs and (inputs := engine._declared_inputs()):
-        shapes = [buffer.shape for buffer in planned_call(engine, (), {}).inputs]
-        args = tuple(map(sample_array, inputs, shapes))
-        note = f"The data are sample inputs, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
+    args, kwargs, note = _with_samples(engine, args, kwargs)
     plan, registers, _ = engine._inspect(args, kwargs, True)
+    if plan.is_partial:
+        return _visited(engine, args, kwargs, note, repeat)
     runs = []
     for _ in range(repeat):
         start = time.perf_counter()
@@ -76,6 +80,29 @@ def timed_calls(
         if len(ran.steps) != len(plan.steps):
             raise StateError("the plan changed from one call to the next while it was being profiled")
     return _report(engine, plan, registers, engine._preview(args, kwargs)[2], note), runs
+
+
+def _with_samples(
+    engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], str]:
+    """The arguments for a run, and a note on where they came from."""
+    if args or kwargs or not (inputs := engine._declared_inputs()):
+        return args, kwargs, ""
+    shapes = [buffer.shape for buffer in _first_part(engine, (), {}).inputs]
+    note = f"The data are sample inputs, of shapes {', '.join(map(str, shapes))}, since no arrays were given."
+    return tuple(map(sample_array, inputs, shapes)), {}, note
+
+
+def _visited(
+    engine: Any, args: tuple[Any, ...], kwargs: dict[str, Any], note: str, repeat: int
+) -> tuple[Report, list[list[float]]]:
+    """`timed_calls` for a graph that runs in parts. With a `repeat` of 0 it still makes one call."""
+    kwargs = {name: array for name, array in kwargs.items() if name != "out" or name in engine.input_names}
+    visitor = Visitor(_report)
+    runs = [visitor.follow(engine, args, kwargs) for _ in range(repeat + 1)][1:]
+    report = visitor.report(engine.output_names)
+    report.note = f"{note} {report.note} The data decide what runs, so these are the steps of this call.".lstrip()
+    return report, [[run.get(step, 0.0) for step in report.steps] for run in runs]
 
 
 def check_repeat(repeat: int) -> None:
@@ -91,6 +118,7 @@ def _report(
     threads = min(engine._threads, thread_limit())
     tilings = plan_tilings(plan, registers, arrays, threads)
     report = read_plan(plan, registers, tilings, engine._backend, engine._threads, note)
+    report.is_partial = plan.is_partial
     for first, count, bands in plan_bands(plan.program, registers, threads, None):
         for step in report.steps[first : first + count]:
             step.bands = f"steps {first + 1} to {first + count} run together, in {bands:,} bands of rows"

@@ -28,10 +28,12 @@ def _step_lines(step: StepReport, externals: list[str]) -> list[str]:
             readers = ", ".join(str(reader.number) for reader in buffer.readers)
             apart = f"not fused into step{'s' * (len(buffer.readers) > 1)} {readers}" if readers else "not fused"
             lines.append(f"        {apart}: {buffer.reason}")
+    if step.within:
+        lines.append(f"within  {step.within}")
     if step.bands:
         lines.append(f"bands   {step.bands}")
     if step.tiling:
-        lines.append(f"tiling  {step.tiling.describe(externals)}")
+        lines.append(f"tiling  {step.tiling.describe(step.externals or externals)}")
     return [f"step {step.number}: {step.kind} {step.extent}".rstrip(), *[f"  {line}" for line in lines]]
 
 
@@ -51,4 +53,4 @@ def _reads(step: StepReport) -> str:
 def _location(buffer: Buffer) -> str:
     if buffer.kind == "arena":
         return f"{format_bytes(buffer.nbytes)} at arena offset {buffer.offset}"
-    return "an output" if buffer.kind == "output" else "in place"
+    return {"output": "an output", "carried": "for a later part"}.get(buffer.kind, "in place")

@@ -31,7 +31,7 @@ class Named:
 class Buffer(Named):
     """A tensor in memory."""
 
-    kind: str  # "input", "output", "arena" or "constant"
+    kind: str  # "input", "output", "arena", "constant", or "carried" from one part of a graph to another
     offset: int = 0  # in the arena
     reason: str = ""  # why its writer and its readers are separate steps
     writers: list[StepReport] = field(default_factory=list, repr=False)
@@ -63,6 +63,8 @@ class StepReport:
     flops: int
     tiling: Tiling | None = None  # of a loop
     bands: str = ""  # if it runs band by band, along with its neighbours
+    within: str = ""  # the loop whose body it is in
+    externals: list[str] = field(default_factory=list)  # the names of its part's inputs and outputs, if there are parts
 
     @property
     def source(self) -> str:
@@ -86,6 +88,7 @@ class Report:
     arena_bytes: int
     steps: list[StepReport]
     static_ops: int  # those on constants and sizes alone, which no step runs
+    is_partial: bool = False  # as in `Plan`
 
     @property
     def headline(self) -> str:

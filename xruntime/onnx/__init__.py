@@ -1,10 +1,13 @@
 """The ONNX front end. Only `xruntime.onnx.backend` needs the `onnx` package."""
 
 import importlib
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from xruntime.graph.subgraph import Subgraph
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
 def load_onnx(path_or_model: Any) -> Subgraph:
@@ -16,6 +19,21 @@ def load_onnx(path_or_model: Any) -> Subgraph:
     from xruntime.onnx.loader import load  # only now, which takes a tenth off `import xruntime`
 
     return load(path_or_model)
+
+
+def operator(name: str, domain: str = "") -> Callable[[Rule], Rule]:
+    """A decorator that lets the models loaded from then on use an operator.
+
+    It takes a `numpy_op`, or a function that calls xruntime's ops. The positional parameters are the node's inputs,
+    and the keyword-only ones its attributes.
+    """
+    from xruntime.onnx.operators.table import add_operator
+
+    def register(rule: Rule) -> Rule:
+        add_operator(name, domain, rule)
+        return rule
+
+    return register
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Set, Sized
 from typing import NamedTuple
 
 from xruntime.onnx.limits import MAX_INLINED_NODES, MAX_NESTING, check_limit
 from xruntime.onnx.model import Attributes, OnnxFunction, OnnxGraph, OnnxModel, OnnxNode, Reference, all_nodes
 from xruntime.onnx.operators import OPERATORS
+from xruntime.onnx.order import defined_names
 from xruntime.onnx.wire import MalformedError
 
 _ITEMS_IN_A_NODE = 16
@@ -108,13 +109,28 @@ class _Inliner:
                 names[name] = scope + (name if len(name) <= _LONGEST_NAME else f"#{len(names)}")
             return names[name]
 
-        for node in function.nodes:
-            yield node._replace(
+        def copied(node: OnnxNode, own: Set[str]) -> OnnxNode:
+            """`own` are the names that the graphs around it define, within the function."""
+            attributes = _resolved(node.attributes, call.attributes, function.defaults)
+            return node._replace(
                 name=scope + (node.name or node.op_type)[-_LONGEST_NAME:],
-                inputs=list(map(renamed, node.inputs)),
-                outputs=list(map(renamed, node.outputs)),
-                attributes=_resolved(node.attributes, call.attributes, function.defaults),
+                inputs=[local(name, own) for name in node.inputs],
+                outputs=[local(name, own) for name in node.outputs],
+                attributes=attributes | {name: copied_graph(graph, own) for name, graph in node.graphs.items()},
             )
+
+        def local(name: str, own: Set[str]) -> str:
+            return renamed(f"{name} of a body" if name and name in own else name)
+
+        def copied_graph(graph: OnnxGraph, outer: Set[str]) -> OnnxGraph:
+            own = outer | defined_names(graph)
+            return OnnxGraph(
+                [copied(node, own) for node in graph.nodes],
+                {local(name, own): tensor for name, tensor in graph.initializers.items()},
+                *[[x._replace(name=local(x.name, own)) for x in ports] for ports in (graph.inputs, graph.outputs)],
+            )
+
+        yield from (copied(node, set()) for node in function.nodes)
         yield from copies
 
 

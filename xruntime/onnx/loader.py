@@ -5,24 +5,25 @@ from __future__ import annotations
 import io
 import mmap
 import os
-from collections import Counter
+from collections import ChainMap, Counter
 from typing import Any
 
 import numpy as np
 
 from xruntime.errors import DTypeError, GraphError, UnsupportedError
 from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
-from xruntime.graph.node import Node, Slot
+from xruntime.graph.node import Body, Node, Slot, with_inner_nodes
 from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
 from xruntime.onnx.batch_norms import with_batch_norms_folded
+from xruntime.onnx.control import CONTROL, control_nodes
 from xruntime.onnx.functions import inlined
 from xruntime.onnx.limits import LimitError
-from xruntime.onnx.model import Attributes, OnnxGraph, OnnxModel, OnnxNode, ValueInfo
+from xruntime.onnx.model import Attributes, OnnxGraph, OnnxModel, OnnxNode, ValueInfo, all_graphs, all_nodes
 from xruntime.onnx.norms import means_in_norms
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
-from xruntime.onnx.order import needed_nodes
+from xruntime.onnx.order import pruned
 from xruntime.onnx.stored_types import with_stored_types_widened
 from xruntime.onnx.support import unsupported
 from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size
@@ -77,35 +78,55 @@ def _needed_part(model: OnnxModel) -> OnnxGraph:
     graph = model.graph
     if not graph.outputs:
         raise MalformedError("its graph has no outputs")
-    nodes = needed_nodes(graph)
-    if model.functions:
-        nodes = needed_nodes(graph._replace(nodes=inlined(nodes, model)))
-    read = {name for node in nodes for name in node.inputs} | {info.name for info in graph.outputs}
-    initializers = {name: tensor for name, tensor in graph.initializers.items() if name and name in read}
-    return graph._replace(nodes=nodes, initializers=initializers)
+    graph = pruned(graph)
+    return pruned(graph._replace(nodes=inlined(graph.nodes, model))) if model.functions else graph
 
 
 class _Loader:
     def __init__(self, source: OnnxGraph, opsets: dict[str, int], title: str) -> None:
         self.source, self.opsets, self.title = source, opsets, title
         self.graph = Subgraph()
-        self.slots: dict[str, Slot] = {}
+        # The names of the graph at hand, and then those of the graphs around it.
+        self.names: ChainMap[str, Slot | StoredTensor] = ChainMap(dict(source.initializers))
         self._constants: dict[int, Slot] = {}  # by the attribute, which the calls of a function share
-        self._means_in_norms = means_in_norms(source.nodes)
+        self._means_in_norms: set[str] = set()
 
     def build(self) -> Subgraph:
-        values = [value for node in self.source.nodes for value in node.attributes.values()]
-        check_unpacked_size([*self.source.initializers.values(), *[v for v in values if isinstance(v, StoredTensor)]])
+        graphs = all_graphs(self.source)
+        values = [value for node in all_nodes(self.source.nodes) for value in node.attributes.values()]
+        values += [tensor for graph in graphs for tensor in graph.initializers.values()]
+        check_unpacked_size([value for value in values if isinstance(value, StoredTensor)])
+        self._means_in_norms = {name for graph in graphs for name in means_in_norms(graph.nodes)}
         for info in self.source.inputs:
-            self.slots[info.name] = self._input(info)
-        for node in self.source.nodes:
+            self.names[info.name] = self._input(info)
+        for node in self._nodes(self.source):
+            self.graph.add_node(node)
+        self._mark_outputs()
+        check_weights(list(with_inner_nodes(self.graph.nodes)), self.title)
+        return self.graph
+
+    def _nodes(self, graph: OnnxGraph) -> list[Node]:
+        nodes = []
+        for node in graph.nodes:
             if node.op_type == "Constant":
                 self._add_constant(node)
             else:
-                self._add(node)
-        self._mark_outputs()
-        check_weights(self.graph.nodes, self.title)
-        return self.graph
+                nodes += self._control(node) if node.op_type in CONTROL else [self._node(node)]
+        return nodes
+
+    def _body(self, graph: OnnxGraph) -> Body:
+        params = [Slot("result", info.name) for info in graph.inputs]
+        self.names = self.names.new_child({**graph.initializers, **{str(slot.name): slot for slot in params}})
+        body = Body(params, self._nodes(graph), [self._slot(info.name, "a body") for info in graph.outputs])
+        self.names = self.names.parents
+        return body
+
+    def _control(self, node: OnnxNode) -> list[Node]:
+        inputs = [self._slot(name, str(node)) if name else None for name in node.inputs]
+        results = [Slot("result", name or None, where=str(node), made_by=node.op_type) for name in node.outputs]
+        nodes = control_nodes(node, inputs, results, self._body)
+        self.names.update({slot.name: slot for slot in results if slot.name})
+        return nodes
 
     def _mark_outputs(self) -> None:
         taken, clashes = {info.name for info in self.source.inputs}, Counter[str]()
@@ -129,11 +150,12 @@ class _Loader:
         return self.graph.constant(array, name=name, copy=False).slot
 
     def _slot(self, name: str, reader: str) -> Slot:
-        if name not in self.slots:
-            if name not in self.source.initializers:
-                raise MalformedError(f"{reader} reads {name!r}, which nothing defines")
-            self.slots[name] = self._constant(self.source.initializers[name].array, name)
-        return self.slots[name]
+        for names in self.names.maps:
+            if (found := names.get(name)) is not None:
+                if isinstance(found, StoredTensor):
+                    found = names[name] = self._constant(found.array, name)
+                return found
+        raise MalformedError(f"{reader} reads {name!r}, which nothing defines")
 
     def _add_constant(self, node: OnnxNode) -> None:
         if len(node.attributes) != 1 or len(node.outputs) != 1:
@@ -141,9 +163,9 @@ class _Loader:
         ((form, value),) = node.attributes.items()
         if isinstance(value, (int, float)) or id(value) not in self._constants:
             self._constants[id(value)] = self._constant(_constant_of(node, form, value), node.outputs[0])
-        self.slots[node.outputs[0]] = self._constants[id(value)]
+        self.names[node.outputs[0]] = self._constants[id(value)]
 
-    def _add(self, node: OnnxNode) -> None:
+    def _node(self, node: OnnxNode) -> Node:
         operator, where = OPERATORS[node.op_type], str(node)
         attributes = {
             name: value.array if isinstance(value, StoredTensor) else value for name, value in node.attributes.items()
@@ -155,8 +177,8 @@ class _Loader:
         wanted = tuple([place for place, name in enumerate(node.outputs) if name])
         results = [Slot("result", node.outputs[place], where=where, made_by=node.op_type) for place in wanted]
         rule = NodeRule(node.op_type, attributes, wanted)
-        self.graph.add_node(Node(node.op_type, rule, operands, {}, list(filter(None, operands)), where, results))
-        self.slots.update(zip(filter(None, node.outputs), results, strict=True))
+        self.names.update(zip(filter(None, node.outputs), results, strict=True))
+        return Node(node.op_type, rule, operands, {}, list(filter(None, operands)), where, results)
 
 
 def _check_arguments(node: OnnxNode, operator: Operator, attributes: Attributes) -> None:

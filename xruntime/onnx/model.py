@@ -91,6 +91,10 @@ def all_nodes(nodes: list[OnnxNode]) -> Iterator[OnnxNode]:
             yield from all_nodes(graph.nodes)
 
 
+def all_graphs(graph: OnnxGraph) -> list[OnnxGraph]:
+    return [graph, *[inner for node in all_nodes(graph.nodes) for inner in node.graphs.values()]]
+
+
 class OnnxModel:
     def __init__(self, data: Bytes, source: TensorSource) -> None:
         model = Message(data, slice(0, len(data)))

@@ -9,7 +9,21 @@ from xruntime.onnx.model import OnnxGraph, OnnxNode
 from xruntime.onnx.wire import MalformedError
 
 
-def needed_nodes(graph: OnnxGraph) -> list[OnnxNode]:
+def pruned(graph: OnnxGraph) -> OnnxGraph:
+    """The graph and those within it in order, and without the nodes and weights that no output needs."""
+    nodes = [_with_bodies_pruned(node) for node in graph.nodes]
+    nodes = _needed_nodes(graph._replace(nodes=nodes))
+    read = {name for node in nodes for name in _reads(node)} | {info.name for info in graph.outputs}
+    initializers = {name: tensor for name, tensor in graph.initializers.items() if name and name in read}
+    return graph._replace(nodes=nodes, initializers=initializers)
+
+
+def _with_bodies_pruned(node: OnnxNode) -> OnnxNode:
+    bodies = {name: pruned(graph) for name, graph in node.graphs.items()}
+    return node._replace(attributes=node.attributes | bodies) if bodies else node
+
+
+def _needed_nodes(graph: OnnxGraph) -> list[OnnxNode]:
     """Writers before readers, and otherwise in the order of the file."""
     nodes, writers = graph.nodes, _writers(graph)
     readers: dict[int, list[int]] = {writers[info.name]: [] for info in graph.outputs if info.name in writers}
@@ -48,11 +62,13 @@ def _writers(graph: OnnxGraph) -> dict[str, int]:
     return writers
 
 
+def defined_names(graph: OnnxGraph) -> set[str]:
+    return {*graph.initializers, *[x.name for x in graph.inputs], *[name for x in graph.nodes for name in x.outputs]}
+
+
 def _reads(node: OnnxNode) -> Iterator[str]:
     """Its inputs, and the names that its graphs take from outside."""
     yield from node.inputs
     for graph in node.graphs.values():
-        own = {name for inner in graph.nodes for name in inner.outputs}
-        own.update(graph.initializers, [info.name for info in graph.inputs])
         read = [name for inner in graph.nodes for name in _reads(inner)] + [info.name for info in graph.outputs]
-        yield from set(read) - own
+        yield from set(read) - defined_names(graph)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_nodes
+from xruntime.onnx.control import CONTROL
+from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_graphs, all_nodes
 from xruntime.onnx.operators import OPERATORS
+from xruntime.onnx.order import defined_names
 from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor, type_name
 
 _CONSTANT_FORMS = ("value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints")
@@ -19,7 +21,7 @@ _ADVICE = {"ai.onnx.ml.ZipMap": "convert with options={'zipmap': False}, or zipm
 def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
     """Each op, attribute and dtype that the graph needs and we lack, once."""
     found = Counter(reason for node in all_nodes(graph.nodes) for reason in _node_problems(node, opsets))
-    found.update(_training_dropouts(graph))
+    found.update(_training_dropouts(graph, {}))
     reasons = [reason if count == 1 else f"{reason} ({count} nodes)" for reason, count in sorted(found.items())]
     for domain, newest in NEWEST_OPSETS.items():
         if opsets[domain] > newest and any(node.domain == domain for node in graph.nodes):
@@ -31,7 +33,7 @@ def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
             examples.setdefault(f"type {info.kind}", info.name)
         elif info.element_type not in DTYPE_OF:
             examples.setdefault(f"dtype {type_name(info.element_type)}", info.name)
-    for tensor in graph.initializers.values():
+    for tensor in [tensor for inner in all_graphs(graph) for tensor in inner.initializers.values()]:
         if tensor.element_type not in DTYPE_OF:
             examples.setdefault(f"dtype {type_name(tensor.element_type)}", tensor.name)
     return reasons + [f"{what}, as in {name!r}" for what, name in sorted(examples.items())]
@@ -61,19 +63,27 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
     if name == "Constant":
         yield from (f"op Constant with {_shown(form)}" for form in node.attributes if form not in _CONSTANT_FORMS)
         return
-    operator = OPERATORS.get(node.op_type)
-    if operator is None:
+    operator, opset = OPERATORS.get(node.op_type), opsets.get(node.domain, 0)
+    if operator is None and name not in CONTROL:
         yield f"op {name}: {_ADVICE[name]}" if name in _ADVICE else f"op {name}"
         return
-    opset = opsets.get(node.domain, 0)
-    if opset < operator.since:
-        yield f"op {name} of opset {opset}: export with opset {max(operator.since, 11)} or later"
+    if opset < (since := operator.since if operator else CONTROL[name][0]):
+        yield f"op {name} of opset {opset}: export with opset {max(since, 11)} or later"
+        return
+    if operator is None:
+        lacked = [
+            key for key, value in node.attributes.items() if key not in CONTROL[name][1] or value is NotImplemented
+        ]
+        yield from (f"op {name} with the attribute {_shown(attribute)}" for attribute in lacked)
         return
     for attribute, value in node.attributes.items():
         if attribute not in operator.attributes or attribute in operator.context or value is NotImplemented:
             yield f"op {name} with the attribute {_shown(attribute)}"
         elif isinstance(value, (int, str)) and value not in operator.choices.get(attribute, [value]):
             yield f"op {name} with {attribute}={_shown(repr(value))}"
+        elif isinstance(value, list) and attribute in operator.choices:
+            lacked = [item for item in value if item.lower() not in operator.choices[attribute]]
+            yield from (f"op {name} with {_shown(repr(item))} in {attribute}" for item in lacked)
     for parameter, given in zip(operator.inputs, node.inputs, strict=False):
         if given and parameter.name.startswith("_"):
             yield f"op {name} with the input {parameter.name[1:]}"
@@ -85,9 +95,12 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
         yield f"op {name} with fewer than two intercepts"
 
 
-def _training_dropouts(graph: OnnxGraph) -> Iterator[str]:
-    constants = dict(graph.initializers)
+def _training_dropouts(graph: OnnxGraph, outer: dict[str, StoredTensor]) -> Iterator[str]:
+    hidden = defined_names(graph)
+    constants = {name: tensor for name, tensor in outer.items() if name not in hidden} | graph.initializers
     for node in graph.nodes:
+        for inner in node.graphs.values():
+            yield from _training_dropouts(inner, constants)
         if node.op_type == "Constant" and isinstance(node.attributes.get("value"), StoredTensor):
             constants[node.outputs[0]] = node.attributes["value"]
         elif node.op_type == "Identity" and node.inputs and node.inputs[0] in constants:

@@ -6,6 +6,7 @@ from xruntime.graph.registry import OPS
 from xruntime.ops import linalg as linalg
 from xruntime.ops.activations import *  # noqa: F403
 from xruntime.ops.contraction import *  # noqa: F403
+from xruntime.ops.control import *  # noqa: F403
 from xruntime.ops.convolution import *  # noqa: F403
 from xruntime.ops.creation import *  # noqa: F403
 from xruntime.ops.indexing import *  # noqa: F403
@@ -20,6 +21,7 @@ from xruntime.ops.quantization import *  # noqa: F403
 from xruntime.ops.reductions import *  # noqa: F403
 from xruntime.ops.resizing import *  # noqa: F403
 from xruntime.ops.searching import *  # noqa: F403
+from xruntime.ops.selection import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403
 from xruntime.ops.statistics import *  # noqa: F403
 from xruntime.ops.transformer import *  # noqa: F403

@@ -31,6 +31,8 @@ from xruntime.ops.joining import stack
 from xruntime.ops.layout import along, moveaxis, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.ufuncs import ceil, equal, floor, power
+from xruntime.primitives.callback import computed, may_call_numpy
+from xruntime.primitives.known import holds_data
 from xruntime.primitives.maps import Iota, cast, constant
 from xruntime.primitives.views import flat, stretch
 
@@ -121,14 +123,17 @@ def _range_length(start: Any, stop: Any, step: Any) -> Dim:
         start, stop, step = bounds
         return sizes.maximum(-((start - stop) // step), 0)
     steps = (stop - start) / step  # in the bounds' own dtype, whose rounding decides NumPy's length
-    return sizes.maximum(as_dim(cast(ceil(steps), INT64)) if isinstance(steps, Value) else math.ceil(steps), 0)
+    if not isinstance(steps, Value):
+        return sizes.maximum(math.ceil(steps), 0)
+    count = cast(ceil(steps), INT64)
+    return sizes.maximum(as_dim(computed(count) if may_call_numpy() and holds_data(count) else count), 0)
 
 
 @op
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: str | None = None
 ) -> Value:
-    """With integers the length stays symbolic. Floats that decide it are guarded."""
+    """The length stays symbolic, except where floats decide it in a trace."""
     only_default("device", device, None, "cpu")
     if stop is None:
         start, stop = None, start

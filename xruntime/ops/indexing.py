@@ -30,6 +30,7 @@ from xruntime.ops.arguments import (
 )
 from xruntime.ops.layout import moveaxis, repeated, resized, with_rank, without_axes
 from xruntime.ops.numeric import clip, where
+from xruntime.primitives.callback import call_numpy, may_call_numpy, true_positions
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.movement import Assemble, Gather, whole
@@ -117,7 +118,9 @@ def _is_integer(item: Any) -> bool:
 class _Selection:
     """A parsed index. Its slices and integers give a view of `x`, and its arrays then choose along axes of that."""
 
-    def __init__(self, x: Value, index: Any) -> None:
+    def __init__(self, x: Value, index: Any, *, keeps_masks: bool = False) -> None:
+        """A mask that is not kept becomes the arrays of its true positions."""
+        self._keeps_masks = keeps_masks
         items = [_index_item(item) for item in (index if isinstance(index, tuple) else (index,))]
         ellipses = sum(item is Ellipsis for item in items)
         skipped = x.ndim - sum(map(_axes_taken, items))
@@ -165,11 +168,12 @@ class _Selection:
     def _add_mask(self, mask: Value, lengths: Shape) -> None:
         for axis, (have, want) in enumerate(zip(mask.shape, lengths, strict=True), len(self.region)):
             require(have == want, f"a mask of shape {mask.shape} does not fit axis {axis} of size {want}", BoundsError)
-        arrays = (
-            [constant(a, INT64) for a in np.nonzero(np.atleast_1d(mask.array))]
-            if isinstance(mask, Constant)
-            else [with_rank(mask, 1)]
-        )
+        arrays = [with_rank(mask, 1)]
+        if isinstance(mask, Constant):
+            arrays = [constant(a, INT64) for a in np.nonzero(np.atleast_1d(mask.array))]
+        elif not self._keeps_masks:
+            positions = true_positions(arrays[0])
+            arrays = [positions[axis] for axis in range(arrays[0].ndim)]
         self.arrays.update(enumerate(arrays, len(self.shape)))
         self.axes += range(len(self.region), len(self.region) + len(arrays))
         if not lengths:
@@ -222,7 +226,7 @@ def _gather(rows: Value, index: Value, place: int, axis: int) -> Value:
 @op
 def getitem(x: Any, index: Any) -> Value:
     """`x[index]`."""
-    selection = _Selection(as_value(x), index)
+    selection = _Selection(as_value(x), index, keeps_masks=not may_call_numpy())
     if selection.has_mask:
         raise UnsupportedError(
             "the shape of x[mask] depends on the mask's values; write np.where(mask, x, fill), "
@@ -244,16 +248,23 @@ def assignable(value: Value, shape: Shape) -> Value:
     return stretch(without_axes(value, extra), shape)
 
 
-def _masked(selection: _Selection, value: Value, combine: str) -> Value:
-    advice = "write np.where(mask, values, x)"
+def _why_not_masked(selection: _Selection, value: Value) -> str | None:
+    """Why a `where` cannot make this write."""
     if len(selection.arrays) > 1:
-        raise UnsupportedError(f"a mask cannot be combined with another index array; {advice}")
+        return "a mask cannot be combined with another index array"
+    (mask,) = selection.arrays.values()
+    counted = selection.place - (selection.view.ndim - mask.ndim) - 1  # from the end, the axis of the true elements
+    if -counted <= value.ndim and not assume(value.shape[counted] == 1, True):
+        return "x[mask] = values needs one value for all the chosen elements"
+    return None
+
+
+def _masked(selection: _Selection, value: Value, combine: str) -> Value:
+    if reason := _why_not_masked(selection, value):
+        raise UnsupportedError(f"{reason}; write np.where(mask, values, x)")
     ((axis, mask),) = selection.arrays.items()
     view, place = selection.view, selection.place
     others = view.shape[:axis] + view.shape[axis + mask.ndim :]
-    counted = place - len(others) - 1  # the axis, from the end, whose size is the count of true elements
-    if -counted <= value.ndim and not assume(value.shape[counted] == 1, True):
-        raise UnsupportedError(f"x[mask] = values needs one value for all the chosen elements; {advice}")
     value = assignable(value, (*others[:place], 1, *others[place:]))
     value = with_shape(value, (*others[:axis], *[1] * mask.ndim, *others[axis:]))
     mask = with_shape(mask, (*mask.shape, *[1] * (len(others) - axis)))
@@ -303,7 +314,9 @@ def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Valu
     only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
     x = as_value(x)
     needs_scalar = x.dtype is not BOOL and not (installed.ELEMENT_TAKES_AN_ARRAY and isinstance(value, Value))
-    selection, value = _Selection(x, index), _updates(value, x.dtype, combine)
+    selection, value = _Selection(x, index, keeps_masks=True), _updates(value, x.dtype, combine)
+    if selection.has_mask and may_call_numpy() and _why_not_masked(selection, value):
+        selection = _Selection(x, index)
     if value.ndim and combine == "replace" and needs_scalar and selection.is_one_element:
         raise ShapeError(f"one element takes a scalar, not shape {value.shape}")
     if not selection.arrays:
@@ -360,8 +373,14 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Value:
 
 @op
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
-    """One count stays symbolic. Several, one for each element, are guarded."""
+    """One count stays symbolic, and so does the sum of a tensor of them. In a trace, several are guarded."""
     x, axis = flat_or_along(a, axis)
+    is_data = isinstance(repeats, Value) and not isinstance(repeats, Constant) and repeats.dtype not in FLOATS
+    if is_data and repeats.ndim == 1 and may_call_numpy():
+        counts_of_each = cast(stretch(repeats, (x.shape[axis],)), INT64)
+        refuse(counts_of_each < 0, ShapeError, "a count is negative")
+        (places,) = call_numpy(lambda each: [np.arange(len(each)).repeat(each)], [counts_of_each], ((None,), INT64))
+        return take(x, places, axis)
     counts = as_shape(as_whole(repeats))
     if len(counts) == 1:
         return repeated(x, resized((1,) * x.ndim, axis, *counts), each=True)

@@ -11,6 +11,7 @@ from xruntime.graph import sizes
 from xruntime.graph.dtypes import BOOL, FLOATS, INT64, result_dtype
 from xruntime.graph.node import user_line
 from xruntime.graph.op import Op, define, op
+from xruntime.graph.registry import OPS
 from xruntime.graph.sizes import Size
 from xruntime.graph.subgraph import SWAPPED_ADVICE, Tensor
 from xruntime.graph.symbolic import Symbolic
@@ -96,15 +97,20 @@ def imag(val: Any) -> Value:
     return stretch(constant(0, x.dtype), x.shape)
 
 
-@op
-def where(condition: Any, x: Any = None, y: Any = None) -> Value:
-    if x is None and y is None:
-        raise UnsupportedError("the shape of where(condition) depends on values; write where(condition, x, y)")
+class _Where(Op):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return OPS["nonzero"](*args) if len(args) == 1 and not kwargs else super().__call__(*args, **kwargs)
+
+
+def _where(condition: Any, x: Any = None, y: Any = None) -> Value:
     if x is None or y is None:
         raise ShapeError("either both or neither of x and y should be given")
     dtype = result_type(x, y)
     choices = [as_choice(choice, dtype, installed.WHERE_WRAPS) for choice in (x, y)]
     return elementwise("where", as_operand(condition, BOOL), *choices)
+
+
+where = OPS["where"] = _Where("where", _where)
 
 
 @op

@@ -19,6 +19,7 @@ from xruntime.ops.matmuls import in_common_dtype
 from xruntime.ops.numeric import where
 from xruntime.ops.sequences import doubling_steps
 from xruntime.ops.ufuncs import equal, isnan, not_equal
+from xruntime.primitives.callback import computed, may_call_numpy
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast
 from xruntime.primitives.views import flat
@@ -90,13 +91,15 @@ def isin(
 
 @op
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Value:
-    """The result has `minlength` elements, since values cannot decide a shape. A larger value raises."""
+    """Given a `minlength`, the result has just so many elements, and a larger value raises."""
     index, (length,) = _vector(x, "x"), as_shape(minlength)
-    advice = "bincount needs a minlength above its largest value, since values cannot decide a shape"
+    advice = "bincount needs a minlength above its largest value"
     if index.dtype in FLOATS:
         raise DTypeError(f"it counts integers, not {index.dtype}")
     if sizes.key(length) == 0:
-        raise UnsupportedError(advice)
+        if not may_call_numpy():
+            raise UnsupportedError(f"{advice}, since values cannot decide a shape")
+        (length,) = as_shape(computed(reductions.max(cast(index, INT64), initial=-1) + 1))
     amounts = as_value(1) if weights is None else cast(_vector(weights, "weights"), FLOAT64)
     require(weights is None or amounts.shape[0] == index.shape[0], "the weights and x differ in length")
     index = cast(index, INT64)

@@ -21,9 +21,11 @@ import numpy as np
 from xruntime.errors import UnsupportedError
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, INT64, DType, NDArray
+from xruntime.graph.order import depth_first
+from xruntime.graph.scope import current_scope
 from xruntime.graph.sizes import Dim, Size
-from xruntime.graph.value import Constant, Input, SizeScalar, Value, ValueOf, size_of
-from xruntime.primitives.maps import Map, cast, constant, size_value
+from xruntime.graph.value import MAX_RANK, Constant, Input, SizeScalar, Value, ValueOf, size_of
+from xruntime.primitives.maps import Iota, Map, cast, constant, size_value
 from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import View, with_shape
@@ -119,13 +121,60 @@ def _scaled_size(size: Any, factor: Any) -> _ScaledSize | None:
 def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     """The value's elements as an object array: sizes or ints for an integer dtype, else Python floats.
 
-    Integer arithmetic stays symbolic. Anything else is computed now, under guards on what it read.
-    With `whole_floats`, a float that is a size stays that size.
+    Integer arithmetic stays symbolic. So does an integer that a run has to compute, except in a trace. Anything else
+    is computed now, under guards on what it read. With `whole_floats`, a float that is a size stays that size.
     """
-    items = _evaluate(root, size_of)
+    items = _evaluate(readable(root), size_of)
     if root.dtype in FLOATS and (not whole_floats or any(isinstance(item, _Quotient) for item in items.flat)):
         items = _concrete(items, root, size_of)
     return items.astype(object)
+
+
+def readable(root: Value) -> Value:
+    """Has a run compute the rule's operands first, if working out the root here would tie the plan to this call."""
+    scope = current_scope.get()
+    if scope is None or is_settled(root) or not _needs_a_run(root):
+        return root
+    scope.compute_operands()
+    return root if scope.has_data else scope.unknown(root.shape, root.dtype)
+
+
+def holds_data(root: Value) -> bool:
+    """Whether it depends on the elements of an input."""
+    return any(isinstance(value, Input) for value in _unknown_part(root))
+
+
+def _unknown_part(root: Value) -> list[Value]:
+    return depth_first([root], lambda x: () if x.known is not None else x.operands)
+
+
+def _needs_a_run(root: Value) -> bool:
+    varying: set[Value] = set()  # with the inputs' elements, or in shape
+    for value in _unknown_part(root):
+        if isinstance(value, Input):
+            if value is not root and (sizes.hint(value.size) or 0) > MAX_RANK:
+                return True
+            varying.add(value)
+        elif value.known is None and not (varying.isdisjoint(value.operands) and _has_fixed_shape(value)):
+            if not isinstance(value, (View, Assemble, Gather, Iota)) and not _is_arithmetic_for(root, value):
+                return True
+            varying.add(value)
+    return False
+
+
+def _has_fixed_shape(value: Value) -> bool:
+    return not any(isinstance(sizes.resolve(dim), Size) for dim in value.shape)
+
+
+def _is_arithmetic_for(root: Value, value: Value) -> bool:
+    """Whether it stays symbolic; or gives floats to a root of floats, whose bits would be guarded in any case."""
+    if not isinstance(value, Map):
+        return False
+    if value.dtype in FLOATS:
+        return root.dtype in FLOATS
+    on_truths = _ON_TRUTHS if value.operands[-1].dtype is BOOL else {}
+    is_exact = all(x.dtype in _EXACT for x in (value, *value.operands))
+    return is_exact and (value.functor in _ON_INTEGERS or value.functor in on_truths)
 
 
 def from_items(items: NDArray, dtype: DType) -> Value:

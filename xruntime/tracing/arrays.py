@@ -290,6 +290,9 @@ class Traced(Tensor):
             raise TypeError(f"{self.plain_type.__name__!r} object does not support item assignment")
         self.graph.assign(self, index, value)
 
+    argsort = property(lambda self: functools.partial(self.graph.call, np.argsort, self))
+    nonzero = property(lambda self: functools.partial(self.graph.call, np.nonzero, self))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in Traced.__slots__ or not hasattr(self.plain_type, name):
             raise AttributeError(f"{name!r} is not an attribute of an array")
@@ -297,8 +300,6 @@ class Traced(Tensor):
             return getattr(self.concrete(f"{name}()", "use NumPy's functions"), name)
         if name == "put":
             return lambda indices, values, mode="raise": self.graph.call(np.put, self, indices, values, mode)
-        if name in ("argsort", "nonzero"):
-            return functools.partial(self.graph.call, getattr(np, name), self)
         if name == "sort":
             return lambda *args, **kwargs: self.__setitem__(..., self.graph.call(np.sort, self, *args, **kwargs))
         raise self.graph.refuse(f"ndarray.{name} is not supported; use it before or after the compiled function")

@@ -10,7 +10,7 @@ from xruntime.graph.sizes import Dim, Shape, Size
 from xruntime.graph.value import Value, in_order
 from xruntime.onnx.limits import MAX_ELEMENTS, MAX_SHAPE_ELEMENTS, check_limit
 from xruntime.ops.arguments import as_dim, as_dims
-from xruntime.primitives.known import is_settled
+from xruntime.primitives.known import is_settled, readable
 from xruntime.primitives.views import Reshape, base_of
 
 
@@ -39,7 +39,7 @@ def check_growth(results: Iterable[Value], operands: Iterable[Value | None]) -> 
 
 def bounded(x: Value) -> Value:
     """Checks that `x` is small enough to evaluate while planning, where reshaping a broadcast makes a full copy."""
-    if not is_settled(x):
+    if not is_settled(x := readable(x)):
         copies = [v for v in in_order([x]) if isinstance(v, Reshape) and _elements(v) > _elements(base_of(v))]
         largest = max(map(_elements, [x, *copies]))
         check_limit(largest, MAX_SHAPE_ELEMENTS, "elements in a tensor that decides a shape")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from xruntime import ops
+from xruntime.errors import ShapeError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import FLOAT64, INT64, NDArray
+from xruntime.graph.dtypes import FLOAT64, FLOATS, INT64, DType, NDArray
 from xruntime.graph.sizes import Dim, Size, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import bounded, dim_of, dims_of
@@ -18,7 +19,9 @@ from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.layout import along
-from xruntime.primitives.known import items_of
+from xruntime.primitives.callback import computed
+from xruntime.primitives.checks import refuse
+from xruntime.primitives.known import holds_data, items_of
 from xruntime.primitives.maps import Iota, cast, constant
 
 
@@ -34,6 +37,8 @@ def constant_of_shape(shape: Value, *, value: NDArray | None = None) -> Value:
 
 @operator("Range", 11)
 def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    if start.dtype in FLOATS and any(map(holds_data, (start, limit, delta))):
+        return _range_of_floats(start.dtype, *[cast(ops.reshape(x, ()), FLOAT64) for x in (start, limit, delta)])
     bounds = [items_of(bounded(x), whole_floats=True).item() for x in (start, limit, delta)]
     require(bounds[2] != 0, "delta is 0")
     if all(isinstance(x, (int, Size)) or (x.is_integer() and abs(x) <= 2**53) for x in bounds):
@@ -45,6 +50,16 @@ def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -
     require(steps < 2**63, f"there is no range from {first} to {last} by {step}")
     counts = cast(Iota(math.ceil(max(steps, 0))), FLOAT64)
     return cast((counts * (step * half) + first * half) / half, start.dtype)
+
+
+def _range_of_floats(dtype: DType, first: Value, last: Value, step: Value) -> Value:
+    """A run counts the elements, so that the plan does not depend on the bounds."""
+    half = ops.where(ops.isfinite(last - first), 1.0, 0.5)
+    steps = (last * half - first * half) / step / half
+    refuse(ops.equal(step, 0), ShapeError, "delta is 0")
+    refuse(~(steps < 2.0**63), ShapeError, "there is no range with these bounds")
+    counts = cast(Iota(sizes.maximum(dim_of(computed(cast(ops.ceil(steps), INT64))), 0)), FLOAT64)
+    return cast((counts * (step * half) + first * half) / half, dtype)
 
 
 @operator("EyeLike", 9, float16=as_given)

@@ -7,6 +7,7 @@ has a float16 operand, its operator's policy chooses which form the rule gets. A
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -33,6 +34,19 @@ class Unrounded(Reshape):
     def __init__(self, narrow: Value, wide: Value) -> None:
         super().__init__(narrow.shape, narrow.dtype, narrow)
         self.wide = wide
+
+    @property
+    def members(self) -> Sequence[Value]:  # type: ignore[override]
+        return [self.wide]
+
+    @property
+    def join(self) -> Callable[..., Value]:  # type: ignore[override]
+        return _joiner(self.dtype)
+
+
+@functools.cache
+def _joiner(dtype: DType) -> Callable[[Value], Value]:
+    return functools.partial(typed_as, dtype=dtype)
 
 
 def _unrounded(x: Value) -> Value:

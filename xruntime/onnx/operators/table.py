@@ -30,6 +30,7 @@ _ATTRIBUTE_TYPES: dict[str, list[type]] = {
     "float": [float, int],
     "str": [str],
     "Integers": [tuple],
+    "Texts": [list],
     "NDArray": [np.ndarray],
 }
 
@@ -41,6 +42,7 @@ class Operator:
         self, rule: Callable[..., Any], since: int, float16: Policy, choices: Mapping[str, Collection[Any]]
     ) -> None:
         self.rule, self.since, self.float16, self.choices = rule, since, float16, choices
+        self.is_users = False
         self.weight_check: Callable[..., Any] | None = None
 
     @lazy_attribute
@@ -57,7 +59,9 @@ class Operator:
         return [name for name in CONTEXT if name in self.attributes and name not in self.choices]
 
     def accepts(self, attribute: str, value: Any) -> bool:
-        """Whether the value has a type that the rule's annotation names."""
+        """Whether the value has a type that the rule's annotation names. A user's rule takes any."""
+        if self.is_users:
+            return True
         names = self.attributes[attribute].annotation.split(" | ")
         return any(type(value) in _ATTRIBUTE_TYPES.get(name, ()) for name in names)
 
@@ -78,6 +82,13 @@ def operator(
 def contrib(name: str, float16: Policy = ARITHMETIC, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
     """One of ONNX Runtime's own operators. It runs them even if a file does not import their domain."""
     return operator(f"com.microsoft.{name}", 0, float16, **choices)
+
+
+def add_operator(name: str, domain: str, rule: Callable[..., Any]) -> None:
+    """A user's operator, for any opset. It replaces one of the same name."""
+    entry = Operator(rule, 0, ARITHMETIC, {})
+    entry.is_users = True
+    OPERATORS[f"{domain}.{name}" if domain not in ("", "ai.onnx") else name] = entry
 
 
 def checked_at_load(check: Callable[..., Any]) -> Callable[[Rule], Rule]:
@@ -115,7 +126,7 @@ class NodeRule:
 
     def _run(self, operands: Operands) -> list[Value]:
         result = OPERATORS[self.op_type].rule(*operands, **self.attributes)
-        results = [result] if isinstance(result, Value) else result[: self.wanted[-1] + 1]
+        results = [result] if isinstance(result, Value) else list(result[: self.wanted[-1] + 1])
         check_growth(results, operands)
         # Arithmetic on shapes is folded into symbolic sizes now, so that it costs no step in a run.
         if all(operand is None or is_settled(operand) for operand in operands):

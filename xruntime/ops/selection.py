@@ -1,0 +1,166 @@
+"""Sorting, and choosing elements by their values. NumPy has the kernels, and nothing could fuse with them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+
+from xruntime.errors import ShapeError
+from xruntime.graph.dtypes import INT64, NDArray
+from xruntime.graph.op import define, op
+from xruntime.graph.sizes import Dim, product, require
+from xruntime.graph.value import Value
+from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
+from xruntime.ops.indexing import flat_or_along, take
+from xruntime.ops.layout import moveaxis, with_rank
+from xruntime.primitives.callback import ResultType, call_numpy, true_positions
+from xruntime.primitives.maps import size_value
+from xruntime.primitives.views import flat, with_shape
+
+_ROW_SORTED_WHOLE = 64  # elements
+
+
+def _nonzero(a: Any) -> tuple[Value, ...]:
+    x = as_value(a)
+    if not x.ndim:
+        raise ShapeError("a scalar has no axis to give positions on; use np.atleast_1d(x)")
+    positions = true_positions(x)
+    return tuple(positions[axis] for axis in range(x.ndim))
+
+
+nonzero = define("nonzero", _nonzero, results=lambda a: a.ndim)
+
+
+@op
+def flatnonzero(a: Any) -> Value:
+    return flat(true_positions(flat(as_value(a))))
+
+
+@op
+def argwhere(a: Any) -> Value:
+    x = as_value(a)
+    return moveaxis(true_positions(with_rank(x, 1))[: x.ndim], 0, 1)
+
+
+@op
+def compress(condition: Any, a: Any, axis: Any = None, out: None = None) -> Value:
+    require(as_value(condition).ndim == 1, "the condition must have rank 1")
+    return take(a, flatnonzero(condition), axis)
+
+
+@op
+def extract(condition: Any, arr: Any) -> Value:
+    return take(arr, flatnonzero(condition))
+
+
+def _sorted_by(function: Any, x: Value, axis: int, kind: str | None, order: None, stable: bool | None) -> Value:
+    only_default("order", order, None)
+    function([], kind=kind, stable=stable)  # raises for options that NumPy refuses
+    dtype = INT64 if function is np.argsort else x.dtype
+    return call_numpy(lambda array: [function(array, axis, kind, stable=stable)], [x], (x.shape, dtype))[0]
+
+
+@op
+def sort(a: Any, axis: Any = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None) -> Value:
+    require(axis is None or as_value(a).ndim > 0, "a scalar has no axis to sort along")
+    return _sorted_by(np.sort, *flat_or_along(a, axis), kind, order, stable)
+
+
+@op
+def argsort(
+    a: Any, axis: Any = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None
+) -> Value:
+    return _sorted_by(np.argsort, *flat_or_along(a, axis), kind, order, stable)
+
+
+def _stable_order(rows: NDArray, largest: bool) -> NDArray:
+    if not largest:
+        return rows.argsort(kind="stable")
+    return rows.shape[1] - 1 - rows[:, ::-1].argsort(kind="stable")[:, ::-1]
+
+
+def _best_places(rows: NDArray, k: int, largest: bool) -> NDArray:
+    """Finds the k-th value of each row, and sorts only what is at least as good."""
+    length = rows.shape[1]
+    if length <= max(_ROW_SORTED_WHOLE, 2 * k) or not k:
+        return _stable_order(rows, largest)[:, :k]
+    last = length - k if largest else k - 1
+    bound = np.partition(rows, last)[:, last, None]
+    if (bound != bound).any():
+        return _stable_order(rows, largest)[:, :k]
+    chosen = ~(rows < bound) if largest else rows <= bound
+    if np.count_nonzero(chosen) > k * len(rows):
+        ties = rows == bound
+        room = k - np.count_nonzero(chosen ^ ties, axis=1, keepdims=True)
+        chosen &= ~ties | (ties.cumsum(1) <= room)
+    places = np.flatnonzero(chosen).reshape(-1, k) % length
+    each = np.arange(len(rows))[:, None]
+    return places[each, _stable_order(rows[each, places], largest)]
+
+
+def _top_of_rows(rows: NDArray, k: NDArray, *, largest: bool) -> list[NDArray]:
+    places = _best_places(rows, int(k), largest)
+    return [rows[np.arange(len(rows))[:, None], places], places]
+
+
+def _top_k(x: Any, k: Any, *, axis: Any = -1, largest: bool = True) -> tuple[Value, Value]:
+    """The k largest or smallest values along an axis, best first, and their indices.
+
+    Of equal values the earlier comes first. NaN is larger than any number.
+    """
+    x, count = as_value(x), as_dim(k)
+    axis = as_axis(axis, x.ndim)
+    moved = moveaxis(x, axis, -1)
+    *others, length = moved.shape
+    require((count >= 0) & (count <= length), f"k is {count}, but axis {axis} has {length} elements")
+    rows = with_shape(moved, (product(others), length))
+    shape, function = (rows.shape[0], count), functools.partial(_top_of_rows, largest=bool(largest))
+    found = call_numpy(function, [rows, size_value(count)], (shape, x.dtype), (shape, INT64))
+    values, indices = (moveaxis(with_shape(result, (*others, count)), -1, axis) for result in found)
+    return values, indices
+
+
+top_k = define("top_k", _top_k, results=lambda *args, **kwargs: 2)
+
+
+def unique_parts(x: Value, axis: int | None, wanted: tuple[bool, bool, bool], **options: Any) -> list[Value]:
+    """The distinct items, and those wanted of their first places, each item's number, and their counts."""
+    shape: list[Dim | None] = [None] if axis is None else [None if at == axis else n for at, n in enumerate(x.shape)]
+    inverse = x.shape if axis is None else (x.shape[axis],)
+    others: list[ResultType] = [((None,), INT64), (inverse, INT64), ((None,), INT64)]
+
+    def find(array: NDArray) -> list[NDArray]:
+        found = np.unique(array, *wanted, axis=axis, **options)  # type: ignore[call-overload]
+        parts = list(found) if any(wanted) else [found]
+        if wanted[1]:  # its shape differs between versions of NumPy
+            parts[1 + wanted[0]] = parts[1 + wanted[0]].reshape(array.shape if axis is None else -1)
+        return parts
+
+    return call_numpy(find, [x], (shape, x.dtype), *itertools.compress(others, wanted))
+
+
+def _unique(x: Any, axis: Any, wanted: tuple[bool, bool, bool], equal_nan: bool) -> tuple[Value, ...]:
+    x = as_value(x)
+    return tuple(unique_parts(x, None if axis is None else as_axis(axis, x.ndim), wanted, equal_nan=equal_nan))
+
+
+_unique_op = define("unique.parts", _unique, results=lambda x, axis, wanted, equal_nan: 1 + sum(wanted))
+
+
+@plain
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The values are sorted, whatever `sorted` allows."""
+    found = _unique_op(ar, axis, (bool(return_index), bool(return_inverse), bool(return_counts)), equal_nan)
+    return found[0] if len(found) == 1 else tuple(found)
