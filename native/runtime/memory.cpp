@@ -14,6 +14,10 @@ namespace {
 constexpr Index kMappedFrom = 64 << 10;
 constexpr Index kHugePage = 2 << 20;
 constexpr int kMostSpares = 32;
+// Where mapped data starts in its first page. NumPy's large arrays start 16 bytes in. A load that closely
+// follows a store to the same place in another page is taken to depend on it, which slows a loop by a
+// quarter.
+constexpr Index kLead = 2 << 10;
 
 // Stands just before the data.
 struct Header {
@@ -34,21 +38,21 @@ std::byte* aligned(void* start, Index alignment) {
 // Only pages that `bytes` fills, so that they waste nothing.
 std::byte* with_huge_pages(std::byte* data, [[maybe_unused]] Index bytes) {
 #ifdef MADV_HUGEPAGE
-  const Index filled = (bytes + kCacheLine) / kHugePage * kHugePage;
-  if (filled > header_of(data).huge) madvise(data - kCacheLine, header_of(data).huge = filled, MADV_HUGEPAGE);
+  const Index filled = (bytes + kLead) / kHugePage * kHugePage;
+  if (filled > header_of(data).huge) madvise(data - kLead, header_of(data).huge = filled, MADV_HUGEPAGE);
 #endif
   return data;
 }
 
 std::byte* map_pages(Index bytes, Index capacity) {
-  const Index alignment = capacity + kCacheLine >= kHugePage ? kHugePage : kCacheLine;
-  const Index mapped = capacity + kCacheLine + alignment;
+  const Index alignment = capacity + kLead >= kHugePage ? kHugePage : kCacheLine;
+  const Index mapped = capacity + kLead + alignment;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return nullptr;
-  std::byte* data = aligned(start, alignment) + kCacheLine;
+  std::byte* data = aligned(start, alignment) + kLead;
 #ifdef MADV_HUGEPAGE
   // Before the header is written, or the first page would be a small one.
-  if (bytes + kCacheLine >= kHugePage) madvise(data - kCacheLine, kHugePage, MADV_HUGEPAGE);
+  if (bytes + kLead >= kHugePage) madvise(data - kLead, kHugePage, MADV_HUGEPAGE);
 #endif
   header_of(data) = {start, mapped, capacity, 0};
   return with_huge_pages(data, bytes);

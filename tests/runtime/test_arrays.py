@@ -175,3 +175,9 @@ def test_out_may_be_a_wider_view_of_its_input(backend):
     x[:] = np.arange(50_000)
     xrt.Runtime(build(lambda x: x.astype(np.float64), x), backend=backend)(x, out=memory)
     assert_equal(memory, np.arange(50_000.0))
+
+
+def test_a_large_result_starts_in_another_part_of_its_page_than_numpys_arrays():
+    """Those start 16 bytes in. Just beyond that, each store would hold up the next load."""
+    result = xrt.compile(np.negative)(np.ones(100_000))
+    assert 512 <= result.ctypes.data % 4096 <= 4096 - 512
