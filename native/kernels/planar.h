@@ -23,4 +23,17 @@ struct PlanarJob {
 
 using PlanarKernel = void (*)(const PlanarJob& job);
 
+// The most taps that are combined one after another.
+inline constexpr Index kPlanarBlockTaps = 32;
+
+// A pool down the columns of one channel, which reads the input where it lies, and nothing outside it.
+// Row r of `out` combines those of the rows `first + r * stride + tap * dilation` that `in` has.
+struct ColumnPoolJob {
+  Block out, in;  // with adjacent columns
+  Index rows, cols, in_rows;
+  Index first, stride, taps, dilation;
+};
+
+using ColumnPoolKernel = void (*)(const ColumnPoolJob& job);
+
 }  // namespace xrt

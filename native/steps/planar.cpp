@@ -25,6 +25,13 @@ struct PlanarBlock {
     image = task;
   }
 
+  // Keeps only the columns that are multiples of `every`, and counts in those. Returns where the first was.
+  Index keep(Index every) {
+    const Index first = std::exchange(start[2], ceil_div(start[2], every));
+    count[2] = ceil_div(first + count[2], every) - start[2];
+    return start[2] * every - first;
+  }
+
   Index image, first_group, groups;
   Index start[kSpatialAxes]{}, count[kSpatialAxes]{};
 };
@@ -49,6 +56,16 @@ const Index* tap_offsets(const PlanarPlan& plan, const Windows& windows, Buffer&
   return offsets;
 }
 
+// What is left of a pool once its columns are pooled: a pool along the rows, here at every position. That is
+// less work than taking the phases of its stride apart.
+Windows along_rows(Windows windows) {
+  auto& [depth, height, width] = windows.axes;
+  height = {.size = height.count, .pitch = height.pitch, .count = height.count};
+  width.count = (width.count - 1) * width.stride + 1;
+  width.stride = 1;
+  return windows;
+}
+
 class PlanarStep final : public Step {
  public:
   PlanarStep(const Record& record, const Linker& linker) : PlanarStep(record, record["options"], linker) {}
@@ -57,8 +74,11 @@ class PlanarStep final : public Step {
     const LoopNest& nest = self.bind(*this);
     const int input = epilogue_.operands();
     const Index* registers = self.registers;
-    const Windows windows = windows_.bind(registers, nest.data(input), self.band);
-    if (windows.pixels() == 0 || nest.axis(1).extent == 0) return;
+    const Windows given = windows_.bind(registers, nest.data(input), self.band);
+    if (given.pixels() == 0 || nest.axis(1).extent == 0) return;
+    const WindowAxis* columns = pools_columns_first(given) ? &given.axes[1] : nullptr;
+    const Windows windows = columns != nullptr ? along_rows(given) : given;
+    const Index every = given.axes[2].stride / windows.axes[2].stride;  // of so many results, one is kept
     const Index groups = registers[groups_];
     const Index outputs = nest.axis(1).extent / groups;
     const PlanarPlan plan = plan_planar(
@@ -79,8 +99,8 @@ class PlanarStep final : public Step {
       // Stale bytes could be subnormal, which is slow.
       std::fill_n(planes + plan.block_groups * group_bytes, spare, std::byte{});
       for (Index task = begin; task < end; ++task) {
-        const PlanarBlock block(plan, windows, groups, task);
-        copy_planes(planes, plan, windows, block, task == begin || block.first_group == 0);
+        PlanarBlock block(plan, windows, groups, task);
+        copy_planes(planes, plan, windows, columns, block, task == begin || block.first_group == 0);
         for (Index group = 0; group < block.groups; ++group) {
           kernel_(
               {{results + group * outputs * pitch, pitch, item},
@@ -91,9 +111,10 @@ class PlanarStep final : public Step {
                windows.channels * windows.taps(),
                (block.count[1] - 1) * plan.axes[2].length + block.count[2]});
         }
+        std::byte* const kept = results + block.keep(every) * item;
         epilogue_.run(worker, registers, std::array{block.groups * outputs, block.count[1], block.count[2]},
                       [&](int operand) {
-                        return operand == 0 ? Strided<3>{results, {pitch, row_pitch, item}}
+                        return operand == 0 ? Strided<3>{kept, {pitch, row_pitch, every * item}}
                                             : view(nest, operand, block, outputs);
                       });
       }
@@ -108,10 +129,20 @@ class PlanarStep final : public Step {
         windows_(options["windows"]),
         kernel_(
             backend_.kernel<PlanarKernel>(options["kernel"].text(), options["windows"]["dtype"].as<DType>())),
+        pool_columns_(options["kernel"].text().ends_with("pool")
+                          ? backend_.kernel<ColumnPoolKernel>(options["kernel"].text() + " of columns",
+                                                              options["windows"]["dtype"].as<DType>())
+                          : nullptr),
         groups_(options["groups"].as<Reg>()),
         weight_strides_(options["weight_strides"].as_list<Reg>()),
         padding_(options["padding"].as_double()),
         narrow_padding_(static_cast<float>(padding_)) {}
+
+  [[nodiscard]] bool pools_columns_first(const Windows& windows) const {
+    const auto& [depth, height, width] = windows.axes;
+    return pool_columns_ != nullptr && width.pitch == windows.item && height.kernel > 1 &&
+           height.kernel <= kPlanarBlockTaps;
+  }
 
   static Strided<3> view(const LoopNest& nest, int operand, const PlanarBlock& block, Index outputs) {
     const auto stride = [&](int axis) { return nest.axis(axis).strides[operand]; };
@@ -122,9 +153,10 @@ class PlanarStep final : public Step {
     return {nest.data(operand) + offset, {stride(1), last > 2 ? stride(last - 1) : 0, stride(last)}};
   }
 
-  // Blocks of other groups at the same place have the same padding, so only the first `fills` it in.
+  // Blocks of other groups at the same place have the same padding, so only the first `fills` it in. If there
+  // are `columns`, the rows are pooled along that axis on the way.
   void copy_planes(std::byte* planes, const PlanarPlan& plan, const Windows& windows,
-                   const PlanarBlock& block, bool fills) const {
+                   const WindowAxis* columns, const PlanarBlock& block, bool fills) const {
     const auto& [depth, height, width] = windows.axes;
     const Index item = windows.item;
     const Index channels = block.groups * windows.channels;
@@ -153,9 +185,23 @@ class PlanarStep final : public Step {
       if (real == 0) continue;
       std::byte* from = const_cast<std::byte*>(windows.data) + block.image * windows.image_pitch +
                         block.first_group * windows.channels * windows.channel_pitch + z * depth.pitch +
-                        height.position(block.start[1] + top, y) * height.pitch +
                         width.position(block.start[2] + left, x) * width.pitch;
       std::byte* to = planes + top * pitch + left * item;
+      if (columns != nullptr) {
+        for (Index c = 0; c < channels; ++c) {
+          pool_columns_({{to + c * channel_bytes, pitch, item},
+                         {from + c * windows.channel_pitch, height.pitch, item},
+                         bottom - top,
+                         right - left,
+                         columns->size,
+                         columns->position(block.start[1], 0),
+                         columns->stride,
+                         columns->kernel,
+                         columns->dilation});
+        }
+        continue;
+      }
+      from += height.position(block.start[1] + top, y) * height.pitch;
       const Index down = height.stride * height.pitch;
       const Index across = width.stride * width.pitch;
       // With channels last, the copier can transpose a row of pixels with all its channels.
@@ -176,6 +222,7 @@ class PlanarStep final : public Step {
   Epilogue epilogue_;
   WindowRegisters windows_;
   PlanarKernel kernel_;
+  ColumnPoolKernel pool_columns_;
   Reg groups_;
   std::vector<Reg> weight_strides_;
   double padding_;

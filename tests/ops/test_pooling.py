@@ -1,11 +1,12 @@
 """Pooling, against PyTorch."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from support import INTEGERS, assert_close, assert_equal, assert_same, build, check, sample
+from support import INTEGERS, assert_close, assert_equal, assert_same, before_guard_page, build, check, sample
 from torch.nn import functional
 
 import xruntime as xrt
@@ -50,6 +51,29 @@ def test_random_pools_over_changing_sizes(pool, seed):
     compare = assert_same if pool is xrt.max_pool else assert_close
     check(layer, *images, expected=expected, compare=compare)
     compare(layer(images[1]), expected(images[1]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("height", "stride", "dilation"), [(2, 1, 1), (3, 2, 1), (3, 3, 2), (5, 4, 1), (3, 2, 200), (33, 2, 1)]
+)
+def test_images_of_any_width_are_read_in_place(height, stride, dilation, dtype, native_backend):
+    """A wide one is cut into blocks, which need not start at a multiple of the stride."""
+    kernel, options = [height, 3], {"stride": stride, "padding": 1}
+    pools = {xrt.max_pool: options | {"dilation": (min(dilation, 2), dilation)}, xrt.avg_pool: options}
+    widths = [2 * dilation + more for more in (1, 4, 30, 1999, 2502)]
+    for pool, given in pools.items():
+        layer = xrt.compile(partial(pool, kernel=kernel, **given), strict=True, backend=native_backend, threads=3)
+        for width, reverse in zip(widths, itertools.cycle([False, True])):
+            x = sample((1, 2, height + 9, width), dtype, width)
+            x.flat[::97] = np.nan
+            expected = torch_pool(pool, x, kernel, **given)
+            for image in (
+                before_guard_page(x, reverse=reverse),
+                x[:, :, ::-1].copy()[:, :, ::-1],
+                x.repeat(2, -1)[..., ::2],
+            ):
+                assert_close(layer(image), expected)
 
 
 def test_ceil_mode_adds_no_window_of_only_padding():
