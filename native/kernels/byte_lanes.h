@@ -2,10 +2,12 @@
 // values need no pass of their own.
 #pragma once
 
-#include "kernels/accumulators.h"
+#include "kernels/in_registers.h"
 #include "kernels/math/resize.h"
 
 namespace xrt::XRT_ISA {
+
+using WideLanes = Types<std::uint16_t, std::uint32_t, std::uint64_t>;
 
 // Vector k of a strip whose bytes lie kStride apart. Words are moved to the 16 bytes that want them, and then
 // bytes within those, since only such shuffles are cheap.
@@ -82,11 +84,17 @@ XRT_INLINE Vec<std::uint8_t> packed_truths(const Vec<T>* truths) {
   return narrowed<std::uint8_t>(truths);
 #endif
 }
+XRT_INLINE Vec<std::uint8_t> packed_truths(const Vec<std::uint8_t>* truths) { return truths[0]; }
+
+// Where the bytes lie for the lanes at `offset`.
+template <class T>
+XRT_INLINE std::byte* truths_at(const Operand& operand, Index offset) {
+  return operand.data + ((offset & operand.offset_mask) >> std::countr_zero(sizeof(T)));
+}
 
 template <class T, int kAccumulator>
 [[gnu::flatten]] void store_truths(XRT_HANDLER_PARAMETERS) {
-  const Operand& operand = operands[code->out];
-  std::byte* out = operand.data + ((offset & operand.offset_mask) >> std::countr_zero(sizeof(T)));
+  std::byte* out = truths_at<T>(operands[code->out], offset);
 #define XRT_APPLY(k) typed<T>(XRT_GET(kAccumulator, k))
   Vec<T> truths[] = {XRT_EACH_VECTOR(XRT_APPLY)};
 #undef XRT_APPLY
@@ -97,8 +105,39 @@ template <class T, int kAccumulator>
   XRT_NEXT(XRT_KEEP);
 }
 
+template <class T, class F>
+[[gnu::flatten]] void test_loop(const Instruction* code, const Operand* operands, Index offset,
+                                Index vectors) {
+  using Lane = math::Bits<T>;
+  constexpr int kTogether = sizeof(T);
+  std::byte* out = truths_at<T>(operands[code->out], offset);
+  Vec<T> repeated[2];
+  Reader<T> a(operands[code->a], offset, repeated[0]);
+  Reader<T> b(Unary<F, T> ? Operand{nullptr, Mode::strip} : operands[code->b], offset, repeated[1]);
+  for (; vectors > 0; vectors -= kTogether, out += kVectorBytes) {
+    Vec<Lane> truths[kTogether];
+    for (Vec<Lane>& truth : truths) truth = typed<Lane>(applied<F>(a, b));
+    write(out, packed_truths(truths) & std::uint8_t{1});
+  }
+}
+
+// A light op that gives a truth value.
+template <class List, class F, class Swapped = Reversed<F>>
+void predicate(Registry& registry, const char* name, F functor) {
+  light<List, F, Swapped>(registry, name, functor);
+  for_each_type(List{}, [&]<class T>() {
+    registry.add_op(name, dtype_of<T>, {Form::single_test},
+                    reinterpret_cast<Handler>(SingleOpLoop{test_loop<T, F>}));
+  });
+}
+
+template <class List, class F>
+void symmetric(Registry& registry, const char* name, F functor) {
+  predicate<List, F, F>(registry, name, functor);
+}
+
 inline void add_byte_lanes(Registry& registry) {
-  for_each_type(Types<std::uint16_t, std::uint32_t, std::uint64_t>{}, [&]<class T>() {
+  for_each_type(WideLanes{}, [&]<class T>() {
     unroll<kAccumulators>([&](auto accumulator) {
       add_handler<T>(registry, "widen", {Form::accumulate, accumulator}, widen<T, accumulator>);
       add_handler<T>(registry, "to_bool", {Form::accumulate, accumulator}, store_truths<T, accumulator>);

@@ -53,10 +53,29 @@ void narrow_shift(Registry& registry, const char* name, F /*functor*/) {
   });
 }
 
+// The C library fills with instructions that need not read the lines first.
+template <class T>
+void copy_or_fill(const Instruction* code, const Operand* operands, Index offset, Index vectors) {
+  constexpr Index kLongFill = 4 << 10;
+  const Operand& source = operands[code->a];
+  if (source.mode == Mode::scalar && vectors * kVectorBytes >= kLongFill) {
+    const auto byte = read<std::uint8_t>(source.data);
+    if (read<T>(source.data) == T(-1) / 0xFF * byte) {
+      __builtin_memset(address<T>(operands[code->out], offset), byte, vectors * kVectorBytes);
+      return;
+    }
+  }
+  memory_loop<T, decltype([](Vec<T> x) { return x; })>(code, operands, offset, vectors);
+}
+
 }  // namespace
 
 void add_heavy_ops(Kernels& /*kernels*/, Registry& registry) {
   EitherSign either_sign(registry);
+  for_each_type(Unsigned{}, [&]<class T>() {
+    registry.add_op("copy", dtype_of<T>, {Form::single_op},
+                    reinterpret_cast<Handler>(SingleOpLoop{copy_or_fill<T>}));
+  });
   narrow_shift<Unsigned>(either_sign, "left_shift", [](auto a, auto b) { return math::left_shift(a, b); });
   narrow_shift<Integers>(registry, "right_shift", [](auto a, auto b) { return math::right_shift(a, b); });
   division(registry, "truncate_divide", [](auto a, const auto& b) { return math::truncate_divide(a, b); });

@@ -1,6 +1,5 @@
 // The ops of a few machine instructions, which run in registers and give NumPy's bits.
 #include "kernels/byte_lanes.h"
-#include "kernels/in_registers.h"
 #include "kernels/math/floating.h"
 #include "kernels/math/integer.h"
 
@@ -28,12 +27,12 @@ void add_number_ops(Registry& registry, Registry& either_sign) {
                                  [](auto a, auto b) { return math::multiply(a, b); });
   light<UnsignedAndFloats>(either_sign, "square", [](auto x) { return math::multiply(x, x); });
   light<UnsignedAndFloats>(either_sign, "negative", [](auto x) { return math::negate(x); });
-  commutative<UnsignedAndFloats>(either_sign, "equal",
-                                 [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
-  commutative<UnsignedAndFloats>(either_sign, "not_equal",
-                                 [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
-  light<Numbers>(registry, "less", [](auto a, auto b) { return truth(to_pack(a) < to_pack(b)); });
-  light<Numbers>(registry, "less_equal", [](auto a, auto b) { return truth(to_pack(a) <= to_pack(b)); });
+  symmetric<UnsignedAndFloats>(either_sign, "equal",
+                               [](auto a, auto b) { return truth(to_pack(a) == to_pack(b)); });
+  symmetric<UnsignedAndFloats>(either_sign, "not_equal",
+                               [](auto a, auto b) { return truth(to_pack(a) != to_pack(b)); });
+  predicate<Numbers>(registry, "less", [](auto a, auto b) { return truth(to_pack(a) < to_pack(b)); });
+  predicate<Numbers>(registry, "less_equal", [](auto a, auto b) { return truth(to_pack(a) <= to_pack(b)); });
 }
 
 void add_integer_ops(Registry& registry, Registry& either_sign) {
@@ -65,6 +64,15 @@ void add_logical_ops(Registry& registry) {
   light<Types<std::uint8_t>>(registry, "logical_not", [](Bytes x) { return one_if(x) ^ Bytes(1); });
 }
 
+// The same on wider integers, as truth values.
+void add_wide_logical_ops(Registry& registry) {
+  symmetric<WideLanes>(registry, "both",
+                       [](auto a, auto b) { return truth((to_pack(a) != 0) & (to_pack(b) != 0)); });
+  symmetric<WideLanes>(registry, "either", [](auto a, auto b) { return truth(to_pack(a | b) != 0); });
+  symmetric<WideLanes>(registry, "just_one",
+                       [](auto a, auto b) { return truth((to_pack(a) == 0) ^ (to_pack(b) == 0)); });
+}
+
 void add_float_ops(Registry& registry) {
   light<Floats>(registry, "divide", [](auto a, auto b) { return a / b; });
   light<Floats>(registry, "sqrt", [](auto x) { return xsimd::sqrt(x); });
@@ -86,10 +94,10 @@ void add_float_ops(Registry& registry) {
   light<Floats>(registry, "trunc", [](auto x) { return math::round_to_zero(x); });
   light<Floats>(registry, "rint", [](auto x) { return xsimd::nearbyint(x); });
 
-  light<Floats>(registry, "isnan", [](auto x) { return x != x; });
-  light<Floats>(registry, "isinf", [](auto x) { return math::isinf(x); });
-  light<Floats>(registry, "isfinite", [](auto x) { return math::isfinite(x); });
-  light<Floats>(registry, "signbit", [](auto x) { return math::has_sign_bit(x); });
+  predicate<Floats>(registry, "isnan", [](auto x) { return x != x; });
+  predicate<Floats>(registry, "isinf", [](auto x) { return math::isinf(x); });
+  predicate<Floats>(registry, "isfinite", [](auto x) { return math::isfinite(x); });
+  predicate<Floats>(registry, "signbit", [](auto x) { return math::has_sign_bit(x); });
 }
 
 }  // namespace
@@ -101,6 +109,7 @@ void add_light_ops(Kernels& /*kernels*/, Registry& registry) {
   add_number_ops(registry, either_sign);
   add_integer_ops(registry, either_sign);
   add_logical_ops(registry);
+  add_wide_logical_ops(registry);
   add_float_ops(registry);
 }
 

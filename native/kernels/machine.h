@@ -97,6 +97,16 @@ class Reader {
 template <class F, class T>
 concept Unary = std::invocable<F, Vec<T>>;
 
+// The op on the next vector of its operands.
+template <class F, class T>
+XRT_INLINE Register applied(Reader<T>& a, Reader<T>& b) {
+  if constexpr (Unary<F, T>) {
+    return untyped(F{}(a.next()));
+  } else {
+    return untyped(F{}(a.next(), b.next()));
+  }
+}
+
 template <class T, class F>
 [[gnu::noinline, gnu::flatten]] void memory_loop(const Instruction* code, const Operand* operands,
                                                  Index offset, Index vectors) {
@@ -106,12 +116,7 @@ template <class T, class F>
   Reader<T> a(operands[code->a], offset, repeated[0]);
   Reader<T> b(Unary<F, T> ? Operand{nullptr, Mode::strip} : operands[code->b], offset, repeated[1]);
   for (Index k = 0; k < vectors; ++k, out += kLanes<float>) {
-    Vec<float> result;
-    if constexpr (Unary<F, T>) {
-      result = untyped(F{}(a.next()));
-    } else {
-      result = untyped(F{}(a.next(), b.next()));
-    }
+    const Vec<float> result = applied<F>(a, b);
     non_temporal ? store_non_temporal(out, result) : result.store_unaligned(out);
   }
 }

@@ -59,7 +59,8 @@ XRT_ENUM(Form,
          accumulate,  // accumulator = f(accumulator[, a])
          reversed,    // accumulator = f(a, accumulator)
          memory,      // out = f(a[, b]), and the accumulators are lost
-         single_op    // like `memory`, but as a SingleOpLoop over any number of vectors
+         single_op,   // like `memory`, but as a SingleOpLoop over any number of vectors
+         single_test  // the same for a predicate, whose truths go out as whole vectors of bytes
 )
 
 // Where `a` is: in one of the accumulators, which count from 0, or else one of these.

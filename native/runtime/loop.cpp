@@ -35,8 +35,11 @@ void list_touched(Stage& stage, Loop& loop, const std::vector<int>& of_bytes) {
 
 void link_chain(Stage& stage, Loop& loop, const Record& options) {
   stage.code = options["code"].map([&](const Record& record) { return link_instruction(record, loop); });
-  if (const Record alone = options["single_op"]; !alone.is_none())
+  if (const Record alone = options["single_op"]; !alone.is_none()) {
     stage.single_op = link_instruction(alone, loop);
+    const bool is_test = alone["kernel"]["form"].as<Form>() == Form::single_test;
+    stage.single_op_bytes = loop.backend->vector_bytes * (is_test ? stage.item : 1);
+  }
   list_touched(stage, loop, options["byte_operands"].as_list<int>());
   loop.has_chains |= !stage.per_row;
 }

@@ -44,6 +44,7 @@ struct Stage {
   std::vector<int> reads, writes;
   std::vector<Instruction> code;   // chain
   Instruction single_op{};         // chain: if it has one op, that as a SingleOpLoop
+  Index single_op_bytes = 0;       // the least that it can work on
   std::vector<Touched> touched{};  // the reads, then the writes
   int source_item = 0;             // cast
   Cast cast = nullptr;

@@ -7,8 +7,12 @@
 namespace xrt {
 namespace {
 
+// Only a chain prefetches as it goes, which a predicate needs since it mostly reads.
 bool is_single_op(const Frame& frame, const Stage& stage) {
-  return stage.single_op.handler != nullptr && frame.operands[stage.single_op.out].mode != Mode::non_temporal;
+  const Instruction& op = stage.single_op;
+  if (op.handler == nullptr || frame.operands[op.out].mode == Mode::non_temporal) return false;
+  return stage.single_op_bytes == frame.backend->vector_bytes ||
+         (frame.operands[op.a].mode != Mode::prefetched && frame.operands[op.b].mode != Mode::prefetched);
 }
 
 // If so, an element that was computed twice would come from its own result.
@@ -26,8 +30,8 @@ Index direct_bytes(const Frame& frame, const Stage& stage, Index bytes) {
   const Index strip = frame.backend->strip_bytes();
   const Index whole = bytes & -strip;
   if (whole == bytes) return bytes;
-  // A single op's loop overlaps by less than a vector.
-  const bool may_overlap = is_single_op(frame, stage) ? bytes >= frame.backend->vector_bytes : whole > 0;
+  // A single op's loop overlaps by less.
+  const bool may_overlap = is_single_op(frame, stage) ? bytes >= stage.single_op_bytes : whole > 0;
   return may_overlap && !writes_what_it_reads(frame, stage) ? bytes : whole;
 }
 
@@ -38,10 +42,10 @@ Index direct_bytes(const Frame& frame, const Stage& stage, Index bytes) {
     return frame.backend->run_chain(stage.code.data(), std::ssize(stage.code), operands, begin, end,
                                     kStripVectors);
   const auto single_op = reinterpret_cast<SingleOpLoop>(stage.single_op.handler);
-  const Index vector = frame.backend->vector_bytes;
-  single_op(&stage.single_op, operands, begin,
-            (end - begin) >> std::countr_zero(static_cast<unsigned>(vector)));
-  if ((end & (vector - 1)) != 0) single_op(&stage.single_op, operands, end - vector, 1);
+  const int shift = std::countr_zero(static_cast<unsigned>(frame.backend->vector_bytes));
+  const Index least = stage.single_op_bytes;
+  single_op(&stage.single_op, operands, begin, ((end - begin) & -least) >> shift);
+  if (((end - begin) & (least - 1)) != 0) single_op(&stage.single_op, operands, end - least, least >> shift);
 }
 
 // Does the `rest` bytes from `begin` on as one strip, in the buffers of those operands that are in memory.

@@ -1,5 +1,6 @@
 """What a loop leaves out. A wrong choice here gives right results, only slowly."""
 
+import numpy as np
 import pytest
 from programs import records_of
 from support import formula, sample
@@ -59,6 +60,34 @@ def test_a_copy_has_no_stage():
 def test_a_lone_op_is_a_plain_loop(source, is_alone):
     (chain,) = options_of(source, sample(9), sample(9)).stages
     assert (chain.options.single_op is not None) == is_alone
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype", "name"),
+    [
+        ("np.isnan(x)", "f4", "isnan"),
+        ("x < y", "i1", "less"),
+        ("np.logical_not(x)", "i8", "equal"),
+        ("np.logical_xor(x, y)", "i2", "just_one"),
+        ("abs(x)", "?", "logical_or"),
+        ("np.isfinite(x)", "i4", "copy"),
+        ("x < y, (x < y) * x", "i4", None),
+        ("np.logical_or(x, y)", "f4", None),
+    ],
+)
+def test_so_is_a_lone_predicate_or_a_fill(source, dtype, name):
+    (chain,) = options_of(source, sample(9, dtype), sample(9, dtype)).stages
+    assert (chain.options.single_op and chain.options.single_op.kernel.name) == name
+
+
+def test_float16_nextafter_needs_no_cast():
+    assert kinds(options_of("np.nextafter(x, y)", sample(9, "f2"), sample(9, "f2"))) == [StageKind.chain]
+
+
+def test_a_check_that_names_no_index_counts_none():
+    (program,) = records_of(xrt.compile(np.power, strict=True), sample(9, "i4"), np.ones(9, "i4"))
+    loops = [step.options for step in program.steps if step.kind == "loop"]
+    assert loops and all(StageKind.iota not in kinds(loop) for loop in loops)
 
 
 def test_light_ops_stay_in_registers_and_take_constants_and_loads_directly():

@@ -60,6 +60,18 @@ def test_exact_ops_give_numpys_bits(dtype):
     check_all_that_numpy_takes(EXTREMES, pairs(dtype), assert_same if dtype == np.float16 else assert_equal)
 
 
+def test_the_neighbours_of_every_float16():
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    check(
+        formula("np.spacing(x), np.nextafter(x, y), np.nextafter(x, -x)"), [x, np.random.default_rng(0).permutation(x)]
+    )
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_the_reciprocal_of_an_integer(dtype):
+    check(np.reciprocal, values(dtype), expected=lambda x: np.array([n and int(1 / n) for n in x.tolist()], dtype))
+
+
 @pytest.mark.parametrize("name", UFUNCS)
 def test_result_dtypes_are_numpys(name):
     model, ours = getattr(np, name), getattr(xrt, name)

@@ -58,3 +58,34 @@ def test_a_mask_updated_in_place(native_backend):
         expected = function(x, y)
         runtime(x, y, out=x)
         assert_same(x, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "int64", "float64"])
+@pytest.mark.parametrize("name", ["less", "not_equal", "logical_and", "logical_or", "logical_xor", "logical_not"])
+def test_a_lone_predicate(name, dtype, native_backend):
+    function = getattr(np, name)
+    runtime = xrt.Runtime(build(function, *[sample(2, dtype)] * function.nin), backend=native_backend)
+    for length, reverse in itertools.product(LENGTHS, (False, True)):
+        # Zeros, and numbers with just one bit, anywhere in the lane.
+        bits = [(sample(length, "u8", seed) % 2) << (sample(length, "u8", seed + 2) % 64) for seed in (0, 1)]
+        x, y = (before_guard_page(x.astype(dtype), reverse=reverse) for x in bits)
+        for arrays in [(x, y), (x, y[:1]), (x[::-1], y)]:
+            out = before_guard_page(np.zeros(length, bool), reverse=reverse)
+            runtime(*arrays[: function.nin], out=out)
+            assert_same(out, function(*arrays[: function.nin]))
+
+
+def test_a_predicate_in_place_of_its_operand(native_backend):
+    runtime = xrt.Runtime(build(lambda x: x.view(np.uint8) == 0, sample(2, bool)), backend=native_backend)
+    for length in LENGTHS:
+        x = sample(length, bool)
+        expected = ~x
+        assert_same(runtime(x, out=x), expected)
+
+
+@pytest.mark.parametrize("value", [np.True_, np.int16(-1), np.int16(256), np.float32(0), np.float32(1), np.int64(7)])
+def test_a_fill(value, native_backend):
+    runtime = xrt.Runtime(build(lambda x: xrt.full(x.shape, value), sample(2)), backend=native_backend)
+    for length, reverse in itertools.product(LENGTHS, (False, True)):
+        out = before_guard_page(sample(length, value.dtype), reverse=reverse)
+        assert_same(runtime(sample(length), out=out), np.full(length, value))

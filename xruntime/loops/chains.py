@@ -64,9 +64,8 @@ class Chain:
 
     def _assemble(self) -> None:
         operands, stage = self._operands, self._stage
-        only, *others = self.operations
-        plain_loop = None if others else _kernel(self._backend, only.functor, only.dtype, Form.single_op)
-        args = [operands.homes[arg] for arg in only.args]
+        plain_loop = self._plain_loop()
+        args = [operands.homes[arg] for arg in self.operations[0].args]
         light: list[Elementwise] = []
         for operation in self.operations:
             if kernel := heavy_kernel(self._backend, operation):
@@ -81,7 +80,19 @@ class Chain:
         self._in_registers(light)
         self._emit(self._move("stop"))
         if plain_loop:
-            self._single_op = plain_loop, args[0], args[-1], operands.homes[only]
+            self._single_op = plain_loop, args[0], args[-1], operands.homes[self.operations[-1]]
+
+    def _plain_loop(self) -> KernelName | None:
+        """The kernel for the whole chain, if that is one op, or a predicate that is wanted only as bytes."""
+        first, *others = self.operations
+        if not others:
+            return _kernel(
+                self._backend, first.functor, self._lane if first.applies("copy") else first.dtype, Form.single_op
+            )
+        is_private = first not in self._operands.homes and len(self._operands.readers[first]) == 1
+        if len(others) == 1 and is_private and _gives_bytes_of(others[0], first):
+            return _kernel(self._backend, first.functor, first.dtype, Form["single_test"])
+        return None
 
     def _in_registers(self, operations: list[Elementwise]) -> None:
         self._uses = {operation: [] for operation in operations}
@@ -198,6 +209,12 @@ class Chain:
     ) -> None:
         assert kernel, "an op has no kernel for its dtype"
         self._code.append((kernel, a, b, out))
+
+
+def _gives_bytes_of(operation: Elementwise, mask: Operation) -> bool:
+    source, last = operation.args[0], operation.args[-1]
+    keeps_lowest_bit = operation.applies("bitwise_and") and isinstance(last, Literal) and last.bits == 1
+    return source is mask and (operation.applies("to_bool") or (keeps_lowest_bit and operation.width == 1))
 
 
 def _numbered(code: Code) -> Instruction:

@@ -29,6 +29,7 @@ from xruntime.primitives.maps import PREDICATES, Map
 from xruntime.primitives.reductions import Normalize, Reduce
 
 _ON_BYTES = {f"bitwise_{name}": f"logical_{name}" for name in ("and", "or", "xor")} | {"invert": "logical_not"}
+_ON_INTEGERS = {"bitwise_and": "both", "bitwise_or": "either", "bitwise_xor": "just_one"}
 _BY_LIMIT = {"minimum": "at_most", "maximum": "at_least"}
 
 
@@ -87,10 +88,8 @@ class Lanes:
         operation = self._done[truth]
         if not operation.is_mask:
             return operation
-        is_test = operation.applies("not_equal") and operation.dtype in (INT8, UINT8)
-        if is_test and isinstance(zero := operation.args[1], Literal) and not zero.bits:
-            return None if operation.args[0].is_mask else operation.args[0]
-        return None
+        number = _tested_integer(operation)
+        return number if number and operation.width == 1 else None
 
     def _plain(self, term: Term) -> Operation:
         """As it would be in memory."""
@@ -165,6 +164,11 @@ class Lanes:
             bytes_ = [truth for arg in term.args if (truth := self._as_bytes(arg))]
             if len(bytes_) == len(args):
                 return self._apply(_ON_BYTES[functor], UINT8, per_row, *bytes_)
+            if functor == "invert" and isinstance(test := args[0], Elementwise) and test.applies("not_equal"):
+                return self._apply("equal", test.dtype, per_row, *test.args, is_mask=True)
+            numbers = [x for arg in args if arg.width == args[0].width and (x := _tested_integer(arg))]
+            if len(numbers) == 2:
+                return self._apply(_ON_INTEGERS[functor], UNSIGNED[args[0].width], per_row, *numbers, is_mask=True)
         if first.dtype is BOOL:
             width = min([arg.dtype.itemsize for arg in args if arg.is_mask], default=1)
             masks = [self._mask(arg, width) for arg in term.args]
@@ -176,6 +180,15 @@ class Lanes:
         if functor == "maximum" and dtype in FLOATS and isinstance(args[1], Literal) and not args[1].bits:
             functor, args = "rectify", args[:1]
         return self._apply(functor, first.dtype, per_row, *args, is_mask=functor in PREDICATES)
+
+
+def _tested_integer(truth: Operation) -> Operation | None:
+    """The x of `x != 0`."""
+    if truth.applies("not_equal") and truth.dtype.kind in "iu":
+        number, zero = truth.args
+        if isinstance(zero, Literal) and not zero.bits and not number.is_mask:
+            return number
+    return None
 
 
 def _is_plain_limit(value: Value) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime.errors import DomainError
 from xruntime.graph.dtypes import BOOL, FLOAT16, FLOATS, INT16, INT32, UINT8, UINT64, as_dtype
-from xruntime.graph.sizes import Size, assume
+from xruntime.graph.sizes import Size, assume, broadcast_shapes
 from xruntime.graph.value import Constant, Value
 from xruntime.ops import installed
 from xruntime.ops.arguments import as_value, fits, is_weak, promotion_type, widened
@@ -31,7 +31,13 @@ def _always(truth: bool) -> UfuncLoop:
 
 
 def _on_truths(name: str) -> UfuncLoop:
-    return lambda *operands: elementwise(name, *[cast(x, BOOL) for x in operands])
+    def loop(*operands: Value) -> Value:
+        # Integers of one dtype have a kernel that tests both, which beats testing a broadcast one beforehand.
+        if operands[0].dtype is operands[-1].dtype and operands[0].dtype.kind in "iu":
+            operands = tuple([stretch(x, broadcast_shapes(*[x.shape for x in operands])) for x in operands])
+        return elementwise(name, *[cast(x, BOOL) for x in operands])
+
+    return loop
 
 
 def _comparable(x: Any, other: Any) -> Any:
@@ -117,11 +123,16 @@ def _power(base: Value, exponent: Value) -> Value:
 def _nextafter(x: Value, towards: Value) -> Value:
     if x.dtype is not FLOAT16:
         return elementwise("nextafter", x, towards)
-    bits = bitcast(x, INT16)
-    moved = bitcast(_where(equal(x < towards, x > 0), bits + 1, bits - 1), FLOAT16)
-    moved = _where(equal(x, 0), copysign(2.0**-24, towards), moved)
-    if_equal = towards if installed.HALF_NEXTAFTER_TAKES_SECOND_ZERO else x
-    return _where(isnan(x) | isnan(towards), x + towards, _where(equal(x, towards), if_equal, moved))
+    # In integers alone, which need no casts. A number's rank is its magnitude's bits, with its sign.
+    ends = [bitcast(end, INT16) for end in (x, towards)]
+    magnitudes = [bits & 0x7FFF for bits in ends]
+    start, goal = ((size ^ bits >> 15) - (bits >> 15) for bits, size in zip(ends, magnitudes, strict=True))
+    rank = minimum(maximum(goal, start - 1), start + 1)
+    is_own_sign = (
+        not_equal(start, 0) if installed.HALF_NEXTAFTER_TAKES_SECOND_ZERO else not_equal(start, 0) | equal(goal, 0)
+    )
+    moved = absolute(rank) | _where(is_own_sign, *ends) & -0x8000
+    return bitcast(_where(maximum(*magnitudes) > 0x7C00, constant(0x7E00, INT16), moved), FLOAT16)
 
 
 def _on_sign_bit(name: str, on_half_bits: UfuncLoop) -> UfuncLoop:
@@ -154,6 +165,10 @@ def _lcm(a: Value, b: Value) -> Value:
     return cast(a_size // gcd(a_size, b_size) * b_size, a.dtype)
 
 
+def _whole_reciprocal(x: Value) -> Value:
+    return _where(equal(absolute(x), 1), x, constant(0, x.dtype))
+
+
 def _modf(x: Value) -> tuple[Value, Value]:
     whole = trunc(x)
     return copysign(_where(isinf(x), constant(0, x.dtype), x - whole), x), whole
@@ -172,7 +187,8 @@ def _frexp(x: Value) -> tuple[Value, Value]:
 def _spacing(x: Value) -> Value:
     # NumPy steps away from zero, except in float16.
     away = constant(np.inf, x.dtype)
-    return nextafter(x, away if x.dtype is FLOAT16 else _where(x < 0, -away, away)) - x + (x - x)
+    step = nextafter(x, away if x.dtype is FLOAT16 else _where(x < 0, -away, away))
+    return rounded_once(lambda x, step: step - x + (x - x))(x, step)
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:
@@ -198,7 +214,7 @@ divmod = ufunc("divmod", loop=lambda a, b: (a // b, a % b))
 negative = ufunc("negative", loop=_on_sign_bit("negative", lambda x: x ^ -0x8000))
 positive = ufunc("positive", loop=_same)
 conjugate = conj = ufunc("conjugate", "conj", loop=_same)
-absolute = abs = ufunc("absolute", "abs", loop=by_kind(_absolute, u=_same))
+absolute = abs = ufunc("absolute", "abs", loop=by_kind(_absolute, u=_same, b=lambda x: _or(x, x)))
 fabs = ufunc("fabs", loop=_absolute)
 sign = ufunc("sign")
 copysign = ufunc("copysign", loop=_on_sign_bit("copysign", lambda x, y: x & 0x7FFF | y & -0x8000))
@@ -214,7 +230,7 @@ fmin = ufunc("fmin", loop=by_kind(minimum, f=_extreme("fmin")))
 power = pow = ufunc("power", "pow", loop=rounded_once(_power))
 float_power = ufunc("float_power", loop=_power)
 square = ufunc("square")
-reciprocal = ufunc("reciprocal", loop=lambda x: divide(1, x, dtype=x.dtype))
+reciprocal = ufunc("reciprocal", loop=by_kind(_whole_reciprocal, f=lambda x: 1 / x))
 sqrt = ufunc("sqrt")
 rsqrt = ufunc("rsqrt", like=np.sqrt, loop=rounded_once(lambda x: 1 / sqrt(x)))
 cbrt = ufunc("cbrt")

@@ -20,30 +20,37 @@ _PASSED = 2**63 - 1
 
 class CheckOptions(NamedTuple):
     fault: int
+    has_position: bool
 
 
 class Check(StepValue):
-    """Raises its fault if any element of `truths` is true, giving the first one's flat position. Nothing reads it."""
+    """Raises its fault if any element of `truths` is true. Nothing reads it.
+
+    Its operand is the first such flat position if the fault wants that, or else just whether there is one.
+    """
 
     __slots__ = ("fault",)
     name = "check"
 
     def __init__(self, truths: Value, fault: Fault) -> None:
-        positions = with_shape(Iota(product(truths.shape)), truths.shape)
-        marked = elementwise("where", truths, positions, constant(_PASSED, INT64))
-        super().__init__((), BOOL, with_shape(Reduce("min", marked, range(marked.ndim)), ()))
+        if fault.searched:
+            positions = with_shape(Iota(product(truths.shape)), truths.shape)
+            found = Reduce("min", elementwise("where", truths, positions, constant(_PASSED, INT64)), range(truths.ndim))
+        else:
+            found = Reduce("max", truths, range(truths.ndim))
+        super().__init__((), BOOL, with_shape(found, ()))
         self.fault = fault
 
     def attributes(self) -> Hashable:
         return self  # no two checks are merged
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
-        if operands[0] != _PASSED:
+        if operands[0] != (_PASSED if self.fault.searched else False):
             raise self.fault.exception(int(operands[0]), 0, value_of)
         return True
 
     def lower(self, site: Site) -> None:
-        options = CheckOptions(site.fault(self.fault))
+        options = CheckOptions(site.fault(self.fault), bool(self.fault.searched))
         site.emit("check", (), [site.access(site.operands[0], ())], options, Cost((), 0), Label(""))
 
 
