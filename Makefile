@@ -31,12 +31,14 @@ test-newest: dev $(NEWEST)/.xruntime
 	$(call configure,$(NEWEST)/bin/python) -B build/newest -DXRT_KERNELS_FROM=$(CURDIR)/build/dev
 	cmake --build build/newest
 	cmake --install build/newest --prefix .
+	$(NEWEST)/bin/python -m compileall -q xruntime
 	$(NEWEST)/bin/python $(PYTEST) $(QUICK_TESTS)
 
-# Builds the extension into xruntime/.
+# Builds the extension into xruntime/, and the bytecode as pip would: Python may have been told to write none.
 dev: $(call group,build)
 	test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev
 	flock build/dev sh -c 'cmake --build build/dev && cmake --install build/dev --prefix .'
+	python -m compileall -q xruntime
 
 # All that lint, test and test-newest install. Under `make -j`, it arrives while the extension is built.
 requirements: $(call group,test) $(call group,lint) $(NEWEST)/.xruntime
