@@ -165,7 +165,7 @@ def _release_source(value: Value, folded: Weight) -> None:
     if all(isinstance(view, (Reshape, Transpose)) for view in views):
         steps = [(keys(view.operands[0].shape), view.order if isinstance(view, Transpose) else None) for view in views]
         restore = functools.partial(_restored, folded, source.dtype, steps)
-        if source.weight.holds(restore()):
+        if source.dtype is value.dtype or source.weight.holds(restore()):
             source.weight.release(restore)
 
 

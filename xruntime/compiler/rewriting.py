@@ -59,7 +59,7 @@ def rewrite(roots: list[Value], replace: Callable[[Value], Value], order: list[V
     order = in_order(roots) if order is None else order
     replaced: dict[Value, Value] = {}
     for value in order:
-        if replaced:
+        if not replaced.keys().isdisjoint(value.operands):
             value.operands = tuple([replaced.get(operand, operand) for operand in value.operands])
         better = replace(value)
         if better is not value:

@@ -18,6 +18,7 @@ from xruntime.primitives.views import Reshape, View, base_of
 from xruntime.program.layout import joins_axes
 
 _CHEAP = frozenset(["add", "subtract", "multiply", "negative", "absolute", "square", "cast", "bitcast", "copy"])
+_COMPUTED_IN_LOOPS = (*FUSIBLE, View)
 _LONGEST_PATH = 12  # views pushed through one expression
 
 
@@ -28,7 +29,7 @@ class Stored:
         self.order, self.reasons, self._in_place = order, reasons, in_place
 
     def __contains__(self, value: Value) -> bool:
-        return value in self.reasons or not isinstance(value, (*FUSIBLE, View))
+        return value in self.reasons or not isinstance(value, _COMPUTED_IN_LOOPS)
 
     def add(self, value: Value, reason: str) -> None:
         if not isinstance(value, View):
@@ -42,7 +43,7 @@ class Stored:
         highest = -1
         for value in self.order:
             aligned = in_step if isinstance(value, (Map, Reduce, AlongRows)) else anyhow
-            level = max([aligned[operand] for operand in value.operands], default=0)
+            level = max([0, *map(aligned.__getitem__, value.operands)])
             if isinstance(value, GIVEN):
                 in_step[value] = anyhow[value] = 0
             elif isinstance(value, Result):
@@ -54,7 +55,7 @@ class Stored:
                 in_step[value] = level if isinstance(value, FUSIBLE) else level + 1
             else:
                 levels[value] = level
-                in_step[value], anyhow[value] = level, max([anyhow[x] for x in value.operands], default=0)
+                in_step[value], anyhow[value] = level, max([0, *map(anyhow.__getitem__, value.operands)])
         return levels
 
 

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _Item = TypeVar("_Item", bound=Hashable)
+_READY = object()  # on the stack, above an item whose needs lie above it
 
 
 def depth_first(roots: Sequence[_Item], needs: Callable[[_Item], Sequence[_Item]]) -> list[_Item]:
     """Each item once, after all that it needs, which are visited in the order given."""
     order: list[_Item] = []
     seen: set[_Item] = set()
-    stack = [(root, False) for root in reversed(roots)]
+    stack: list[Any] = list(roots)[::-1]
     while stack:
-        item, ready = stack.pop()
-        if ready:
-            order.append(item)
+        item = stack.pop()
+        if item is _READY:
+            order.append(stack.pop())
         elif item not in seen:
             seen.add(item)
-            stack += [(item, True)] + [(need, False) for need in reversed(needs(item))]
+            stack += item, _READY
+            stack += reversed(needs(item))
     return order

@@ -46,7 +46,7 @@ class _Widener:
         rounded = {info.name for info in graph.outputs if info.element_type == BFLOAT16}
         for node in graph.nodes:
             wide = {name: new_name(f"{name}.float32", self._names) for name in node.outputs if name in rounded}
-            yield node._replace(outputs=[wide.get(name, name) for name in node.outputs])
+            yield node._replace(outputs=[wide.get(name, name) for name in node.outputs]) if wide else node
             yield from (OnnxNode("Cast", "", node.name, [wide[name]], [name], {"to": BFLOAT16}) for name in wide)
 
     def _widening(self, name: str, tensor: StoredTensor) -> OnnxNode:
@@ -64,7 +64,8 @@ class _Widener:
             changes = {"output_dtype": third}
         elif node.op_type == "com.microsoft.GatherBlockQuantized":
             changes = {"is_packed": first not in STORED_TYPES}
-        node = node._replace(attributes=node.attributes | changes)
+        if changes:
+            node = node._replace(attributes=node.attributes | changes)
         if isinstance(value, StoredTensor) and value.element_type in STORED_TYPES:
             widening, result = self._widening(node.outputs[0], value), value.element_type
             yield node._replace(outputs=widening.inputs)

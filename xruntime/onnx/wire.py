@@ -29,7 +29,7 @@ def _varint(data: Bytes, position: int) -> tuple[int, int]:
         position += 1
         value |= (byte & 127) << shift
         if byte < 128:
-            return (value + 2**63) % 2**64 - 2**63, position
+            return value if value < 2**63 else (value + 2**63) % 2**64 - 2**63, position
     raise MalformedError("an integer is too long")
 
 
@@ -92,7 +92,8 @@ class Message:
         return position
 
     def _entries(self, field: int, *kinds: int) -> list[Any]:
-        return [entry for kind, entry, _ in self._fields.get(field, ()) if kind in kinds]
+        entries = self._fields.get(field)
+        return [entry for kind, entry, _ in entries if kind in kinds] if entries else []
 
     def spans(self, field: int) -> list[slice]:
         return self._entries(field, _DELIMITED)
@@ -122,7 +123,8 @@ class Message:
         return chosen
 
     def texts(self, field: int) -> list[str]:
-        return [self.data[span].decode(errors="backslashreplace") for span in self.spans(field)]
+        data, entries = self.data, self._fields.get(field, ())
+        return [data[span].decode("utf-8", "backslashreplace") for kind, span, _ in entries if kind == _DELIMITED]
 
     def text(self, field: int) -> str:
         return (self.texts(field) or [""])[-1] if field in self._fields else ""

@@ -9,6 +9,7 @@ from xruntime.graph.dtypes import NDArray
 # With these and their negatives, the error is a third of that with the usual points 1 and 2.
 POINTS = (0.625, 1.5)
 _FEWEST_CHANNELS = 16
+_COLUMNS_AT_ONCE = 768
 _MOST_WEIGHTS = 9 * 256 * 256  # larger layers see small images, where weights of four times the size cost more
 
 
@@ -28,9 +29,11 @@ def transformed(weights: NDArray) -> NDArray | None:
     points = np.array([0, *[sign * point for point in POINTS for sign in (1, -1)]])
     scales = [np.prod(point - points[points != point]) for point in points]
     side = np.vstack([np.vander(points, 3, increasing=True) / np.array(scales)[:, None], [0, 0, 1]])
-    both_sides, result = np.kron(side, side), np.empty((36, *taps.shape[1:]), weights.dtype)
+    both_sides, columns = np.kron(side, side), taps.reshape(9, -1)
+    result = np.empty((36, columns.shape[1]), weights.dtype)
     with np.errstate(all="ignore"):
         # Small matmuls stay in cache, and do not wake the threads of NumPy's BLAS, which would then spin beside ours.
-        for channel in range(taps.shape[1]):
-            result[:, channel] = both_sides @ taps[:, channel]
-    return result
+        for start in range(0, columns.shape[1], _COLUMNS_AT_ONCE):
+            block = np.s_[:, start : start + _COLUMNS_AT_ONCE]
+            result[block] = both_sides @ columns[block].astype(np.float64)
+    return result.reshape(36, *taps.shape[1:])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from xruntime._native import BufferKind
@@ -120,17 +120,19 @@ class Layout:
                     stride = stride * shape[axis]
         if commit:
             self.storage.owner.conditions += conditions
-        return replace(self, shape=shape, strides=tuple(strides))
+        return Layout(self.storage, shape, tuple(strides), self.offset)
 
     def _if_dense(self, stride: Dim) -> Dim:
         """What a stride or an offset would be if the caller's array were C-contiguous."""
+        if self.storage.kind is not BufferKind.external:
+            return stride
 
         def substitute(part: Size, *args: Any) -> Dim:
             if part.op == "stride":
                 return self.storage.owner.dense[args[1]]
             return sizes.resolve(part if keys(args) == keys(part.args) else sizes.rebuild(part, *args))
 
-        return sizes.fold(stride, {}, substitute) if self.storage.kind is BufferKind.external else stride
+        return sizes.fold(stride, {}, substitute)
 
 
 def dense_strides(shape: Shape, item: int) -> Shape:
@@ -159,6 +161,8 @@ def axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     before, after = [old[axis] for axis in sources], [new[axis] for axis in targets]
     if keys(before) == keys(after):
         return [([source], [target]) for source, target in zip(sources, targets, strict=True)]
+    if min(len(sources), len(targets)) <= 1:
+        return [(sources, targets)]
     heads = {key(sizes.product(after[:j])): j for j in range(len(after) - 1, 0, -1)}
     tails = {key(sizes.product(after[j:])): j for j in range(1, len(after))}
     groups, i0, j0 = [], 0, 0

@@ -26,6 +26,8 @@ class Registers:
 
     def __call__(self, dim: Dim) -> int:
         """The register that holds a size."""
+        if isinstance(dim, int) and dim in self._constants:
+            return self._constants[dim]
         return self.unresolved(sizes.resolve(dim))
 
     def each(self, dims: Iterable[Dim]) -> list[int]:
