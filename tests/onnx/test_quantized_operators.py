@@ -191,7 +191,7 @@ def test_bnb4(quant_type):
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_lookup_in_packed_bytes(backend, bits, has_zeros):
-    arrays = {"table": levels(0, np.uint8, 9, 48 * bits // 8), "ids": np.array([[8, 0, -2]]), "scales": scales(1, 9, 3)}
+    arrays = {"table": levels(0, np.uint8, 9, 48 * bits // 8), "ids": np.array([[8, -2, 9]]), "scales": scales(1, 9, 3)}
     arrays["zeros"] = levels(2, np.uint8, 9, -(-3 * bits // 8)) if has_zeros else None
     stored = "table", "scales", "zeros"
     agree(".GatherBlockQuantized", arrays, stored=stored, bits=bits, block_size=16, backend=backend)
@@ -202,7 +202,7 @@ def test_lookup_in_packed_bytes(backend, bits, has_zeros):
 @pytest.mark.parametrize("shape", [(20, 34), (21, 33)])
 def test_lookup_in_4_bit_tensors(dtype, gather_axis, quantize_axis, shape):
     blocks = [-(-size // 16) if axis == quantize_axis else size for axis, size in enumerate(shape)]
-    arrays = {"table": levels(0, dtype, *shape), "ids": np.int32([[19, 0, -2]]), "scales": scales(1, *blocks)}
+    arrays = {"table": levels(0, dtype, *shape), "ids": np.int32([[19, -2, -40]]), "scales": scales(1, *blocks)}
     attributes = {"block_size": 16, "gather_axis": gather_axis, "quantize_axis": quantize_axis}
     for zeros in (None, levels(2, dtype, *blocks)):
         agree(".GatherBlockQuantized", arrays | {"zeros": zeros}, stored=("table", "scales", "zeros"), **attributes)

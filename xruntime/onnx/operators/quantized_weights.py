@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32, FLOATS, UINT8
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT64, UINT8
 from xruntime.graph.sizes import Dim, Shape, product, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.float16 import computes
@@ -14,7 +14,7 @@ from xruntime.onnx.operators.table import checked_at_load, contrib
 from xruntime.ops.arguments import as_axis, widened
 from xruntime.ops.layout import resized
 from xruntime.ops.quantization import dequantized
-from xruntime.primitives.maps import constant
+from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.quantization import Blocks, Dequantize, repeated_by_block
 from xruntime.primitives.views import narrow, stretch, with_shape
 
@@ -157,4 +157,7 @@ def gather_block_quantized(
     is_packed: bool = True,  # set by the loader
 ) -> Value:
     weights = _block_table(table, scales, zeros, bits, block_size, quantize_axis, is_packed)
-    return looked_up(weights, indices, as_axis(gather_axis, table.ndim))
+    axis, wide = as_axis(gather_axis, table.ndim), cast(indices, INT64)
+    inside = (wide >= -weights.shape[axis]) & (wide < weights.shape[axis])  # any other index finds zeros
+    found = looked_up(weights, ops.where(inside, wide, 0), axis)
+    return ops.where(with_shape(inside, (*inside.shape, *[1] * (table.ndim - 1 - axis))), found, 0)
