@@ -13,12 +13,14 @@ from .models import as_tuple
 def node_model(op_type, arrays, outputs=1, stored=(), opset=21, **attributes):
     """`arrays` are the inputs by name, in order, and None leaves one out. Those in `stored` are initializers.
 
-    An `op_type` that starts with a dot is one of ONNX Runtime's own. `outputs` is a count, or the names.
+    An `op_type` that starts with a dot is one of ONNX Runtime's own, and one that starts with "ml." is of
+    ai.onnx.ml. `outputs` is a count, or the names.
     """
     names = [f"y{place}" for place in range(outputs)] if isinstance(outputs, int) else outputs
     given = [name if array is not None else "" for name, array in arrays.items()]
-    domain = "com.microsoft" if op_type.startswith(".") else ""
-    node = helper.make_node(op_type.lstrip("."), given, names, domain=domain, **attributes)
+    prefix, dot, op_type = op_type.rpartition(".")
+    domain = "ai.onnx.ml" if prefix else "com.microsoft" if dot else ""
+    node = helper.make_node(op_type, given, names, domain=domain, **attributes)
     graph = helper.make_graph([node], "g", [], [onnx.ValueInfoProto(name=name) for name in names if name])
     for name in filter(None, given):
         array = np.asarray(arrays[name])
@@ -27,7 +29,7 @@ def node_model(op_type, arrays, outputs=1, stored=(), opset=21, **attributes):
         else:
             code = helper.np_dtype_to_tensor_dtype(array.dtype)
             graph.input.append(helper.make_tensor_value_info(name, code, [None] * array.ndim))
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid(*entry) for entry in (("", opset), ("com.microsoft", 1), ("ai.onnx.ml", 4))]
     return helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
 

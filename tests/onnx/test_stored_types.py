@@ -58,6 +58,15 @@ def test_only_an_output_and_a_cast_round():
     np.testing.assert_array_equal(runtime(x.astype(np.float32))[0], y)
 
 
+def test_weights_within_and_around_a_branch():
+    text = """(bool c, float[n] x) => (float[n] y) <float s = {1}> { y = If(c) <
+        then_branch = t () => (float[n] a) <bfloat16 w = {16320}> { f = Cast<to = 1>(w)  a = Mul(x, f) },
+        else_branch = e () => (float[n] b) { q = QuantizeLinear(x, s, zero)  b = DequantizeLinear(q, s, zero) }> }"""
+    runtime = xrt.Runtime(xrt.load_onnx(with_weights(text, zero=np.array(1, ml_dtypes.int4))))
+    assert runtime(True, [2, 20]).tolist() == [3, 30]
+    assert runtime(False, [2, 20]).tolist() == [2, 6]
+
+
 def test_a_bfloat16_fill():
     body = "c = ConstantOfShape<value = bfloat16[1] {16320}>(shape)  y = Cast<to = 1>(c)"
     assert run(body, 21, shape=np.array([2, 1])).tolist() == [[1.5], [1.5]]

@@ -42,8 +42,8 @@ def _is_convolution(node: OnnxNode) -> bool:
 def _is_inference(node: OnnxNode) -> bool:
     if node.op_type != "BatchNormalization" or len(node.inputs) != 5 or not all(node.inputs) or any(node.outputs[1:]):
         return False
-    mode = node.attributes.get("training_mode", 0)
-    return isinstance(mode, int) and not mode
+    mode, spatial = node.attributes.get("training_mode", 0), node.attributes.get("spatial", 1)
+    return isinstance(mode, int) and isinstance(spatial, int) and not mode and spatial == 1
 
 
 def _exchanged(convolution: OnnxNode, norm: OnnxNode, names: set[str]) -> list[OnnxNode]:

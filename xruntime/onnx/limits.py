@@ -9,6 +9,7 @@ MAX_ELEMENTS = 2**31  # of a computed tensor whose size the file decides
 MAX_SHAPE_ELEMENTS = 2**16  # of a tensor that gives a shape, axes or lengths
 MAX_EINSUM_OPERANDS = 256
 MAX_TAPS = 2**16  # of a window that is larger than its input
+MAX_TREE_DEPTH = 1024  # each level is a round of gathers
 MAX_PHASES = 1024  # of a transposed convolution, each of which is planned as a convolution
 
 

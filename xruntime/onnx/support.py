@@ -14,7 +14,8 @@ from xruntime.onnx.order import defined_names
 from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor, type_name
 
 _CONSTANT_FORMS = ("value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints")
-_NAME_A_DTYPE = ("to", "dtype", "output_datatype", "output_dtype", "softmax_precision", "stash_type")
+_MAY_BE_UNSET = ("dtype", "output_dtype", "softmax_precision", "stash_type")
+_NAME_A_DTYPE = ("to", "output_datatype", *_MAY_BE_UNSET)
 _ADVICE = {"ai.onnx.ml.ZipMap": "convert with options={'zipmap': False}, or zipmap=False, to get plain tensors"}
 
 
@@ -45,20 +46,20 @@ def _shown(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
-def _has_type(op_type: str, code: int) -> bool:
+def _has_type(op_type: str, attribute: str, code: int) -> bool:
     if code not in STORED_TYPES:
         return code in DTYPE_OF
-    return op_type != "BitCast" and (op_type != "ConstantOfShape" or code == BFLOAT16)
+    if attribute == "value":
+        return op_type == "Constant" or (op_type == "ConstantOfShape" and code == BFLOAT16)
+    return attribute in _NAME_A_DTYPE and op_type != "BitCast"
 
 
 def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
     name = _shown(node.op_type)
     for attribute, value in node.attributes.items():
         code = value.element_type if isinstance(value, StoredTensor) else value if attribute in _NAME_A_DTYPE else None
-        may_be_unset = attribute in ("dtype", "output_dtype", "softmax_precision", "stash_type") and isinstance(
-            value, int
-        )
-        if isinstance(code, int) and not _has_type(name, code) and (code or not may_be_unset):
+        may_be_unset = attribute in _MAY_BE_UNSET and isinstance(value, int)
+        if isinstance(code, int) and not _has_type(name, attribute, code) and (code or not may_be_unset):
             yield f"dtype {type_name(code)} in op {name}"
     if name == "Constant":
         yield from (f"op Constant with {_shown(form)}" for form in node.attributes if form not in _CONSTANT_FORMS)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
-from xruntime.errors import DTypeError, GraphError, ShapeError
+from xruntime.errors import BoundsError, DTypeError, GraphError, ShapeError
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.rules import run_rule
 from xruntime.graph.value import Constant, Value
@@ -41,8 +42,13 @@ def check_weights(nodes: list[Node], title: str) -> None:
         arguments = {name: given.get(name) for name in _parameters(operator.weight_check)}
         slots = [leaf for leaf in arguments.values() if isinstance(leaf, Slot)]
         if weights.keys() >= set(slots):
-            check = dataclasses.replace(node, rule=operator.weight_check, args=(), kwargs=arguments)
+            check = functools.partial(_call, operator.weight_check, arguments, bind)
             try:
-                run_rule(dataclasses.replace(check, inputs=slots, outputs=[]), bind, [])
-            except (ShapeError, DTypeError) as error:
+                run_rule(dataclasses.replace(node, rule=check, args=(), inputs=slots, outputs=[]), bind, [])
+            except (ShapeError, DTypeError, BoundsError) as error:
                 raise GraphError(f"{title} has weights that do not fit: {error}") from None
+
+
+def _call(check: Callable[..., Any], arguments: dict[str, Any], bind: Callable[[Any], Any]) -> list[Value]:
+    check(**{name: bind(argument) for name, argument in arguments.items()})
+    return []

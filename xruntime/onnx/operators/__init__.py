@@ -24,9 +24,12 @@ from xruntime.onnx.operators import (  # noqa: F401
     recurrent,
     reductions,
     resizing,
+    retired,
     sampling,
     selection,
     stored_types,
+    support_vectors,
+    trees,
     with_activation,
 )
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

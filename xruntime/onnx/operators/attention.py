@@ -66,6 +66,7 @@ def rotary_embedding_by_position(
         require(position_ids.size == 1, "position_ids is the first position, or has shape (batch, tokens)")
         position_ids = with_shape(position_ids, ()) + positions((1, x.shape[-2]), 1)
     width = rotary_embedding_dim or 2 * int(cos.shape[1])
+    require(width > 0, "it rotates no feature")
     heads = num_heads or int(x.shape[-1]) // width
     return rotary_embedding(
         x, cos, sin, position_ids, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=width

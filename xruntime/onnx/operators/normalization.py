@@ -29,6 +29,9 @@ def _from(axis: int, x: Value) -> Integers:
 
 
 def _by_channel(parameter: Value, x: Value) -> Value:
+    """Before opset 9, a batch norm may also have a parameter for each place in an image."""
+    if parameter.ndim == x.ndim - 1 > 1:
+        return parameter
     return with_shape(parameter, (parameter.size, *[1] * (x.ndim - 2)))
 
 
@@ -143,7 +146,7 @@ def _factor_and_shift(gain: Value, bias: Value, mean: Value, variance: Value, ep
     return factor, bias - mean * factor
 
 
-@operator("BatchNormalization", 7, float16=computes(0, 3, 4), spatial=(1,))
+@operator("BatchNormalization", 7, float16=computes(0, 3, 4))
 def batch_normalization(
     x: Value,
     gain: Value,

@@ -40,10 +40,9 @@ def to_levels(x: Value, scale: Value, zero: Value | None, dtype: DType) -> Value
     return quantized(x, scale, zero_or(zero, dtype if zero is None else zero.dtype), None)
 
 
-def _check_pair(scale: Value, zero: Value | None) -> Value:
+def _check_pair(scale: Value, zero: Value | None) -> None:
     fits = zero is None or is_single(zero) or zero.shape == scale.shape
     require(fits, "the scale and the zero point differ in shape")
-    return scale
 
 
 @checked_at_load(_check_pair)

@@ -8,7 +8,7 @@ from typing import Any
 from xruntime import ops
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.layout import Integers
+from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.normalization import embed_layer_normalization
 from xruntime.onnx.operators.pooling import average_pool, max_pool
 from xruntime.onnx.operators.quantization import to_floats, to_levels
@@ -94,6 +94,7 @@ def qlinear_global_average_pool(
 
 
 @contrib("QLinearAveragePool", auto_pad=AUTO_PADS)
+@with_attributes_of(average_pool)
 def qlinear_average_pool(
     x: Value,
     x_scale: Value,
@@ -101,37 +102,22 @@ def qlinear_average_pool(
     scale: Value,
     zero: Value | None = None,
     *,
-    kernel_shape: Integers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
     channels_last: int = 0,
-    count_include_pad: int = 0,
-    pads: Integers = (),
-    strides: Integers = (),
+    **attributes: Any,
 ) -> Value:
-    window: dict[str, Any] = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
 
     def pool(image: Value) -> Value:
         floats = to_floats(image, x_scale, x_zero)
-        means = average_pool(floats, ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window)
+        means = average_pool(floats, **attributes)
         return to_levels(means, scale, zero, x.dtype)
 
     return _with_channels_first(pool, x, channels_last)
 
 
 @contrib("NhwcMaxPool", auto_pad=AUTO_PADS)
-def channels_last_max_pool(
-    x: Value,
-    *,
-    kernel_shape: Integers,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Integers = (),
-    pads: Integers = (),
-    strides: Integers = (),
-) -> Value:
-    window: dict[str, Any] = {"kernel_shape": kernel_shape, "dilations": dilations, "pads": pads, "strides": strides}
-    (maxima,) = max_pool(ops.moveaxis(x, -1, 1), outputs=1, auto_pad=auto_pad, ceil_mode=ceil_mode, **window)
+@with_attributes_of(max_pool)
+def channels_last_max_pool(x: Value, **attributes: Any) -> Value:
+    (maxima,) = max_pool(ops.moveaxis(x, -1, 1), outputs=1, **attributes)
     return ops.moveaxis(maxima, 1, -1)
 
 

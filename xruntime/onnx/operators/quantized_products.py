@@ -6,11 +6,12 @@ from typing import Any
 
 from xruntime import ops
 from xruntime.errors import DTypeError
-from xruntime.graph.dtypes import FLOAT32
+from xruntime.graph.dtypes import FLOAT32, FLOATS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.convolution import check_kernel_shape, conv
 from xruntime.onnx.operators.float16 import computes
+from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.multi_head_attention import HIDDEN_SCORE, packed_attention
 from xruntime.onnx.operators.quantization import dynamic_quantize_linear, is_single, to_floats, to_levels, zero_or
@@ -43,6 +44,7 @@ def _zero_of_bytes(x: Value, zero: Value | None) -> Value:
 
 
 def _matrix(x: Value, scale: Value, zero: Value | None, axis: int) -> Value:
+    require(scale.dtype in FLOATS, f"a scale is a float, not {scale.dtype}", DTypeError)
     return Dequantize(x, _beside(scale, x, axis), _beside(_zero_of_bytes(x, zero), x, axis))
 
 
@@ -193,6 +195,7 @@ def _filter(weight: Value, weight_scale: Value, weight_zero: Value) -> Value:
 @checked_at_load(_filter)
 @contrib("QLinearConv", auto_pad=AUTO_PADS)
 @operator("QLinearConv", 10, auto_pad=AUTO_PADS)
+@with_attributes_of(conv)
 def qlinear_conv(
     x: Value,
     x_scale: Value,
@@ -204,17 +207,11 @@ def qlinear_conv(
     zero: Value,
     bias: Value | None = None,
     *,
-    auto_pad: str = "NOTSET",
     channels_last: int = 0,
-    dilations: Integers = (),
-    group: int = 1,
-    kernel_shape: Integers = (),
-    pads: Integers = (),
-    strides: Integers = (),
+    **attributes: Any,
 ) -> Value:
-    window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
     image = to_floats(ops.moveaxis(x, -1, 1) if channels_last else x, x_scale, x_zero)
     shift = None if bias is None else _bias(bias, x_scale, weight_scale)
-    sums = conv(image, _filter(weight, weight_scale, weight_zero), shift, auto_pad=auto_pad, group=group, **window)
+    sums = conv(image, _filter(weight, weight_scale, weight_zero), shift, **attributes)
     result = to_levels(sums, scale, zero, x.dtype)
     return ops.moveaxis(result, 1, -1) if channels_last else result

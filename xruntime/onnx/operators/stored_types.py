@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from xruntime import ops
-from xruntime.graph.dtypes import FLOAT32, FLOATS, INT8, UINT8, UINT32
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT8, UINT8, UINT16, UINT32
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.float16 import converted
@@ -15,7 +15,7 @@ from xruntime.onnx.tensors import BFLOAT16, STORED_TYPES
 from xruntime.ops.quantization import from_bfloat16, unpacked_nibbles
 from xruntime.primitives.maps import bitcast, cast, constant
 from xruntime.primitives.quantization import range_of
-from xruntime.primitives.views import narrow, with_shape
+from xruntime.primitives.views import with_shape
 
 WIDEN = "xruntime.Widen"
 
@@ -23,10 +23,11 @@ WIDEN = "xruntime.Widen"
 @operator(WIDEN, 0, element_type=STORED_TYPES)
 def widen(bits: Value, *, element_type: int, shape: Integers) -> Value:
     if element_type == BFLOAT16:
+        require(bits.dtype is UINT16, f"the bits of bfloat16 are uint16, not {bits.dtype}", TypeError)
         return from_bfloat16(bits)
     width, carrier = STORED_TYPES[element_type]
     numbers = unpacked(bits, width, signed=carrier is INT8)
-    return with_shape(narrow(numbers, 0, 0, math.prod(shape)), shape) if numbers.ndim == 1 else numbers
+    return ops.reshape(numbers[: math.prod(shape)], shape) if numbers.ndim == 1 else numbers
 
 
 def unpacked(packed: Value, bits: int, *, signed: bool = False) -> Value:

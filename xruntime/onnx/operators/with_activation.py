@@ -9,7 +9,7 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.convolution import conv
-from xruntime.onnx.operators.layout import Integers
+from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.matmuls import gemm
 from xruntime.onnx.operators.sliding import AUTO_PADS
 from xruntime.onnx.operators.table import OPERATORS, contrib
@@ -25,43 +25,35 @@ def _activated(x: Value, activation: str, attributes: dict[str, float | None]) -
 
 
 @contrib("FusedGemm", activation=_AFTER_GEMM)
+@with_attributes_of(gemm)
 def fused_gemm(
     a: Value,
     b: Value,
     addend: Value | None = None,
     *,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,  # noqa: N803
-    transB: int = 0,  # noqa: N803
     activation: str = "",
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
+    **attributes: Any,
 ) -> Value:
-    product = gemm(a, b, addend, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    attributes = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
-    return _activated(product, activation, attributes)
+    numbers = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
+    return _activated(gemm(a, b, addend, **attributes), activation, numbers)
 
 
 @contrib("FusedConv", auto_pad=AUTO_PADS, activation=(*_AFTER_EITHER, "Clip", "HardSwish"))
+@with_attributes_of(conv)
 def fused_conv(
     x: Value,
     weight: Value,
     bias: Value | None = None,
     addend: Value | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Integers = (),
-    group: int = 1,
-    kernel_shape: Integers = (),
-    pads: Integers = (),
-    strides: Integers = (),
     activation: str = "",
     activation_params: NDArray | None = None,
+    **attributes: Any,
 ) -> Value:
-    window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    result = conv(x, weight, bias, auto_pad=auto_pad, group=group, **window)
+    result = conv(x, weight, bias, **attributes)
     result = result if addend is None else result + addend
     numbers = [] if activation_params is None else activation_params.tolist()
     if activation == "Clip":
