@@ -97,7 +97,7 @@ class _StateReader:
 
     def __init__(self, definition: Definition) -> None:
         self._nodes = iter(definition.nodes)
-        self._replay = Replay(dataclasses.replace(definition), None)
+        self._replay = Replay(definition, None)
         self._labelled: dict[str, int] = {}
 
     def read(self, slot: Slot, output: Slot) -> State:
@@ -134,8 +134,7 @@ class _StateReader:
         """None if it takes a call to know."""
         values = self._replay.values
         while slot not in values and (node := next(self._nodes, None)):
-            if all(operand in values or operand.weight for operand in node.inputs):
-                self._replay.definition.nodes = [node]
-                with contextlib.suppress(Error):  # a call will report it
-                    self._replay.run()
+            if all(operand in values or operand.weight for operand in node.reads):
+                with contextlib.suppress(Error), self._replay.entered():  # a call will report it
+                    self._replay.run_node(node)
         return values.get(slot)

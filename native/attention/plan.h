@@ -27,13 +27,19 @@ struct AttentionTask {
 struct AttentionPlan {
   [[nodiscard]] Index query_tasks() const { return heads * query_blocks; }
   [[nodiscard]] Index tasks() const { return query_tasks() * (splits_keys ? key_blocks : 1); }
-  // Tasks that read the same keys are neighbours, so that a thread packs those once.
+  // With all its keys.
+  [[nodiscard]] AttentionTask query_task(Index number) const {
+    const Index first = number % query_blocks * block_queries;
+    return {number / query_blocks, first, std::min(block_queries, queries - first), 0, key_blocks};
+  }
+  // Tasks that pack the same keys are neighbours, so that a thread does that once. Others go head by head, or
+  // one thread would get all the short last blocks.
   [[nodiscard]] AttentionTask task(Index number) const {
-    const Index key_block = splits_keys ? number / query_tasks() : 0;
-    const Index rest = number - key_block * query_tasks();
-    const Index first = rest % query_blocks * block_queries;
-    return {rest / query_blocks, first, std::min(block_queries, queries - first), key_block,
-            splits_keys ? key_block + 1 : key_blocks};
+    if (!splits_keys) return query_task(number);
+    AttentionTask part = query_task(packs_keys ? number % query_tasks() : number / key_blocks);
+    part.first_key_block = packs_keys ? number / query_tasks() : number % key_blocks;
+    part.end_key_block = part.first_key_block + 1;
+    return part;
   }
 
   Index heads, queries;

@@ -82,7 +82,7 @@ class TaskRunner {
   void merge(Worker& worker, Index begin, Index end) {
     reserve_scratch(worker);
     for (Index number = begin; number < end; ++number) {
-      start(plan_.task(number));
+      start(plan_.query_task(number));
       merge_blocks();
     }
   }

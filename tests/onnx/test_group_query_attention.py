@@ -148,6 +148,16 @@ def test_a_stream_learns_the_depth_of_its_cache_and_skips_padding():
     np.testing.assert_allclose(padded(x=x[:, 5:], last=[3], total=6), plain(x=x[:, 5:], last=[3], total=4), atol=1e-6)
 
 
+def test_layers_share_their_check_of_the_lengths():
+    arrays = inputs([7, 5], 1, 6)
+    model = node_model(".GroupQueryAttention", arrays, 3, **HEADS)
+    model.graph.node.append(model.graph.node[0])
+    model.graph.node[1].input[0], model.graph.node[1].output[:] = "y0", ["z"]
+    model.graph.output[0].name = "z"
+    kinds = [step.kind for step in xrt.Runtime(xrt.load_onnx(model))._plan(**feed_of(arrays)).steps]
+    assert (kinds.count("attention"), kinds.count("check")) == (2, 1)
+
+
 @pytest.mark.parametrize("last", [[6, -1], [6, 7]])
 def test_a_length_outside_the_cache_is_an_error(last):
     with pytest.raises(xrt.ShapeError, match="seqlens_k"):

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_close, assert_same, sample
 
 import xruntime as xrt
 
@@ -132,6 +132,38 @@ def test_the_cache_of_an_encoder_stays_where_it_is(native_backend, present):
         assert_same(stream(x), xrt.compile(xrt.attention, strict=True, backend=native_backend)(x, memory, memory))
         stream.truncate(1)
     assert stream._arrays[name] is held
+
+
+def test_a_decoder_with_a_branch_for_its_first_call(backend):
+    """As Optimum merges its two decoders."""
+    g, name = xrt.Subgraph(), "past_key_values.0.encoder.key"
+    x, source, past, memory = (g.input(each, ["batch", 1, None, 4]) for each in ("x", "source", KEYS, name))
+
+    def first():
+        return xrt.attention(x, source * 2, source * 2), x + 1, source * 2
+
+    def later():
+        return xrt.attention(x, memory, memory), xrt.concatenate([past, x + 1], 2), memory[:0]
+
+    results = xrt.cond(g.input("cached", [1], bool), later, first)
+    list(map(g.mark_output, results, ["y", "present.0.key", "present.0.encoder.key"]))
+    stream, xs, source = xrt.Runtime(g, backend=backend).stateful(), sample((2, 1, 6, 4)), sample((2, 1, 5, 4))
+    arrays = []
+    for turn in range(6):
+        x = xs[:, :, turn : turn + 1]
+        assert_close(stream(x, source, [turn > 0]), xrt.attention(x, source * 2, source * 2))
+        arrays.append(stream._arrays[KEYS])
+    assert_same(stream.state[KEYS], xs + 1)
+    assert backend == "reference" or np.shares_memory(arrays[1], arrays[-1])
+
+
+def test_state_whose_size_depends_on_data(backend):
+    g = xrt.Subgraph()
+    x = g.input("x", [None])
+    g.mark_output(xrt.concatenate([g.input("kept", [None]), x[x > 0]]), "more")
+    stream, data = xrt.Runtime(g, backend=backend).stateful({"kept": "more"}), sample((5, 7))
+    assert [stream(x) for x in data] == [()] * 5
+    assert_same(stream.state["kept"], data[data > 0])
 
 
 def test_streams_run_side_by_side():

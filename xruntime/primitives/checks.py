@@ -42,7 +42,7 @@ class Check(StepValue):
         self.fault = fault
 
     def attributes(self) -> Hashable:
-        return self  # no two checks are merged
+        return self if self.fault.searched else tuple(self.fault)  # each layer may ask for the same check
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         if operands[0] != (_PASSED if self.fault.searched else False):
