@@ -115,8 +115,9 @@ XRT_INLINE void run_rows(const PanelJob& job) {
   });
 }
 
-// A packed b that is one panel after another, each with all its rows. Rows are padded to a multiple of
-// `kLeast` columns, so only the last panel may be narrower than `kCols`. `rows_for(k)` counts them.
+// A packed b, in the order in which the driver reads it: for each block of K, one panel after another. Rows
+// are padded to a multiple of `kLeast` columns, so only the last panel may be narrower than `kCols`.
+// `rows_for(k)` counts them.
 template <class Item, Index kCols, Index kLeast, Index (*rows_for)(Index)>
 struct Panels {
   static constexpr Index kItem = sizeof(Item);
@@ -127,7 +128,8 @@ struct Panels {
 
   static Block locate(std::byte* packed, const PanelPosition& at) {
     const Index row = pitch(lesser(kCols, at.n - at.first_col));
-    return {packed + at.first_col * kItem * rows_for(at.k) + rows_for(at.first_k) * row, row, kItem};
+    const Index rows = rows_for(lesser(kKBlock, at.k - at.first_k));
+    return {packed + bytes(at.first_k, at.n) + at.first_col * kItem * rows, row, kItem};
   }
 
   // These two are for a b that has such rows already.
