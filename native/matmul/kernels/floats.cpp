@@ -116,13 +116,14 @@ struct Kernel {
     constexpr Index kTileCols = kPanelVectors * kLanes<T>;
     if (kTileCols < kCols && job.rows <= 2) return run_rows<Tile, 2, kShortPanelVectors>(job);
     PanelJob part = job;
+    part.upcoming_bytes /= kCols / kTileCols;
     for (; part.cols > 0 && part.first_col < job.first_col + kCols; part.cols -= kTileCols) {
       job.rows > kMostRowsThatWiden ? run_widened(part) : run_rows<Tile, kTileRows, kPanelVectors>(part);
       part.sums.data += kTileCols * sizeof(T);
       part.b.data += kTileCols * sizeof(B);
       part.first_col += kTileCols;
       part.prefetches_a = false;
-      part.upcoming_bytes = 0;
+      part.upcoming += part.upcoming_bytes;
     }
   }
 

@@ -42,7 +42,8 @@ class Sums {
  protected:
   // Calls `body(sum, row, vector)` for each vector of the tile.
   XRT_INLINE void each(auto body) {
-    unroll<Rows>([&](Index r) XRT_FLAT { unroll<Vectors>([&](Index v) XRT_FLAT { body(sums_[r][v], r, v); }); });
+    unroll<Rows>([&](Index r)
+                     XRT_FLAT { unroll<Vectors>([&](Index v) XRT_FLAT { body(sums_[r][v], r, v); }); });
   }
 
   const PanelJob& job_;
@@ -94,14 +95,8 @@ XRT_INLINE void run_rows(const PanelJob& job) {
   const Index tiles = steps_for(job.rows, kRows);
   const Index steps = steps_for(job.k, Tile<1, Vectors>::kDepth);
   Index ahead = job.upcoming_bytes <= 0 ? 0 : lesser(job.upcoming_bytes / (tiles * steps) + 1, kMostAhead);
-  const std::byte* upcoming = job.upcoming;
-  if (job.upcoming_bytes == kLikeThisPanel) {
-    ahead = job.b.row;
-  } else if (tiles == 1 && ahead != 0) {
-    // A lone tile waits for this panel itself, so it prefetches that instead of the next.
-    ahead = job.b.row;
-    upcoming = job.b.data + 4096;
-  }
+  const std::byte* const upcoming = job.upcoming;
+  if (job.upcoming_bytes == kLikeThisPanel) ahead = job.b.row;
   // The tiles share the rows evenly, since a tile of one or two rows is slow. The larger ones come first.
   const Index fewer = tiles * kRows - job.rows;
   const Index rows = fewer < tiles ? kRows : kRows - fewer / tiles;
