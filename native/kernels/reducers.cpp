@@ -112,8 +112,22 @@ struct Reduction {
     }
   }
 
-  [[gnu::flatten, gnu::noinline]] static void columns(std::byte* out, const ReduceInput& terms, Index rows,
-                                                      Index cols) {
+  static void columns(std::byte* out, const ReduceInput& in, Index rows, Index cols) {
+    if constexpr (std::is_integral_v<T>) {
+      // In any order. A few wide rows at a time, since the processor prefetches only so many.
+      const Index together = cols > 4 * kLanes<T> ? 8 : rows;
+      Index r = 0;
+      do {
+        const ReduceInput part{{row_of<std::byte>(in.a, r), in.a.row, 0}, {}, in.prefetch_distance};
+        accumulate(reinterpret_cast<T*>(out), r == 0, part, lesser(together, rows - r), cols);
+      } while ((r += together) < rows);
+    } else {
+      ordered_columns(out, in, rows, cols);
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] static void ordered_columns(std::byte* out, const ReduceInput& terms,
+                                                              Index rows, Index cols) {
     constexpr int kFew = 4;
     const ReduceInput in = terms;
     T* results = reinterpret_cast<T*>(out);
@@ -168,6 +182,7 @@ struct Reduction {
       Vec<T> low = fresh ? identity : read<Vec<T>>(total + at);
       Vec<T> high = fresh ? identity : read<Vec<T>>(total + at + kLanes<T>);
       for (Index r = 0; r < rows; ++r) {
+        if (std::is_integral_v<T> && in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
         low = combine(low, Row(in, r)[at]);
         high = combine(high, Row(in, r)[at + kLanes<T>]);
       }
@@ -176,6 +191,7 @@ struct Reduction {
     }
     for (; at < count; at += kLanes<T>) {
       Vec<T> rest = fresh ? identity : load_first(total + at, count - at, identity);
+#pragma GCC unroll 1
       for (Index r = 0; r < rows; ++r) rest = combine(rest, Row(in, r).first(at, count - at, identity));
       store_first(total + at, count - at, rest);
     }

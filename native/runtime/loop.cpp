@@ -53,6 +53,7 @@ void link_cast(Stage& stage, Loop& loop, const Record& options) {
 
 void link_reduction(Stage& stage, const Backend& backend, const Record& options) {
   stage.summand = options["summand"].as<Summand>();
+  stage.any_order = options["dtype"].as<DType>() <= DType::uint64;
   stage.reducer = stage.summand == Summand::plain
                       ? &backend.reducers[options["combine"].as<int>()][options["dtype"].as<int>()]
                       : backend.for_floats(stage.item).sums[static_cast<int>(stage.summand)];

@@ -50,6 +50,7 @@ struct Stage {
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;  // with a second operand, a pair as in FloatKernels
   Summand summand = Summand::plain;
+  bool any_order = false;      // a reduction of integers gives the same bits in all
   Reg length = 0, stride = 0;  // gather: of the table's indexed axis
   int fault = 0;
   RowJob row_job{};                       // softmax and normalize: its numbers

@@ -42,7 +42,7 @@ void reduce_in_parts(Worker& self, const Plan& plan) {
     for_each_reduction(plan.loop, [&](const Stage& stage, int reduction) {
       for (Index apart = 1; apart < parts; apart *= 2) {
         for (Index part = apart; part < parts; part += 2 * apart) {
-          const Index lanes = std::min(kReduceLanes, length - part * part_length);
+          const Index lanes = partial_lanes(frame, stage, length - part * part_length);
           stage.reducer->merge(partial(reduction, unit, part - apart), partial(reduction, unit, part),
                                lanes * frame.results);
         }

@@ -30,6 +30,10 @@ void run_chain_on(Frame& frame, const Stage& stage, Index bytes);
 
 // run_reduction.cpp
 
+// Whether the unit's stack is a single row of totals, with no lanes and no chunks.
+bool keeps_only_totals(const Frame& frame, const Stage& stage);
+// The lanes that a partial result of so many terms fills.
+Index partial_lanes(const Frame& frame, const Stage& stage, Index terms);
 void reduce_tile(Frame& frame, const Stage& stage);
 void feed_reduction(Frame& frame, const Stage& stage, std::byte* stack, Index position);
 

@@ -50,6 +50,7 @@ void collapse_stacks(const Frame& frame, Index terms) {
   const Index rest = terms % kReduceChunk;
   const int entries = std::popcount(static_cast<std::uint64_t>(terms / kReduceChunk)) + int{rest > 0};
   for_each_reduction(frame.plan->loop, [&](const Stage& stage, int reduction) {
+    if (keeps_only_totals(frame, stage)) return;
     const Index entry = kReduceLanes * frame.results * stage.item;
     std::byte* bottom = frame.stack(reduction);
     for (int e = entries - 1; e > 0; --e) {

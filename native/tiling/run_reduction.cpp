@@ -56,6 +56,16 @@ void reduce_rows(Frame& frame, Terms& terms, std::byte* out) {
 
 }  // namespace
 
+// Lanes would fill the first-level cache. Only narrow columns need them, to fill vectors.
+bool keeps_only_totals(const Frame& frame, const Stage& stage) {
+  return stage.any_order && frame.plan->method == Method::columns &&
+         frame.width * stage.item >= 4 * kCacheLine;
+}
+
+Index partial_lanes(const Frame& frame, const Stage& stage, Index terms) {
+  return std::min(terms, keeps_only_totals(frame, stage) ? 1 : kReduceLanes);
+}
+
 void reduce_tile(Frame& frame, const Stage& stage) {
   Terms terms = terms_of(frame, stage);
   std::byte* out = frame.operands[stage.writes[0]].data;
@@ -75,7 +85,12 @@ void feed_reduction(Frame& frame, const Stage& stage, std::byte* stack, Index po
   const ReduceInput& in = terms.in;
   if (frame.plan->method == Method::columns) {
     frame.prefetcher.advance(frame.height * frame.width * stage.item);
-    return terms.reducer.feed(stack, position, in, frame.height, frame.width);
+    if (!keeps_only_totals(frame, stage))
+      return terms.reducer.feed(stack, position, in, frame.height, frame.width);
+    std::byte* const totals = position == 0 ? stack : stack + frame.width * stage.item;
+    terms.reducer.columns(totals, in, frame.height, frame.width);
+    if (position != 0) terms.reducer.merge(stack, totals, frame.width);
+    return;
   }
   // A long row is fed as a single column.
   const Index together = terms.is_dense(frame.width) ? frame.height : 1;

@@ -175,9 +175,9 @@ void finish_unit(Frame& frame, std::byte* partials, Index apart) {
   const Plan& plan = *frame.plan;
   for (int k = 0; k < plan.nest.count(); ++k) frame.addresses[k].tile = frame.addresses[k].unit;
   load_operands<Phase::results>(frame);
-  const Index lanes = std::min(plan.reduction.length, kReduceLanes);
   for (const Stage& stage : plan.loop.stages) {
     if (stage.kind == StageKind::reduce) {
+      const Index lanes = partial_lanes(frame, stage, plan.reduction.length);
       stage.reducer->fold(frame.operands[stage.writes[0]].data, partials, lanes, frame.results);
       partials += apart;
     } else if (stage.per_row) {

@@ -1,6 +1,18 @@
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, assert_close, assert_equal, check, check_formula, formula, sample, whole_numbers
+from support import (
+    DTYPES,
+    FLOATS,
+    assert_close,
+    assert_equal,
+    assert_same,
+    build,
+    check,
+    check_formula,
+    formula,
+    sample,
+    whole_numbers,
+)
 
 import xruntime as xrt
 
@@ -103,6 +115,21 @@ def test_integers_over_their_whole_range(dtype):
 )
 def test_options_against_numpy(source):
     check_formula(source, *map(whole_numbers, SHAPES), compare=assert_close)
+
+
+@pytest.mark.parametrize("threads", [1, 5])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64])
+def test_integers_down_columns_of_any_size(dtype, threads, native_backend):
+    """Wide columns keep no lanes, and the narrow last piece of the same array does."""
+
+    def function(x):
+        return x.sum(0), (x | 1).prod(0, x.dtype), x.max(0), (x * 0.5).max(0) + x.min(0)
+
+    runtime = xrt.Runtime(build(function, sample((2, 2), dtype)), backend=native_backend, threads=threads)
+    for shape in [(2, 3), (9, 300), (97, 31), (100, 2100), (1030, 259), (6000, 260), (3000, 5)]:
+        for x in (sample(shape, dtype), sample(shape, dtype)[::-1, ::2]):
+            for actual, expected in zip(runtime(x), function(x), strict=True):
+                assert_same(actual, expected)
 
 
 def test_covariance():
