@@ -39,7 +39,7 @@ class Variant(_native.Variant):
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Planning makes many objects that all stay alive. Searching them for cycles would take a third of its time.
+    """Loading and planning make many objects that stay alive. Searching them for cycles would take much of the time.
 
     The switch is the whole process's, so we touch it only while no other thread could see it, set it or fork.
     """

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -73,6 +75,25 @@ def test_the_file_may_change_after_loading(tmp_path):
         file.write(bytes(path.stat().st_size))
     path.unlink()
     check_dense(xrt.Runtime(graph))
+
+
+def has_huge_pages():
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    return setting.exists() and "[never]" not in setting.read_text()
+
+
+@pytest.mark.skipif(not has_huge_pages(), reason="needs Linux's transparent huge pages")
+def test_weights_share_the_mappings_that_huge_pages_need():
+    """Each is smaller than a huge page. Whether the system has any to spare is not ours to test."""
+    weights = [numpy_helper.from_array(floats(400, 400), f"w{k}") for k in range(20)]
+    model = parse(f"(float x) => (float[400, 400] y) {{ y = Sum(x, {', '.join(w.name for w in weights)}) }}")
+    model.graph.initializer.extend(weights)
+    graph = xrt.load_onnx(model)
+    starts = [slot.weight.array.ctypes.data for slot in graph.nodes[0].inputs[1:]]
+    eligible = re.findall(
+        r"^(\w+)-(\w+) (?:(?!THPeligible).*\n)+THPeligible: +1", Path("/proc/self/smaps").read_text(), re.M
+    )
+    assert sum(any(int(low, 16) <= start < int(high, 16) for low, high in eligible) for start in starts) >= 10
 
 
 def test_a_fresh_process_loads_and_unpickles_without_the_onnx_package(tmp_path):

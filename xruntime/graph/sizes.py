@@ -242,7 +242,7 @@ def key(dim: Dim) -> int | tuple[int]:
 
 
 def keys(dims: Iterable[Dim]) -> tuple[int | tuple[int], ...]:
-    return tuple(map(key, dims))
+    return tuple([key(dim) if isinstance(dim, Size) else dim for dim in dims])
 
 
 def hint(dim: Dim) -> int | None:
@@ -287,6 +287,8 @@ def _sum(constant: int, terms: Iterable[tuple[int, Size]]) -> Dim:
 
 
 def _add(a: Dim, b: Dim, sign: int) -> Dim:
+    if isinstance(a, Size) and not a.is_truth and key(b) == 0:
+        return a
     (first, left), (second, right) = _terms(a), _terms(b)
     return _sum(first + sign * second, left + [(sign * factor, term) for factor, term in right])
 
@@ -322,6 +324,8 @@ def _multiply(a: Dim, b: Dim) -> Dim:
 
 
 def _divide(op: str, a: Dim, b: Dim) -> Dim:
+    if key(b) == 1:
+        return 0 if op == "mod" else +a
     if assume(equal(b, 0), False):
         raise SizeDivisionError("integer division or modulo by zero")
     (top, factors), (bottom, divisors) = _factors(a), _factors(b)
@@ -356,6 +360,8 @@ def _logic(on_truths: Callable[[Dim, Dim], Dim], on_ints: Callable[[int, int], i
 
 def _at_most(a: Dim, b: Dim) -> bool:
     """Whether comparing term by term proves a <= b for all sizes. False if it cannot tell."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a <= b
     (first, left), (second, right) = _terms(a), _terms(b)
     spare = {term.key: factor for factor, term in right}
     for factor, term in left:
@@ -413,8 +419,8 @@ def float_bits(dim: Dim, itemsize: int) -> Dim:
 
 def product(dims: Iterable[Dim]) -> Dim:
     constant, symbolic = 1, []
-    for dim in map(resolve, dims):
-        if isinstance(dim, Size):
+    for dim in dims:
+        if isinstance(dim, Size) and isinstance(dim := resolve(dim), Size):
             symbolic.append(dim)
         else:
             constant *= dim

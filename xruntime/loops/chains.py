@@ -91,7 +91,7 @@ class Chain:
             )
         is_private = first not in self._operands.homes and len(self._operands.readers[first]) == 1
         if len(others) == 1 and is_private and _gives_bytes_of(others[0], first):
-            return _kernel(self._backend, first.functor, first.dtype, Form["single_test"])
+            return _kernel(self._backend, first.functor, first.dtype, Form.single_test)
         return None
 
     def _in_registers(self, operations: list[Elementwise]) -> None:

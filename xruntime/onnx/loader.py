@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xruntime.engine import collector_paused
 from xruntime.errors import DTypeError, GraphError, UnsupportedError
 from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
 from xruntime.graph.node import Body, Node, Slot, with_inner_nodes
@@ -26,7 +27,7 @@ from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
 from xruntime.onnx.order import pruned
 from xruntime.onnx.stored_types import with_stored_types_widened
 from xruntime.onnx.support import unsupported
-from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size
+from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size, map_pages
 from xruntime.onnx.weight_checks import check_weights
 from xruntime.onnx.wire import Bytes, MalformedError
 
@@ -60,6 +61,7 @@ def _load_bytes(data: bytes, title: str) -> Subgraph:
     return _load(data, TensorSource(io.BytesIO(data), None), title)
 
 
+@collector_paused()
 def _load(data: Bytes, source: TensorSource, title: str) -> Subgraph:
     try:
         model = OnnxModel(data, source)
@@ -95,7 +97,9 @@ class _Loader:
         graphs = all_graphs(self.source)
         values = [value for node in all_nodes(self.source.nodes) for value in node.attributes.values()]
         values += [tensor for graph in graphs for tensor in graph.initializers.values()]
-        check_unpacked_size([value for value in values if isinstance(value, StoredTensor)])
+        tensors = [value for value in values if isinstance(value, StoredTensor)]
+        check_unpacked_size(tensors)
+        map_pages(tensors)
         self._means_in_norms = {name for graph in graphs for name in means_in_norms(graph.nodes)}
         for info in self.source.inputs:
             self.names[info.name] = self._input(info)

@@ -57,6 +57,8 @@ class OnnxNode(NamedTuple):
 
     @property
     def graphs(self) -> dict[str, OnnxGraph]:
+        if OnnxGraph not in map(type, self.attributes.values()):
+            return {}
         return {name: value for name, value in self.attributes.items() if isinstance(value, OnnxGraph)}
 
     def __str__(self) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
 import mmap
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -62,6 +64,7 @@ DTYPE_OF |= {code: stored.carrier for code, stored in STORED_TYPES.items()}
 
 _SMALL_BYTES = 4096
 _OWN_MAPPING_BYTES = 1 << 18
+_MADV_POPULATE_WRITE = 23  # of Linux 5.14, which Python does not name
 
 
 def type_name(code: int) -> str:
@@ -159,24 +162,43 @@ class StoredTensor:
             raise GraphError(f"{subject}, which is truncated")
         return _Extent(path, int(offset), self.dtype, self.shape)
 
+    @lazy_attribute
+    def pages(self) -> mmap.mmap | None:
+        """For a large weight, memory of its own, which goes back to the system when the weight has been packed."""
+        in_file = [span.stop - span.start for span in self._message.spans(TensorProto.RAW_DATA)]
+        if self.nbytes < _OWN_MAPPING_BYTES or not (self.extent or in_file[-1:] == [self.nbytes]):
+            return None
+        try:
+            pages = mmap.mmap(-1, self.nbytes, mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise MemoryError(f"cannot allocate {self.nbytes} bytes for a weight") from error
+        _advise(pages, getattr(mmap, "MADV_HUGEPAGE", 0))
+        return pages
+
     def _dims(self) -> list[int]:
         return self._message.integers(TensorProto.DIMS)
 
     def _read(self) -> NDArray:
-        count, stored = math.prod(self.shape), self.dtype.newbyteorder("<")
+        stored = self.dtype.newbyteorder("<")
         if extent := self.extent:
             if extent not in self._source.external:
                 with io.FileIO(extent.path) as file:
-                    self._source.external[extent] = _read_array(file, extent.offset, count, stored)
+                    self._source.external[extent] = _read_array(file, extent.offset, self._allocate(stored))
             return self._source.external[extent]
         if spans := self._message.spans(TensorProto.RAW_DATA):
             self._check_length(spans[-1].stop - spans[-1].start)
             if self.nbytes <= _SMALL_BYTES:
                 return np.frombuffer(self._message.data[spans[-1]], stored)
-            return _read_array(self._source.file, spans[-1].start, count, stored)
+            return _read_array(self._source.file, spans[-1].start, self._allocate(stored))
         elements = self._read_listed(self.dtype)
         self._check_length(elements.nbytes)
         return elements
+
+    def _allocate(self, dtype: DType) -> NDArray:
+        if self.pages is None:
+            return np.empty(math.prod(self.shape), dtype)
+        _advise(self.pages, _MADV_POPULATE_WRITE)
+        return np.frombuffer(self.pages, dtype)
 
     def _check_length(self, found: int) -> None:
         if found != self.nbytes:
@@ -248,19 +270,19 @@ def _beside(model_path: str, location: str) -> str | None:
     return path if beside_target or os.path.commonpath([folder, path]) == folder else None
 
 
-def _allocate(count: int, dtype: DType) -> NDArray:
-    """A large weight gets pages of its own, all at once. They go back to the system when it has been packed."""
-    if count * dtype.itemsize < _OWN_MAPPING_BYTES:
-        return np.empty(count, dtype)
-    try:
-        pages = mmap.mmap(-1, count * dtype.itemsize, mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0))
-    except OSError as error:
-        raise MemoryError(f"cannot allocate {count * dtype.itemsize} bytes for a weight") from error
-    return np.frombuffer(pages, dtype)
+def map_pages(tensors: Iterable[StoredTensor]) -> None:
+    """Before any tensor is read. Linux joins mappings that are untouched, so that huge pages can span them."""
+    for tensor in tensors:
+        _ = tensor.pages
 
 
-def _read_array(file: io.FileIO | io.BytesIO, offset: int, count: int, dtype: DType) -> NDArray:
-    array = _allocate(count, dtype)
+def _advise(pages: mmap.mmap, advice: int) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            pages.madvise(advice)
+
+
+def _read_array(file: io.FileIO | io.BytesIO, offset: int, array: NDArray) -> NDArray:
     remaining = array.view(np.uint8).data
     file.seek(offset)
     while remaining:
