@@ -83,3 +83,15 @@ def test_rotations_that_depend_on_each_other_stay_apart():
     steps, results = kinds(function, *arrays)
     assert steps.count("rotary") == 2
     list(map(assert_same, results, function(*arrays)))
+
+
+def test_a_joined_step_reads_each_array_before_its_write():
+    def function(x, y, c, s):
+        first = rotated(x, c, s)
+        x[0] = 1
+        y[1:] += 2
+        y[:] = rotated(y, c, s)
+        return first
+
+    ours, theirs = ([sample((3, 8), seed=seed) for seed in range(4)] for _ in range(2))
+    np.testing.assert_equal([xrt.compile(function, strict=True)(*ours), ours], [function(*theirs), theirs])

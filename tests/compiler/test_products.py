@@ -1,12 +1,11 @@
 """Products that share an input become one, and a slice of a product's rows is taken first."""
 
-import gc
 import pickle
-import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, sample, whole_numbers
 
 import xruntime as xrt
 
@@ -84,16 +83,17 @@ def test_products_that_stay_apart(function):
 
 
 def test_joined_weights_are_held_once_and_can_be_had_back():
-    gc.collect()
-    tracemalloc.start()
-    try:
-        graph = graph_of(lambda x, g: [heads(x @ weight(512, seed, 512)) for seed in range(3)], 512)
-        runtimes, x = [xrt.Runtime(graph), xrt.Runtime(graph)], sample((1, 2, 512))
-        results = [runtime(x) for runtime in runtimes]
-        held = tracemalloc.get_traced_memory()[0]
-    finally:
-        tracemalloc.stop()
-    assert held < 1.2 * 3 * 512 * 512 * 4
+    arrays = [weight(128, seed) for seed in range(3)]
+    graph = graph_of(lambda x, g, ws=arrays: [heads(x @ g.constant(w, copy=False)) for w in ws])
+    weights = [slot.weight for node in graph.nodes for slot in node.inputs if slot.weight]
+    originals = [weakref.ref(w.peek()) for w in weights]
+    arrays.clear()
+    runtimes, x = [xrt.Runtime(graph), xrt.Runtime(graph)], sample((1, 2, 32))
+    assert all(original() is not None for original in originals)
+    results = [runtime(x) for runtime in runtimes]
+    assert [original() for original in originals] == [None] * 3
+    (first,), (second,) = (runtime._plan(x).kept[0] for runtime in runtimes)
+    assert first is second
     for other in (pickle.loads(pickle.dumps(runtimes[0])), xrt.Runtime(graph, fuse=False)):
         list(map(assert_same, other(x), results[0]))
 
@@ -111,3 +111,16 @@ def test_joined_weights_are_held_once_and_can_be_had_back():
 )
 def test_only_the_rows_that_are_kept_are_computed(function, rows):
     assert products(function, *SHAPES[:3]) == [f"{rows} x 32 @ 32 x 20"]
+
+
+def test_a_sliced_product_reads_its_input_before_a_write():
+    w = xrt.constant(whole_numbers((32, 32)))
+
+    def function(x):
+        y = x @ w
+        x[1:] = 2
+        x[:2] = (x @ w)[1:3]
+        return y[-2:] + 1
+
+    ours, theirs = whole_numbers((4, 32)), whole_numbers((4, 32))
+    np.testing.assert_equal([xrt.compile(function, strict=True)(ours), ours], [function(theirs), theirs])

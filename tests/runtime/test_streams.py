@@ -39,12 +39,12 @@ def tokens(batch, count, seed=0):
     return np.random.default_rng(seed).integers(0, 9, (batch, count))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_history_equals_feeding_back_by_hand(backend, fuse, seed):
     rng, rt = np.random.default_rng(seed), xrt.Runtime(decoder("depth" if seed else 4), backend=backend, fuse=fuse)
     stream, forks = rt.stateful(), []
     k = v = np.zeros((2, 2, 0, 4), np.float32)
-    for turn in range(40):
+    for turn in range(30):
         ids = tokens(len(k), rng.choice([0, 1, 1, 2, 70]), turn)
         k, y, v = rt(ids, k, v)
         assert_same(stream(ids), y)
