@@ -10,16 +10,25 @@ The code that built the subgraph had sizes too, in the subgraph's own table. `Sc
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from xruntime.errors import GraphError, ShapeError, UndeterminedError
 from xruntime.graph import sizes
+from xruntime.graph.dtypes import DType
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.scope import Scope
 from xruntime.graph.shapes import ShapeReading
 from xruntime.graph.sizes import LEAVES, Dim, Size, SizeTable
 from xruntime.graph.value import Input, check_rank
+
+
+class TensorInfo(NamedTuple):
+    """An input or an output. None stands for a dtype, a rank or a size that only a call tells."""
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
 
 
 @dataclass
@@ -34,9 +43,21 @@ class Definition:
     writes: dict[int, Slot] = field(default_factory=dict)  # what some inputs are to hold after a call, by position
     state: dict[int, int] = field(default_factory=dict)  # for a stream: the input that each of some outputs becomes
     sources: dict[int, Slot] = field(default_factory=dict)  # as in `Scope`, beyond the inputs
+    declared: dict[str, TensorInfo] = field(default_factory=dict)  # what a file says of its outputs; it binds nothing
 
     def all_sources(self) -> dict[int, Slot]:
         return dict(enumerate(self.inputs)) | self.sources
+
+
+def with_outputs(definition: Definition, names: Sequence[str]) -> Definition:
+    """The same graph with only these outputs, and the nodes that they need."""
+    outputs = {name: definition.outputs[name] for name in names}
+    needed, nodes = set(outputs.values()), []
+    for node in reversed(definition.nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.reads)
+            nodes.append(node)
+    return replace(definition, outputs=outputs, nodes=nodes[::-1])
 
 
 def sort_nodes(nodes: list[Node], writers: dict[Slot, Node]) -> list[Node]:

@@ -21,7 +21,7 @@ import numpy as np
 from xruntime.errors import GraphError, ShapeError, UndeterminedError, UnsupportedError
 from xruntime.graph import registry
 from xruntime.graph.array import Array
-from xruntime.graph.definition import Definition, sort_nodes
+from xruntime.graph.definition import Definition, TensorInfo, sort_nodes
 from xruntime.graph.dtypes import BOOL, INT8, DType, NDArray, as_dtype, result_dtype
 from xruntime.graph.node import Node, Slot, map_leaves, user_line
 from xruntime.graph.op import Op, identity
@@ -90,6 +90,7 @@ class Subgraph:
     def __init__(self) -> None:
         self.inputs: list[Slot] = []
         self.outputs: dict[str, Slot] = {}
+        self.declared_outputs: dict[str, TensorInfo] = {}  # by a file
         self.nodes: list[Node] = []
         self.sizes = SizeTable(graph=self)
         self.values: dict[Slot, Value] = {}  # from running each rule once; missing where that needs a call
@@ -284,7 +285,8 @@ class Subgraph:
                 raise GraphError(f"{slot} is never written; give it to one op as out=")
         nodes = sort_nodes(self.nodes, self._writers) if self._declared else list(self.nodes)
         assumed = list(self.sizes.guards), set(self._fixed_ranks), dict(self._readings)
-        return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed, sources=dict(self._sources))
+        sources, declared = dict(self._sources), dict(self.declared_outputs)
+        return Definition(list(self.inputs), dict(self.outputs), nodes, *assumed, sources=sources, declared=declared)
 
     def _as_constant(self, array: NDArray) -> Tensor:
         """A constant for an array operand. The same unchanged array is copied only once."""

@@ -3,6 +3,7 @@
 
 class ModelProto:
     IR_VERSION, GRAPH, OPSET_IMPORT, FUNCTIONS = 1, 7, 8, 25
+    PRODUCER_NAME, DOMAIN, MODEL_VERSION, DOC_STRING, METADATA_PROPS = 2, 4, 5, 6, 14
 
 
 class OperatorSetIdProto:
@@ -15,6 +16,7 @@ class FunctionProto:
 
 class GraphProto:
     NODE, INITIALIZER, INPUT, OUTPUT, SPARSE_INITIALIZER = 1, 5, 11, 12, 15
+    NAME, DOC_STRING = 2, 10
 
 
 class NodeProto:

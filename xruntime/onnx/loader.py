@@ -6,12 +6,14 @@ import io
 import mmap
 import os
 from collections import ChainMap, Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from xruntime.engine import collector_paused
 from xruntime.errors import DTypeError, GraphError, UnsupportedError
+from xruntime.graph.definition import TensorInfo
 from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
 from xruntime.graph.node import Body, Node, Slot, with_inner_nodes
 from xruntime.graph.subgraph import Subgraph, Tensor
@@ -32,19 +34,20 @@ from xruntime.onnx.weight_checks import check_weights
 from xruntime.onnx.wire import Bytes, MalformedError
 
 
-def load(path_or_model: Any) -> Subgraph:
+def load(path_or_model: Any, overridden: Sequence[ValueInfo] = ()) -> Subgraph:
+    """The initializers in `overridden` become the last inputs."""
     if isinstance(path_or_model, (str, os.PathLike)):
         path = os.fsdecode(path_or_model)
         with io.FileIO(path) as file:
             source = TensorSource(file, os.path.abspath(path))
             if not os.fstat(file.fileno()).st_size:
-                return _load_bytes(file.readall(), repr(path))
+                return _load_bytes(file.readall(), repr(path), overridden)
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _load(data, source, repr(path))
+                return _load(data, source, repr(path), overridden)
     if isinstance(path_or_model, (bytes, bytearray, memoryview)):
-        return _load_bytes(bytes(path_or_model), "the model")
+        return _load_bytes(bytes(path_or_model), "the model", overridden)
     if hasattr(path_or_model, "opset_import") and hasattr(path_or_model, "graph"):
-        return _load_bytes(_serialized(path_or_model), "the model")
+        return _load_bytes(_serialized(path_or_model), "the model", overridden)
     raise DTypeError(f"load_onnx takes a path, an onnx.ModelProto or bytes, not {type(path_or_model).__name__}")
 
 
@@ -57,14 +60,17 @@ def _serialized(model: Any) -> bytes:
         raise GraphError(f"protobuf cannot write the model ({error}); if it is over 2 GB, give its path") from error
 
 
-def _load_bytes(data: bytes, title: str) -> Subgraph:
-    return _load(data, TensorSource(io.BytesIO(data), None), title)
+def _load_bytes(data: bytes, title: str, overridden: Sequence[ValueInfo]) -> Subgraph:
+    return _load(data, TensorSource(io.BytesIO(data), None), title, overridden)
 
 
 @collector_paused()
-def _load(data: Bytes, source: TensorSource, title: str) -> Subgraph:
+def _load(data: Bytes, source: TensorSource, title: str, overridden: Sequence[ValueInfo]) -> Subgraph:
     try:
         model = OnnxModel(data, source)
+        for info in overridden:
+            model.graph.initializers.pop(info.name, None)
+            model.graph.inputs.append(info)
         graph = _needed_part(model)
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
@@ -142,6 +148,7 @@ class _Loader:
                 name = f"{info.name}_out{clashes[info.name] if clashes[info.name] > 1 else ''}"
             taken.add(name)
             self.graph.mark_output(Tensor(self.graph, self._slot(info.name, "the graph")), name)
+            self.graph.declared_outputs[name] = TensorInfo(name, DTYPE_OF.get(info.element_type), info.labelled_shape)
 
     def _input(self, info: ValueInfo) -> Slot:
         shape = (None,) if info.shape is None else tuple(info.shape)  # not pinned, it takes any rank

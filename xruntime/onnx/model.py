@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -44,6 +45,13 @@ class ValueInfo(NamedTuple):
     element_type: int
     shape: list[int | None] | None  # None if even the rank is open
     labels: tuple[str, ...]
+
+    @property
+    def labelled_shape(self) -> tuple[int | str | None, ...] | None:
+        if self.shape is None:
+            return None
+        axes = itertools.zip_longest(self.shape, self.labels)
+        return tuple([(label or None) if size is None else size for size, label in axes])
 
 
 class OnnxNode(NamedTuple):
@@ -128,8 +136,8 @@ class _ProtoReader:
         return OnnxGraph(
             [self._node(message, depth) for message in graph.messages(GraphProto.NODE)],
             initializers,
-            [info for info in map(_read_value_info, graph.messages(GraphProto.INPUT)) if info.name not in initializers],
-            [_read_value_info(message) for message in graph.messages(GraphProto.OUTPUT)],
+            [info for info in map(read_value_info, graph.messages(GraphProto.INPUT)) if info.name not in initializers],
+            [read_value_info(message) for message in graph.messages(GraphProto.OUTPUT)],
         )
 
     def function(self, function: Message) -> tuple[tuple[str, str], OnnxFunction]:
@@ -193,7 +201,7 @@ def _qualified(domain: str, name: str) -> str:
     return f"{domain}.{name}" if domain else name
 
 
-def _read_value_info(info: Message) -> ValueInfo:
+def read_value_info(info: Message) -> ValueInfo:
     declared = info.message(ValueInfoProto.TYPE)
     kind = _TYPE_KINDS[declared.choose(_TYPE_KINDS) or TypeProto.TENSOR]
     tensor = declared.message(TypeProto.TENSOR)
