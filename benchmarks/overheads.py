@@ -74,7 +74,7 @@ def command_line() -> None:
         "and importing xruntime, loading, planning and running": (
             "import xruntime as xrt; xrt.Runtime(xrt.load_onnx('seed.onnx'))(**x)"
         ),
-        "and importing the commands, with Typer and Rich": "import xruntime.cli.commands",
+        "and importing the commands, with Rich": "import xruntime.cli.commands",
     }
     programs = itertools.accumulate(steps.values(), "{}; {}".format)
     commands = {name: ["-c", program] for name, program in zip(steps, programs, strict=True)}

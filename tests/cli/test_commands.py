@@ -13,7 +13,7 @@ import xruntime as xrt
 from xruntime.cli import main
 
 onnx = pytest.importorskip("onnx")
-pytest.importorskip("typer")
+pytest.importorskip("rich")
 
 X, Z = np.full((2, 3), 5, np.float32), np.ones((2, 3), np.float32)  # as in the files
 
@@ -132,8 +132,8 @@ def test_nothing_is_unpickled(command, save):
         ("inspect absent.onnx", "absent.onnx: No such file"),
         ("inspect x.npy", "not an ONNX model"),
         ("inspect .", "directory"),
-        ("inspect", "Missing argument"),
-        ("inspekt m.onnx", "No such command"),
+        ("inspect", "required: MODEL"),
+        ("inspekt m.onnx", "invalid choice"),
         ("inspect m.onnx --backend gpu", "choose from"),
         ("inspect m.onnx -s 3", "fits none"),
         ("inspect m.onnx -s x=2x-1", "not a size"),
@@ -217,6 +217,6 @@ def test_as_a_module():
 
 
 def test_without_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "typer", None)
+    monkeypatch.setitem(sys.modules, "rich", None)
     with pytest.raises(SystemExit, match=r"pip install 'xruntime\[cli\]'"):
         main(["--version"])

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 onnx = pytest.importorskip("onnx")
-pytest.importorskip("typer")
+pytest.importorskip("rich")
 helper = onnx.helper
 
 

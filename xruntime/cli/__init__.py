@@ -8,11 +8,14 @@ from collections.abc import Sequence
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if not all(importlib.util.find_spec(package) for package in ("typer", "rich")):
-        sys.exit("error: the command line needs Typer and Rich: pip install 'xruntime[cli]'")
-    from xruntime.cli.commands import app
+    if not importlib.util.find_spec("rich"):
+        sys.exit("error: the command line needs Rich: pip install 'xruntime[cli]'")
+    from xruntime import __version__, backends
+    from xruntime.cli.arguments import dispatch
+    from xruntime.cli.commands import COMMANDS
     from xruntime.cli.failures import one_message
 
     with one_message():
-        status = app(arguments, prog_name="xruntime", standalone_mode=False)
-    sys.exit(status or 0)
+        version = f"xruntime {__version__} ({', '.join(backends())})"
+        dispatch(COMMANDS, version, sys.argv[1:] if arguments is None else arguments)
+    sys.exit(0)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 from rich.console import Console
-from rich.progress import track
 from rich.text import Text
 
 from xruntime.graph.dtypes import NDArray
@@ -39,7 +39,22 @@ def with_progress(items: Sequence[_Item], description: str) -> Iterable[_Item]:
     console = Console(stderr=True)
     if not console.is_terminal:
         return items
+    from rich.progress import track
+
     return track(items, description, console=console, auto_refresh=False, transient=True)
+
+
+@contextlib.contextmanager
+def working(description: str) -> Iterator[None]:
+    """On a terminal, a line that says what is going on, and is erased afterwards."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield
+        return
+    from rich.live import Live
+
+    with Live(Text(f"{description}..."), console=console, auto_refresh=False, transient=True):
+        yield
 
 
 def _statistics(array: NDArray) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 
@@ -14,10 +15,19 @@ class UsageError(Error):
     """Arguments or files that the command cannot use."""
 
 
+class MalformedCommandError(UsageError):
+    exit_code = 2
+
+
 @contextlib.contextmanager
 def one_message() -> Iterator[None]:
     try:
         yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would report it again at exit
+        sys.exit(1)
     except Exception as error:
         # Only the list of what a model lacks has further lines, indented. Any other line break came from a name.
         lines = _message(error).split("\n  ") if isinstance(error, UnsupportedError) else [_message(error)]
@@ -26,8 +36,6 @@ def one_message() -> Iterator[None]:
 
 
 def _message(error: Exception) -> str:
-    if hasattr(error, "format_message"):  # Typer's, about the arguments
-        return f"{error.format_message()} (see --help)"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, Error):

@@ -7,22 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from xruntime.cli.array_files import read_inputs, split_argument
+from xruntime.cli.display import working
 from xruntime.cli.failures import UsageError
 from xruntime.cli.overwriting import refuse_overwriting
 from xruntime.cli.shapes import Shape, shape_cases
+from xruntime.errors import GraphError
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
 from xruntime.insight.samples import sample_array
 from xruntime.onnx import load_onnx
 from xruntime.runtime import Runtime
+from xruntime.state import checked_pairs, describe_state, with_state
 
 
 class Model:
     def __init__(self, path: Path, files: Sequence[str] | None, *destinations: Path | None, **options: Any) -> None:
         """The destinations are the files that the command will write."""
-        graph = load_onnx(path)
-        self.inputs = graph.inputs
-        self.runtime = Runtime(graph, **options)
+        with working("Loading"):
+            self.runtime = Runtime(load_onnx(path), **options)
+        self.path, self.options, self.inputs = path, options, self.runtime._declared_inputs()
         names = self.runtime.input_names
         array_files = [split_argument(argument, names)[1] for argument in files or ()]
         refuse_overwriting([*filter(None, destinations)], path, array_files)
@@ -35,7 +38,17 @@ class Model:
 
     def cases(self, options: Sequence[str] | None, *, sweep: bool = False) -> list[list[Shape]]:
         shapes = {slot: array.shape for slot, array in self.given.items()}
-        return shape_cases(self.inputs, options or (), shapes, sweep=sweep)
+        return shape_cases(self.inputs, options or (), shapes, sweep=sweep, known=self._cache_sizes())
+
+    def _cache_sizes(self) -> dict[str, int]:
+        """A decoder may leave the depth of its heads open, though its weights fix that."""
+        definition = self.runtime._definition
+        try:
+            states = describe_state(with_state(definition, checked_pairs(definition, None))).values()
+        except GraphError:
+            return {}
+        axes = [pair for state in states for pair in zip(state.slot.labelled_shape, state.shape, strict=True)]
+        return {label: size for label, size in axes if isinstance(label, str) and size}
 
     def arrays(self, shapes: Sequence[Shape]) -> list[NDArray]:
         pairs = zip(self.inputs, shapes, strict=True)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from xruntime.cli.failures import UsageError
 from xruntime.graph.node import Slot
-from xruntime.insight.samples import BATCH, axis_labels, open_axes, shape_with
+from xruntime.insight.samples import BATCH, axis_labels, decoder_mask, open_axes, sample_shapes
 
 Shape = tuple[int, ...]
 _Choice = dict[str | Slot, int | Shape]  # a size for a label, or a whole shape for an input
@@ -19,16 +19,30 @@ _MOST_CASES = 10_000
 
 
 def shape_cases(
-    inputs: Sequence[Slot], options: Sequence[str], given: Mapping[Slot, Shape], *, sweep: bool = False
+    inputs: Sequence[Slot],
+    options: Sequence[str],
+    given: Mapping[Slot, Shape],
+    *,
+    sweep: bool,
+    known: Mapping[str, int],
 ) -> list[list[Shape]]:
-    """Every combination that the options ask for. With `sweep` and no options, a few sizes for each open axis."""
+    """Every combination that the options ask for. With `sweep` and no options, a few sizes for each open axis.
+
+    `known` has the sizes of the labels that the graph itself fixes.
+    """
     labels = open_axes(inputs)
     groups: dict[str, list[_Choice]] = {}
     for option in options:
         name, _, value = option.rpartition("=")
         groups.setdefault(name, []).extend(_choices(inputs, labels, name, value))
     if sweep and not options and not given:
-        batches, lengths = [[label for label in labels if (labels[label] == BATCH) is kind] for kind in (True, False)]
+        batches, lengths = [
+            [label for label in labels if (labels[label] == BATCH) is kind and label not in known]
+            for kind in (True, False)
+        ]
+        if mask := decoder_mask(inputs):  # its length follows from the others
+            taken = {label for slot in inputs if slot is not mask for label in axis_labels(slot)}
+            lengths = [label for label in lengths if label in taken or label not in axis_labels(mask)]
         for names, sizes in ((batches, _BATCHES), (lengths, _LENGTHS)):
             if names:
                 groups[names[0]] = [dict.fromkeys(names, size) for size in sizes]
@@ -37,7 +51,7 @@ def shape_cases(
         raise UsageError(f"--shape asks for more than {_MOST_CASES:,} combinations")
     fixed: _Choice = {slot: given[slot] for slot in inputs if slot in given}
     chosen = [{key: value for choice in (*case, fixed) for key, value in choice.items()} for case in cases]
-    return [_resolve(inputs, labels, choice) for choice in chosen]
+    return [_resolve(inputs, {**labels, **known}, choice) for choice in chosen]
 
 
 def _choices(inputs: Sequence[Slot], labels: Mapping[str, int], name: str, value: str) -> list[_Choice]:
@@ -48,7 +62,8 @@ def _choices(inputs: Sequence[Slot], labels: Mapping[str, int], name: str, value
         known = f"the inputs are {[slot.name for slot in inputs]}, and the open axes are {list(labels)}"
         raise UsageError(f"--shape names {name!r}, but {known}")
     axes = [_sizes(part) for part in re.split("[x,]", value.strip("[](), "))]
-    slots = slots or [slot for slot in inputs if _fits(slot, axes)]
+    mask = decoder_mask(inputs)
+    slots = slots or [slot for slot in inputs if _fits(slot, axes) and slot is not mask]
     if not slots:
         declared = ", ".join(f"{slot} {slot.labelled_shape}" for slot in inputs)
         raise UsageError(f"--shape {value} fits none of the inputs: {declared}")
@@ -83,4 +98,4 @@ def _resolve(inputs: Sequence[Slot], defaults: Mapping[str, int], choice: _Choic
     for slot, shape in shapes.items():
         sizes.update((label, n) for label, n in zip(axis_labels(slot), shape, strict=False) if isinstance(label, str))
     sizes.update((label, size) for label, size in choice.items() if isinstance(label, str) and isinstance(size, int))
-    return [shapes[slot] if slot in shapes else shape_with(slot, sizes) for slot in inputs]
+    return sample_shapes(inputs, sizes, shapes, [label for label in choice if isinstance(label, str)])

@@ -13,7 +13,7 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
 from xruntime.insight.reading import read_plan
 from xruntime.insight.report import Report
-from xruntime.insight.samples import open_axes, sample_array, shape_with
+from xruntime.insight.samples import open_axes, sample_array, sample_shapes
 from xruntime.insight.tilings import plan_tilings
 from xruntime.insight.visits import Visitor
 
@@ -54,8 +54,7 @@ def _first_part(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, An
             return _report(engine, *engine._preview((), {}))
         except TypeError as error:
             raise StateError(f"there is no recent call to look into, so pass the arguments of one: {error}") from None
-    sizes = open_axes(inputs)
-    arrays = tuple(sample_array(slot, shape_with(slot, sizes)) for slot in inputs)
+    arrays = tuple(map(sample_array, inputs, sample_shapes(inputs, open_axes(inputs), {}, ())))
     try:
         plan, registers, _ = engine._inspect(arrays, {}, False)
     except ShapeError as error:

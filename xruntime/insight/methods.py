@@ -31,10 +31,12 @@ class Insight(_Base):
         For a function that is not one native call: which lines are native, and why the others are not. That runs it.
         """
         from xruntime.insight.explanation import explain
-        from xruntime.insight.lines import explain_lines, split_call
 
-        if call := split_call(self, arrays, named):
-            return explain_lines(call)
+        if self._declared_inputs() is None:  # or else it is a runtime, which need not import the splitter
+            from xruntime.insight.lines import explain_lines, split_call
+
+            if call := split_call(self, arrays, named):
+                return explain_lines(call)
         return explain(self._report(arrays, named))
 
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
