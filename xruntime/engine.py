@@ -56,6 +56,8 @@ def collector_paused() -> Iterator[None]:
 class EngineBase(Insight):
     """The Python half of a native engine: its options, and planning when no cached variant fits."""
 
+    _stores_plans = False
+
     def _configure(
         self, backend: str | None, threads: int | None, fuse: bool, nan_check: bool, precision: str | None
     ) -> None:
@@ -130,6 +132,8 @@ class EngineBase(Insight):
     def _variant_of_plan(
         self, plan: Plan, guards: Sequence[ArgumentGuard], result: str | Callable[..., Any]
     ) -> Variant:
+        if not self._stores_plans:
+            plan.record = None
         weak = [slot.weak for slot in plan.definition.inputs]
         variant = Variant(plan.program, plan, plan.interpreter, plan.dtypes, weak, guards, result)
         variant.plan, variant.extends = plan, plan.extends

@@ -51,6 +51,7 @@ def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) 
     plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
     plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
     plan.kept, plan.extends = [lowered.arrays, lowered.weights], lowered.schedule.extends
+    plan.record = lowered.record
     return plan
 
 

@@ -36,7 +36,8 @@ class Plan:
     faults: list[tuple[Node | None, Fault]] = field(default_factory=list)
     extends: list[int] = field(default_factory=list)  # as in `Schedule`
     is_partial: bool = False  # whether only a run tells what else a call does
-    kept: object = None  # the weights that the program points into
+    kept: Any = None  # the arrays that the program points into, and their weights
+    record: ProgramRecord | None = None  # until it has been stored, or is known not to be
     interpreter: Callable[[list[Any], list[int]], None] | None = None
 
     @classmethod
