@@ -59,6 +59,8 @@ class Runtime(PartsEngine):
         if not isinstance(graph, Subgraph):
             raise TypeError(f"Runtime takes a Subgraph, not {type(graph).__name__}")
         definition = graph.freeze()
+        if any(node.bodies for node in definition.nodes):  # so that names do not depend on the branches taken
+            definition.variables = {name: slot for slot, name in tensor_names(definition).items()}
         for tensor in [keep] if isinstance(keep, (Tensor, str)) else keep:
             slot = find_tensor(definition, tensor)
             add_output(definition, tensor if isinstance(tensor, str) else tensor_names(definition)[slot], slot)

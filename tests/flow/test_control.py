@@ -194,3 +194,21 @@ def test_under_compile_they_are_python():
     compiled = xrt.compile(function)
     for scale[0], x in [(2, np.float32([1, -2])), (3, np.float32([1, -2])), (3, np.float32([-3, 2]))]:
         assert_equal(compiled(x), function(x))
+
+
+def test_names_do_not_depend_on_the_branch_taken():
+    graph = build(lambda x: xrt.cond(x.shape[0] > 2, lambda: x + 1, lambda: (x + 2) * 3) + 4 - 5, sample(3))
+    assert "add_3" in xrt.Runtime(graph).explain(sample(3))
+    assert xrt.Runtime(graph, keep="add_3")(np.float32([0]))[1] == 10
+    with pytest.raises(xrt.GraphError, match="only within a branch"):
+        xrt.Runtime(graph, keep="add_2")
+
+
+def test_a_stream_whose_state_the_data_size():
+    graph = xrt.Subgraph()
+    x, seen = graph.input("x", ["n"]), graph.input("seen", ["m"])
+    graph.mark_output(x[x > 0].sum() + seen.sum(), "y")
+    graph.mark_output(np.concatenate([seen, x[x > 0]]), "more")
+    stream = xrt.Runtime(graph).stateful({"seen": "more"}, initial={"seen": []})
+    assert [stream(x) for x in ([1, -2], [-3], [4, 5])] == [1, 1, 10]
+    assert stream.state["seen"].tolist() == [1, 4, 5]

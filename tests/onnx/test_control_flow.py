@@ -129,3 +129,13 @@ def test_float16_is_not_rounded_where_the_graph_is_cut():
 def test_what_is_refused_at_load(body, error, message):
     with pytest.raises(error, match=message):
         xrt.load_onnx(parse(f"(float[n] x, bool c) => (float[n] y) {{ {body} }}"))
+
+
+def test_a_body_that_never_runs_cannot_fail():
+    model = parse("""(int64 most, float[3] x) => (float[] y) <int64[2] square = {2, 2}> {
+        y = Loop(most, , x) <body = b (int64 i, bool c, float[] held) => (bool d, float[] next) {
+            d = Identity(c)  next = Reshape(held, square) }> }""")
+    run = xrt.Runtime(xrt.load_onnx(model))
+    assert run(0, [1, 2, 3]).tolist() == [1, 2, 3]
+    with pytest.raises(xrt.ShapeError, match="Reshape"):
+        run(1, [1, 2, 3])

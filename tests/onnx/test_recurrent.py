@@ -69,3 +69,16 @@ def test_no_steps_and_what_is_refused():
         run(floats(2, 2, 3), [1], floats(1, 2, 5))
     with pytest.raises(xrt.UnsupportedError, match="'Swish' in activations"):
         xrt.load_onnx(layer("RNN", 'activations=["Swish"]', full=False)[0])
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantised_lstm_is_as_close_to_the_original_as_onnx_runtimes(per_channel, tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = layer("LSTM", 'direction="bidirectional"', full=False, width=16, size=8)[0]
+    quantize_dynamic(model, tmp_path / "quantised.onnx", per_channel=per_channel)
+    assert "DynamicQuantizeLSTM" in [node.op_type for node in onnx.load(tmp_path / "quantised.onnx").graph.node]
+    pair, x = Pair(tmp_path / "quantised.onnx"), floats(6, 2, 16)
+    exact = Pair(layer("LSTM", 'direction="bidirectional"', full=False, width=16, size=8)[0]).check(x=x)[0]
+    ours, theirs = (np.linalg.norm(y[0] - exact) for y in (pair.runtime(x), pair.session.run(None, {"x": x})))
+    assert ours <= theirs < 0.05 * np.linalg.norm(exact)

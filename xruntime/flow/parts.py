@@ -130,7 +130,9 @@ class PartsEngine(EngineBase, _native.Runtime):
 
     def trim(self) -> None:
         """Gives back the arena, scratch and recycled buffers."""
-        for part in [self, *(self._family.parts.values() if self._family else ())]:
+        # Another thread may add a part meanwhile, so take the references at once.
+        references = self._family.parts.valuerefs() if self._family else []
+        for part in filter(None, [self, *[reference() for reference in references]]):
             _native.Runtime.trim(part)
 
     def _lower_replay(self, replay: CallReplay, result: str) -> Variant:

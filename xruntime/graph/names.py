@@ -43,6 +43,8 @@ def find_tensor(definition: Definition, wanted: Tensor | str) -> Slot:
     slots = {name: slot for slot, name in reversed(tensor_names(definition).items())}
     slots |= definition.variables | definition.outputs
     if wanted in slots:
+        if not any(slot is slots[wanted] for slot in _slots(definition)) and any(x.bodies for x in definition.nodes):
+            raise GraphError(f"{wanted!r} exists only within a branch or a loop's body (at {user_line()})")
         return slots[wanted]
     for node in reversed(definition.nodes):
         if node.outputs and (node.where == wanted or node.where.endswith(os.sep + wanted)):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from contextvars import ContextVar
 from typing import Any
 
-from xruntime.errors import UndeterminedError
+from xruntime.errors import Error, UndeterminedError
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import DType
 from xruntime.graph.node import Body, Node, Slot
@@ -74,7 +74,8 @@ class Scope:
         with self.entered():
             for node in nodes:
                 if all(slot.weight or slot in self.values for slot in node.inputs):
-                    with contextlib.suppress(UndeterminedError):
+                    # A fault in a body is none unless the body runs.
+                    with contextlib.suppress(*(Error, ArithmeticError) if node.bodies else (UndeterminedError,)):
                         self.run_node(node)
 
     def preview(self, body: Body, arguments: Sequence[Value] = ()) -> list[Value]:

@@ -38,7 +38,7 @@ def _step_lines(step: StepReport, externals: list[str]) -> list[str]:
 
 
 def _op_row(op: Op) -> tuple[str, ...]:
-    names, types = ", ".join(r.name for r in op.results), ", ".join(r.type for r in op.results)
+    names, types = ", ".join(r.name for r in op.results if r.name), ", ".join(r.type for r in op.results)
     node = onnx_node_name(op.where)
     return f"  {op.name}", names, types, "" if node and names.startswith(node) else op.where
 

@@ -23,8 +23,10 @@ Function = Callable[..., Any]
 
 
 def _builder(*trees: Any) -> Subgraph | None:
-    if current_node.get() is not None or ambient_graph.get() is not None:
-        raise UnsupportedError("cond, while_loop and scan run as Python here")
+    if current_node.get() is not None:
+        raise UnsupportedError("an operator's rule cannot use cond, while_loop or scan")
+    if ambient_graph.get() is not None:
+        raise UnsupportedError("cond, while_loop and scan run as Python in a compiled function")
     graph = graph_of(trees)
     assert graph is None or isinstance(graph, Subgraph)
     return graph

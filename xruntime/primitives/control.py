@@ -75,7 +75,7 @@ def _branch(test: Value) -> list[Value]:
             outcomes.append(scope.preview(body))
         except UndeterminedError:
             raise
-        except Error:
+        except (Error, ArithmeticError):
             continue  # it is no fault unless the branch is taken
     if not outcomes:
         raise UndeterminedError(NEEDS_A_RUN)

@@ -12,6 +12,7 @@ from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT32, INT64, TRAITS, DType, NDArray
 from xruntime.graph.sizes import Dim, require
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.float16 import as_given
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
@@ -27,6 +28,7 @@ def _drawn(method: str, shape: Sequence[Dim], dtype: DType, seed: float | None) 
     if dtype not in FLOATS:
         raise DTypeError(f"it draws floats, not {dtype}")
     dtype, bits = working_type(dtype), None if seed is None else int(np.float32(seed).view(np.uint32))
+    check_growth([Value(shape, dtype)], [])
     draw = functools.partial(_draw, method, dtype, bits)
     return call_numpy(draw, [size_value(dim) for dim in shape], (shape, dtype), is_pure=False)[0]
 

@@ -17,6 +17,7 @@ from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.table import Rule, operator
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.control import scan_values
+from xruntime.primitives.maps import cast
 
 Activation = Callable[[Value], Value]
 Texts = Sequence[str]
@@ -180,14 +181,16 @@ def _check_shapes(*expected: tuple[str, Value | None, tuple[Any, ...]]) -> None:
                 require(found == wanted, message)
 
 
-def _recurrent(name: str) -> Callable[[Rule], Rule]:
+def _recurrent(name: str, since: int = 7) -> Callable[[Rule], Rule]:
     """Registers an operator whose `**options` are the attributes of `_layer`."""
 
     def register(rule: Rule) -> Rule:
         own = [p for p in inspect.signature(rule).parameters.values() if p.kind is not p.VAR_KEYWORD]
         shared = [p for p in inspect.signature(_layer).parameters.values() if p.kind is p.KEYWORD_ONLY]
         vars(rule)["__signature__"] = inspect.Signature(own + shared)
-        return operator(name, 7, computes(0, 0, 0), direction=_DIRECTIONS, layout=(0, 1), activations=ACTIVATIONS)(rule)
+        return operator(name, since, computes(0, 0, 0), direction=_DIRECTIONS, layout=(0, 1), activations=ACTIVATIONS)(
+            rule
+        )
 
     return register
 
@@ -237,3 +240,33 @@ def lstm(
 ) -> list[Value]:
     cell = _Cell(functools.partial(_lstm_step, bool(input_forget)), 4, ["Sigmoid", "Tanh", "Tanh"])
     return _layer(cell, x, w, r, bias, lengths, [h, c], peepholes, **options)
+
+
+@_recurrent("com.microsoft.DynamicQuantizeLSTM", 0)
+def quantized_lstm(
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None,
+    lengths: Value | None,
+    h: Value | None,
+    c: Value | None,
+    peepholes: Value | None,
+    w_scale: Value,
+    w_zero_point: Value,
+    r_scale: Value,
+    r_zero_point: Value,
+    *,
+    input_forget: int = 0,
+    **options: Any,
+) -> list[Value]:
+    """Only the weights are quantised here. ONNX Runtime also rounds the input, and the state at each step."""
+    w, r = _dequantized(w, w_scale, w_zero_point), _dequantized(r, r_scale, r_zero_point)
+    return lstm(x, w, r, bias, lengths, h, c, peepholes, input_forget=input_forget, **options)
+
+
+def _dequantized(weight: Value, scale: Value, zero_point: Value) -> Value:
+    """It has a scale for each direction, or for each of their columns, and is transposed."""
+    require(weight.ndim == 3, "W and R must have rank 3")
+    scale, zero_point = (ops.reshape(x, (weight.shape[0], 1, -1)) for x in (scale, zero_point))
+    return ops.swapaxes((cast(weight, scale.dtype) - cast(zero_point, scale.dtype)) * scale, 1, 2)
