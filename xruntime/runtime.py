@@ -15,12 +15,12 @@ from xruntime.arrays import BY_NAME_ADVICE, argument_problems, input_array, outp
 from xruntime.backends import fold_weights
 from xruntime.backends.plan import Plan
 from xruntime.engine import Variant, collector_paused
-from xruntime.errors import CallError, DTypeError, GraphError, ShapeError, StateError
+from xruntime.errors import CallError, DTypeError, GraphError, ShapeError, StateError, UnsupportedError
 from xruntime.flow.outline import UNKNOWN, stepwise_plan
 from xruntime.flow.parts import PartsEngine, Stop
 from xruntime.flow.replay import CallReplay
 from xruntime.graph.definition import Definition, Replay
-from xruntime.graph.dtypes import NDArray
+from xruntime.graph.dtypes import OBJECT, NDArray
 from xruntime.graph.names import add_output, find_tensor, tensor_names
 from xruntime.graph.node import Slot, user_line
 from xruntime.graph.subgraph import Subgraph, Tensor
@@ -216,6 +216,11 @@ class Runtime(PartsEngine):
         if len(targets) != len(self._definition.outputs):
             self._refuse_arguments(tuple(self._definition.inputs), {})
         results = stop.finish(pool)
+        for name, result in zip(self._definition.outputs, results, strict=True):
+            if result.dtype is OBJECT:
+                raise UnsupportedError(
+                    f"output {name!r} is a sequence or an optional, and only tensors can be returned"
+                )
         if out is not None:
             results = self._written(results, targets)
         return results[0] if len(results) == 1 else tuple(results)

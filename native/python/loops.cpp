@@ -14,6 +14,7 @@ class Stack {
   // `most` is the count of passes, or a limit on it.
   void push(const py::handle& row, Index most, bool may_end_early) {
     const Dims dims = dims_of(row);
+    if (PyArray_ISOBJECT(as_array(row))) raise("DTypeError", "a loop can stack only tensors");
     if (!rows_) {
       shape_.assign(dims.begin(), dims.end());
       shape_.insert(shape_.begin(), 0);

@@ -53,7 +53,7 @@ def test_each_case_passes_or_is_refused_at_load(name):
         except (AssertionError, xrt.Error) as error:
             wrong.append(f"{case.name}: {error}")
     assert not wrong, "\n".join(wrong)
-    assert passed >= 1903
+    assert passed >= 1908
 
 
 def test_the_backend_works_under_the_standard_runner():

@@ -23,7 +23,7 @@ from xruntime.flow.carrying import Carried, Carrier
 from xruntime.flow.loops import Loop
 from xruntime.flow.replay import Answers, CallReplay, Interruption, PartDefinition
 from xruntime.graph.definition import Definition
-from xruntime.graph.dtypes import DType, NDArray, as_dtype
+from xruntime.graph.dtypes import OBJECT, DType, NDArray, as_dtype
 from xruntime.graph.names import tensor_names
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.value import Input, Value
@@ -68,7 +68,7 @@ class Rest:
 
     def part(self, answers: Sequence[NDArray]) -> Part:
         if self._part is None:
-            dtypes = tuple([as_dtype(array.dtype) for array in answers])
+            dtypes = tuple([OBJECT if array.dtype == OBJECT else as_dtype(array.dtype) for array in answers])
             self._part = self.family.part((self.key, dtypes), functools.partial(self._with_answers, dtypes))
         return self._part
 
@@ -137,7 +137,8 @@ class PartsEngine(EngineBase, _native.Runtime):
 
     def _lower_replay(self, replay: CallReplay, result: str) -> Variant:
         """For a replay that has run. `result` is the kind of a variant that needs no further part."""
-        if replay.interruption is None and not self._is_rest:
+        is_whole = replay.interruption is None and not self._is_rest
+        if is_whole and all(replay.bind(slot).dtype is not OBJECT for slot in replay.definition.outputs.values()):
             return self._compiled(replay, (), result)
         if self._family is None or self._family.options != self._options():
             self._family = Family(self._definition, self._options())

@@ -13,6 +13,7 @@ BOOL = np.dtype("bool")
 INT8, INT16, INT32, INT64 = map(np.dtype, ("int8", "int16", "int32", "int64"))
 UINT8, UINT16, UINT32, UINT64 = map(np.dtype, ("uint8", "uint16", "uint32", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
+OBJECT = np.dtype(object)  # of a sequence of tensors, which goes from task to task, and which no step may touch
 
 
 class Traits(NamedTuple):

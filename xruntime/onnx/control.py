@@ -6,7 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xruntime import ops
+from xruntime.errors import DTypeError
+from xruntime.graph.dtypes import OBJECT
 from xruntime.graph.node import Body, Node, Slot
+from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.model import OnnxGraph, OnnxNode
 from xruntime.onnx.wire import MalformedError
@@ -112,6 +115,7 @@ def _is_read(slot: Slot, body: Body) -> bool:
 
 
 def _rows_first(x: Value, axis: int, is_backward: int) -> Value:
+    require(x.dtype is not OBJECT, "it scans tensors, not a sequence or an optional", DTypeError)
     return ops.moveaxis(x, axis, 0)[:: -1 if is_backward else 1]
 
 

@@ -32,7 +32,7 @@ class AttributeType:
     """The values of `AttributeProto.TYPE`."""
 
     FLOAT, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS = range(1, 9)
-    SPARSE_TENSOR, COUNT = 11, 15
+    SPARSE_TENSOR, TYPE_PROTO, COUNT = 11, 13, 15
 
 
 class ValueInfoProto:

@@ -190,6 +190,8 @@ class _ProtoReader:
                 return tuple(attribute.integers(AttributeProto.INTS))
             case AttributeType.STRINGS:
                 return attribute.texts(AttributeProto.STRINGS)
+            case AttributeType.TYPE_PROTO:
+                return "a type"  # only `Optional` has one, and an empty optional is the same for any
         return NotImplemented
 
 

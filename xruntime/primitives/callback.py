@@ -25,11 +25,12 @@ def may_call_numpy() -> bool:
 
 
 def call_numpy(
-    function: Callable[..., Sequence[Any]], operands: Sequence[Value], *types: ResultType, is_pure: bool = True
+    function: Callable[..., Sequence[Any]], operands: Sequence[Value], *types: ResultType | None, is_pure: bool = True
 ) -> list[Value]:
     """From a rule: the results of `function(*arrays)`, which gives a list of arrays of these types.
 
-    The function outlives the rule, so it must hold no value and no size. It must not write to its arguments.
+    A type of None is one of which nothing is known. The function outlives the rule, so it must hold no value
+    and no size. It must not write to its arguments.
     """
     node, scope = current_node.get(), current_scope.get()
     if node is None or not may_call_numpy():
@@ -37,11 +38,11 @@ def call_numpy(
     if node.is_eager or (is_pure and all(slot.weight for slot in node.reads)):
         arrays = interpret(in_order(operands), list(operands), lambda index: np.empty(0), size_of)
         results: list[Value] = [Constant(Weight(array, copy=False)) for array in function(*arrays)]
-    elif scope is None:
+    elif scope is None or (None in types and not scope.has_data):
         raise UndeterminedError(NEEDS_A_RUN)
     else:
-        results = scope.answer(function, operands) or [scope.unknown(*described) for described in types]
-    return [_checked(result, shape) for result, (shape, _) in zip(results, types, strict=True)]
+        results = scope.answer(function, operands) or [scope.unknown(*described) for described in filter(None, types)]
+    return [_checked(x, described[0]) if described else x for x, described in zip(results, types, strict=True)]
 
 
 def _checked(result: Value, shape: Sequence[Dim | None]) -> Value:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xruntime.errors import DTypeError, Error, UndeterminedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, INT64
+from xruntime.graph.dtypes import BOOL, INT64, OBJECT
 from xruntime.graph.node import Body, Node, Slot
 from xruntime.graph.scope import NEEDS_A_RUN, Scope, current_scope
 from xruntime.graph.sizes import Dim, require
@@ -51,6 +51,7 @@ def _read_by(bodies: Iterable[Body]) -> list[Slot]:
 
 
 def _scalar(x: Value, what: str) -> Value:
+    require(x.dtype is not OBJECT, f"{what} must be a tensor", DTypeError)
     require(x.size == 1, f"{what} must have one element, not shape {x.shape}")
     return with_shape(x, ())
 

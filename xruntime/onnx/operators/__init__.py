@@ -27,6 +27,7 @@ from xruntime.onnx.operators import (  # noqa: F401
     retired,
     sampling,
     selection,
+    sequences,
     stored_types,
     support_vectors,
     trees,

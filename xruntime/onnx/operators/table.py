@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xruntime.graph.dtypes import NARROW_FLOATS
+from xruntime.errors import DTypeError
+from xruntime.graph.dtypes import NARROW_FLOATS, OBJECT
 from xruntime.graph.value import Value
 from xruntime.onnx.lazy import lazy_attribute
 from xruntime.onnx.operators.bounds import check_growth
@@ -43,6 +44,7 @@ class Operator:
     ) -> None:
         self.rule, self.since, self.float16, self.choices = rule, since, float16, choices
         self.is_users = False
+        self.takes_objects = False  # sequences and optionals
         self.weight_check: Callable[..., Any] | None = None
 
     @lazy_attribute
@@ -116,7 +118,10 @@ class NodeRule:
         self.wanted = wanted  # which of the operator's results the node names
 
     def __call__(self, *operands: Value | None) -> list[Value]:
-        if any(operand is not None and operand.dtype in NARROW_FLOATS for operand in operands):
+        dtypes = {operand.dtype for operand in operands if operand is not None}
+        if OBJECT in dtypes and not OPERATORS[self.op_type].takes_objects:
+            raise DTypeError("it needs tensors, not a sequence or an optional")
+        if not dtypes.isdisjoint(NARROW_FLOATS):
             results = OPERATORS[self.op_type].float16(self._run, operands, self.attributes)
         else:
             results = self._run(operands)
