@@ -35,9 +35,12 @@ LAYERS = [
     "flow",
     "state",
     "stream",
+    "signature",
+    "onnx",
+    "cache",
     "runtime",
     "tracing",
-    "onnx",
+    "ort",
     "cli",
     "__main__",
 ]
@@ -59,6 +62,7 @@ def test_imports_run_one_way():
         (str(path), target)
         for path in PACKAGE.rglob("*.py")
         if (layer := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) != "__init__"
+        if path != PACKAGE / "onnx" / "backend.py"  # alone in its package, it lies above the runtime
         for target in imported(path)
         if target in LAYERS and LAYERS.index(target) > LAYERS.index(layer)
     ]
@@ -105,7 +109,8 @@ def test_no_headers_include_each_other():
 
 
 def test_no_extra_is_imported():
-    code = "import sys, xruntime; print(sorted({'onnx', 'typer', 'rich', 'scipy'} & set(sys.modules)))"
+    extras = {"onnx", "typer", "rich", "scipy", "xruntime.ort", "xruntime.cache", "xruntime.onnx.loader"}
+    code = f"import sys, xruntime; print(sorted({extras} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 

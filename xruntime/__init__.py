@@ -1,5 +1,7 @@
 """A CPU runtime for tensor graphs whose shapes change from call to call."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from xruntime.backends import backends as backends
 from xruntime.errors import DTypeError as DTypeError
 from xruntime.errors import Error as Error
@@ -19,3 +21,15 @@ from xruntime.stream import Stream as Stream
 from xruntime.tracing.compiled import compile as compile
 
 __version__ = "0.1.0"
+
+if _TYPE_CHECKING:
+    from xruntime.ort import InferenceSession as InferenceSession
+else:
+
+    def __getattr__(name: str) -> object:
+        """`xruntime.ort` is imported on first use."""
+        if name not in ("ort", "InferenceSession"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import xruntime.ort as ort
+
+        return ort if name == "ort" else ort.InferenceSession

@@ -15,7 +15,7 @@ from xruntime.errors import BoundsError, CallError, DTypeError, GraphError, Shap
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import user_line
-from xruntime.state import PAST, State, describe_state, is_of_encoder
+from xruntime.state import PAST, State, is_of_encoder
 
 if TYPE_CHECKING:
     from xruntime.insight.text import Text
@@ -34,6 +34,7 @@ class Runner(Protocol):
     def explain(self, /, *arrays: Any, **named: Any) -> Text: ...
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any: ...
     def _checked_array(self, name: str, source: Any, *, copy: bool | None = True) -> NDArray: ...
+    def _described_state(self) -> dict[str, State]: ...
     def _for_streams(self, pairs: Mapping[str, str]) -> Runner: ...
 
 
@@ -57,7 +58,7 @@ class Stream:
     def __init__(self, runtime: Runner, pairs: Mapping[str, str], initial: Mapping[str, Any]) -> None:
         self._runtime, self._pairs, self._engine = runtime, pairs, runtime._for_streams(pairs)
         definition = self._engine._definition
-        self._states = describe_state(definition)
+        self._states = self._engine._described_state()
         self._inputs = {str(slot.name): slot for slot in definition.inputs if slot.name not in pairs}
         for name in initial:
             if name in self._inputs and name.startswith(PAST):

@@ -86,6 +86,17 @@ bool evaluate_into(std::shared_ptr<const Program> program, const std::vector<py:
   return true;
 }
 
+// Whether a call with these inputs would pass the variant's guards. An array may be None.
+bool admits(const Variant& variant, const std::vector<Runtime::Shape>& shapes,
+            const std::vector<py::object>& arrays) {
+  Call call;
+  call.resize(variant.dtypes.size());
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (PyArray_Check(arrays[i].ptr())) call.arrays.at(i) = arrays[i];
+  }
+  return call.admit(variant, [&](int input) { return Dims(shapes.at(input)); });
+}
+
 // Binds a method that also takes its own Python object.
 template <class T, class Result, class... Args>
 auto with_self(Result (T::*method)(py::handle, Args...)) {
@@ -113,6 +124,7 @@ PYBIND11_MODULE(_native, module) {
                         make_collectable<Variant>(type->ht_type);
                       }))
       .def(py::init(&make_variant))
+      .def("admits", &admits)
       .def_readwrite("extends", &Variant::extends);
   py::class_<Engine>(module, "Engine", py::custom_type_setup(make_engine<Engine>))
       .def(py::init<int>())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 def main(arguments: Sequence[str] | None = None) -> None:
     if not importlib.util.find_spec("rich"):
         sys.exit("error: the command line needs Rich: pip install 'xruntime[cli]'")
+    if arguments is None:
+        gc.freeze()  # the process is ours, and no collection need visit what has been imported
     from xruntime import __version__, backends
     from xruntime.cli.arguments import dispatch
     from xruntime.cli.commands import COMMANDS

@@ -1,0 +1,1 @@
+"""Plans and packed weights in a folder, for `Runtime(path, cache=folder)`."""
