@@ -55,8 +55,10 @@ struct PanelJob {
   const ZeroPoints* zeros = nullptr;
 };
 
-// What the elements of b stand for. kernels/nibbles.h describes those of 4 bits.
-XRT_ENUM(Encoding, plain, bfloat16, int4, int4_with_zeros, fine_int4, fine_int4_with_zeros)
+// What the elements of b stand for. The last four have a scale for each block of K: kernels/blocks.h
+// describes the exact ones, and kernels/nibbles.h those that round a.
+XRT_ENUM(Encoding, plain, bfloat16, int4, int4_with_zeros, exact_int4, exact_int8)
+inline constexpr int kScaledBlock = 32;
 
 struct MatmulTypes {
   DType a, b, sum;

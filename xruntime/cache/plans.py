@@ -65,7 +65,7 @@ class StoredPlan:
         self._dtypes = list(map(as_dtype, dtypes))
         self.arrays = [(name, Place(*place)) for name, place in arrays]  # each with its digest
         guards = _native.Program(self._record, None, [])
-        self.admits = _native.Variant(guards, None, None, self._dtypes, [], (), "tuple").admits  # type: ignore[attr-defined]
+        self.admits = _native.Variant(guards, None, None, self._dtypes, [], (), "tuple").admits
 
     def link(self, folder: Folder, backend: str, definition: Definition) -> Plan | None:
         """None if its weights are missing or damaged."""

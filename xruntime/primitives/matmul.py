@@ -97,7 +97,7 @@ def types_of(product: Value) -> MatMulTypes:
 def weights_label(types: MatMulTypes) -> str:
     """What `explain` adds for a b that is narrower than the sums."""
     if types.encoding is not Encoding.plain:
-        return " in bfloat16" if types.encoding is Encoding.bfloat16 else " in int4"
+        return " in " + types.encoding.name.removeprefix("exact_").removesuffix("_with_zeros")
     return "" if types.b is types.sum else f" in {types.b.name}"
 
 

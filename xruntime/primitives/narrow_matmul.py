@@ -16,8 +16,8 @@ from xruntime.primitives.quantization import from_bfloat16_bits, is_all, range_o
 from xruntime.program.records import MatMulTypes
 
 LONGEST_EXACT_K = (1 << 31) // 255**2  # beyond this, sums of bytes could wrap
-FEWEST_NARROW_COLUMNS = 64  # panels of 16 bits are padded to as many
-BLOCK = 32  # weights of 4 bits that share a scale
+FEWEST_NARROW_COLUMNS = 64  # panels of narrow weights are padded to as many
+BLOCK = 32  # weights that share a scale
 
 
 class IntegerMatMul(Product):
@@ -47,7 +47,7 @@ def kernel_zeros(a_zero: Value, b: Value, b_zero: Value) -> list[Value]:
 
 
 class EncodedMatMul(Product):
-    """a @ b in float32, for one matrix b that is float16, the bits of bfloat16, or what `int4_words` gives."""
+    """a @ b in float32, for one matrix b that is float16, the bits of bfloat16, or what `block_words` gives."""
 
     __slots__ = ("encoding",)
 
@@ -70,32 +70,32 @@ class EncodedMatMul(Product):
         if self.encoding in (Encoding.int4, Encoding.int4_with_zeros):
             a = _rounded_by_block(a)
         if b.dtype == UINT32:
-            b = _int4_values(b, self.encoding in (Encoding.int4_with_zeros, Encoding.fine_int4_with_zeros))
+            b = _dequantized(b, self.encoding)
         elif self.encoding is Encoding.bfloat16:
             b = from_bfloat16_bits(b)
         return a.astype(FLOAT64) @ b[: a.shape[-1]].astype(FLOAT64)
 
 
-def int4_words(levels: NDArray, scales: NDArray, zeros: NDArray | None) -> NDArray:
-    """The columns of a b as `native/matmul/kernels/nibbles.h` takes them, one in each row.
+def block_words(levels: NDArray, bits: int, *factors: NDArray) -> NDArray:
+    """The columns of a b as `native/matmul/kernels/blocks.h` takes them, one in each row.
 
-    `levels` are (column, block, BLOCK) from 0 to 15. The others are (column, block); without `zeros`, those are 8.
+    `levels` are unsigned, as (column, block, BLOCK). The scales and any zero points are (column, block).
     """
     quads = np.ascontiguousarray(levels, UINT8).view(UINT32)
-    words = np.empty((*scales.shape, 5 if zeros is None else 6), UINT32)
-    np.bitwise_or(quads[..., ::2], quads[..., 1::2] << 4, out=words[..., :4])
-    words[..., 4] = scales.view(UINT32)
-    if zeros is not None:
-        words[..., 5] = (scales * (8 - zeros.astype(FLOAT32))).view(UINT32)
+    words = np.empty((*levels.shape[:2], bits + len(factors)), UINT32)
+    words[..., :bits] = quads if bits == 8 else quads[..., ::2] | quads[..., 1::2] << 4
+    for position, factor in enumerate(factors, bits):
+        words.view(FLOAT32)[..., position] = factor
     return words.reshape(len(words), -1)
 
 
-def _int4_values(b: NDArray, has_zeros: bool) -> NDArray:
-    words = np.ascontiguousarray(b.T).reshape(b.shape[1], -1, 5 + has_zeros)
-    quads = np.stack([words[..., :4], words[..., :4] >> 4], -1) & 0x0F0F0F0F
-    levels = quads.view(UINT8).reshape(*words.shape[:2], BLOCK)
-    factors = words[..., 4:].view(FLOAT32).astype(FLOAT64)
-    return ((levels - 8.0) * factors[..., :1] + factors[..., 1:].sum(-1, keepdims=True)).reshape(len(words), -1).T
+def _dequantized(b: NDArray, encoding: Encoding) -> NDArray:
+    bits, has_zeros = 8 if encoding is Encoding.exact_int8 else 4, encoding is not Encoding.int4
+    words = np.ascontiguousarray(b.T).reshape(b.shape[1], -1, bits + 1 + has_zeros)
+    quads = words[..., :bits].copy() if bits == 8 else np.stack([words[..., :4], words[..., :4] >> 4], -1) & 0x0F0F0F0F
+    levels, factors = quads.view(UINT8).reshape(*words.shape[:2], BLOCK), words[..., bits:].view(FLOAT32)
+    centred = levels - (factors[..., 1:] if has_zeros else np.float32(8))
+    return np.asarray((centred * factors[..., :1]).reshape(len(words), -1).T)
 
 
 def _rounded_by_block(a: NDArray) -> NDArray:

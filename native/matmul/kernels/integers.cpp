@@ -8,14 +8,9 @@ namespace {
 using std::int8_t;
 using std::uint8_t;
 
-constexpr MatmulKernel kRecords[] = {bytes::kKernel<uint8_t, int8_t>,
-                                     bytes::kKernel<uint8_t, uint8_t>,
-                                     bytes::kKernel<int8_t, int8_t>,
-                                     bytes::kKernel<int8_t, uint8_t>,
-                                     nibbles::record<Encoding::int4>(),
-                                     nibbles::record<Encoding::int4_with_zeros>(),
-                                     nibbles::record<Encoding::fine_int4>(),
-                                     nibbles::record<Encoding::fine_int4_with_zeros>()};
+constexpr MatmulKernel kRecords[] = {bytes::kKernel<uint8_t, int8_t>, bytes::kKernel<uint8_t, uint8_t>,
+                                     bytes::kKernel<int8_t, int8_t>,  bytes::kKernel<int8_t, uint8_t>,
+                                     nibbles::record<false>(),        nibbles::record<true>()};
 
 }  // namespace
 

@@ -9,22 +9,15 @@ from xruntime.compiler.narrowing.constants import fixed_matrix, is_fixed, prepar
 from xruntime.compiler.narrowing.views import as_dequantized
 from xruntime.compiler.patterns.reading import operands_of
 from xruntime.compiler.rewriting import improve
-from xruntime.graph.dtypes import FLOAT16, FLOAT32, UINT8, UINT16, UINT32, NDArray
+from xruntime.graph.dtypes import FLOAT16, FLOAT32, UINT8, NDArray
 from xruntime.graph.sizes import key
 from xruntime.graph.value import Value, size_of
-from xruntime.primitives.maps import constant, elementwise
+from xruntime.primitives.maps import constant
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.narrow_matmul import BLOCK, FEWEST_NARROW_COLUMNS, EncodedMatMul, in_blocks, int4_words
+from xruntime.primitives.narrow_matmul import BLOCK, FEWEST_NARROW_COLUMNS, EncodedMatMul, block_words, in_blocks
 from xruntime.primitives.quantization import Dequantize, FromBFloat16, Nibbles
 from xruntime.primitives.views import base_of, permute, split_views, stretch, viewed, with_shape
-
-_INT4_ENCODINGS = {  # by whether a may be rounded to bytes, and whether there are zero points
-    (True, False): Encoding.int4,
-    (True, True): Encoding.int4_with_zeros,
-    (False, False): Encoding.fine_int4,
-    (False, True): Encoding.fine_int4_with_zeros,
-}
 
 
 def keep_weights_narrow(roots: list[Value]) -> list[Value]:
@@ -35,29 +28,14 @@ def encoded_matmul(a: Value, matrix: Value, encoding: Encoding) -> Value:
     return EncodedMatMul(a, stretch(matrix, (*a.shape[:-2], *matrix.shape)), encoding)
 
 
-def int4_matmul(a: Value, words: Value, allows_bytes: bool) -> Value:
-    """`words` are from `int4_words`."""
-    has_zeros = size_of(words.shape[1]) > 5 * -(-size_of(a.shape[-1]) // BLOCK)
-    return encoded_matmul(a, permute(words, [1, 0]), _INT4_ENCODINGS[allows_bytes, has_zeros])
-
-
 def _matmul(product: MatMul) -> Value | None:
     a, b = product.operands
     matrix = fixed_matrix(b) if product.dtype is FLOAT32 else None
-    if matrix is None:
+    if matrix is None or size_of(matrix.shape[1]) < FEWEST_NARROW_COLUMNS:
         return None
     weights = as_dequantized(matrix)
-    if weights is not None and _has_int4_blocks(weights):
-        q, scale, zero = (permute(x, [1, 0]) for x in weights.operands)
-        size = constant(weights.blocks.size if weights.blocks and weights.blocks.axis == 0 else BLOCK)
-        return int4_matmul(a, prepared(_words_of_levels, q, scale, zero, size)[0], weights.allows_bytes)
-    if size_of(matrix.shape[1]) < FEWEST_NARROW_COLUMNS:
-        return None
-    if weights is not None and _has_byte_columns(weights):
-        q, scale, zero = weights.operands
-        return elementwise(
-            "multiply", encoded_matmul(a, prepared(_levels_as_bfloat16, q, zero)[0], Encoding.bfloat16), scale
-        )
+    if weights is not None:
+        return _by_blocks(a, weights)
     base, views = split_views(matrix)
     if isinstance(base, FromBFloat16) or _widens_float16(base):
         encoding = Encoding.bfloat16 if isinstance(base, FromBFloat16) else Encoding.plain
@@ -69,34 +47,33 @@ def _widens_float16(value: Value) -> bool:
     return value.dtype is FLOAT32 and any(x.dtype is FLOAT16 for x in operands_of(value, "cast"))
 
 
-def _has_int4_blocks(weights: Dequantize) -> bool:
-    """Whether it has 4 bits, and each block of the kernel has one scale."""
-    blocks = weights.blocks
-    is_even = (blocks.axis == 0 and blocks.size % BLOCK == 0) if blocks else _is_shared_along_k(weights)
-    return is_even and isinstance(base_of(weights.operands[0]), Nibbles)
+def _by_blocks(a: Value, weights: Dequantize) -> Value | None:
+    """If each block of the kernel has one scale and one zero point."""
+    q, scale, zero = (permute(x, [1, 0]) for x in weights.operands)
+    is_shared = key(scale.shape[1]) == key(zero.shape[1]) == 1
+    axis, size = weights.blocks or (0, BLOCK if is_shared else 1)
+    if q.itemsize > 1 or axis != 0 or size % BLOCK:
+        return None
+    bits = 4 if isinstance(base_of(q), Nibbles) else 8
+    rounds_a = bits == 4 and weights.allows_bytes
+    (words,) = prepared(_words_of_levels, q, scale, zero, constant([bits, size, rounds_a]))
+    if rounds_a:
+        has_zeros = size_of(words.shape[1]) > 5 * -(-size_of(q.shape[1]) // BLOCK)
+        encoding = Encoding.int4_with_zeros if has_zeros else Encoding.int4
+    else:
+        encoding = Encoding.exact_int4 if bits == 4 else Encoding.exact_int8
+    return encoded_matmul(a, permute(words, [1, 0]), encoding)
 
 
-def _has_byte_columns(weights: Dequantize) -> bool:
-    q, _, zero = weights.operands
-    return not weights.blocks and q.itemsize == 1 and zero.dtype is q.dtype and _is_shared_along_k(weights)
-
-
-def _is_shared_along_k(weights: Dequantize) -> bool:
-    return all(key(parameter.shape[0]) == 1 for parameter in weights.operands[1:])
-
-
-def _words_of_levels(q: NDArray, scale: NDArray, zero: NDArray, block_size: NDArray) -> list[NDArray]:
+def _words_of_levels(q: NDArray, scale: NDArray, zero: NDArray, options: NDArray) -> list[NDArray]:
+    bits, block_size, may_omit_zeros = options.tolist()
+    middle = 1 << (bits - 1)
     if q.dtype != UINT8:
-        q, zero = (q + 8).view(UINT8), zero.astype(FLOAT32) + 8
+        q, zero = q.view(UINT8) + middle, zero.astype(FLOAT32) + middle
     levels = in_blocks(q)
     block = np.arange(levels.shape[1]) // (block_size // BLOCK)
-    scale, zero = (np.broadcast_to(x if x.shape[1] == 1 else x[:, block], levels.shape[:2]) for x in (scale, zero))
-    return [int4_words(levels, scale, None if (zero == 8).all() else zero)]
-
-
-def _levels_as_bfloat16(q: NDArray, zero: NDArray) -> list[NDArray]:
-    """A difference of two bytes has no more digits than a bfloat16."""
-    return [(np.subtract(q, zero, dtype=FLOAT32).view(UINT32) >> 16).astype(UINT16)]
+    factors = [scale] if may_omit_zeros and (zero == middle).all() else [scale, zero]
+    return [block_words(levels, bits, *[x if x.shape[1] == 1 else x[:, block] for x in factors])]
 
 
 def _lookup(gather: Gather) -> Value | None:

@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from xruntime._native import FEWEST_CHANNELS
+from xruntime._native import FEWEST_CHANNELS, Encoding
 from xruntime.compiler.narrowing.constants import fixed_matrix, is_fixed, prepared
-from xruntime.compiler.narrowing.narrow_weights import int4_matmul
+from xruntime.compiler.narrowing.narrow_weights import encoded_matmul
 from xruntime.compiler.rewriting import improve
 from xruntime.graph.dtypes import FLOAT32, INT8, UINT8, UINT16, UINT32, NDArray
 from xruntime.graph.value import Value, size_of
 from xruntime.primitives.convolution import Conv
 from xruntime.primitives.maps import cast, constant, elementwise
 from xruntime.primitives.matmul import MatMul
-from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, in_blocks, int4_words
+from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, block_words, in_blocks
 from xruntime.primitives.quantization import Dequantize, FromBFloat16
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import base_of, permute, stretch
@@ -37,7 +37,7 @@ def _matmul(product: MatMul, precision: str) -> Value | None:
     by_column = permute(matrix, [1, 0])
     if precision == "int4":
         words = prepared(_in_int4, by_column)
-        return int4_matmul(a, words[0], True) if words else None
+        return encoded_matmul(a, permute(words[0], [1, 0]), Encoding.int4) if words else None
     weights = _rounded(by_column, precision)
     if weights is None:
         return None
@@ -116,4 +116,4 @@ def _in_int4(columns: NDArray) -> list[NDArray]:
         return []
     levels = blocks / np.where(scale == 0, 1, scale)[..., None]
     levels += 8.5
-    return [int4_words(np.minimum(levels, 15, out=levels).astype(UINT8), scale, None)]
+    return [block_words(np.minimum(levels, 15, out=levels).astype(UINT8), 4, scale)]
