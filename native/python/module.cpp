@@ -4,6 +4,7 @@
 #include "python/loops.h"
 #include "python/programs.h"
 #include "python/runtime.h"
+#include "python/suppression.h"
 #include "python/tilings.h"
 #include "runtime/cpu_info.h"
 
@@ -118,6 +119,7 @@ PYBIND11_MODULE(_native, module) {
   bind_jobs(module);
   bind_loops(module);
   bind_programs(module);
+  bind_suppression(module);
   bind_tilings(module);
 
   py::class_<Variant>(module, "Variant", py::custom_type_setup([](PyHeapTypeObject* type) {

@@ -49,6 +49,13 @@ def test_non_max_suppression(centered, rng):
         pair.runtime(**feed | {"iou": np.float32([2])}, most=[1])
 
 
+def test_suppression_takes_any_layout_and_skips_nan():
+    boxes = np.float32([[[0, 0, 2, 2], [2, 2, 0, 0], [5, 5, 6, 6], [8, 8, 9, 9]]])[:, ::-1]
+    scores = np.float32([[[np.nan, 0, -np.inf, 0, 1, 0, 1, 0]]])[..., ::2]
+    chosen = run("y = NonMaxSuppression(b, s, most)", b=boxes, s=scores, most=np.array([9]))
+    assert chosen.tolist() == [[0, 0, 2], [0, 0, 1]]
+
+
 def test_lengths_that_are_computed_need_no_new_plan(lowerings):
     pair = Pair(
         parse("""(float[n] x) => (float[?] y, float[?] z) <float zero = {0.0}, float half = {0.5}, int64[1] o = {0}> {

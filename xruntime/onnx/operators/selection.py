@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
-from xruntime import ops
+from xruntime import _native, ops
 from xruntime.errors import DomainError
 from xruntime.graph.dtypes import FLOAT32, INT64, NDArray
 from xruntime.graph.sizes import require
@@ -21,8 +19,6 @@ from xruntime.primitives.callback import call_numpy, true_positions
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import flat
-
-_BOXES_AT_ONCE = 128
 
 
 @operator("NonZero", 9, float16=as_given)
@@ -89,58 +85,5 @@ def non_max_suppression(
 def _suppressed(
     is_centered: bool, boxes: NDArray, scores: NDArray, most: NDArray, overlap: NDArray, least: NDArray | None = None
 ) -> list[NDArray]:
-    found = [np.empty((0, 3), INT64)]
-    passes = np.ones(scores.shape, bool) if least is None else scores > least.item()
-    with np.errstate(all="ignore"):
-        for image, kind in np.argwhere(passes.any(-1)):
-            candidates = passes[image, kind].nonzero()[0]
-            kept = _greedy(
-                boxes[image], _best_first(scores[image, kind], candidates), is_centered, most.item(), overlap.item()
-            )
-            found.append(np.column_stack([np.full(len(kept), image), np.full(len(kept), kind), kept]))
-    return [np.concatenate(found)]
-
-
-def _best_first(scores: NDArray, candidates: NDArray) -> NDArray:
-    """Of equal scores the earlier comes first. NumPy's unstable sort is several times as fast, so it is tried first."""
-    keys = -scores[candidates]
-    order = keys.argsort()
-    in_order = keys[order]
-    return candidates[order if (in_order[1:] > in_order[:-1]).all() else keys.argsort(kind="stable")]
-
-
-def _greedy(boxes: NDArray, order: NDArray, is_centered: bool, most: int, overlap: float) -> NDArray:
-    """The boxes, in this order, that overlap no earlier kept box by too much."""
-    kept, kept_corners = order[:0], np.empty((5, 0), FLOAT32)
-    for start in range(0, len(order), _BOXES_AT_ONCE):
-        if len(kept) >= most:
-            break
-        block = order[start : start + _BOXES_AT_ONCE]
-        corners = _corners(boxes[block].T, is_centered)
-        is_clear = ~_overlaps(kept_corners, corners, overlap).any(0)
-        block, corners = block[is_clear], corners[:, is_clear]
-        hides, is_kept = np.triu(_overlaps(corners, corners, overlap), 1), np.ones(len(block), bool)
-        for box in np.flatnonzero(hides.any(1)).tolist():
-            if is_kept[box]:
-                is_kept &= ~hides[box]
-        kept, kept_corners = np.append(kept, block[is_kept]), np.append(kept_corners, corners[:, is_kept], 1)
-    return kept[: max(most, 0)]
-
-
-def _corners(boxes: NDArray, is_centered: bool) -> NDArray:
-    """Five rows: the low corner, the high corner and the area."""
-    first, second = boxes[:2], boxes[2:]
-    if is_centered:
-        low, high, sides = first - second / 2, first + second / 2, second
-    else:
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        sides = high - low
-    return np.concatenate([low, high, sides[:1] * sides[1:]])
-
-
-def _overlaps(some: NDArray, others: NDArray, most: float) -> NDArray:
-    """For each pair, whether its intersection over its union is more than `most`."""
-    a, b = some[:, :, None], others[:, None]
-    sides = np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2])
-    shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
-    return shared / (a[4] + b[4] - shared) > most
+    lowest = None if least is None else least.item()
+    return [_native.suppress_boxes(boxes, scores, int(most.item()), overlap.item(), lowest, is_centered)]
