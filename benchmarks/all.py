@@ -13,8 +13,8 @@ HERE = Path(__file__).parent
 SIZES = ("small", "medium", "large")
 SUITES = {"The race": "workloads", "The second suite": "second", "The held-out suite": "held_out"}
 SCRIPTS = (
-    "race/encoder.py",
-    "decoder.py",
+    "race/models.py",
+    "race/precisions.py",
     "programs.py",
     "everyday.py",
     "overheads.py",
