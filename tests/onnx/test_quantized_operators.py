@@ -176,7 +176,10 @@ def test_weights_in_blocks(backend, depth, block_size, bits, zeros):
 def test_flat_scales_float16_and_reordered_groups():
     arrays, attributes = nbits(64, 16, 4, "packed", np.float16)
     arrays |= {name: arrays[name].ravel() for name in ("scales", "zeros")}
-    agree(".MatMulNBits", arrays, stored=weights(arrays), atol=4e-3, **attributes)
+    (result,) = ours(".MatMulNBits", arrays, stored=weights(arrays), **attributes)
+    arrays |= {name: np.float32(arrays[name]) for name in ("a", "scales")}  # on Arm, ONNX Runtime would sum in float16
+    (expected,) = agree(".MatMulNBits", arrays, stored=weights(arrays), **attributes)
+    np.testing.assert_allclose(result, np.float16(expected), rtol=0, atol=4e-3, strict=True)
     arrays, attributes = nbits(64, 16, 4, "float")  # ONNX Runtime misreads packed zero points beside g_idx
     agree(".MatMulNBits", arrays | {"groups": np.arange(64, dtype=np.int32) % 4}, stored=weights(arrays), **attributes)
 
