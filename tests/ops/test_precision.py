@@ -113,3 +113,10 @@ def test_a_weight_with_16_bits_takes_half_the_memory_for_the_same_result(native_
         assert_same(rt(x[:rows]), given(x[:rows], w))
     assert weight_bytes(rt, x) < 0.7 * 4 * w.size
     assert_same(pickle.loads(pickle.dumps(rt))(x), given(x, w))
+
+
+@pytest.mark.parametrize("precision", ERRORS)
+def test_weights_on_the_left_are_narrowed_too(native_backend, precision):
+    w, x = sample((70, 96), seed=1), sample((2, 9, 96))
+    left, right = (build(f, x) for f in (lambda x: (w @ x.mT).mT, lambda x: x @ w.T))
+    assert_same(*[xrt.Runtime(graph, backend=native_backend, precision=precision)(x) for graph in (left, right)])

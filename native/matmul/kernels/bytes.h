@@ -213,6 +213,7 @@ struct Packing : Panels<std::uint32_t, kCols, kLanes<std::int32_t>, rows_for> {
     for (Index place = 0; place < count; ++place)
       store_row(panel, place, quads[order.number(place)], order.is_heavy(place));
     store_row(panel, count, totals, false);
+    __builtin_memset(row_of<std::byte>(panel, count + 1), 0, (rows_for(k) - count - 1) * panel.row);
     __builtin_memcpy(row_of<std::byte>(panel, count + 1), &order, QuadOrder::bytes(count));
   }
 

@@ -43,7 +43,7 @@ def array_of(value: Value) -> NDArray:
 
 
 def fixed_matrix(b: Value) -> Value | None:
-    """If the second operand of a matmul is one fixed matrix for the whole batch, and not empty: that matrix."""
+    """If an operand of a matmul is one fixed matrix for the whole batch, and not empty: that matrix."""
     if isinstance(b, Broadcast) and keys(b.operands[0].shape[-2:]) == keys(b.shape[-2:]):
         b = b.operands[0]
     if not all(key(dim) == 1 for dim in b.shape[:-2]):

@@ -32,6 +32,12 @@ def lower_precision(roots: list[Value], precision: str) -> list[Value]:
 def _matmul(product: MatMul, precision: str) -> Value | None:
     a, b = product.operands
     matrix = fixed_matrix(b)
+    if matrix is None and (left := fixed_matrix(a)) is not None:
+        swap = [*range(a.ndim - 2), a.ndim - 1, a.ndim - 2]
+        transposed = _matmul(
+            MatMul(permute(b, swap), stretch(permute(left, [1, 0]), [a.shape[axis] for axis in swap])), precision
+        )
+        return None if transposed is None else permute(transposed, swap)
     if matrix is None or not _may_round(product, matrix):
         return None
     by_column = permute(matrix, [1, 0])
