@@ -38,6 +38,7 @@ LAYERS = [
     "signature",
     "onnx",
     "cache",
+    "calls",
     "runtime",
     "tracing",
     "ort",

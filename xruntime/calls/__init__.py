@@ -1,0 +1,1 @@
+"""The Python half of a runtime. Each class adds a job: externals, finishing, planning, caching, deriving."""

@@ -1,0 +1,85 @@
+"""Takes plans from the cache on disk, if there is one, and leaves it for what needs the whole model."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from xruntime.calls.loading import definition_of
+from xruntime.calls.planning import Planning
+from xruntime.engine import Variant
+from xruntime.graph.definition import Definition
+from xruntime.graph.dtypes import NDArray
+
+if TYPE_CHECKING:
+    from xruntime.cache.entry import PlanCache
+    from xruntime.insight.report import Report
+
+_Lower = Callable[[Definition, list[tuple[int, ...]], list[NDArray | None]], Variant]
+
+
+class Caching(Planning):
+    _cache: PlanCache | None = None  # while `_stores_plans`, `_definition` is only its interface
+    _source: tuple[str, str, list[str]] | None = None  # the path, the cache's folder and `keep`
+
+    def _open_cache(self, path: Any, folder: Any, keep: list[Any]) -> Definition:
+        from xruntime.cache.entry import Entry, PlanCache
+
+        if not isinstance(path, (str, os.PathLike)) or not all(isinstance(name, str) for name in keep):
+            raise TypeError("cache= needs the path of an ONNX file, and names in keep=")
+        path, folder = (os.path.abspath(os.fsdecode(name)) for name in (path, folder))
+        options: dict[str, Any] = {"keep": keep, "backend": self._backend, "fuse": bool(self._asked["fuse"])}
+        load = functools.partial(definition_of, path, **options)
+        if self._backend == "reference" or not os.path.isfile(path):  # no programs to store, or no file to read again
+            return load()
+        entry = Entry(folder, path, {**options, "precision": self._precision}, load)
+        if not entry.is_usable:
+            return entry.definition()
+        self._source = path, folder, keep
+        return self._use_cache(PlanCache(entry))
+
+    def _use_cache(self, cache: PlanCache) -> Definition:
+        self._cache, self._stores_plans = cache, True
+        return cache.interface
+
+    def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
+        self._forget_stored_plans()
+        return super().profile(*arrays, repeat=repeat, **named)
+
+    def _report(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Report:
+        self._forget_stored_plans()
+        return super()._report(args, kwargs)
+
+    def _forget_stored_plans(self) -> None:
+        """They can run, but say nothing of their steps and tensors."""
+        if cache := self._cache:
+            self._hold(cache.definition() if self._stores_plans else self._definition)
+            self._forget_variants()
+            self._cache = None
+
+    def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        return self._through_cache(self._plan_call, shapes, arrays)
+
+    def _lower_stepwise(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        return self._through_cache(self._plan_stepwise, shapes, arrays)
+
+    def _through_cache(self, lower: _Lower, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
+        cache = self._cache
+        if cache and self._stores_plans and self._nan_check:
+            self._hold(cache.definition())
+        if not (cache and self._stores_plans):
+            return lower(self._definition, shapes, arrays)
+        plan = cache.find(shapes, arrays)
+        if plan is None:
+            with self._replaying(cache.interface, shapes, list(arrays)):  # refuses what it can without the model
+                whole = cache.definition()
+            variant = lower(whole, shapes, arrays)
+            plan, variant.plan.record = cache.add(variant.plan), None
+            if plan is None:
+                self._hold(whole)
+                return variant
+            del variant, whole
+        cache.entry.release()
+        return self._variant_of_plan(plan, (), self._result)
