@@ -10,7 +10,7 @@ import xruntime as xrt
 
 from .nodes import node_model
 
-COLUMNS = [3, 16, 29, 40, 64, 133]
+COLUMNS = [64, 67, 80, 93, 104, 197]  # with fewer, weights of 4 bits are widened at load
 ROWS = range(1, 14)
 
 
