@@ -1,5 +1,6 @@
 #include "matmul/driver.h"
 
+#include <array>
 #include <cstring>
 
 namespace xrt {
@@ -65,6 +66,37 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
       kernel_.run(panel);
       panel.prefetches_a = false;  // the first panel has brought it in
     }
+  }
+}
+
+void MatmulDriver::multiply_stack(SmallProduct first, const SmallProduct& second, Index count, Index m,
+                                  Index k, Index n) const {
+  const KRun run{0, k * a_item_};
+  PanelJob panel{.sums = {},
+                 .a = first.a,
+                 .b = first.b,
+                 .runs = &run,
+                 .runs_end = &run + 1,
+                 .rows = m,
+                 .k = k,
+                 .cols = n,
+                 .start = Start::zero,
+                 .prefetches_a = false,
+                 .upcoming = nullptr,
+                 .upcoming_bytes = 0,
+                 .post_ops = &first.ops,
+                 .first_col = 0,
+                 .row_pointers = nullptr};
+  const auto blocks_of = [](auto& a, auto& b, auto& ops) {
+    return std::array{&a, &b, &ops.out, &ops.scale, &ops.addends[0], &ops.addends[1]};
+  };
+  const auto moving = blocks_of(panel.a, panel.b, first.ops);
+  const auto next = blocks_of(second.a, second.b, second.ops);
+  std::array<Index, 6> steps{};
+  for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = next[i]->data - moving[i]->data;
+  for (; count > 0; --count) {
+    kernel_.run(panel);
+    for (std::size_t i = 0; i < steps.size(); ++i) moving[i]->data += steps[i];
   }
 }
 

@@ -55,6 +55,12 @@ struct BlockJob {
   const ZeroPoints* zeros = nullptr;
 };
 
+// Where the operands of a small product lie, if it is one panel of one block of K, with post-ops.
+struct SmallProduct {
+  Block a, b;
+  PostOps ops;
+};
+
 inline constexpr double kPackingNanosecondsPerByte = 0.05;
 
 // From a `MatMulTypes` record.
@@ -74,6 +80,11 @@ class MatmulDriver {
   [[nodiscard]] Index sums_pitch(Index cols) const { return padded_cols(kernel_, cols) * sum_item_; }
 
   void multiply(const BlockJob& job, MatmulScratch& scratch) const;
+
+  // For `count` products whose operands are evenly spaced, as from `first` to `second`. The kernel must be
+  // able to read whole vectors of each b.
+  void multiply_stack(SmallProduct first, const SmallProduct& second, Index count, Index m, Index k,
+                      Index n) const;
 
   // A k x n matrix is packed in pieces, which threads may share out: one panel by one block of K.
   [[nodiscard]] Index pieces(Index k, Index n) const {

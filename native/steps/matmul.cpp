@@ -48,10 +48,13 @@ class BoundMatMul {
     if (batches == 0 || m_.extent == 0 || n_.extent == 0) return;
     const MatmulPlan plan = plan_matmul(problem(batches), options_.driver.kernel(), this_cpu, self.team);
     if (!plan.packs_b_once) {
+      const bool is_stack = batches > 2 && is_one_panel(plan);
       return self.share_step(batches * plan.blocks(), plan.nanoseconds * static_cast<double>(batches),
                              [&](Worker& worker, Index begin, Index end) {
-                               for (Index task = begin; task < end; ++task)
+                               for (Index task = begin; task < end; ++task) {
+                                 if (is_stack) task += run_stack(task, end - 1);
                                  run_block(worker, plan, task, nest_.data(b_));
+                               }
                              });
     }
     for (Index batch = 0; batch < batches; ++batch) {
@@ -119,18 +122,48 @@ class BoundMatMul {
     return is_dense && bytes > 0 ? (batches_[last].extent - 1 - indices[last]) * bytes : 0;
   }
 
+  [[nodiscard]] bool is_one_panel(const MatmulPlan& plan) const {
+    const bool is_in_place = plan.method.b == BAccess::in_place && !plan.method.packs_a && plan.uses_post_ops;
+    return is_in_place && plan.blocks() == 1 && n_.extent <= options_.driver.kernel().nr &&
+           k_.size() <= kKBlock && k_.run_length() == k_.size();
+  }
+
+  // Finding a tiny product's operands takes longer than the product. So this steps along the innermost batch
+  // axis, for as many of these batches as it can, and returns their number.
+  [[nodiscard]] Index run_stack(Index begin, Index end) const {
+    Index indices[kMaxRank];
+    batches_.unravel(begin, indices);
+    Index& innermost = indices[batches_.rank() - 1];
+    Index count = std::min(end - begin, batches_.back().extent - 1 - innermost);
+    const Index excess = (padded_cols(options_.driver.kernel(), n_.extent) - n_.extent) * n_.strides[b_];
+    if (excess > 0) {
+      const Index spare = spare_bytes(indices);
+      count = spare < excess ? 0 : std::min(count, (spare - excess) / batches_.back().strides[b_] + 1);
+    }
+    if (count == 0) return 0;
+    const auto product = [&]() -> SmallProduct {
+      const auto view = [&](int operand) { return block_of(operand, indices, 0, 0); };
+      return {view(a_), {view(b_).data, b_k_stride_, n_.strides[b_]}, options_.epilogue.post_ops(view)};
+    };
+    const SmallProduct first = product();
+    ++innermost;
+    options_.driver.multiply_stack(first, product(), count, m_.extent, k_.size(), n_.extent);
+    return count;
+  }
+
+  [[nodiscard]] Block block_of(int operand, const Index* indices, Index first_row, Index first_col) const {
+    const Index row = m_.strides[operand];
+    const Index col = n_.strides[operand];
+    return {nest_.data(operand) + batches_.offset(indices, operand) + first_row * row + first_col * col, row,
+            col};
+  }
+
   // `packed` is b, if the plan reads that packed.
   void run_block(Worker& worker, const MatmulPlan& plan, Index task, std::byte* packed) const {
     const BlockPosition at = plan.position(task);
     Index indices[kMaxRank];
     batches_.unravel(at.batch, indices);
-    const auto view = [&](int operand) -> Block {
-      const Index row = m_.strides[operand];
-      const Index col = n_.strides[operand];
-      return {
-          nest_.data(operand) + batches_.offset(indices, operand) + at.first_row * row + at.first_col * col,
-          row, col};
-    };
+    const auto view = [&](int operand) { return block_of(operand, indices, at.first_row, at.first_col); };
     const Index pitch = options_.driver.sums_pitch(at.cols);
     const Block sums{worker.sums.reserve(at.rows * pitch), pitch,
                      item_size(options_.driver.kernel().types.sum)};

@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 from plain_attention import attention
-from support import DTYPES, FLOATS, assert_close, assert_equal, check, check_formula, sample, whole_numbers
+from support import (
+    DTYPES,
+    FLOATS,
+    assert_close,
+    assert_equal,
+    assert_same,
+    before_guard_page,
+    check,
+    check_formula,
+    sample,
+    whole_numbers,
+)
 
 import xruntime as xrt
 
@@ -172,3 +183,14 @@ def test_rotary_embedding(dtype, interleaved):
     check(
         lambda *xs: xrt.rotary_embedding(*xs, interleaved=interleaved), *calls, expected=rotated, compare=assert_close
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("m", "k", "n"), [(3, 3, 3), (2, 1, 2), (4, 5, 8), (7, 2, 5)])
+def test_a_stack_of_tiny_products_has_the_bits_of_each_alone(native_backend, dtype, m, k, n):
+    a, b, c = (sample((3, 41, *shape), dtype, seed) for seed, shape in enumerate([(m, k), (k, n), (m, n)]))
+    layer = xrt.compile(lambda a, b, c: np.maximum(a @ b * 2 + c, 0), backend=native_backend, strict=True)
+    expected = np.array([[layer(a[i, j], b[i, j], c[i, j]) for j in range(41)] for i in range(3)])
+    assert_same(layer(*map(before_guard_page, (a, b, c))), expected)
+    for part in (np.s_[:, :30], np.s_[:, ::-2]):
+        assert_same(layer(a[part], before_guard_page(b)[part], c[part]), expected[part])
