@@ -1,0 +1,43 @@
+"""Milliseconds from opening a model to its first result, each in a new process: the best of three."""
+
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import model_peers
+import numpy as np
+import zoo
+from models import decoder_inputs, generate
+
+NAMES = [name for name in zoo.MODELS if name != "smollm2_torch"]
+
+
+def lane(name, contestant, cache=None):
+    model, path = zoo.MODELS[name], zoo.path_of(name, zoo.MODELS)
+    extra = decoder_inputs(path) if model.group == "decoder" else None
+    importlib.import_module(contestant)
+    start = time.perf_counter()
+    call = model_peers.CONTESTANTS[contestant](str(path), **{"cache": cache} if cache else {})
+    generate(call, *extra, 0, 3, 1) if extra else call(next(iter(model.streams.values()))[0])
+    print((time.perf_counter() - start) * 1e3)
+
+
+def best(*arguments, runs=3):
+    return np.min([float(subprocess.check_output([sys.executable, __file__, *arguments])) for _ in range(runs)])
+
+
+def main():
+    print("| Model | ONNX Runtime | xruntime | With a warm cache |")
+    for name in NAMES:
+        with tempfile.TemporaryDirectory() as cache:
+            best(name, "xruntime", cache, runs=1)
+            times = best(name, "onnxruntime"), best(name, "xruntime"), best(name, "xruntime", cache)
+        print(f"| {name} |", *[f"{each:.0f} |" for each in times], flush=True)
+
+
+if __name__ == "__main__":
+    lane(*sys.argv[1:]) if sys.argv[1:] else main()
