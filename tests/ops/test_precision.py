@@ -120,3 +120,16 @@ def test_weights_on_the_left_are_narrowed_too(native_backend, precision):
     w, x = sample((70, 96), seed=1), sample((2, 9, 96))
     left, right = (build(f, x) for f in (lambda x: (w @ x.mT).mT, lambda x: x @ w.T))
     assert_same(*[xrt.Runtime(graph, backend=native_backend, precision=precision)(x) for graph in (left, right)])
+
+
+def test_a_split_function_is_narrowed_from_its_second_call_whatever_the_size():
+    w, x, calls = xrt.constant(sample((64, 64), seed=1)), sample((2, 64)), []
+
+    @xrt.compile(precision="int8")
+    def layer(x):
+        calls.append(None)
+        return np.maximum(x @ w, 0) * 2 + 1
+
+    whole = xrt.compile(lambda x: np.maximum(x @ w, 0) * 2 + 1, precision="int8", strict=True)
+    assert not np.array_equal(layer(x), whole(x))
+    assert_same(layer(x), whole(x))

@@ -105,6 +105,19 @@ def test_nan_check_reaches_the_regions():
         split(X)
 
 
+def test_nan_check_waits_for_no_warm_up():
+    calls = []
+
+    @xrt.compile(nan_check=True)
+    def root(x):
+        calls.append(None)
+        return np.sqrt(x) + 1
+
+    root(X + 3)
+    with pytest.raises(xrt.NaNError):
+        root(X)
+
+
 def updates(x, index, other, k):
     x += x * 2
     y = x[index] * 2 + 1

@@ -86,7 +86,8 @@ class Compiled(Engine):
     def _fallback(self) -> Callable[..., Any]:
         """What runs the calls that are not one native call."""
         if self._split is None:
-            self._split = split(self._function, self._compile_region)
+            changes_results = self._nan_check or self._precision is not None  # which should not wait for a warm-up
+            self._split = split(self._function, self._compile_region, at_once=changes_results)
         return self._split
 
     def _compile_region(self, function: Callable[..., Any]) -> Compiled:
