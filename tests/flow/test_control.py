@@ -212,3 +212,24 @@ def test_a_stream_whose_state_the_data_size():
     stream = xrt.Runtime(graph).stateful({"seen": "more"}, initial={"seen": []})
     assert [stream(x) for x in ([1, -2], [-3], [4, 5])] == [1, 1, 10]
     assert stream.state["seen"].tolist() == [1, 4, 5]
+
+
+def test_rows_of_two_shapes_name_the_scan():
+    def ragged(x):
+        return xrt.scan(lambda _, y: (None, x[x > y]), None, x)[1]
+
+    x = np.float32([1, 2, 3])
+    for run in (ragged, xrt.Runtime(build(ragged, x))):
+        with pytest.raises(xrt.ShapeError) as caught:
+            run(x)
+        assert all(words in str(caught.value) for words in ("scan", "pass 1", "test_control.py:"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_number_in_the_first_state_is_weak_on_arrays_too(dtype):
+    def totals(x):
+        return xrt.scan(lambda total, y: (total + y, total), 0, x)[1]
+
+    x = np.array([1, 2, 3], dtype)
+    for run in (totals, xrt.Runtime(build(totals, x))):
+        np.testing.assert_array_equal(run(x), np.array([0, 1, 3], dtype), strict=True)

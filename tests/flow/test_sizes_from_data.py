@@ -229,3 +229,8 @@ def test_a_numpy_function_that_breaks_its_word(function, error, message):
     run = runtime(xrt.numpy_op(lambda x: (x.shape, x.dtype))(function), ["n"])
     with pytest.raises(error, match=message):
         run(sample(3))
+
+
+def test_a_negative_k_is_refused_without_the_length():
+    with pytest.raises(xrt.ShapeError, match="k is -1, but cannot be negative"):
+        xrt.top_k(xrt.Subgraph().input("x", ["n"]), -1)

@@ -115,9 +115,13 @@ class Stop:
         try:
             return self.task(*operands) if visitor is None else visitor.task(self.task, node, operands)
         except Exception as error:
-            if isinstance(error, Error) and not isinstance(self.task, Loop):
-                raise type(error)(f"{node.name} at {node.where}: {error}") from None
-            error.add_note(f"in {node.name} at {node.where}")
+            place = f"{node.name} at {node.where}"
+            if not isinstance(error, Error):
+                error.add_note(f"in {place}")
+            elif isinstance(self.task, Loop):  # the message may start with an op of the body
+                error.args = (f"{error} (in {place})",)
+            else:
+                raise type(error)(f"{place}: {error}") from None
             raise
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import GraphError, ShapeError, UnsupportedError
-from xruntime.graph.dtypes import BOOL
+from xruntime.graph.dtypes import BOOL, NDArray
 from xruntime.graph.node import Body, Slot, map_leaves, user_line
 from xruntime.graph.op import ambient_graph, graph_of
 from xruntime.graph.sizes import Size
@@ -198,5 +198,15 @@ def _scan_arrays(body: Function, state: Any, xs: Any) -> tuple[Any, Any] | Subgr
             return graph
         ys.append(y)
     columns = zip(*map(functools.partial(_in_order_of, ys[0], what="the passes' results"), ys), strict=True)
-    stacks = [np.stack(column)[: len(wholes[0])] for column in columns]
+    stacks = [_stacked(column)[: len(wholes[0])] for column in columns]
     return last if len(wholes[0]) else state, _filled(ys[0], stacks)
+
+
+def _stacked(rows: Sequence[Any]) -> NDArray:
+    """Python numbers are weak, as a first state of 0 is on tensors."""
+    for count, row in enumerate(rows):
+        if np.shape(row) != np.shape(rows[0]):
+            problem = f"scan stacks rows of shape {np.shape(rows[0])}, but pass {count} gave {np.shape(row)}"
+            raise ShapeError(f"{problem} (at {user_line()})")
+    dtype = np.result_type(*[row if type(row) in (int, float) else np.asarray(row) for row in rows])
+    return np.stack([np.asarray(row, dtype) for row in rows])

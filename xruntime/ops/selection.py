@@ -115,7 +115,8 @@ def _top_k(x: Any, k: Any, *, axis: Any = -1, largest: bool = True) -> tuple[Val
     axis = as_axis(axis, x.ndim)
     moved = moveaxis(x, axis, -1)
     *others, length = moved.shape
-    require((count >= 0) & (count <= length), f"k is {count}, but axis {axis} has {length} elements")
+    require(count >= 0, f"k is {count}, but cannot be negative")
+    require(count <= length, f"k is {count}, but axis {axis} has {length} elements")
     rows = with_shape(moved, (product(others), length))
     shape, function = (rows.shape[0], count), functools.partial(_top_of_rows, largest=bool(largest))
     found = call_numpy(function, [rows, size_value(count)], (shape, x.dtype), (shape, INT64))
