@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-import threading
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 
-from xruntime.arrays import argument_problems, input_array
+from xruntime.arrays import argument_problems, input_array, keeps_every_value
 from xruntime.errors import BoundsError, CallError, DTypeError, GraphError, ShapeError, StateError
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_in_use: dict[Stream, object] = {}
+if hasattr(os, "register_at_fork"):  # a child has no other threads, and their unfinished calls changed nothing
+    os.register_at_fork(after_in_child=_in_use.clear)
 
 
 class Runner(Protocol):
@@ -41,10 +45,14 @@ class Runner(Protocol):
 def _exclusive(method: Callable[Concatenate[Stream, P], T]) -> Callable[Concatenate[Stream, P], T]:
     @functools.wraps(method)
     def locked(self: Stream, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        if self._lock.locked():
-            raise StateError("another thread is using this stream; give each thread a stream of its own")
-        with self._lock:
+        turn = object()
+        try:
+            if _in_use.setdefault(self, turn) is not turn:
+                raise StateError("another thread is using this stream; give each thread a stream of its own")
             return method(self, *args, **kwargs)
+        finally:
+            if _in_use.get(self) is turn:
+                del _in_use[self]
 
     return locked
 
@@ -56,6 +64,8 @@ class Stream:
     """
 
     def __init__(self, runtime: Runner, pairs: Mapping[str, str], initial: Mapping[str, Any]) -> None:
+        if not isinstance(initial, Mapping):
+            raise TypeError(f"initial= takes a dict from the names of inputs to arrays, not {type(initial).__name__}")
         self._runtime, self._pairs, self._engine = runtime, pairs, runtime._for_streams(pairs)
         definition = self._engine._definition
         self._states = self._engine._described_state()
@@ -69,13 +79,16 @@ class Stream:
         self._initial = {name: runtime._checked_array(name, source) for name, source in initial.items()}
         self._results = len(definition.outputs) - len(pairs)
         self._of_encoder = list(filter(is_of_encoder, pairs))
-        self._lock = threading.Lock()
         self._arrays = _copies(self._initial)
 
     @_exclusive
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         feed = self._feed(arrays, named)
-        outputs = self._current_engine()(**feed)
+        try:
+            outputs = self._current_engine()(**feed)
+        except DTypeError:
+            self._check_dtypes()
+            raise
         outputs = outputs if type(outputs) is tuple else (outputs,)
         state = dict(zip(self._pairs, outputs[self._results :], strict=True))
         for name in self._of_encoder:
@@ -99,7 +112,7 @@ class Stream:
     def copy(self) -> Stream:
         """A stream that goes on from the same state, apart from this one."""
         other = object.__new__(Stream)
-        vars(other).update(vars(self), _arrays=_copies(self._arrays), _lock=threading.Lock())
+        vars(other).update(vars(self), _arrays=_copies(self._arrays))
         return other
 
     __copy__ = copy
@@ -176,6 +189,12 @@ class Stream:
     def _zeros(self, name: str) -> NDArray:
         state = self._states[name]
         return np.zeros([1 if size is None else size for size in state.shape], state.slot.dtype)
+
+    def _check_dtypes(self) -> None:
+        for name, array in self._arrays.items():
+            if not keeps_every_value(array.dtype, dtype := np.dtype(self._states[name].slot.dtype)):
+                problem = f"state {name!r} was declared {dtype}, but its output {self._pairs[name]!r} is {array.dtype}"
+                raise DTypeError(f"{problem}; convert that in the graph (at {user_line()})") from None
 
     def _refuse_arguments(self, count: int, given: list[str]) -> None:
         names = list(self._inputs)

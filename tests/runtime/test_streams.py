@@ -1,11 +1,13 @@
 """`rt.stateful()`, against feeding the outputs back by hand."""
 
 import copy
+import os
 import pickle
 import threading
 
 import numpy as np
 import pytest
+from isolated import in_new_process, linux_only, unsanitized
 from support import assert_close, assert_same, sample
 
 import xruntime as xrt
@@ -233,3 +235,43 @@ def test_a_cache_is_not_truncated_to_what_it_lacks(length):
     stream(tokens(1, 3))
     with pytest.raises(xrt.ShapeError, match="holds 3 tokens"):
         stream.truncate(length)
+
+
+def test_state_of_another_dtype_names_its_output():
+    g = xrt.Subgraph()
+    g.mark_output(g.input("h", [3]).astype(np.float64), "next")
+    stream = xrt.Runtime(g).stateful({"h": "next"})
+    stream()
+    with pytest.raises(xrt.DTypeError, match="state 'h' was declared float32, but its output 'next' is float64"):
+        stream()
+
+
+@linux_only
+@unsanitized
+@in_new_process
+def test_a_stream_in_a_call_refuses_other_threads_but_not_a_forked_child():
+    entered, may_leave, parent = threading.Event(), threading.Event(), os.getpid()
+
+    @xrt.numpy_op(lambda h: (h.shape, h.dtype))
+    def slow(h):
+        if os.getpid() == parent:
+            entered.set()
+            may_leave.wait(60)
+        return h + 1
+
+    g = xrt.Subgraph()
+    g.mark_output(slow(g.input("h", [1])), "next")
+    stream = xrt.Runtime(g).stateful({"h": "next"})
+    thread = threading.Thread(target=stream, daemon=True)
+    thread.start()
+    assert entered.wait(60)
+    for _ in range(2):
+        with pytest.raises(xrt.StateError, match="another thread"):
+            stream.reset()
+    if not (child := os.fork()):
+        stream()
+        os._exit(stream.state["h"].tolist() != [1])
+    assert os.waitpid(child, 0)[1] == 0
+    may_leave.set()
+    thread.join()
+    assert stream.state["h"].tolist() == [1]
