@@ -54,7 +54,7 @@ def test_check_shows_what_a_precision_costs(command, layer):
     costs = [float(command(f"check m.onnx --precision {name}").split()[-1]) for name in ("bfloat16", "int4")]
     assert 1e-4 < costs[0] < costs[1]
     assert "differ" in command("check m.onnx --precision int4 --tolerance 1e-3", fails=True)
-    assert "precision must be" in command("run m.onnx --precision int3", fails=True)
+    assert "--precision: invalid choice" in command("run m.onnx --precision int3", fails=True)
 
 
 def test_differences():

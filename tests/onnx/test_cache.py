@@ -184,6 +184,10 @@ def test_errors_of_a_warm_runtime(loads):
         runtime(CALLS[0][0], CALLS[0][1] * np.nan)
     with pytest.raises(TypeError, match="needs the path"):
         xrt.Runtime(xrt.load_onnx("m.onnx"), cache="cache")
+    with pytest.raises(TypeError, match="cache= takes the path of a folder"):
+        xrt.Runtime("m.onnx", cache=True)
+    with pytest.raises(ValueError, match="cache= is empty"):  # as an unset variable gives it
+        xrt.Runtime("m.onnx", cache="")
 
 
 def test_stepwise_pickling_and_insight(loads):

@@ -29,6 +29,10 @@ class Caching(Planning):
 
         if not isinstance(path, (str, os.PathLike)) or not all(isinstance(name, str) for name in keep):
             raise TypeError("cache= needs the path of an ONNX file, and names in keep=")
+        if not isinstance(folder, (str, bytes, os.PathLike)):
+            raise TypeError(f"cache= takes the path of a folder, or None, not {folder!r}")
+        if not os.fspath(folder):
+            raise ValueError("cache= is empty; give a folder, such as '.', or None for no cache")
         path, folder = (os.path.abspath(os.fsdecode(name)) for name in (path, folder))
         options: dict[str, Any] = {"keep": keep, "backend": self._backend, "fuse": bool(self._asked["fuse"])}
         load = functools.partial(definition_of, path, **options)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from xruntime.cli.failures import MalformedCommandError
+from xruntime.compiler.narrowing.precision import PRECISIONS
 
 Command = Callable[..., None]
 
@@ -39,7 +40,7 @@ _OPTIONS = {
     "backend": _option("a kernel set, or reference (default: the best)"),
     "threads": _option("(default: the usable cores)", "-t", type=_COUNT),
     "fuse": _option("fuse ops into steps", action=_SWITCH),
-    "precision": _option("narrow the weights: bfloat16, int8 or int4"),
+    "precision": _option("narrow the weights: %(choices)s", choices=PRECISIONS, metavar="TYPE"),
     "nan_check": _option("stop at the first NaN, and say where it is", action="store_true"),
     "plan": _option("list every step", action=_SWITCH),
     "graph": _option("draw the steps and their fused ops", type=Path, metavar="FILE.svg"),
