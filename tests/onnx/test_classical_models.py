@@ -8,7 +8,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import xruntime as xrt
 
-from .models import Pair, floats
+from .models import Pair, floats, step_kinds
 from .nodes import agree, node_model, ours
 
 X = floats(120, 4)
@@ -105,11 +105,31 @@ def test_aggregates(aggregate, transform):
         ({"nodes_truenodeids": [1, 0, 5, 0, 0, 0, 0] * 4}, "may have a cycle"),
         ({"nodes_values": [1.0]}, "differ in length"),
         ({"nodes_modes": ["BRANCH"] * 28}, "unknown mode"),
+        ({"nodes_featureids": [-1] * 28}, "feature is out of range"),
+        ({"target_ids": [3] * 16}, "none of the 3 targets"),
+        ({"target_ids": [-1] * 16}, "none of the 3 targets"),
+        ({"target_nodeids": [7] * 16}, "a node that no tree has"),
+        ({"n_targets": 2**31}, "cannot have"),
     ],
 )
 def test_broken_trees_are_refused_at_load(changes, message):
     with pytest.raises(xrt.GraphError, match=message):
         xrt.load_onnx(node_model("ml.TreeEnsembleRegressor", {"x": GRID}, **random_trees(0, MODES, [0]) | changes))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_forests_bits_depend_on_neither_batch_nor_threads_nor_strides(dtype):
+    x = floats(2003, 4).astype(dtype)
+    forest = ensemble.ExtraTreesRegressor(11, random_state=0).fit(X, X[:, :3])
+    model = skl2onnx.to_onnx(forest, x[:1])
+    expected = xrt.Runtime(model, backend="reference")(x)
+    np.testing.assert_allclose(expected, forest.predict(x), atol=1e-5)
+    for threads in (1, 3):
+        rt = xrt.Runtime(model, threads=threads)
+        assert "forest" in step_kinds(rt, x)
+        for rows in (np.s_[:], np.s_[:0], np.s_[5:6], np.s_[:15], np.s_[::-3]):
+            np.testing.assert_array_equal(rt(x[rows]), expected[rows], strict=True)
+        np.testing.assert_array_equal(rt(np.asfortranarray(x)), expected)
 
 
 def test_too_few_features_are_an_error():

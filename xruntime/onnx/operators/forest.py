@@ -1,4 +1,4 @@
-"""Decision trees as tables. All rows walk all trees together, with one round of gathers for each level."""
+"""Decision trees as a file lists them, checked and made into the tables of the step that walks them."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xruntime import ops
-from xruntime.graph.dtypes import INT32, INT64, DType, NDArray
+from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.limits import MAX_TREE_DEPTH, check_limit
-from xruntime.primitives.maps import constant
-from xruntime.primitives.views import stretch
+from xruntime.primitives.forest import NO_VOTE, Forest, Tables
 
 AT_MOST, LESS, AT_LEAST, GREATER, EQUAL, UNEQUAL, MEMBER, LEAF = range(8)  # the first seven as ONNX numbers them
-_FLAG_BITS, _NAN_PASSES, _EQUALITY = 2, 1, 2
 
 
 class Nodes(NamedTuple):
@@ -30,7 +27,26 @@ class Nodes(NamedTuple):
     nan_is_true: NDArray
 
 
-def depths_of(nodes: Nodes) -> NDArray:
+class Votes(NamedTuple):
+    """Each gives a weight to one of `target_count` targets, from the leaf at some place among the nodes."""
+
+    leaves: NDArray
+    targets: NDArray
+    weights: NDArray
+    target_count: int
+
+
+def check_forest(nodes: Nodes, votes: Votes) -> None:
+    _depths(nodes, MAX_TREE_DEPTH)
+    leaves, targets, weights, count = votes
+    require(len(leaves) == len(targets) == len(weights), "the lists of the leaves differ in length")
+    require(bool(((leaves >= 0) & (leaves < len(nodes.tests))).all()), "a weight names a node that no tree has")
+    require(0 < count < 2**31, f"it cannot have {count} targets")
+    require(bool(((targets >= 0) & (targets < count)).all()), f"a leaf names none of the {count} targets")
+    require(4 * len(nodes.tests) + len(nodes.roots) + len(leaves) < 2**31, "it has too many nodes")
+
+
+def _depths(nodes: Nodes, limit: int) -> NDArray:
     """How many tests each tree takes at most. Checks that they are trees, though they may share branches."""
     count, branches = len(nodes.tests), np.flatnonzero(nodes.tests != LEAF)
     require(all(len(column) == count for column in nodes[1:]), "the lists of the nodes differ in length")
@@ -40,55 +56,72 @@ def depths_of(nodes: Nodes) -> NDArray:
     heights, level = np.zeros(count, int), 0
     while len(branches):  # those with a path of more than `level` tests
         level += 1
-        check_limit(level, MAX_TREE_DEPTH, "levels in a tree, which may have a cycle")
+        check_limit(level, limit, "levels in a tree, which may have a cycle")
         heights[branches] = level
         branches = branches[np.maximum(heights[nodes.if_true[branches]], heights[nodes.if_false[branches]]) == level]
     return heights[nodes.roots]
 
 
-class _Walk:
-    """A row's place in a tree is one word: a node, its feature and two flags. So a level takes only three gathers.
+def _without_equalities(nodes: Nodes) -> Nodes:
+    """Each becomes `<=` and then `>=`."""
+    count, is_unequal = len(nodes.tests), nodes.tests == UNEQUAL
+    split = np.flatnonzero((nodes.tests == EQUAL) | is_unequal)
+    links = np.where(is_unequal, [nodes.if_false, nodes.if_true], [nodes.if_true, nodes.if_false])
+    columns = nodes.tests, nodes.features, nodes.thresholds, *links, nodes.nan_is_true & ~is_unequal
+    nodes = Nodes(nodes.roots, *[np.concatenate([column, column[split]]) for column in columns])
+    nodes.tests[split], nodes.tests[count:] = AT_MOST, AT_LEAST
+    nodes.if_true[split] = count + np.arange(len(split))
+    return nodes
 
-    Each test becomes `x <= limit` or `x == limit`, with its branches swapped if need be. A leaf leads to itself.
+
+def _below(limits: NDArray) -> NDArray:
+    """`x < limit` is `x <= _below(limit)`."""
+    return np.where(np.isneginf(limits), np.nan, np.nextafter(limits, -np.inf))
+
+
+@np.errstate(over="ignore", under="ignore")
+def _as_upper_limits(nodes: Nodes, dtype: DType) -> tuple[NDArray, NDArray, NDArray]:
+    """Each test as `x <= limit` or `-x <= limit`: whether it negates, the limit, and the links if false and if true.
+
+    NaN fails such a test, so one that NaN should pass becomes its opposite, with the branches swapped.
     """
-
-    def __init__(self, nodes: Nodes, dtype: DType) -> None:
-        tests, thresholds, places = nodes.tests, nodes.thresholds.astype(dtype), np.arange(len(nodes.tests))
-        is_leaf, is_equality = tests == LEAF, np.isin(tests, (EQUAL, UNEQUAL))
-        is_swapped = np.isin(tests, (AT_LEAST, GREATER, UNEQUAL))
-        nan_passes = ((nodes.nan_is_true | (tests == UNEQUAL)) != is_swapped) & ~is_leaf
-        below = np.where(np.isneginf(thresholds), np.nan, np.nextafter(thresholds, -np.inf))
-        links = np.where(is_swapped, [nodes.if_true, nodes.if_false], [nodes.if_false, nodes.if_true])
-        features = np.where(is_leaf, 0, nodes.features)
-        self.width = int(features.max()) + 1
-        self.shift = _FLAG_BITS + self.width.bit_length()
-        self.has_equalities, self.passes_nan = bool(is_equality.any()), bool(nan_passes.any())
-        words = (places << self.shift) | (features << _FLAG_BITS) | is_equality * _EQUALITY | nan_passes * _NAN_PASSES
-        self.words = words.astype(INT32 if words.max() < 2**31 else INT64)
-        self.limits = constant(np.where(np.isin(tests, (LESS, AT_LEAST)), below, thresholds), dtype)
-        self.links = constant(self.words[np.where(is_leaf, places, links).T.ravel()])
-
-    def step(self, columns: Value, word: Value) -> Value:
-        node = word >> self.shift
-        x = ops.take_along_axis(columns, (word & ((1 << self.shift) - 1)) >> _FLAG_BITS, 0)
-        limit = ops.take(self.limits, node)
-        passes = x <= limit
-        if self.has_equalities:
-            passes = passes & (ops.equal(word & _EQUALITY, 0) | (x >= limit))
-        if self.passes_nan:
-            passes = passes | (ops.isnan(x) & ((word & _NAN_PASSES) > 0))
-        return ops.take(self.links, node + node + passes)
+    negates, thresholds = np.isin(nodes.tests, (AT_LEAST, GREATER)), nodes.thresholds.astype(dtype)
+    limits = np.where(negates, -thresholds, thresholds)
+    limits = np.where(np.isin(nodes.tests, (LESS, GREATER)), _below(limits), limits)
+    limits = np.where(nodes.nan_is_true, np.where(np.isnan(limits), np.inf, _below(-limits)), limits)
+    links = np.where(nodes.nan_is_true, [nodes.if_true, nodes.if_false], [nodes.if_false, nodes.if_true])
+    return negates != nodes.nan_is_true, limits, links
 
 
-def leaves_reached(x: Value, nodes: Nodes) -> Value:
-    """For floats of shape (rows, features), the leaf of each tree, as (trees, rows). Shallow trees come first."""
-    depths, walk = depths_of(nodes), _Walk(nodes, x.dtype)
+def _vote_table(votes: Votes, node_count: int, combine: str) -> tuple[NDArray, tuple[NDArray, NDArray]]:
+    """Each node's first vote, and the table. Its first vote changes nothing, and serves the leaves that have none."""
+    kept = np.flatnonzero(votes.weights != NO_VOTE[combine])
+    leaves, targets, weights = (column[kept[np.argsort(votes.leaves[kept], kind="stable")]] for column in votes[:3])
+    voters, starts = np.unique(leaves, return_index=True)
+    firsts, is_last = np.zeros(node_count, int), np.diff(leaves, append=-1) != 0
+    firsts[voters] = starts + 1
+    return firsts, (np.append(NO_VOTE[combine], weights), np.append(0, np.where(is_last, targets, ~targets)))
+
+
+def combined_votes(x: Value, nodes: Nodes, votes: Votes, combine: str) -> Value:
+    """For floats of shape (rows, features), the votes of the leaves that each row reaches, as (rows, targets)."""
+    check_forest(nodes, votes)
+    nodes = _without_equalities(nodes)
+    negates, limits, links = _as_upper_limits(nodes, x.dtype)
+    is_leaf = nodes.tests == LEAF
+    keys, columns = np.unique(np.where(is_leaf, 0, 2 * nodes.features + negates), return_inverse=True)
+    width = int(keys[-1]) // 2 + 1
     require(x.ndim == 2, "it takes a row or a matrix")
-    require(x.shape[1] >= walk.width, f"the trees test {walk.width} features")
-    roots = nodes.roots[np.argsort(depths, kind="stable")]
-    words, finished = stretch(constant(walk.words[roots, None]), (len(roots), x.shape[0])), []
-    for level, count in enumerate(np.bincount(depths).tolist()):
-        words = walk.step(ops.matrix_transpose(x), words) if level else words
-        finished.append(words[:count])
-        words = words[count:]
-    return ops.concatenate(finished) >> walk.shift
+    require(x.shape[1] >= width, f"the trees test {width} features")
+    first_votes, vote_table = _vote_table(votes, len(is_leaf), combine)
+    # Each branch gets its own copies of its two children, side by side.
+    listed = np.concatenate([nodes.roots, links.T[~is_leaf].ravel()])
+    children, ends = len(nodes.roots) + 2 * (np.cumsum(~is_leaf) - 1), is_leaf[listed]
+    node_table = (
+        np.where(ends, np.nan, limits[listed]),
+        columns[listed],
+        np.where(ends, np.arange(len(listed)), children[listed]),
+        np.where(ends, first_votes[listed], -1),
+    )
+    tables = Tables((1 - 2 * (keys % 2), keys // 2), node_table, vote_table, _depths(nodes, 2 * MAX_TREE_DEPTH))
+    return Forest(x, tables, votes.target_count, combine)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,47 +11,29 @@ from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT64, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.forest import EQUAL, LEAF, MEMBER, Nodes, depths_of, leaves_reached
+from xruntime.onnx.operators.forest import EQUAL, LEAF, MEMBER, Nodes, Votes, check_forest, combined_votes
 from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml import TRANSFORMS, as_rows, labelled
 from xruntime.onnx.operators.recurrent import Texts
 from xruntime.onnx.operators.table import checked_at_load, operator
+from xruntime.primitives.forest import NO_VOTE
 from xruntime.primitives.maps import cast, constant
 
 _TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "", "LEAF")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")  # in the order of their numbers, as are the transforms
+_TWO_CLASSES = (0, 1)
 _NOTHING = np.empty(0, FLOAT32)
 
 
-class _Votes(NamedTuple):
-    """Each gives a weight to a target, from the leaf at some place among the nodes."""
-
-    leaves: NDArray
-    targets: NDArray
-    weights: NDArray
-
-
-def _totals(x: Value, nodes: Nodes, votes: _Votes, count: int, aggregate: str = "SUM") -> Value:
-    """The votes of the leaves that each row reaches, combined for each of `count` targets. Without any, it is 0."""
-    require(len(votes.leaves) == len(votes.targets) == len(votes.weights), "the lists of the leaves differ in length")
-    require(bool(((votes.targets >= 0) & (votes.targets < count)).all()), f"a leaf names none of the {count} targets")
+def _totals(x: Value, nodes: Nodes, votes: Votes, aggregate: str = "SUM") -> Value:
+    """The votes of the leaves that each row reaches, combined for each target. Without any, it is 0."""
     x = as_rows(x if x.dtype is FLOAT64 else cast(x, FLOAT32))
-    reached = leaves_reached(x, nodes)
-    combine, nothing = {"MIN": (np.minimum, np.inf), "MAX": (np.maximum, -np.inf)}.get(aggregate, (np.add, 0))
-    # Only the leaves that vote get a row of the table. All others share the last.
-    voters, rows = np.unique(votes.leaves, return_inverse=True)
-    table, row_of = (
-        np.full((len(voters) + 1, count), nothing, x.dtype),
-        np.full(len(nodes.tests), len(voters), np.int32),
-    )
-    combine.at(table, (rows, votes.targets), votes.weights)
-    row_of[voters] = np.arange(len(voters))
-    weights = ops.take(constant(table), ops.take(constant(row_of), reached), 0)
     if aggregate in ("MIN", "MAX"):
-        best = (ops.min if aggregate == "MIN" else ops.max)(weights, 0)
-        return ops.where(ops.equal(best, nothing), 0, best)
-    return ops.mean(weights, 0) if aggregate == "AVERAGE" else ops.sum(weights, 0)
+        best = combined_votes(x, nodes, votes, aggregate.lower())
+        return ops.where(ops.equal(best, NO_VOTE[aggregate.lower()]), 0, best)
+    sums = combined_votes(x, nodes, votes, "sum")
+    return sums / len(nodes.roots) if aggregate == "AVERAGE" else sums
 
 
 def _integers(*lists: Integers) -> list[NDArray]:
@@ -93,22 +76,15 @@ def _listed_nodes(
     return Nodes(np.unique(trees, return_index=True)[1], tests, features, thresholds, if_true, if_false, nan_is_true)
 
 
-def _listed_votes(nodes: dict[str, Any], trees: Integers, ids: Integers, targets: Integers, weights: NDArray) -> _Votes:
+def _listed_votes(
+    nodes: dict[str, Any], trees: Integers, ids: Integers, targets: Integers, weights: NDArray, count: int
+) -> Votes:
     leaves = _places(*_integers(nodes["nodes_treeids"], nodes["nodes_nodeids"], trees, ids))
-    require(bool((leaves >= 0).all()), "a weight names a node that no tree has")
-    return _Votes(leaves, np.array(targets, INT64), weights.ravel())
+    return Votes(leaves, np.array(targets, INT64), weights.ravel(), count)
 
 
 @with_attributes_of(_listed_nodes)
-def _check_listed_nodes(**nodes: Any) -> None:
-    depths_of(_listed_nodes(**nodes))
-
-
-@checked_at_load(_check_listed_nodes)
-@operator("ai.onnx.ml.TreeEnsembleRegressor", aggregate_function=_AGGREGATES, post_transform=TRANSFORMS)
-@with_attributes_of(_listed_nodes)
-def tree_ensemble_regressor(
-    x: Value,
+def _regressor(
     *,
     n_targets: int,
     target_treeids: Integers,
@@ -116,48 +92,78 @@ def tree_ensemble_regressor(
     target_ids: Integers,
     target_weights: NDArray = _NOTHING,
     target_weights_as_tensor: NDArray | None = None,
+    **nodes: Any,
+) -> tuple[Nodes, Votes]:
+    weights = target_weights if target_weights_as_tensor is None else target_weights_as_tensor
+    return _listed_nodes(**nodes), _listed_votes(nodes, target_treeids, target_nodeids, target_ids, weights, n_targets)
+
+
+def _checking(read: Callable[..., tuple[Nodes, Votes]]) -> Callable[..., None]:
+    @with_attributes_of(read)
+    def check(**attributes: Any) -> None:
+        check_forest(*read(**attributes))
+
+    return check
+
+
+@checked_at_load(_checking(_regressor))
+@operator("ai.onnx.ml.TreeEnsembleRegressor", aggregate_function=_AGGREGATES, post_transform=TRANSFORMS)
+@with_attributes_of(_regressor)
+def tree_ensemble_regressor(
+    x: Value,
+    *,
     base_values: NDArray = _NOTHING,
     base_values_as_tensor: NDArray | None = None,
     aggregate_function: str = "SUM",
     post_transform: str = "NONE",
-    **nodes: Any,
+    **trees: Any,
 ) -> Value:
-    weights = target_weights if target_weights_as_tensor is None else target_weights_as_tensor
     base = base_values if base_values_as_tensor is None else base_values_as_tensor
-    votes = _listed_votes(nodes, target_treeids, target_nodeids, target_ids, weights)
-    totals = _totals(x, _listed_nodes(**nodes), votes, n_targets, aggregate_function)
+    totals = _totals(x, *_regressor(**trees), aggregate_function)
     return cast(TRANSFORMS[post_transform](totals + constant(base) if base.size else totals), FLOAT32)
 
 
-@checked_at_load(_check_listed_nodes)
-@operator("ai.onnx.ml.TreeEnsembleClassifier", post_transform=TRANSFORMS)
 @with_attributes_of(_listed_nodes)
-def tree_ensemble_classifier(
-    x: Value,
+def _classifier(
     *,
     class_treeids: Integers,
     class_nodeids: Integers,
     class_ids: Integers,
-    classlabels_int64s: Integers = (0, 1),
+    classlabels_int64s: Integers = _TWO_CLASSES,
     class_weights: NDArray = _NOTHING,
     class_weights_as_tensor: NDArray | None = None,
+    **nodes: Any,
+) -> tuple[Nodes, Votes]:
+    weights, count = (
+        class_weights if class_weights_as_tensor is None else class_weights_as_tensor,
+        len(classlabels_int64s),
+    )
+    if count == 2 and len(set(class_ids)) == 1:  # the one score is that of the second class
+        class_ids, count = (0,) * len(class_ids), 1
+    return _listed_nodes(**nodes), _listed_votes(nodes, class_treeids, class_nodeids, class_ids, weights, count)
+
+
+@checked_at_load(_checking(_classifier))
+@operator("ai.onnx.ml.TreeEnsembleClassifier", post_transform=TRANSFORMS)
+@with_attributes_of(_classifier)
+def tree_ensemble_classifier(
+    x: Value,
+    *,
     base_values: NDArray = _NOTHING,
     base_values_as_tensor: NDArray | None = None,
     post_transform: str = "NONE",
-    **nodes: Any,
+    **trees: Any,
 ) -> list[Value]:
-    weights = class_weights if class_weights_as_tensor is None else class_weights_as_tensor
     base = base_values if base_values_as_tensor is None else base_values_as_tensor
-    votes, count = _listed_votes(nodes, class_treeids, class_nodeids, class_ids, weights), len(classlabels_int64s)
-    if count == 2 and len(set(class_ids)) == 1:  # the one score is that of the second class
-        score = _totals(x, _listed_nodes(**nodes), votes._replace(targets=0 * votes.targets), 1)
-        score = score + constant(base[-1]) if base.size else score
-        is_probability = post_transform == "NONE" and bool((weights >= 0).all())
+    (nodes, votes), labels = _classifier(**trees), trees.get("classlabels_int64s", _TWO_CLASSES)
+    scores = _totals(x, nodes, votes)
+    if votes.target_count < len(labels):
+        score = scores + constant(base[-1]) if base.size else scores
+        is_probability = post_transform == "NONE" and bool((votes.weights >= 0).all())
         scores = ops.concatenate([1 - score if is_probability else -score, score], 1)
-    else:
-        scores = _totals(x, _listed_nodes(**nodes), votes, count)
-        scores = scores + constant(base) if base.size else scores
-    return [labelled(scores, classlabels_int64s), cast(TRANSFORMS[post_transform](scores), FLOAT32)]
+    elif base.size:
+        scores = scores + constant(base)
+    return [labelled(scores, labels), cast(TRANSFORMS[post_transform](scores), FLOAT32)]
 
 
 def _indexed_nodes(
@@ -208,23 +214,14 @@ def _without_membership(nodes: Nodes, members: NDArray) -> Nodes:
 
 
 @with_attributes_of(_indexed_nodes)
-def _check_indexed_nodes(**nodes: Any) -> None:
-    depths_of(_indexed_nodes(**nodes))
-
-
-@checked_at_load(_check_indexed_nodes)
-@operator("ai.onnx.ml.TreeEnsemble", aggregate_function=range(4), post_transform=range(len(TRANSFORMS)))
-@with_attributes_of(_indexed_nodes)
-def tree_ensemble(
-    x: Value,
-    *,
-    n_targets: int,
-    leaf_targetids: Integers,
-    aggregate_function: int = 1,
-    post_transform: int = 0,
-    **nodes: Any,
-) -> Value:
+def _ensemble(*, n_targets: int, leaf_targetids: Integers, **nodes: Any) -> tuple[Nodes, Votes]:
     weights = nodes["leaf_weights"].ravel()
-    votes = _Votes(np.arange(len(weights)), np.array(leaf_targetids, INT64), weights)
-    totals = _totals(x, _indexed_nodes(**nodes), votes, n_targets, _AGGREGATES[aggregate_function])
+    return _indexed_nodes(**nodes), Votes(np.arange(len(weights)), np.array(leaf_targetids, INT64), weights, n_targets)
+
+
+@checked_at_load(_checking(_ensemble))
+@operator("ai.onnx.ml.TreeEnsemble", aggregate_function=range(4), post_transform=range(len(TRANSFORMS)))
+@with_attributes_of(_ensemble)
+def tree_ensemble(x: Value, *, aggregate_function: int = 1, post_transform: int = 0, **trees: Any) -> Value:
+    totals = _totals(x, *_ensemble(**trees), _AGGREGATES[aggregate_function])
     return list(TRANSFORMS.values())[post_transform](totals)
