@@ -20,6 +20,7 @@ SCRIPTS = (
     "overheads.py",
     "writes.py",
     "layers.py",
+    "control_flow.py",
     "sweep.py",
     "random_formulas.py",
 )
