@@ -14,8 +14,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import xruntime as xrt
-
 from . import convolutional_exports, exports
 from .models import Pair, floats, step_kinds
 
@@ -112,11 +110,6 @@ def test_simple_imputer():
     pair = Pair(skl2onnx.to_onnx(SimpleImputer().fit(x), x[:1]))
     for rows in (1, 40):
         pair.check(X=x[:rows])
-
-
-def test_zipmap_is_refused_with_the_way_out():
-    with pytest.raises(xrt.UnsupportedError, match=r"ZipMap.*zipmap=False"):
-        xrt.load_onnx(skl2onnx.to_onnx(fitted(LogisticRegression(), 3), floats(1, 5)))
 
 
 def test_the_example_ranks_the_relevant_sentence_first():

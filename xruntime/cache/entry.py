@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from xruntime.backends.plan import Plan
 from xruntime.cache.folder import Folder, Place, digest
 from xruntime.cache.identity import has_users_operator, this_build, this_cpu
@@ -169,7 +171,7 @@ def _interface(model: dict[str, Any]) -> Definition:
         for name, dtype, shape, pinned, where, labels in model["inputs"]
     ]
     declared = {
-        name: TensorInfo(name, dtype and as_dtype(dtype), None if shape is None else tuple(shape))
+        name: TensorInfo(name, dtype and np.dtype(dtype), None if shape is None else tuple(shape))
         for name, dtype, shape in model["outputs"]
     }
     return Definition(inputs, {name: Slot("result", name) for name in declared}, [], [], set(), {}, declared=declared)

@@ -12,6 +12,8 @@ from xruntime.calls.externals import Externals
 from xruntime.errors import UnsupportedError
 from xruntime.flow.parts import Stop
 from xruntime.graph.dtypes import OBJECT, NDArray
+from xruntime.graph.node import Slot
+from xruntime.onnx.object_outputs import MAPS_OF_LABELS, STRING_LABELS
 
 
 class Finishing(Externals):
@@ -26,13 +28,15 @@ class Finishing(Externals):
         if len(targets) != len(self._definition.outputs):
             self._refuse_arguments(tuple(self._definition.inputs), {})
         results = stop.finish(pool)
-        for name, result in zip(self._definition.outputs, results, strict=True):
-            if result.dtype is OBJECT:
-                raise UnsupportedError(
-                    f"output {name!r} is a sequence or an optional, and only tensors can be returned"
-                )
+        objects = {
+            place: _returned(name, slot, results[place], targets[place])
+            for place, (name, slot) in enumerate(self._definition.outputs.items())
+            if results[place].dtype is OBJECT
+        }
         if out is not None:
             results = self._written(results, targets)
+        for place, returned in objects.items():
+            results[place] = returned
         return results[0] if len(results) == 1 else tuple(results)
 
     def _written(self, results: list[NDArray], targets: list[Any]) -> list[NDArray]:
@@ -47,3 +51,12 @@ class Finishing(Externals):
         for array, result in zip(arrays, results, strict=True):
             np.copyto(array, result)
         return arrays
+
+
+def _returned(name: str, slot: Slot, objects: NDArray, target: Any) -> Any:
+    """A classifier's labels stay an array, and its maps become a list."""
+    if slot.made_by not in (STRING_LABELS, MAPS_OF_LABELS):
+        raise UnsupportedError(f"output {name!r} is a sequence or an optional, and only tensors can be returned")
+    if target is not None:
+        raise UnsupportedError(f"output {name!r} holds Python objects, so no array can be bound to it")
+    return objects.tolist() if slot.made_by == MAPS_OF_LABELS else objects

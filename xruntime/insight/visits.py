@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from xruntime.backends.plan import Plan
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Node
@@ -89,7 +91,7 @@ class Visitor:
             for buffer in visit.report.outputs if visit.report else ():
                 buffer.kind, latest[buffer.name] = "carried", buffer
         outputs = []
-        for name, array in zip(map(printable, output_names), self._results, strict=True):
+        for name, array in zip(map(printable, output_names), map(np.asarray, self._results), strict=True):
             outputs.append(
                 latest[name] if name in latest and latest[name].writers else Buffer(name, array.dtype, array.shape, "")
             )

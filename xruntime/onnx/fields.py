@@ -43,6 +43,14 @@ class TypeProto:
     TENSOR, SEQUENCE, MAP, OPAQUE, SPARSE_TENSOR, OPTIONAL = 1, 4, 5, 7, 8, 9
 
 
+class SequenceTypeProto:
+    ELEM_TYPE = 1
+
+
+class MapTypeProto:
+    KEY_TYPE = 1
+
+
 class TensorTypeProto:
     ELEM_TYPE, SHAPE = 1, 2
 
@@ -57,7 +65,7 @@ class DimensionProto:
 
 class TensorProto:
     DIMS, DATA_TYPE, FLOAT_DATA, INT32_DATA, INT64_DATA, NAME, RAW_DATA = 1, 2, 4, 5, 7, 8, 9
-    DOUBLE_DATA, UINT64_DATA, EXTERNAL_DATA, DATA_LOCATION = 10, 11, 13, 14
+    STRING_DATA, DOUBLE_DATA, UINT64_DATA, EXTERNAL_DATA, DATA_LOCATION = 6, 10, 11, 13, 14
 
 
 class SparseTensorProto:

@@ -21,6 +21,7 @@ from xruntime.graph.value import check_rank
 from xruntime.onnx.batch_norms import with_batch_norms_folded
 from xruntime.onnx.control import CONTROL, control_nodes
 from xruntime.onnx.functions import inlined
+from xruntime.onnx.labels import with_labels_as_numbers
 from xruntime.onnx.limits import LimitError
 from xruntime.onnx.model import Attributes, OnnxGraph, OnnxModel, OnnxNode, ValueInfo, all_graphs, all_nodes
 from xruntime.onnx.norms import means_in_norms
@@ -71,7 +72,7 @@ def _load(data: Bytes, source: TensorSource, title: str, overridden: Sequence[Va
         for info in overridden:
             model.graph.initializers.pop(info.name, None)
             model.graph.inputs.append(info)
-        graph = _needed_part(model)
+        graph = with_labels_as_numbers(_needed_part(model))
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
         return _Loader(with_batch_norms_folded(with_stored_types_widened(graph)), model.opsets, title).build()

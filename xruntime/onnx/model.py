@@ -12,9 +12,11 @@ from xruntime.onnx.fields import (
     DimensionProto,
     FunctionProto,
     GraphProto,
+    MapTypeProto,
     ModelProto,
     NodeProto,
     OperatorSetIdProto,
+    SequenceTypeProto,
     TensorShapeProto,
     TensorTypeProto,
     TypeProto,
@@ -45,6 +47,7 @@ class ValueInfo(NamedTuple):
     element_type: int
     shape: list[int | None] | None  # None if even the rank is open
     labels: tuple[str, ...]
+    key_type: int = 0  # of a sequence of maps
 
     @property
     def labelled_shape(self) -> tuple[int | str | None, ...] | None:
@@ -211,10 +214,12 @@ def read_value_info(info: Message) -> ValueInfo:
     for dim in dims:
         dim.choose([DimensionProto.PARAM], [DimensionProto.VALUE])
     sizes = [dim.integer(DimensionProto.VALUE, -1) for dim in dims]
+    maps = declared.message(TypeProto.SEQUENCE).message(SequenceTypeProto.ELEM_TYPE).message(TypeProto.MAP)
     return ValueInfo(
         info.text(ValueInfoProto.NAME),
         kind,
         tensor.int32(TensorTypeProto.ELEM_TYPE),
         [size if size >= 0 else None for size in sizes] if tensor.spans(TensorTypeProto.SHAPE) else None,
         tuple([dim.text(DimensionProto.PARAM) for dim in dims]),
+        maps.int32(MapTypeProto.KEY_TYPE),
     )

@@ -16,7 +16,7 @@ from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor
 _CONSTANT_FORMS = ("value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints")
 _MAY_BE_UNSET = ("dtype", "output_dtype", "softmax_precision", "stash_type")
 _NAME_A_DTYPE = ("to", "output_datatype", *_MAY_BE_UNSET)
-_ADVICE = {"ai.onnx.ml.ZipMap": "convert with options={'zipmap': False}, or zipmap=False, to get plain tensors"}
+_ADVICE = {"ai.onnx.ml.ZipMap": "it runs only where its maps and all string labels are just outputs"}
 
 
 def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:

@@ -51,7 +51,7 @@ class StoredType(NamedTuple):
     carrier: DType  # holds all its values
 
 
-BFLOAT16 = 16
+STRING, BFLOAT16 = 8, 16
 STORED_TYPES = {
     BFLOAT16: StoredType(16, FLOAT32),
     21: StoredType(4, UINT8),
@@ -137,6 +137,13 @@ class StoredTensor:
     def array(self) -> NDArray:
         """The elements, in memory that does not depend on the file."""
         return self._read().reshape(self.shape)
+
+    def texts(self) -> list[str]:
+        """The elements of a tensor of strings."""
+        texts = self._message.texts(TensorProto.STRING_DATA)
+        if len(texts) != math.prod(self.dims):
+            raise MalformedError(f"tensor {self.name!r} has {len(texts)} strings for the shape {self.dims}")
+        return texts
 
     @lazy_attribute
     def extent(self) -> _Extent | None:

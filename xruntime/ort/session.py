@@ -16,6 +16,7 @@ from xruntime.graph.dtypes import TRAITS, NDArray
 from xruntime.onnx.files import contents, model_stamps, require_unchanged
 from xruntime.onnx.header import ModelMetadata, read_header
 from xruntime.onnx.model import ValueInfo
+from xruntime.onnx.tensors import STRING, type_name
 from xruntime.onnx.wire import MalformedError
 from xruntime.ort import errors
 from xruntime.ort.options import CPU, Providers, RunOptions, SessionOptions, check_providers, runtime_options
@@ -233,9 +234,11 @@ class InferenceSession:
 
     def _described(self, info: ValueInfo, inferred: TensorInfo | None = None) -> NodeArg:
         """As in ONNX Runtime, an unknown rank shows as that of a scalar."""
+        if info.key_type:
+            return NodeArg(info.name, f"seq(map({type_name(info.key_type)},tensor(float)))", [])
         shape, element_type = inferred.shape if inferred else info.labelled_shape, info.element_type
         if not element_type and inferred and inferred.dtype is not None:
-            element_type = TRAITS[inferred.dtype].onnx
+            element_type = TRAITS[inferred.dtype].onnx if inferred.dtype in TRAITS else STRING
         sizes = [self._fixed_sizes.get(size, size) if isinstance(size, str) else size for size in shape or ()]
         return NodeArg(info.name, tensor_type(element_type), sizes)
 

@@ -9,6 +9,7 @@ from xruntime.onnx.operators import (  # noqa: F401
     fourier,
     group_query_attention,
     indexing,
+    labels,
     layout,
     losses,
     matmuls,
