@@ -85,7 +85,7 @@ class Runtime(Deriving):
 
         By default `past_key_values.*` pairs with `present.*`. State starts empty, as zeros, or as in `initial`.
         """
-        return Stream(self, checked_pairs(self._definition, pairs), initial or {})
+        return Stream(self, checked_pairs(self._definition, pairs), {} if initial is None else initial)
 
     def trim(self) -> None:
         """Gives back the arena, scratch and recycled buffers."""

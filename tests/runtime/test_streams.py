@@ -275,3 +275,8 @@ def test_a_stream_in_a_call_refuses_other_threads_but_not_a_forked_child():
     may_leave.set()
     thread.join()
     assert stream.state["h"].tolist() == [1]
+
+
+def test_initial_must_be_a_dict():
+    with pytest.raises(TypeError, match="initial= takes a dict"):
+        xrt.Runtime(recurrent()).stateful({"h": "next"}, initial=sample((1, 3)))
