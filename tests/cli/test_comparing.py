@@ -84,3 +84,18 @@ def test_made_up_inputs_suit_a_decoder(command, options, total):
 def test_a_decoder_needs_no_shapes(command):
     save(DECODER)
     assert "8x128 8x256 8x1x128x4" in command("bench m.onnx --seconds 0")
+
+
+def test_a_classifiers_labels_and_maps(command):
+    graph = """(float[n, 3] x) => (string[n] label, seq(map(string, float[])) maps) {
+        label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings = ["b", "a"],
+            coefficients = [1.0, 0.0, 0.0, 0.0, 0.0, 0.0], intercepts = [0.0, 2.0]>(x)
+        maps = ai.onnx.ml.ZipMap<classlabels_strings = ["b", "a"]>(scores)
+    }"""
+    header = '<ir_version: 8, opset_import: ["": 13, "ai.onnx.ml": 1]> g'
+    onnx.save(onnx.parser.parse_model(f"{header} {graph}"), "c.onnx")
+    assert command("check c.onnx x.npy").count(" ok") == 2
+    command("run c.onnx x.npy -o out.npz")
+    with np.load("out.npz") as saved:
+        assert saved["label"].tolist() == ["b", "b"]
+        assert saved["maps"].tolist() == [[2, 5], [2, 5]]

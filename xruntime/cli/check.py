@@ -11,7 +11,7 @@ import numpy as np
 from xruntime.cli.display import show, show_table, working
 from xruntime.cli.failures import UsageError
 from xruntime.cli.model import Model
-from xruntime.cli.peers import as_call, load_peer
+from xruntime.cli.peers import as_array, as_call, load_peer
 from xruntime.graph.dtypes import FLOAT16, NDArray
 from xruntime.insight.text import printable
 from xruntime.onnx import load_onnx
@@ -33,6 +33,7 @@ def run_check(model: Model, arrays: list[NDArray], against: str, tolerance: floa
     runtime = model.runtime
     with working(f"Running xruntime and {against}"):
         results, expected = as_call(runtime)(*arrays), load_peer(against, model.path, runtime.threads)(*arrays)
+    results = list(map(as_array, results))
     differences = [compare(*pair, tolerance) for pair in zip(results, expected, strict=True)]
     only_shows = runtime.precision is not None and tolerance is None
     rows = [
@@ -51,9 +52,12 @@ def run_check(model: Model, arrays: list[NDArray], against: str, tolerance: floa
 
 def compare(ours: NDArray, theirs: NDArray, tolerance: float | None) -> Difference:
     """Integers must be equal, and so must the places of NaN and infinity."""
+    ours, theirs = as_array(ours), as_array(theirs)
     if not isinstance(theirs, np.ndarray) or (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         other = f"{theirs.dtype} {theirs.shape}" if isinstance(theirs, np.ndarray) else type(theirs).__name__
         return Difference(math.inf, math.inf, f"is {ours.dtype} {ours.shape}, not {other}")
+    if ours.dtype.kind == "U":  # compared by their places among all the labels
+        ours, theirs = np.unique([ours, theirs], return_inverse=True)[1]
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     if not differs.any():
         return Difference(0, 0, "")

@@ -8,7 +8,7 @@ from xruntime.cli.bench import run_bench
 from xruntime.cli.display import show, show_arrays, show_table, working
 from xruntime.cli.failures import UsageError
 from xruntime.cli.model import Model, declaration
-from xruntime.cli.peers import default_peer
+from xruntime.cli.peers import as_array, default_peer
 from xruntime.insight.text import printable
 
 
@@ -76,7 +76,7 @@ def run(
         raise UsageError(f"no array for {needed}; give FILE.npz or NAME=FILE.npy, or --shape for made-up data")
     with working("Running"):
         results = model.runtime(*model.one_call(shape))
-    outputs = dict(zip(names, results if len(names) > 1 else [results], strict=True))
+    outputs = dict(zip(names, map(as_array, results if len(names) > 1 else [results]), strict=True))
     if output:
         write_outputs(output, outputs)
     _mention_sample_inputs(model)

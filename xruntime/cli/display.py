@@ -58,7 +58,7 @@ def working(description: str) -> Iterator[None]:
 
 
 def _statistics(array: NDArray) -> list[str]:
-    if not array.size:
+    if not array.size or array.dtype.kind == "U":
         return ["-"] * 3
     with np.errstate(all="ignore"):
         return [f"{float(value):.6g}" for value in (array.min(), array.mean(dtype=np.float64), array.max())]

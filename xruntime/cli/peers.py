@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xruntime.cli.failures import UsageError
 from xruntime.graph.dtypes import NDArray
 from xruntime.onnx import load_onnx
@@ -45,6 +47,13 @@ def load_peer(name: str, path: Path, threads: int, keep: Sequence[str] = ()) -> 
 
 def as_call(runtime: Runtime) -> Call:
     return runtime if len(runtime.output_names) > 1 else lambda *arrays: [runtime(*arrays)]
+
+
+def as_array(result: Any) -> Any:
+    """A classifier's maps become the matrix of their scores, and its labels an array that can be saved."""
+    if isinstance(result, list) and all(isinstance(row, dict) for row in result):
+        return np.array([[row[label] for label in sorted(row)] for row in result], np.float32)
+    return result.astype(str) if isinstance(result, np.ndarray) and result.dtype == object else result
 
 
 def _with_outputs(path: Path, names: Sequence[str]) -> bytes:
