@@ -15,6 +15,7 @@ SUITES = {"The race": "workloads", "The second suite": "second", "The held-out s
 SCRIPTS = (
     "race/models.py",
     "race/precisions.py",
+    "race/starts.py",
     "programs.py",
     "everyday.py",
     "overheads.py",

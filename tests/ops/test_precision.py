@@ -27,7 +27,7 @@ def in_bfloat16(x):
 @pytest.mark.parametrize(("k", "n"), [(70, 90), (800, 129), (384, 13)])
 def test_a_product_is_as_close_as_its_bits_allow_and_ignores_its_batch(backend, precision, k, n):
     w, bias = sample((k, n), seed=1), sample(n, seed=2)
-    x = sample((2, 23, k)) * np.float32(10.0 ** np.linspace(-6, 6, 23))[:, None]
+    x = sample((2, 23, k)) * np.float32(10.0 ** np.linspace(-35, 30, 23))[:, None]
     rt = xrt.Runtime(build(lambda x: x @ w, x), backend=backend, precision=precision)
     y, exact = rt(before_guard_page(x)), x.astype(float) @ w
     size = np.linalg.norm(exact, axis=(0, 2), keepdims=True)

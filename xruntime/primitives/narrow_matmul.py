@@ -100,7 +100,7 @@ def _dequantized(b: NDArray, encoding: Encoding) -> NDArray:
 
 def _rounded_by_block(a: NDArray) -> NDArray:
     blocks = in_blocks(a)
-    limit = np.maximum(np.abs(blocks).max(-1, keepdims=True), np.float32(2**-100))
+    limit = np.maximum(np.abs(blocks).max(-1, keepdims=True), np.float32(2**-120))
     rounded = np.rint(blocks * (127 / limit)) * (limit.astype(FLOAT64) / 127)
     return np.asarray(rounded.reshape(*a.shape[:-1], -1)[..., : a.shape[-1]])
 

@@ -24,7 +24,7 @@ using Row = Rounded[kKBlock / kScaledBlock];
 
 XRT_INLINE void round_block(Rounded& to, const Vec<float> (&x)[kBlockVectors]) {
   // The bits order the magnitudes as their values do, and put NaN last, where it spoils the scale.
-  Words largest(std::bit_cast<std::int32_t>(0x1p-100F));
+  Words largest(std::bit_cast<std::int32_t>(0x1p-120F));  // keeps the gain finite
   for (const Vec<float>& part : x)
     largest = xsimd::max(largest, math::as<std::int32_t>(math::magnitude(part)));
   const auto limit =
