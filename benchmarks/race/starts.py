@@ -13,7 +13,7 @@ import numpy as np
 import zoo
 from models import decoder_inputs, generate
 
-NAMES = [name for name in zoo.MODELS if name != "smollm2_torch"]
+NAMES = ["minilm", "resnet50", "smollm2", "mobilenet_v2", "unet", "resnet50_int8", "smollm2_int4", "piper"]
 
 
 def lane(name, contestant, cache=None):
