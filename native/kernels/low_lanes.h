@@ -41,7 +41,8 @@ XRT_INLINE Pack<std::uint8_t, kLanes<std::int32_t>> low_bytes(Vec<std::int32_t> 
   return std::bit_cast<Bytes>(_mm512_cvtepi32_epi8(x));
 #elif defined(__AVX2__)
   const __m256i halves = _mm256_shuffle_epi8(x, _mm256_set1_epi32(0x0c080400));
-  const __m128i both = _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+  const __m128i both =
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
   return std::bit_cast<Bytes>(_mm_cvtsi128_si64(both));
 #else
   const auto all = math::to_pack(math::as<std::uint8_t>(x));

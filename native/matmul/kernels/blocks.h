@@ -43,12 +43,13 @@ struct BlockKernel {
       for (Index first = 0; first < job.k; first += kDepth, b += kStepBytes) {
         prefetch_panel<kStepBytes>(upcoming, ahead);
         const std::byte* a = row_of<std::byte>(job.a, this->first_) + job.runs->begin + first * sizeof(float);
-        dequantize<Vectors>(b, lesser(job.k - first, kDepth), [&](Index k, Index v, Vec<float> weights) XRT_FLAT {
-          unroll<Rows>([&](Index r) XRT_FLAT {
-            const Vec<float> factor(read<float>(a + r * job.a.row + k * sizeof(float)));
-            this->sums_[r][v] = xsimd::fma(factor, weights, this->sums_[r][v]);
-          });
-        });
+        dequantize<Vectors>(b, lesser(job.k - first, kDepth),
+                            [&](Index k, Index v, Vec<float> weights) XRT_FLAT {
+                              unroll<Rows>([&](Index r) XRT_FLAT {
+                                const Vec<float> factor(read<float>(a + r * job.a.row + k * sizeof(float)));
+                                this->sums_[r][v] = xsimd::fma(factor, weights, this->sums_[r][v]);
+                              });
+                            });
       }
     }
   };
@@ -56,8 +57,9 @@ struct BlockKernel {
   [[gnu::flatten, gnu::noinline]] static void widen(const PanelJob& job, WidePanel& wide) {
     const std::byte* b = job.b.data;
     for (Index first = 0, end = job.k; first < end; first += kScaledBlock, b += kRowsInBlock * kPitch) {
-      dequantize<kPanelVectors>(b, kScaledBlock,
-                                [&](Index k, Index v, Vec<float> weights) XRT_FLAT { wide[first + k][v] = weights; });
+      dequantize<kPanelVectors>(b, kScaledBlock, [&](Index k, Index v, Vec<float> weights) XRT_FLAT {
+        wide[first + k][v] = weights;
+      });
     }
   }
 
