@@ -41,9 +41,9 @@ if(XRT_SANITIZE)
 endif()
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS native/attention/*.cpp native/bands/*.cpp native/convolution/*.cpp
-  native/matmul/*.cpp native/runtime/*.cpp native/steps/*.cpp native/tiling/*.cpp)
+  native/matmul/*.cpp native/runtime/*/*.cpp native/steps/*.cpp native/tiling/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
 
 # set.cpp registers the kernels of every other file.
 list(TRANSFORM kernel_sources REPLACE ".*/(.*)\\.cpp" "F(\\1)" OUTPUT_VARIABLE kernel_files)
@@ -109,7 +109,7 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
     foreach(number RANGE 16 31)
       list(APPEND accumulators -ffixed-xmm${number})
     endforeach()
-    set_source_files_properties(native/kernels/light_ops.cpp PROPERTIES COMPILE_OPTIONS
+    set_source_files_properties(native/kernels/elementwise/light_ops.cpp PROPERTIES COMPILE_OPTIONS
       "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512>:${accumulators}>")
   endif()
 elseif(XRT_PROCESSOR MATCHES "aarch64|arm64")

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "matmul/kernel.h"
-#include "runtime/cpu_info.h"
-#include "runtime/memory.h"
-#include "runtime/team.h"
+#include "runtime/call/memory.h"
+#include "runtime/cpu/cpu_info.h"
+#include "runtime/threads/team.h"
 
 namespace xrt {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/kernels.h"
-#include "runtime/axes.h"
+#include "runtime/program/axes.h"
 
 namespace xrt {
 

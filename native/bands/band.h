@@ -1,7 +1,7 @@
 // The part of a step that a thread computes while the step's group runs by bands (group.h).
 #pragma once
 
-#include "runtime/axes.h"
+#include "runtime/program/axes.h"
 
 namespace xrt {
 

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 

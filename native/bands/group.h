@@ -9,7 +9,7 @@
 #include <span>
 
 #include "bands/plan.h"
-#include "runtime/step.h"
+#include "runtime/program/step.h"
 
 namespace xrt {
 

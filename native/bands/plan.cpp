@@ -3,7 +3,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
 
 namespace xrt {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "runtime/cpu_info.h"
-#include "runtime/team.h"
+#include "runtime/cpu/cpu_info.h"
+#include "runtime/threads/team.h"
 
 namespace xrt {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/stencil.h"
+#include "kernels/convolution/stencil.h"
 
 namespace xrt {
 

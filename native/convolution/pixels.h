@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/kernels.h"
-#include "runtime/axes.h"
+#include "runtime/program/axes.h"
 
 namespace xrt {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "kernels/planar.h"
+#include "kernels/convolution/planar.h"
 
 namespace xrt {
 namespace {

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "convolution/windows.h"
-#include "runtime/cpu_info.h"
-#include "runtime/team.h"
+#include "runtime/cpu/cpu_info.h"
+#include "runtime/threads/team.h"
 
 namespace xrt {
 

@@ -1,7 +1,7 @@
 // The memory in which one thread works on windows.
 #pragma once
 
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
 
 namespace xrt {
 

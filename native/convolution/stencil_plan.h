@@ -3,9 +3,9 @@
 #pragma once
 
 #include "convolution/windows.h"
-#include "kernels/stencil.h"
-#include "runtime/cpu_info.h"
-#include "runtime/team.h"
+#include "kernels/convolution/stencil.h"
+#include "runtime/cpu/cpu_info.h"
+#include "runtime/threads/team.h"
 
 namespace xrt {
 

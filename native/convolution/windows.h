@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "bands/band.h"
-#include "runtime/memory.h"
-#include "runtime/record.h"
-#include "runtime/sizes.h"
+#include "runtime/call/memory.h"
+#include "runtime/program/record.h"
+#include "runtime/program/sizes.h"
 
 namespace xrt {
 

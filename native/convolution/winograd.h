@@ -9,7 +9,7 @@
 #pragma once
 
 #include "convolution/patches.h"
-#include "kernels/winograd.h"
+#include "kernels/convolution/winograd.h"
 #include "matmul/epilogue.h"
 
 namespace xrt {

@@ -1,7 +1,7 @@
 // What one instruction set offers the runtime. Strides and pitches are in bytes.
 #pragma once
 
-#include "kernels/machine_code.h"
+#include "kernels/elementwise/machine_code.h"
 
 namespace xrt {
 

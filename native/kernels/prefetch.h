@@ -3,7 +3,7 @@
 // whether, and how far (tiling/plan_prefetch.cpp). A distance of 0 stands for no prefetching.
 #pragma once
 
-#include "kernels/machine_code.h"
+#include "kernels/elementwise/machine_code.h"
 
 namespace xrt {
 

@@ -1,6 +1,6 @@
 // The accumulator machine's outer loop, and the table of everything in this instruction set.
 #include "kernel_files.h"
-#include "kernels/machine.h"
+#include "kernels/elementwise/machine.h"
 #include "kernels/vectors.h"
 
 namespace xrt::XRT_ISA {

@@ -1,7 +1,7 @@
 // Stores a tile of results through post-ops.
 #pragma once
 
-#include "kernels/low_lanes.h"
+#include "kernels/elementwise/low_lanes.h"
 #include "kernels/math/resize.h"
 #include "kernels/post_ops.h"
 #include "kernels/vectors.h"

@@ -8,8 +8,8 @@
 #include "matmul/k_axes.h"
 #include "matmul/plan.h"
 #include "matmul/scratch.h"
-#include "runtime/backend.h"
-#include "runtime/record.h"
+#include "runtime/cpu/backend.h"
+#include "runtime/program/record.h"
 
 namespace xrt {
 

@@ -8,7 +8,7 @@
 #include <array>
 
 #include "kernels/post_ops.h"
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 

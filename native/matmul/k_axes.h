@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
 
 namespace xrt {
 

@@ -1,7 +1,7 @@
 // The memory into which one thread's matmul driver packs its operands.
 #pragma once
 
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
 
 namespace xrt {
 

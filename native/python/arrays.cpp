@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
 
 namespace xrt {
 namespace {

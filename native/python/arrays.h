@@ -14,7 +14,7 @@
 
 #include <span>
 
-#include "kernels/machine_code.h"
+#include "kernels/elementwise/machine_code.h"
 
 namespace xrt {
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "python/argument_guards.h"
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 

@@ -2,7 +2,7 @@
 
 #include <pybind11/stl.h>
 
-#include "runtime/team.h"
+#include "runtime/threads/team.h"
 
 namespace xrt {
 

@@ -6,7 +6,7 @@
 #include "python/runtime.h"
 #include "python/suppression.h"
 #include "python/tilings.h"
-#include "runtime/cpu_info.h"
+#include "runtime/cpu/cpu_info.h"
 
 namespace xrt {
 namespace {

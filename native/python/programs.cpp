@@ -5,8 +5,8 @@
 #include "matmul/plan.h"
 #include "python/arrays.h"
 #include "python/matmul.h"
-#include "runtime/loop.h"
-#include "runtime/program.h"
+#include "runtime/program/loop.h"
+#include "runtime/program/program.h"
 
 namespace xrt {
 namespace {

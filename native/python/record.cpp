@@ -1,4 +1,4 @@
-#include "runtime/record.h"
+#include "runtime/program/record.h"
 
 #include "python/arrays.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/axes.h"
+#include "runtime/program/axes.h"
 
 namespace xrt {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "python/arrays.h"
-#include "runtime/cpu.h"
+#include "runtime/cpu/cpu.h"
 
 namespace xrt {
 namespace {

@@ -1,5 +1,5 @@
 // A kernel that walks one axis in order. Axes (..., along); operands in, out.
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

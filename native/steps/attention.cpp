@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "attention/operands.h"
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

@@ -2,7 +2,7 @@
 // the largest value there is.
 #include <limits>
 
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

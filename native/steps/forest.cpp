@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

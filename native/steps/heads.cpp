@@ -2,8 +2,8 @@
 //
 // A step has several parts, such as queries, keys and values, which have nothing in common but a thread. They
 // are one step since, for one token, starting a step takes longer than all their work.
-#include "kernels/rotary.h"
-#include "runtime/execution.h"
+#include "kernels/attention/rotary.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

@@ -2,7 +2,7 @@
 // it, and shares the plan's grid among threads.
 #include <cstring>
 
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 #include "tiling/untiled.h"
 
 namespace xrt {

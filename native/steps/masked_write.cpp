@@ -1,6 +1,6 @@
 // Writes the elements that a mask chooses. Any axes; operands target, values, mask.
-#include "kernels/masked_copy.h"
-#include "runtime/execution.h"
+#include "kernels/movement/masked_copy.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

@@ -3,7 +3,7 @@
 //
 // Axes (image, channel, spatial axes...); operands: the epilogue's, then the input, and for a convolution its
 // weights as (output, K), where K runs over a group's channels and then over the taps.
-#include "kernels/planar.h"
+#include "kernels/convolution/planar.h"
 
 #include "convolution/planar_plan.h"
 #include "matmul/epilogue.h"

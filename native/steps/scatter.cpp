@@ -2,7 +2,7 @@
 // target's first stride is for its indexed axis.
 #include <optional>
 
-#include "runtime/execution.h"
+#include "runtime/call/execution.h"
 
 namespace xrt {
 namespace {

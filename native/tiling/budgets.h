@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "runtime/cpu_info.h"
+#include "runtime/cpu/cpu_info.h"
 
 namespace xrt {
 

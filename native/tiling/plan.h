@@ -9,9 +9,9 @@
 
 #include <span>
 
-#include "runtime/axes.h"
-#include "runtime/loop.h"
-#include "runtime/memory.h"
+#include "runtime/call/memory.h"
+#include "runtime/program/axes.h"
+#include "runtime/program/loop.h"
 
 namespace xrt {
 

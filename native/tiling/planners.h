@@ -2,8 +2,8 @@
 // dozen nanoseconds. A plan depends on the arguments alone, so tests can ask for any machine's.
 #pragma once
 
-#include "runtime/cpu_info.h"
-#include "runtime/team.h"
+#include "runtime/cpu/cpu_info.h"
+#include "runtime/threads/team.h"
 #include "tiling/plan.h"
 
 namespace xrt {

@@ -1,4 +1,4 @@
-// Covers a tile with the strips of a chain (see kernels/machine_code.h).
+// Covers a tile with the strips of a chain (see kernels/elementwise/machine_code.h).
 //
 // A row is seldom a whole number of strips. Its last strip either overlaps the one before, and so computes
 // some elements twice, or is copied to scratch and back. Either way, nothing outside an array is touched.

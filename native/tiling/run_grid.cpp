@@ -1,5 +1,5 @@
 // Walks the grid, and within a reduction that spans tiles, walks its terms.
-#include "runtime/cpu.h"
+#include "runtime/cpu/cpu.h"
 #include "tiling/executor.h"
 
 namespace xrt {

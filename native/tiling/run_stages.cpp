@@ -4,7 +4,7 @@
 // terms. Then the stages that work on results (those that are `per_row`) run once.
 #include <cstring>
 
-#include "runtime/step.h"
+#include "runtime/program/step.h"
 #include "tiling/executor.h"
 
 namespace xrt {

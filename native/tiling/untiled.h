@@ -3,8 +3,8 @@
 // one short row. It reads its extents and strides straight from the registers.
 #pragma once
 
-#include "runtime/step.h"
-#include "runtime/team.h"
+#include "runtime/program/step.h"
+#include "runtime/threads/team.h"
 #include "tiling/budgets.h"
 
 namespace xrt {

@@ -28,7 +28,7 @@ def output_of(*command):
 PRINT_LEVEL = """
 #include <cstdio>
 #include <cstdlib>
-#include "runtime/x86_level.h"
+#include "runtime/cpu/x86_level.h"
 
 int main(int count, char** words) {
   const auto word = [&](int i) { return static_cast<unsigned>(std::atoll(words[i])); };

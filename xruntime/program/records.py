@@ -105,7 +105,7 @@ class ProgramRecord(NamedTuple):
 
 
 class OperandRecord(NamedTuple):
-    """Where a loop's stages find or leave a value. `native/runtime/loop.h` explains the fields."""
+    """Where a loop's stages find or leave a value. `native/runtime/program/loop.h` explains the fields."""
 
     role: Role
     item: int
