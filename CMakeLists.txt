@@ -103,6 +103,7 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
   # xsimd's own choice for AVX-VNNI has no fused multiply-add.
   add_matmul_kernels(avx2 vnni integers "has_avx_vnni()" -march=x86-64-v3 -mavxvnni "-DXSIMD_DEFAULT_ARCH=fma3<avx2>")
   add_matmul_kernels(avx512 vnni integers "has_avx512_vnni()" -march=x86-64-v4 -mavx512vnni)
+  add_matmul_kernels(avx512 bf16 bfloat16 "has_avx512_bf16()" -march=x86-64-v4 -mavx512bf16)
   # The two extra accumulators of accumulators.h. Only GCC can set registers aside, and any call to a library would overwrite them.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT XRT_SANITIZE)
     set(accumulators -DXRT_ACCUMULATORS -fno-lto)

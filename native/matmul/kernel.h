@@ -55,9 +55,9 @@ struct PanelJob {
   const ZeroPoints* zeros = nullptr;
 };
 
-// What the elements of b stand for. The last four have a scale for each block of K: kernels/blocks.h
-// describes the exact ones, and kernels/nibbles.h those that round a.
-XRT_ENUM(Encoding, plain, bfloat16, int4, int4_with_zeros, exact_int4, exact_int8)
+// What the elements of b stand for. The exact ones give the bits of a float32 product, and the others may
+// round a. The integers have a scale for each block of K, as kernels/blocks.h and kernels/nibbles.h describe.
+XRT_ENUM(Encoding, plain, bfloat16, exact_bfloat16, int4, int4_with_zeros, exact_int4, exact_int8)
 inline constexpr int kScaledBlock = 32;
 
 struct MatmulTypes {

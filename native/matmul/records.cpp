@@ -21,9 +21,11 @@ std::array<unsigned, 4> structured_features(unsigned subleaf) {
   return found;
 }
 bool has_avx512_vnni() { return (structured_features(0)[2] & bit_AVX512VNNI) != 0; }
-bool has_avx_vnni() {
-  return structured_features(0)[0] >= 1 && (structured_features(1)[0] & bit_AVXVNNI) != 0;
+bool has_later_feature(unsigned bit) {
+  return structured_features(0)[0] >= 1 && (structured_features(1)[0] & bit) != 0;
 }
+bool has_avx_vnni() { return has_later_feature(bit_AVXVNNI); }
+bool has_avx512_bf16() { return has_later_feature(bit_AVX512BF16); }
 #elif defined(__linux__)
 bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
 #else

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__
 from support import assert_same, before_guard_page, build, sample
 
 import xruntime as xrt
@@ -37,6 +38,18 @@ def test_a_product_is_as_close_as_its_bits_allow_and_ignores_its_batch(backend, 
         assert_same(rt(x[:1, :rows]), y[:1, :rows])
     with_bias = xrt.Runtime(build(lambda x: np.maximum(x @ w + bias, 0), x), backend=backend, precision=precision)
     assert_same(with_bias(np.asfortranarray(x)), np.maximum(y + bias, 0))
+
+
+@pytest.mark.parametrize("channels", [9, 16, 45])
+def test_bfloat16_rounds_both_operands_where_the_cpu_has_such_products(native_backend, channels):
+    w, x = in_bfloat16(sample((83, channels, 3, 3), seed=1)), sample((2, channels, 9, 14))
+    has_products = native_backend == "avx512" and __cpu_features__.get("AVX512BF16")
+    rounded = in_bfloat16((x.view(np.uint32) + 0x7FFF + (x.view(np.uint32) >> 16 & 1)).view(np.float32))
+    expected = xrt.conv((rounded if has_products else x).astype(float), w, stride=2, padding=1)
+    graph = build(lambda x: xrt.conv(x, w, stride=2, padding=1), x)
+    rt = xrt.Runtime(graph, backend=native_backend, precision="bfloat16")
+    assert relative_error(rt(x), expected) < 1e-6
+    assert_same(pickle.loads(pickle.dumps(rt))(x), rt(x))
 
 
 def test_int8_gives_the_same_bits_on_every_backend(native_backend):

@@ -33,4 +33,4 @@ def make_plan(backend: str, replay: Replay, *, fuse: bool, precision: str | None
     graph = graph.with_roots(narrow(graph.roots, precision))
     if backend == "reference":
         return interpreted_plan(replay, graph)
-    return compile_plan(_native.Backend.named(backend), replay, graph, fuse=fuse)
+    return compile_plan(_native.Backend.named(backend), replay, graph, fuse=fuse, in_bfloat16=precision == "bfloat16")

@@ -45,9 +45,10 @@ from xruntime.program.records import (
 _ENOUGH_ELEMENTS = 1 << 32  # to count as a long call; more could overflow the estimate
 
 
-def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool) -> Plan:
+def compile_plan(backend: Backend, replay: Replay, graph: Graph, *, fuse: bool, in_bfloat16: bool) -> Plan:
     simplified = graph.with_roots(simplify(graph.roots, evaluator_for(backend, fuse), fuse=fuse))
-    lowered = Lowering(backend, graph, schedule(simplified, fuse=fuse, arena_gap=_native.ARENA_GAP))
+    steps = schedule(simplified, fuse=fuse, arena_gap=_native.ARENA_GAP)
+    lowered = Lowering(backend, graph, steps, may_round=in_bfloat16)
     plan = Plan.of(replay, graph, lowered.link(), lowered.registers)
     plan.arena_bytes, plan.steps, plan.faults = lowered.schedule.arena_bytes, lowered.summaries.steps, lowered.faults
     plan.kept, plan.extends = [lowered.arrays, lowered.weights], lowered.schedule.extends
@@ -70,7 +71,9 @@ def _evaluate(backend: Backend, fuse: bool, values: list[Value]) -> list[NDArray
 class Lowering:
     """Builds `record`. While it lowers a step, it is that step's `Site`."""
 
-    def __init__(self, backend: Backend, graph: Graph, schedule: Schedule, *, may_release: bool = True) -> None:
+    def __init__(
+        self, backend: Backend, graph: Graph, schedule: Schedule, *, may_release: bool = True, may_round: bool = False
+    ) -> None:
         self.backend, self.schedule = backend, schedule
         self.registers = start_registers(graph)
         self.arrays: list[NDArray] = []  # by the numbers that accesses give them
@@ -82,7 +85,7 @@ class Lowering:
         self._records: list[StepRecord] = []
         self._costs: dict[object, tuple[Shape, float]] = {}
         self._step_costs: list[Cost] = []
-        self._may_release = may_release
+        self._may_release, self._may_round = may_release, may_round
         packed = [_packed_layout(step) for step in schedule.steps]
         self._read_unpacked = {
             layout.storage.weight
@@ -122,7 +125,9 @@ class Lowering:
 
     def packed(self, layout: Layout, types: MatMulTypes, rank: int, *, may_narrow: bool = True) -> Packed:
         release = self._may_release and layout.storage.weight not in self._read_unpacked
-        panels, types = packing.packed(self.backend, types, layout, may_narrow=may_narrow, release=release)
+        panels, types = packing.packed(
+            self.backend, types, layout, may_narrow=may_narrow, may_round=self._may_round, release=release
+        )
         return Packed(self._packed_access(layout, panels, rank), types, self._packed_bytes)
 
     def packed_from(self, layout: Layout, transform: Transform, types: MatMulTypes, rank: int) -> Access | None:

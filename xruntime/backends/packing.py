@@ -46,16 +46,22 @@ def _as_stack(b: Layout) -> _Stack:
 
 
 def packed(
-    backend: _native.Backend, types: MatMulTypes, b: Layout, *, may_narrow: bool, release: bool
+    backend: _native.Backend, types: MatMulTypes, b: Layout, *, may_narrow: bool, may_round: bool, release: bool
 ) -> tuple[NDArray, MatMulTypes]:
-    """The panels, and the types of their kernel. With `release`, a weight that is packed in full gives up its array."""
+    """The panels, and the types of their kernel.
+
+    With `may_round`, a kernel for bfloat16 weights may round its other operand too. With `release`, a weight that is
+    packed in full gives up its array.
+    """
     weight, stack = b.storage.weight, _as_stack(b)
     assert weight is not None
-    name = backend, types, stack, may_narrow
+    name = backend, types, stack, may_narrow, may_round
     if name not in weight.derived:
         array = weight.array
         if may_narrow and weight.dtype is FLOAT32 and stack.shape[-1] >= FEWEST_NARROW_COLUMNS:
             array, types, stack = _narrowed(backend, array, types, stack)
+        if may_round and types.encoding is Encoding.exact_bfloat16:
+            types = types._replace(encoding=Encoding.bfloat16)
         matrices = stack.of(array)
         panels = _native.pack_matrices(backend, types, matrices)
         weight.derived[name] = panels, types
@@ -72,7 +78,7 @@ def _narrowed(
 ) -> tuple[NDArray, MatMulTypes, _Stack]:
     """Many models are trained in 16 bits and saved in 32. Their products are the same with half the memory."""
     bits = np.empty(array.shape, UINT16)
-    for dtype, encoding in (UINT16, Encoding.bfloat16), (FLOAT16, Encoding.plain):
+    for dtype, encoding in (UINT16, Encoding.exact_bfloat16), (FLOAT16, Encoding.plain):
         if _native.narrow_without_loss(backend, array, bits, dtype is FLOAT16):
             halved = _Stack(stack.offset // 2, stack.shape, tuple([stride // 2 for stride in stack.strides]))
             return bits.view(dtype), types._replace(b=KERNEL_DTYPE[dtype], encoding=encoding), halved

@@ -71,7 +71,7 @@ class EncodedMatMul(Product):
             a = _rounded_by_block(a)
         if b.dtype == UINT32:
             b = _dequantized(b, self.encoding)
-        elif self.encoding is Encoding.bfloat16:
+        elif self.encoding is Encoding.exact_bfloat16:
             b = from_bfloat16_bits(b)
         return a.astype(FLOAT64) @ b[: a.shape[-1]].astype(FLOAT64)
 

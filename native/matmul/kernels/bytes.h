@@ -24,7 +24,7 @@ struct alignas(64) Row {
 template <class T, class To>
 inline constexpr int kShift = 128 * (int{std::is_signed_v<T>} - int{std::is_signed_v<To>});
 
-template <class A, int kCount = kLanes<std::int16_t>>
+template <class A, int kCount = kHasShortSums ? kLanes<std::int16_t> : kVectorBytes>
 XRT_INLINE void pack_run(Row& row, Index first, const std::byte* from, Index length) {
   if constexpr (kCount > 1) {
     if (length < kCount) return pack_run<A, kCount == 8 ? 1 : kCount / 2>(row, first, from, length);
@@ -47,19 +47,16 @@ template <class A>
 [[gnu::flatten]] void pack_a(const PanelJob& given, std::byte* packed) {
   const PanelJob job = given;
   const ZeroPoints zeros = *job.zeros;
+  Row* const rows = reinterpret_cast<Row*>(packed);
+  for_each_run(job, [&](Index r, Index first, const std::byte* from, Index length)
+                        XRT_FLAT { pack_run<A>(rows[r], first, from, length); });
   for (Index r = 0; r < job.rows; ++r) {
-    Row& row = reinterpret_cast<Row*>(packed)[r];
-    Index done = 0;
-    for (const KRun* run = job.runs; run != job.runs_end; done += run->end - run->begin, ++run) {
-      const std::byte* start = job.row_pointers != nullptr ? job.row_pointers[(run - job.runs) * job.rows + r]
-                                                           : row_of<std::byte>(job.a, r);
-      pack_run<A>(row, done, start + run->begin, run->end - run->begin);
-    }
+    Row& row = rows[r];
     row.minus_zero = -*row_of<std::int32_t>(zeros.a, r) - kShift<A, Factor>;
     if (zeros.b.data == nullptr) continue;
     std::int32_t total = 0;
-    for (Index i = 0; i < done; ++i) total += row.factors[i];
-    row.total = total + row.minus_zero * static_cast<std::int32_t>(done);
+    for (Index i = 0; i < job.k; ++i) total += row.factors[i];
+    row.total = total + row.minus_zero * static_cast<std::int32_t>(job.k);
   }
 }
 
@@ -157,26 +154,18 @@ class Tile : public Sums<std::int32_t, Rows, Vectors> {
   const Row* rows_ = reinterpret_cast<const Row*>(this->job_.a.data) + this->first_;
 };
 
-template <int Vectors = kPanelVectors>
-void run_panel(const PanelJob& job) {
-  if constexpr (Vectors > 1) {
-    if (job.cols <= (Vectors - 1) * kLanes<std::int32_t>) return run_panel<Vectors - 1>(job);
-  }
-  run_rows<Tile, kMostRows, Vectors>(job);
-}
-
 // The tiles take b's zero points as whole vectors, for the bytes that the panel holds.
 template <class B>
 void run(const PanelJob& job) {
   const Block& given = job.zeros->b;
-  if (given.data == nullptr) return run_panel(job);
+  if (given.data == nullptr) return run_panel<Tile, kMostRows>(job);
   std::int32_t dense[kCols] = {};
   for (Index c = 0; c < job.cols; ++c)
     dense[c] = read<std::int32_t>(given.data + (job.first_col + c) * given.col) + kShift<B, std::int8_t>;
   const ZeroPoints zeros{job.zeros->a, {reinterpret_cast<std::byte*>(dense), 0, sizeof dense[0]}};
   PanelJob shifted = job;
   shifted.zeros = &zeros;
-  run_panel(shifted);
+  run_panel<Tile, kMostRows>(shifted);
 }
 
 // The narrowest panel has one vector in a row.

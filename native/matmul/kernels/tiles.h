@@ -110,6 +110,29 @@ XRT_INLINE void run_rows(const PanelJob& job) {
   });
 }
 
+// The same, with tiles just wide enough for the job's columns. Their sums have 32 bits.
+template <template <int, int> class Tile, int kRows, int Vectors = kPanelVectors>
+void run_panel(const PanelJob& job) {
+  if constexpr (Vectors > 1) {
+    if (job.cols <= (Vectors - 1) * kLanes<float>) return run_panel<Tile, kRows, Vectors - 1>(job);
+  }
+  run_rows<Tile, kRows, Vectors>(job);
+}
+
+// For a kernel that packs a: calls `body(row, bytes of the row before it, address, bytes)` for each run of
+// each row. Each row gets its runs in order.
+XRT_INLINE void for_each_run(const PanelJob& job, auto body) {
+  const std::byte* const* pointers = job.row_pointers;
+  Index done = 0;
+  for (const KRun* next = job.runs; next != job.runs_end; ++next) {
+    const KRun run = *next;
+    for (Index r = 0; r < job.rows; ++r)
+      body(r, done, (pointers != nullptr ? *pointers++ : row_of<std::byte>(job.a, r)) + run.begin,
+           run.end - run.begin);
+    done += run.end - run.begin;
+  }
+}
+
 // A packed b, in the order in which the driver reads it: for each block of K, one panel after another. Rows
 // are padded to a multiple of `kLeast` columns, so only the last panel may be narrower than `kCols`.
 // `rows_for(k)` counts them.

@@ -38,7 +38,7 @@ def _matmul(product: MatMul) -> Value | None:
         return _by_blocks(a, weights)
     base, views = split_views(matrix)
     if isinstance(base, FromBFloat16) or _widens_float16(base):
-        encoding = Encoding.bfloat16 if isinstance(base, FromBFloat16) else Encoding.plain
+        encoding = Encoding.exact_bfloat16 if isinstance(base, FromBFloat16) else Encoding.plain
         return encoded_matmul(a, viewed(base.operands[0], views), encoding)
     return None
 
