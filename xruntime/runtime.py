@@ -92,8 +92,6 @@ class Runtime(Deriving):
         for runtime in list(self._stream_runtimes.values()):
             runtime.trim()
         super().trim()
-        if self._cache:
-            self._cache.entry.release()
 
     def _blank(self) -> Any:
         return Runtime.__new__(Runtime)

@@ -218,9 +218,71 @@ def test_inputs_whose_values_decide_shapes(loads):
     assert count_loads(loads, calls[::-1]) == 0
 
 
-def test_a_graph_that_runs_in_parts_is_loaded_once(loads):
-    save("(float[n] x) => (int64[1, k] y) { r = Relu(x) y = NonZero(r) }")
-    assert [count_loads(loads, [(floats(9),), (floats(1),)]) for _ in range(2)] == [1, 1]
+IN_PARTS = """(float[SIZE] x, int64[1] k) => (float[?, 32] y, int64[?] best, float[?] distinct) {
+    zero = Constant<value_float=0.0>()
+    noise = RandomUniformLike<seed=3.0>(x)
+    noisy = Mul(x, noise)
+    top, best = TopK(noisy, k)
+    positive = Greater(x, zero)
+    places = NonZero(positive)
+    axes = Constant<value_ints=[0]>()
+    ids = Squeeze(places, axes)
+    rows = Gather(table, ids)
+    product = MatMul(rows, w)
+    column = Transpose(places)
+    shift = Cast<to=1>(column)
+    y = Add(product, shift)
+    rounded = Round(top)
+    distinct = Unique(rounded)
+}"""
+
+
+def with_positives(count, size=9):
+    return np.where(np.arange(size) < count, 1, -1) * (abs(floats(size)) + 1), np.array([3])
+
+
+@pytest.mark.parametrize("size", ["n", "9"])
+def test_a_graph_in_parts_starts_without_its_model(loads, size):
+    save(IN_PARTS.replace("SIZE", size))
+    calls = [(x.astype(np.float32), k) for x, k in map(with_positives, (4, 7, 2))]
+    assert count_loads(loads, calls) == 1
+    assert {weight() for weights in loads for weight in weights} == {None}
+    assert count_loads(loads, calls[::-1]) == 0
+
+
+def test_a_later_part_is_planned_when_its_stored_plans_fail(loads):
+    save(IN_PARTS.replace("SIZE", "n"))
+    usual, none, far = ([(x.astype(np.float32), k)] for x, k in map(with_positives, (4, 0, 60), (9, 9, 60)))
+    count_loads(loads, usual)
+    for path in files("*.plan"):
+        path.write_bytes(path.read_bytes()[:-1])
+        assert [count_loads(loads, usual) for _ in range(2)] == [1, 0]
+    count_loads(loads, none)
+    assert count_loads(loads, usual + none) == 0
+    with pytest.raises(IndexError, match=r"Gather.*index 5\d is out of bounds"):
+        start()(*far[0])
+
+
+def test_branches_are_stored_as_they_are_taken(loads):
+    save("""(float[n, 64] x) => (float[?, ?] y) {
+        zero = Constant<value_float=0.0>()
+        total = ReduceSum<keepdims=0>(x)
+        positive = Greater(total, zero)
+        y = If(positive)<then_branch = a() => (p) { m = MatMul(x, w) p = RandomNormalLike<seed=1.0>(m) },
+                         else_branch = b() => (q) { m = Relu(x) q = RandomNormalLike<seed=2.0>(m) }>
+    }""")
+    calls = [(abs(floats(3, 64)) * sign,) for sign in (1, -1)]
+    assert [count_loads(loads, calls[:count]) for count in (1, 1, 2, 2)] == [1, 0, 1, 0]
+
+
+def test_a_loop_keeps_its_model(loads):
+    save("""(float[n] x) => (int64[1, ?] y) {
+        places = NonZero(x)
+        passes = Size(places)
+        y = Loop(passes, , places)<body = twice(int64 i, bool go, int64[1, ?] a) => (bool on, int64[1, ?] b) {
+            on = Identity(go) b = Add(a, a) }>
+    }""")
+    assert [count_loads(loads, [(floats(9),), (floats(4),)]) for _ in range(2)] == [1, 1]
 
 
 def test_streams(loads):

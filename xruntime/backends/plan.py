@@ -36,6 +36,7 @@ class Plan:
     faults: list[tuple[Node | None, Fault]] = field(default_factory=list)
     extends: list[int] = field(default_factory=list)  # as in `Schedule`
     is_partial: bool = False  # whether only a run tells what else a call does
+    stop: Any = None  # the end of a part
     kept: Any = None  # the arrays that the program points into, and their weights
     record: ProgramRecord | None = None  # until it has been stored, or is known not to be
     interpreter: Callable[[list[Any], list[int]], None] | None = None

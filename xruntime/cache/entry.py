@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from xruntime.backends.plan import Plan
 from xruntime.cache.folder import Folder, Place, digest
 from xruntime.cache.identity import has_users_operator, this_build, this_cpu
 from xruntime.cache.plans import StoredPlan, can_be_stored, encode
+from xruntime.cache.stops import stop_record
+from xruntime.engine import collector_paused
+from xruntime.flow.parts import Rest
 from xruntime.graph.definition import Definition, TensorInfo
 from xruntime.graph.dtypes import UINT8, NDArray, as_dtype
 from xruntime.graph.node import Slot, with_inner_nodes
@@ -22,6 +26,7 @@ from xruntime.onnx.files import model_stamps, require_unchanged, stamps_of
 from xruntime.signature import describe_outputs
 
 _MOST_PLANS = 64  # each new one costs a load of the model, and an endless stream of them must not fill the disk
+_MOST_PLANS_IN_ALL = 4096  # of all the parts of a model
 _MODEL = "model"
 
 
@@ -34,6 +39,7 @@ class Entry:
         self.is_usable = True
         self._held: Definition | None = None
         self._loaded: weakref.WeakValueDictionary[None, Definition] = weakref.WeakValueDictionary()
+        self._rests: dict[int, dict[str, Rest]] = {}  # by thread
         self._plans: dict[str, StoredPlan] = {}
         data = self.folder.read(_MODEL)
         if data is None or not _is_current(json.loads(data)):
@@ -53,8 +59,12 @@ class Entry:
         self._held = definition = self._loaded.setdefault(None, definition)
         return definition
 
+    def rests(self) -> dict[str, Rest]:
+        """Those that this thread's call has planned or replayed, by name. They too are held until `release`."""
+        return self._rests.setdefault(threading.get_ident(), {})
+
     def release(self) -> None:
-        if self._held is not None:
+        if bool(self._rests.pop(threading.get_ident(), None)) or self._held is not None:
             self._held = None
             gc.collect()  # a replay has cycles, and they hold this process's own copy of the weights
 
@@ -98,51 +108,71 @@ class Entry:
         return data
 
 
-class PlanCache:
-    """The plans of one runtime. That of a stream, or of some outputs, derives its graph from the entry's."""
+class Plans:
+    """The stored plans of one graph, or of one of its parts. The interface has the inputs and outputs, and no nodes."""
 
-    def __init__(
-        self, entry: Entry, name: Sequence[Any] = (), derive: Callable[[Definition], Definition] = lambda whole: whole
-    ) -> None:
-        self.entry, self._name, self._derive = entry, list(name), derive
-        self._prefix = f"{entry.prefix}.{digest(self._name)}"
-        self.interface = derive(entry.interface)  # a graph with the inputs and the outputs, and no nodes
-        self._derived: weakref.WeakValueDictionary[None, Definition] = weakref.WeakValueDictionary()
+    def __init__(self, entry: Entry, graph: Sequence[Any], interface: Definition, part: Sequence[str] = ()) -> None:
+        self.entry, self.graph, self.interface = entry, list(graph), interface
+        self.prefix = f"{entry.prefix}.{digest([self.graph, part])}"
 
-    def derived(self, name: Any, derive: Callable[[Definition], Definition]) -> PlanCache:
-        return PlanCache(self.entry, [*self._name, name], lambda whole: derive(self._derive(whole)))
-
-    def definition(self) -> Definition:
-        return self._derived.setdefault(None, self._derive(self.entry.definition()))
-
-    def find(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Plan | None:
-        for name, stored in self.entry.plans(self._prefix).items():
-            if stored.admits(shapes, arrays):
+    @collector_paused()
+    def find(
+        self, shapes: list[tuple[int, ...]], arrays: Sequence[NDArray | None], *, is_stepwise: bool = False
+    ) -> Plan | None:
+        for name, stored in self.entry.plans(self.prefix).items():
+            if stored.suits(is_stepwise=is_stepwise) and stored.admits(shapes, arrays):
                 if plan := stored.link(self.entry.folder, self.entry.backend, self.interface):
                     return plan
                 self.entry.folder.remove(name)
         return None
 
-    def add(self, plan: Plan) -> Plan | None:
-        """The same plan on the stored weights, or None if it could not be stored."""
-        entry = self.entry
-        if not can_be_stored(plan) or len(entry.plans(self._prefix)) >= _MOST_PLANS:
-            return None
-        flat = {id(array): array.reshape(-1).view(UINT8) for array in plan.kept[0]}
-        digests = {address: digest(array) for address, array in flat.items()}
-        names = [digests[id(array)] for array in plan.kept[0]]
+    def add(self, plan: Plan, shapes: list[tuple[int, ...]], arrays: Sequence[NDArray | None]) -> Plan | None:
+        """The same plan on the stored weights, or None if it could not be stored. It was made for these inputs."""
         try:
-            places = entry.store_arrays({digests[address]: array for address, array in flat.items()})
-            data = encode(plan, names, [places[name] for name in names])
-            entry.folder.write(f"{self._prefix}.{digest(data)}.plan", data)
+            return self._stored(plan, shapes, arrays) if can_be_stored(plan) and self._has_room() else None
         except OSError as error:
-            entry.report(error)
+            self.entry.report(error)
             return None
+        finally:
+            plan.record = None
+
+    def _has_room(self) -> bool:
+        entry = self.entry
+        return len(entry.plans(self.prefix)) < _MOST_PLANS and len(entry.plans(entry.prefix)) < _MOST_PLANS_IN_ALL
+
+    def _stored(self, plan: Plan, shapes: list[tuple[int, ...]], arrays: Sequence[NDArray | None]) -> Plan | None:
+        entry, stop = self.entry, plan.stop and stop_record(plan, shapes, arrays)
+        if stop and stop.rest:
+            entry.rests()[stop.rest.name] = plan.stop.rest
+        kept = plan.kept[0] if plan.kept else []
+        flat = {id(array): array.reshape(-1).view(UINT8) for array in kept}
+        digests = {address: digest(array) for address, array in flat.items()}
+        names = [digests[id(array)] for array in kept]
+        places = entry.store_arrays({digests[address]: array for address, array in flat.items()})
+        data = encode(plan, stop, names, [places[name] for name in names])
+        entry.folder.write(f"{self.prefix}.{digest(data)}.plan", data)
         return StoredPlan(data).link(entry.folder, entry.backend, self.interface)
+
+
+class PlanCache(Plans):
+    """The plans of one runtime. That of a stream, or of some outputs, derives its graph from the entry's."""
+
+    def __init__(
+        self, entry: Entry, name: Sequence[Any] = (), derive: Callable[[Definition], Definition] = lambda whole: whole
+    ) -> None:
+        super().__init__(entry, name, derive(entry.interface))
+        self._derive = derive
+        self._derived: weakref.WeakValueDictionary[None, Definition] = weakref.WeakValueDictionary()
+
+    def derived(self, name: Any, derive: Callable[[Definition], Definition]) -> PlanCache:
+        return PlanCache(self.entry, [*self.graph, name], lambda whole: derive(self._derive(whole)))
+
+    def definition(self) -> Definition:
+        return self._derived.setdefault(None, self._derive(self.entry.definition()))
 
     def remembered(self, name: str, compute: Callable[[Definition], Any]) -> Any:
         """What a function makes of the whole graph, as JSON."""
-        folder, file = self.entry.folder, f"{self._prefix}.{name}"
+        folder, file = self.entry.folder, f"{self.prefix}.{name}"
         if (data := folder.read(file)) is None:
             data = json.dumps(compute(self.definition())).encode()
             try:
@@ -161,6 +191,7 @@ def _described(definition: Definition) -> dict[str, Any]:
     return {
         "inputs": [[x.name, str(x.dtype), x.shape, x.pinned, x.where, x.labels] for x in definition.inputs],
         "outputs": [[x.name, None if x.dtype is None else x.dtype.name, x.shape] for x in describe_outputs(definition)],
+        "makers": [slot.made_by for slot in definition.outputs.values()],
         "operators": sorted({node.name for node in with_inner_nodes(definition.nodes)}),
     }
 
@@ -174,4 +205,5 @@ def _interface(model: dict[str, Any]) -> Definition:
         name: TensorInfo(name, dtype and np.dtype(dtype), None if shape is None else tuple(shape))
         for name, dtype, shape in model["outputs"]
     }
-    return Definition(inputs, {name: Slot("result", name) for name in declared}, [], [], set(), {}, declared=declared)
+    outputs = {name: Slot("result", name, made_by=maker) for name, maker in zip(declared, model["makers"], strict=True)}
+    return Definition(inputs, outputs, [], [], set(), {}, declared=declared)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from xruntime import _native, errors
 from xruntime.backends.plan import Plan
 from xruntime.cache.folder import Folder, Place
+from xruntime.cache.stops import StopRecord, can_record_stop
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray, as_dtype
 from xruntime.graph.node import Node
@@ -42,16 +43,23 @@ class LinkedPlan(Plan):
 def can_be_stored(plan: Plan) -> bool:
     faults = [fault for _, fault in plan.faults]
     are_plain = all(_ERRORS.get(fault.error.__name__) is fault.error and not fault.searched for fault in faults)
-    return plan.record is not None and not plan.is_partial and are_plain
+    if plan.record is None or not are_plain:
+        return False
+    if plan.stop is not None:
+        return can_record_stop(plan)
+    # The stepwise plan of a graph in parts serves just one set of shapes, so it is worth a file only if they are fixed.
+    return not plan.is_partial or all(type(size) is int for slot in plan.definition.inputs for size in slot.shape)
 
 
-def encode(plan: Plan, digests: list[str], places: list[Place]) -> bytes:
+def encode(plan: Plan, stop: StopRecord | None, digests: list[str], places: list[Place]) -> bytes:
     """The digests and the places are those of its arrays."""
     assert plan.record is not None
     head = [
         _plain(plan.record._replace(steps=[], band_groups=[])),
         [dtype.name for dtype in plan.dtypes],
         list(zip(digests, places, strict=True)),
+        plan.is_partial,
+        _plain(stop),
     ]
     faults = [[_context(origin), x.error.__name__, x.template, x.subject] for origin, x in plan.faults]
     body = [_plain(plan.record.steps), _plain(plan.record.band_groups), plan.extends, faults]
@@ -61,11 +69,14 @@ def encode(plan: Plan, digests: list[str], places: list[Place]) -> bytes:
 class StoredPlan:
     def __init__(self, data: bytes) -> None:
         head, self._body = data.split(b"\n")
-        self._record, dtypes, arrays = json.loads(head, object_hook=_record)
+        self._record, dtypes, arrays, self._is_partial, self._stop = json.loads(head, object_hook=_record)
         self._dtypes = list(map(as_dtype, dtypes))
         self.arrays = [(name, Place(*place)) for name, place in arrays]  # each with its digest
         guards = _native.Program(self._record, None, [])
         self.admits = _native.Variant(guards, None, None, self._dtypes, [], (), "tuple").admits
+
+    def suits(self, *, is_stepwise: bool) -> bool:
+        return not self._is_partial or is_stepwise == (self._stop is None)
 
     def link(self, folder: Folder, backend: str, definition: Definition) -> Plan | None:
         """None if its weights are missing or damaged."""
@@ -78,6 +89,7 @@ class StoredPlan:
         record = self._record._replace(steps=steps, band_groups=band_groups)
         program = _native.Program(record, _native.Backend.named(backend), arrays)
         plan = LinkedPlan(program, definition, self._dtypes, {}, {}, record.arena_bytes, extends=extends, kept=[arrays])
+        plan.is_partial, plan.stop = self._is_partial, self._stop
         plan.worded_faults = [(context, Fault(_ERRORS[error], *words)) for context, error, *words in faults]
         return plan
 

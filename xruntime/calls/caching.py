@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from xruntime.calls.loading import definition_of
 from xruntime.calls.planning import Planning
 from xruntime.engine import Variant
+from xruntime.flow.parts import Family, Rest, Stop
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
 
@@ -17,12 +17,11 @@ if TYPE_CHECKING:
     from xruntime.cache.entry import PlanCache
     from xruntime.insight.report import Report
 
-_Lower = Callable[[Definition, list[tuple[int, ...]], list[NDArray | None]], Variant]
-
 
 class Caching(Planning):
     _cache: PlanCache | None = None  # while `_stores_plans`, `_definition` is only its interface
     _source: tuple[str, str, list[str]] | None = None  # the path, the cache's folder and `keep`
+    _stored_parts: Family | None = None
 
     def _open_cache(self, path: Any, folder: Any, keep: list[Any]) -> Definition:
         from xruntime.cache.entry import Entry, PlanCache
@@ -46,6 +45,7 @@ class Caching(Planning):
 
     def _use_cache(self, cache: PlanCache) -> Definition:
         self._cache, self._stores_plans = cache, True
+        self._stored_parts = Family(cache.interface, self._options())
         return cache.interface
 
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
@@ -56,6 +56,30 @@ class Caching(Planning):
         self._forget_stored_plans()
         return super()._report(args, kwargs)
 
+    def trim(self) -> None:
+        super().trim()
+        for part in self._stored_parts.living() if self._stored_parts else ():
+            part.trim()
+        if self._cache:
+            self._cache.entry.release()
+
+    def _hold(self, whole: Definition) -> None:
+        """From now on it holds its model, and stores no plans."""
+        self._definition, self._stores_plans = whole, False
+
+    def _current_family(self) -> Family:
+        cache = self._cache
+        if cache and self._stores_plans:  # it holds the model, so it must not outlive the call
+            return Family(cache.definition(), self._options())
+        return super()._current_family()
+
+    def _finish(self, stop: Stop, pool: list[NDArray], out: Any) -> Any:
+        try:
+            return super()._finish(stop, pool, out)
+        finally:
+            if cache := self._cache:
+                cache.entry.release()
+
     def _forget_stored_plans(self) -> None:
         """They can run, but say nothing of their steps and tensors."""
         if cache := self._cache:
@@ -64,26 +88,36 @@ class Caching(Planning):
             self._cache = None
 
     def _lower(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
-        return self._through_cache(self._plan_call, shapes, arrays)
+        return self._through_cache(shapes, arrays, is_stepwise=False)
 
     def _lower_stepwise(self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
-        return self._through_cache(self._plan_stepwise, shapes, arrays)
+        return self._through_cache(shapes, arrays, is_stepwise=True)
 
-    def _through_cache(self, lower: _Lower, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]) -> Variant:
-        cache = self._cache
+    def _through_cache(
+        self, shapes: list[tuple[int, ...]], arrays: list[NDArray | None], *, is_stepwise: bool
+    ) -> Variant:
+        cache, lower = self._cache, self._plan_stepwise if is_stepwise else self._plan_call
         if cache and self._stores_plans and self._nan_check:
             self._hold(cache.definition())
         if not (cache and self._stores_plans):
             return lower(self._definition, shapes, arrays)
-        plan = cache.find(shapes, arrays)
+        plan = cache.find(shapes, arrays, is_stepwise=is_stepwise)
         if plan is None:
             with self._replaying(cache.interface, shapes, list(arrays)):  # refuses what it can without the model
                 whole = cache.definition()
-            variant = lower(whole, shapes, arrays)
-            plan, variant.plan.record = cache.add(variant.plan), None
-            if plan is None:
+            variant = lower(whole, shapes, list(arrays))
+            if (plan := cache.add(variant.plan, shapes, arrays)) is None:
                 self._hold(whole)
+                if variant.plan.stop and isinstance(rest := variant.plan.stop.rest, Rest):
+                    self._family = rest.family
                 return variant
             del variant, whole
-        cache.entry.release()
-        return self._variant_of_plan(plan, (), self._result)
+        if not plan.is_partial:
+            cache.entry.release()
+            return self._variant_of_plan(plan, (), self._result)
+        if is_stepwise:
+            return self._variant_that_calls(plan)
+        from xruntime.cache.parts import linked_stop
+
+        assert self._stored_parts is not None
+        return self._variant_of_plan(plan, (), self._continuation(linked_stop(plan, cache, self._stored_parts)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xruntime import _native
+from xruntime.backends.plan import Plan
 from xruntime.calls.externals import check_input_rank
 from xruntime.calls.finishing import Finishing
 from xruntime.engine import Variant, collector_paused
@@ -47,22 +48,22 @@ class Planning(Finishing):
     ) -> Variant:
         with self._replaying(definition, shapes, arrays) as replay:
             self._run(replay)
-            if replay.interruption is not None:
-                self._hold(definition)  # later parts are made from it
             return self._lower_replay(replay, self._result)
 
     def _plan_stepwise(
         self, definition: Definition, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]
     ) -> Variant:
-        """If data decide what runs, `invoke` is a call of the runtime, with the bound outputs as `out=`."""
         with self._replaying(definition, shapes, arrays) as replay:
             branches = any(node.bodies for node in definition.nodes)
             with contextlib.suppress(*[ValueNeededError] * branches):
                 self._run(replay)
                 if replay.interruption is None:
                     return self._compiled(replay, (), self._result)
-            plan = stepwise_plan(definition, shapes, arrays)
-        call, count = weakref.proxy(self), len(shapes)
+            return self._variant_that_calls(stepwise_plan(definition, shapes, arrays))
+
+    def _variant_that_calls(self, plan: Plan) -> Variant:
+        """If data decide what runs, `invoke` is a call of the runtime, with the bound outputs as `out=`."""
+        call, count = weakref.proxy(self), len(self._definition.inputs)
         plan.interpreter = lambda bound, registers: call(*bound[:count], out=bound[count:])
         return self._variant_of_plan(plan, (), "stepwise")
 
@@ -89,7 +90,3 @@ class Planning(Finishing):
                 yield CallReplay(definition, shapes, read)
         finally:
             arrays.clear()
-
-    def _hold(self, whole: Definition) -> None:
-        """From now on it holds its model, and stores no plans."""
-        self._definition, self._stores_plans = whole, False

@@ -59,7 +59,8 @@ def stepwise_plan(definition: Definition, shapes: Sequence[tuple[int, ...]], arr
     types = [tensors.get(slot, TensorType((UNKNOWN,), FLOAT32, False)) for slot in definition.outputs.values()]
     graph = Graph(replay.table, replay.inputs, [], [Value(x.shape, x.dtype) for x in types], {})
     registers = start_registers(graph)
-    plan = Plan.of(replay, graph, _native.Program(make_record(graph, registers), None, []), registers)
-    plan.tensors, plan.is_partial = tensors, True
+    record = make_record(graph, registers)
+    plan = Plan.of(replay, graph, _native.Program(record, None, []), registers)
+    plan.tensors, plan.is_partial, plan.record = tensors, True, record
     plan.definition = dataclasses.replace(definition, nodes=[], outputs={})  # all that it can describe is the inputs
     return plan

@@ -11,7 +11,7 @@ import functools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -55,6 +55,19 @@ class Family:
     def part(self, key: Hashable, definition: Callable[[], PartDefinition]) -> Part:
         return self.parts.get(key) or self.parts.setdefault(key, Part(definition(), self))
 
+    def living(self) -> list[Part]:
+        # Another thread may add a part meanwhile, so take the references at once.
+        return [part for reference in self.parts.valuerefs() if (part := reference()) is not None]
+
+
+class Sequel(Protocol):
+    """What follows a stop."""
+
+    @property
+    def node(self) -> Node: ...
+
+    def part(self, answers: Sequence[NDArray]) -> Part: ...
+
 
 @dataclass(eq=False)
 class Rest:
@@ -66,11 +79,17 @@ class Rest:
     question: int
     _part: Part | None = None
 
+    @property
+    def node(self) -> Node:
+        return self.definition.nodes[0]
+
     def part(self, answers: Sequence[NDArray]) -> Part:
         if self._part is None:
-            dtypes = tuple([OBJECT if array.dtype == OBJECT else as_dtype(array.dtype) for array in answers])
-            self._part = self.family.part((self.key, dtypes), functools.partial(self._with_answers, dtypes))
+            self._part = self.part_for(dtypes_of(answers))
         return self._part
+
+    def part_for(self, dtypes: tuple[DType, ...]) -> Part:
+        return self.family.part((self.key, dtypes), functools.partial(self._with_answers, dtypes))
 
     def _with_answers(self, dtypes: Sequence[DType]) -> PartDefinition:
         rest = self.definition
@@ -78,6 +97,10 @@ class Rest:
         slots = [Slot("input", f"part {number} of {name}", dtype) for number, dtype in enumerate(dtypes, 1)]
         answers: Answers = {**(rest.answers or {}), self.question: slots}
         return dataclasses.replace(rest, inputs=rest.inputs + slots, answers=answers)
+
+
+def dtypes_of(answers: Sequence[NDArray]) -> tuple[DType, ...]:
+    return tuple([OBJECT if array.dtype == OBJECT else as_dtype(array.dtype) for array in answers])
 
 
 @dataclass(eq=False)
@@ -88,7 +111,7 @@ class Stop:
     dtypes: list[DType]  # of the part's inputs
     operands: Sequence[int] = ()
     task: Callable[..., list[NDArray]] | None = None
-    rest: Rest | None = None
+    rest: Sequel | None = None
 
     def finish(self, pool: list[NDArray]) -> list[NDArray]:
         """Runs all that follows a first part, and returns arrays that belong to the caller."""
@@ -111,7 +134,7 @@ class Stop:
 
     def answers(self, pool: list[NDArray], visitor: Any) -> list[NDArray]:
         assert self.task is not None and self.rest is not None
-        operands, node = [pool[position] for position in self.operands], self.rest.definition.nodes[0]
+        operands, node = [pool[position] for position in self.operands], self.rest.node
         try:
             return self.task(*operands) if visitor is None else visitor.task(self.task, node, operands)
         except Exception as error:
@@ -134,9 +157,7 @@ class PartsEngine(EngineBase, _native.Runtime):
 
     def trim(self) -> None:
         """Gives back the arena, scratch and recycled buffers."""
-        # Another thread may add a part meanwhile, so take the references at once.
-        references = self._family.parts.valuerefs() if self._family else []
-        for part in filter(None, [self, *[reference() for reference in references]]):
+        for part in [self, *(self._family.living() if self._family else ())]:
             _native.Runtime.trim(part)
 
     def _lower_replay(self, replay: CallReplay, result: str) -> Variant:
@@ -144,13 +165,16 @@ class PartsEngine(EngineBase, _native.Runtime):
         is_whole = replay.interruption is None and not self._is_rest
         if is_whole and all(replay.bind(slot).dtype is not OBJECT for slot in replay.definition.outputs.values()):
             return self._compiled(replay, (), result)
+        stop = _Cutter(self._current_family(), replay).stop()
+        variant = self._compiled(replay, (), self._continuation(stop))
+        variant.plan.is_partial, variant.plan.stop = True, stop
+        variant.nbytes += BYTES_PER_TENSOR * len(stop.rest.definition.nodes if isinstance(stop.rest, Rest) else ())
+        return variant
+
+    def _current_family(self) -> Family:
         if self._family is None or self._family.options != self._options():
             self._family = Family(self._definition, self._options())
-        stop = _Cutter(self._family, replay).stop()
-        variant = self._compiled(replay, (), self._continuation(stop))
-        variant.plan.is_partial = True
-        variant.nbytes += BYTES_PER_TENSOR * len(stop.rest.definition.nodes if stop.rest else ())
-        return variant
+        return self._family
 
     def _continuation(self, stop: Stop) -> Callable[[list[NDArray], Any], Any]:
         """What makes a call's result of the pool and of `out=`."""
@@ -178,6 +202,14 @@ class Part(PartsEngine):
 
     def _accept(self, index: int, source: Any, dtype: Any) -> NDArray:
         return input_array(source, dtype, str(self._definition.inputs[index]))
+
+
+def rest_after(family: Family, replay: CallReplay) -> Rest:
+    """Of a replay that will be interrupted. It compiles nothing."""
+    replay.run()
+    rest = _Cutter(family, replay).stop().rest
+    assert isinstance(rest, Rest)
+    return rest
 
 
 class _Cutter:

@@ -16,7 +16,7 @@ from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
 from xruntime.ops.indexing import flat_or_along, take
 from xruntime.ops.layout import moveaxis, with_rank
-from xruntime.primitives.callback import ResultType, call_numpy, true_positions
+from xruntime.primitives.callback import ResultType, call_numpy, task, true_positions
 from xruntime.primitives.maps import size_value
 from xruntime.primitives.views import flat, with_shape
 
@@ -101,6 +101,7 @@ def _best_places(rows: NDArray, k: int, largest: bool) -> NDArray:
     return places[each, _stable_order(rows[each, places], largest)]
 
 
+@task
 def _top_of_rows(rows: NDArray, k: NDArray, *, largest: bool) -> list[NDArray]:
     places = _best_places(rows, int(k), largest)
     return [rows[np.arange(len(rows))[:, None], places], places]
@@ -132,15 +133,19 @@ def unique_parts(x: Value, axis: int | None, wanted: tuple[bool, bool, bool], **
     shape: list[Dim | None] = [None] if axis is None else [None if at == axis else n for at, n in enumerate(x.shape)]
     inverse = x.shape if axis is None else (x.shape[axis],)
     others: list[ResultType] = [((None,), INT64), (inverse, INT64), ((None,), INT64)]
-
-    def find(array: NDArray) -> list[NDArray]:
-        found = np.unique(array, *wanted, axis=axis, **options)  # type: ignore[call-overload]
-        parts = list(found) if any(wanted) else [found]
-        if wanted[1]:  # its shape differs between versions of NumPy
-            parts[1 + wanted[0]] = parts[1 + wanted[0]].reshape(array.shape if axis is None else -1)
-        return parts
-
+    find = functools.partial(_distinct, axis, *wanted, **options)
     return call_numpy(find, [x], (shape, x.dtype), *itertools.compress(others, wanted))
+
+
+@task
+def _distinct(
+    axis: int | None, firsts: bool, inverse: bool, counts: bool, array: NDArray, **options: Any
+) -> list[NDArray]:
+    found = np.unique(array, firsts, inverse, counts, axis=axis, **options)  # type: ignore[call-overload]
+    parts = list(found) if firsts or inverse or counts else [found]
+    if inverse:  # its shape differs between versions of NumPy
+        parts[1 + firsts] = parts[1 + firsts].reshape(array.shape if axis is None else -1)
+    return parts
 
 
 def _unique(x: Any, axis: Any, wanted: tuple[bool, bool, bool], equal_nan: bool) -> tuple[Value, ...]:

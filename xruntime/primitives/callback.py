@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,15 @@ from xruntime.graph.weight import Weight
 from xruntime.primitives.views import with_shape
 
 ResultType = tuple[Sequence[Dim | None], DType]  # None is a size that the data decide
+_Task = TypeVar("_Task", bound=Callable[..., Sequence[Any]])
+
+TASKS: dict[str, Callable[..., Sequence[Any]]] = {}
+
+
+def task(function: _Task) -> _Task:
+    """Lets a stored plan call it by name, also as a `partial` with arguments that JSON can hold."""
+    TASKS[f"{function.__module__}.{function.__name__}"] = function
+    return function
 
 
 def may_call_numpy() -> bool:
@@ -58,7 +67,12 @@ def _checked(result: Value, shape: Sequence[Dim | None]) -> Value:
 
 def computed(x: Value) -> Value:
     """The same tensor, once a run has computed it. A rule can then read its integers as sizes, with no guard."""
-    return call_numpy(lambda array: [array], [x], (x.shape, x.dtype))[0]
+    return call_numpy(_unchanged, [x], (x.shape, x.dtype))[0]
+
+
+@task
+def _unchanged(array: Any) -> list[Any]:
+    return [array]
 
 
 def true_positions(mask: Value) -> Value:
@@ -66,6 +80,7 @@ def true_positions(mask: Value) -> Value:
     return call_numpy(_true_positions, [mask], ((mask.ndim, None), INT64))[0]
 
 
+@task
 def _true_positions(mask: Any) -> list[Any]:
     found = (mask if mask.dtype == bool else mask != 0).nonzero()
     return [found[0][None] if len(found) == 1 else np.array(found)]

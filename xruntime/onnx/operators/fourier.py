@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from xruntime.onnx.operators.bounds import check_growth, dim_of
 from xruntime.onnx.operators.table import operator
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.layout import resized
-from xruntime.primitives.callback import call_numpy
+from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import size_value
 
 
@@ -32,14 +31,16 @@ def _transformed(x: Value, axis: int, length: Dim, inverse: bool, onesided: bool
     bins = length // 2 + 1 if onesided and not inverse else length
     shape = (*resized(x.shape[:-1], axis, bins), 1 if onesided and inverse else 2)
     check_growth([Value(shape, x.dtype)], [x])
-    function = getattr(np.fft, f"{'i' * inverse}{'r' * onesided}fft")
+    function = f"{'i' * inverse}{'r' * onesided}fft"
     return call_numpy(functools.partial(_transform, function, axis), [x, size_value(length)], (shape, x.dtype))[0]
 
 
-def _transform(function: Any, axis: int, x: NDArray, length: NDArray) -> list[NDArray]:
+@task
+def _transform(function: str, axis: int, x: NDArray, length: NDArray) -> list[NDArray]:
     signal = x if x.shape[-1] == 1 else np.ascontiguousarray(x).view(f"c{2 * x.itemsize}")
     with np.errstate(all="ignore"):
-        return [np.ascontiguousarray(function(signal[..., 0], int(length), axis))[..., None].view(x.dtype)]
+        spectrum = getattr(np.fft, function)(signal[..., 0], int(length), axis)
+    return [np.ascontiguousarray(spectrum)[..., None].view(x.dtype)]
 
 
 @operator("DFT", 17)

@@ -17,7 +17,7 @@ from xruntime.onnx.operators.float16 import as_given
 from xruntime.onnx.operators.table import operator
 from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_shape, working_type
-from xruntime.primitives.callback import call_numpy
+from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import cast, size_value
 
 Integers = Sequence[int]
@@ -29,11 +29,12 @@ def _drawn(method: str, shape: Sequence[Dim], dtype: DType, seed: float | None) 
         raise DTypeError(f"it draws floats, not {dtype}")
     dtype, bits = working_type(dtype), None if seed is None else int(np.float32(seed).view(np.uint32))
     check_growth([Value(shape, dtype)], [])
-    draw = functools.partial(_draw, method, dtype, bits)
+    draw = functools.partial(_draw, method, dtype.name, bits)
     return call_numpy(draw, [size_value(dim) for dim in shape], (shape, dtype), is_pure=False)[0]
 
 
-def _draw(method: str, dtype: DType, seed: int | None, *shape: NDArray) -> list[NDArray]:
+@task
+def _draw(method: str, dtype: str, seed: int | None, *shape: NDArray) -> list[NDArray]:
     # A generator for each call is safe among threads, and gives a forked child numbers of its own.
     return [getattr(np.random.default_rng(seed), method)(tuple(map(int, shape)), dtype)]
 

@@ -15,7 +15,7 @@ from xruntime.onnx.operators.table import operator
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.layout import with_rank
 from xruntime.ops.selection import unique_parts
-from xruntime.primitives.callback import call_numpy, true_positions
+from xruntime.primitives.callback import call_numpy, task, true_positions
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import flat
@@ -52,6 +52,7 @@ def unique(x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]
     return [ops.take(items, order, axis), firsts[order], ranks[inverse], counts[order]]
 
 
+@task
 def _order_and_ranks(keys: NDArray) -> list[NDArray]:
     order = keys.argsort()
     return [order, order.argsort()]
@@ -82,6 +83,7 @@ def non_max_suppression(
     return call_numpy(functools.partial(_suppressed, bool(center_point_box)), operands, ((None, 3), INT64))[0]
 
 
+@task
 def _suppressed(
     is_centered: bool, boxes: NDArray, scores: NDArray, most: NDArray, overlap: NDArray, least: NDArray | None = None
 ) -> list[NDArray]:

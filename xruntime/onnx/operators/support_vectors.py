@@ -14,7 +14,7 @@ from xruntime.graph.value import Value
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml import TRANSFORMS, as_rows, labelled
 from xruntime.onnx.operators.table import operator
-from xruntime.primitives.callback import call_numpy
+from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import cast, constant
 
 _KERNELS = ("LINEAR", "POLY", "RBF", "SIGMOID")
@@ -89,6 +89,7 @@ def svm_classifier(
     return [labelled(votes, classlabels_ints), cast(TRANSFORMS[post_transform](scores), FLOAT32)]
 
 
+@task
 def _coupled(classes: int, wins: NDArray) -> list[NDArray]:
     """Each class's probability, from that of the first class of each pair winning it.
 
