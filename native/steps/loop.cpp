@@ -79,33 +79,11 @@ bool LoopStep::run_if_untiled(Worker& self) const {
   if (loop_.stages.empty()) return copy_untiled(self, count), true;
   Frame& frame = self.frame;
   frame.open_untiled(loop_, count);
-  Operand* operands = frame.operands.data();
   const auto bind = [&](std::size_t k, Index stride, bool is_buffered) {
-    std::byte* data = self.address(accesses[k]);
-    if (is_buffered) {
-      const int item = loop_.operands[k].item;
-      loop_.backend->copier(item).copy({operands[k].data, 0, item}, {data, 0, stride}, 1, count);
-    } else if (stride == 0) {
-      operands[k] = {data, Mode::scalar};
-    } else {
-      operands[k].data = data;
-    }
+    bind_untiled(frame, loop_, k, {self.address(accesses[k]), 0, stride}, count, is_buffered);
   };
   if (!visit_untiled_operands(*this, loop_, self.registers, bind)) return false;
-  for (const Stage& stage : loop_.stages) {
-    const Index length = stage.per_row && stage.kind != StageKind::reduce ? 1 : count;
-    if (stage.kind == StageKind::chain) {
-      run_chain_on(frame, stage, length * stage.item);
-    } else if (stage.kind == StageKind::cast) {
-      stage.cast(operands[stage.writes[0]].data, operands[stage.reads[0]].data, length);
-    } else {
-      const Operand& b = operands[stage.reads.back()];
-      const bool is_scalar = b.mode == Mode::scalar;
-      const ReduceInput terms{{operands[stage.reads[0]].data, 0, stage.item},
-                              {b.data, 0, is_scalar ? 0 : stage.item}};
-      stage.reducer[is_scalar ? 1 : 0].rows(operands[stage.writes[0]].data, terms, 1, length);
-    }
-  }
+  run_untiled_stages(frame, loop_, count);
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/program/step.h"
 #include "runtime/threads/team.h"
 #include "tiling/budgets.h"
+#include "tiling/executor.h"
 
 namespace xrt {
 
@@ -27,6 +28,10 @@ inline Index count_elements(const Step& step, const Index* registers) {
   return count;
 }
 
+inline bool needs_buffer(const OperandSpec& spec, Index stride) {
+  return stride != spec.item && !(stride == 0 && spec.may_splat);
+}
+
 // Calls `visit(operand, stride, is_buffered)` for each operand in memory. Stops and returns false at the
 // first that rules out the short path.
 bool visit_untiled_operands(const Step& step, const Loop& loop, const Index* registers, auto visit) {
@@ -40,11 +45,43 @@ bool visit_untiled_operands(const Step& step, const Loop& loop, const Index* reg
          expected *= registers[shape[axis]]) {
       if (registers[strides[axis]] != expected) return false;
     }
-    const bool is_buffered = !loop.stages.empty() && stride != spec.item && !(stride == 0 && spec.may_splat);
+    const bool is_buffered = !loop.stages.empty() && needs_buffer(spec, stride);
     if (is_buffered && spec.role != Role::load) return false;
     visit(k, stride, is_buffered);
   }
   return true;
+}
+
+// After `Frame::open_untiled`. Only a load can be buffered.
+[[gnu::always_inline]] inline void bind_untiled(Frame& frame, const Loop& loop, std::size_t k,
+                                                const Block& row, Index count, bool is_buffered) {
+  Operand& operand = frame.operands[k];
+  if (is_buffered) {
+    const int item = loop.operands[k].item;
+    loop.backend->copier(item).copy({operand.data, 0, item}, row, 1, count);
+  } else if (row.col == 0) {
+    operand = {row.data, Mode::scalar};
+  } else {
+    operand.data = row.data;
+  }
+}
+
+[[gnu::always_inline]] inline void run_untiled_stages(Frame& frame, const Loop& loop, Index count) {
+  const Operand* operands = frame.operands.data();
+  for (const Stage& stage : loop.stages) {
+    const Index length = stage.per_row && stage.kind != StageKind::reduce ? 1 : count;
+    if (stage.kind == StageKind::chain) {
+      run_chain_on(frame, stage, length * stage.item);
+    } else if (stage.kind == StageKind::cast) {
+      stage.cast(operands[stage.writes[0]].data, operands[stage.reads[0]].data, length);
+    } else {
+      const Operand& b = operands[stage.reads.back()];
+      const bool is_scalar = b.mode == Mode::scalar;
+      const ReduceInput terms{{operands[stage.reads[0]].data, 0, stage.item},
+                              {b.data, 0, is_scalar ? 0 : stage.item}};
+      stage.reducer[is_scalar ? 1 : 0].rows(operands[stage.writes[0]].data, terms, 1, length);
+    }
+  }
 }
 
 }  // namespace xrt

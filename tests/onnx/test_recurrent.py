@@ -5,8 +5,9 @@ import onnx
 import pytest
 
 import xruntime as xrt
+from xruntime.onnx.operators.recurrent import ACTIVATIONS
 
-from .models import Pair, floats, parse
+from .models import Pair, floats, parse, step_kinds
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -26,7 +27,7 @@ def layer(kind, attributes, *, full, width=3, size=5):
         f"({inputs}) => ({outputs}) {{ y, {', '.join(lasts)} = {kind}<hidden_size={size}, {attributes}>({given}) }}"
     )
     model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(floats(*shape) / 2, name) for name, shape in weights.items()
+        onnx.numpy_helper.from_array(floats(*shape) / max(2, size**0.5), name) for name, shape in weights.items()
     )
     return model, ways, states
 
@@ -58,6 +59,62 @@ def test_rows_of_different_lengths(kind, attributes, full):
         feed = {name: floats(ways, len(lengths), 5) + shift for shift, name in enumerate(states)}
         feed |= {"lengths": np.int32(lengths)}
         pair.check(x=floats(steps, len(lengths), 3), **(feed if full else {}))
+
+
+def sequences(steps, batch, size, states):
+    lengths = np.random.default_rng(batch).integers(steps // 2, steps + 1, batch, np.int32)
+    firsts = {name: floats(2, batch, size) + shift for shift, name in enumerate(states)}
+    return {"x": floats(steps, batch, 3), "lengths": lengths, **firsts}
+
+
+@pytest.mark.parametrize(("kind", "size"), [("LSTM", 40), ("LSTM", 256), ("GRU", 100), ("GRU", 390), ("RNN", 600)])
+def test_bits_depend_on_neither_threads_nor_batch(kind, size, backend):
+    """Threads share the sequences of small layers, and the units of large ones."""
+    model, _, states = layer(kind, 'direction="bidirectional"', full=True, size=size)
+    feed = sequences(4, 101 if size < 200 else 7, size, states)
+    whole = Pair(model, backend=backend, threads=1).check(**feed)
+    for threads in [] if backend == "reference" else [1, 2, 5]:
+        run = xrt.Runtime(model, backend=backend, threads=threads)
+        for rows in np.s_[:, 2:3, 1:4]:
+            part = run(**{name: x[rows] if x.ndim == 1 else x[:, rows] for name, x in feed.items()})
+            for found, wanted in zip(part, whole, strict=True):
+                np.testing.assert_array_equal(found, wanted[..., rows, :])
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_each_activation_is_as_in_the_reference(name):
+    model, x = layer("RNN", f'activations=["{name}"]', full=False)[0], floats(3, 2, 3)
+    for ours, exact in zip(xrt.Runtime(model)(x), xrt.Runtime(model, backend="reference")(x), strict=True):
+        np.testing.assert_allclose(ours, exact, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("batch", [0, 1, 3])
+def test_weights_that_are_inputs_and_arrays_with_gaps(dtype, batch):
+    model, _, states = layer("LSTM", 'direction="bidirectional"', full=True, size=70)
+    feed = sequences(3, batch, 70, states)
+    expected = xrt.Runtime(model, backend="reference")(**feed)
+    for weight in model.graph.initializer:
+        feed[weight.name] = onnx.numpy_helper.to_array(weight)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(weight.name, 1, [None] * len(weight.dims)))
+    model.graph.ClearField("initializer")
+    for port in (*model.graph.input, *model.graph.output):
+        if port.name != "lengths":
+            port.type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    feed |= {name: np.asfortranarray(x, dtype) for name, x in feed.items() if name != "lengths"}
+    out = [np.empty(y.shape, dtype, order="F") for y in expected]
+    for found, wanted in zip(xrt.Runtime(model)(**feed, out=out), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-5)
+
+
+def test_a_layer_is_two_steps_of_one_plan_that_can_be_cached(tmp_path, lowerings):
+    onnx.save(layer("GRU", 'direction="bidirectional"', full=False)[0], path := tmp_path / "gru.onnx")
+    x = floats(4, 2, 3)
+    assert step_kinds(xrt.Runtime(path), x) == ["matmul", "recurrence"]
+    first, _ = xrt.Runtime(path, cache=tmp_path / "cache")(x)
+    lowerings.clear()
+    np.testing.assert_array_equal(xrt.Runtime(path, cache=tmp_path / "cache")(x)[0], first)
+    assert not lowerings
 
 
 def test_no_steps_and_what_is_refused():

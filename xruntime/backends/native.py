@@ -24,6 +24,7 @@ from xruntime.graph.node import Node
 from xruntime.graph.sizes import Dim, Shape, SizeTable
 from xruntime.graph.value import Value, size_of
 from xruntime.graph.weight import Weight
+from xruntime.loops.formulas import formula_loop
 from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.movement import Gather
 from xruntime.primitives.step import Cost, Epilogue, Label, Packed, Transform
@@ -35,6 +36,7 @@ from xruntime.program.records import (
     BandGroupRecord,
     BandLink,
     GatherOptions,
+    LoopRecord,
     MatMulTypes,
     Options,
     ProgramRecord,
@@ -144,6 +146,9 @@ class Lowering:
         assert loop is not None
         staged = StagedLoop(self.backend, loop, self._link_table)
         return Epilogue(staged.record, loop.shape, staged.layouts, staged.post_ops)
+
+    def formula(self, reads: Sequence[Value], results: Sequence[Value]) -> tuple[LoopRecord, list[int]]:
+        return formula_loop(self.backend, reads, results, self._link_table)
 
     def emit(
         self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost, label: Label | None = None

@@ -5,7 +5,7 @@ A body shares its slots with the graph around it, so it reads outer tensors dire
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from xruntime.errors import DTypeError, Error, UndeterminedError
@@ -152,33 +152,9 @@ def _check_dtypes(*both: Value) -> list[Value]:
     return []
 
 
-def scan_values(
-    step: Callable[..., list[Value]], state: list[Value], scanned: list[Value], fixed: list[Value]
-) -> list[Value]:
-    """From a rule: a loop whose body is the rule `step(state, rows, fixed)`, which must hold no value and no size."""
-    outer = current_node.get()
-    assert outer is not None
-
-    def slots(count: int, made_by: str) -> list[Slot]:
-        return [Slot("result", where=outer.where, made_by=made_by) for _ in range(count)]
-
-    params, rows = slots(len(state), "the pass before"), slots(len(scanned), "the passes' inputs")
-    wholes, constants = slots(len(scanned), "the inputs"), slots(len(fixed), "the weights")
-    results = slots(len(state) + 1, outer.name)
-    node = Node(outer.name, step, (params, rows, constants), {}, params + rows + constants, outer.where, results)
-    pairs = list(zip(rows, wholes, strict=True))
-    (body,) = loop_node(outer.name, outer.where, Body(params, [node], results), [], [], rows=pairs).bodies
-    return _run_loop(body, dict(zip(wholes + constants, scanned + fixed, strict=True)), None, scanned, state, False)
-
-
-def _loop(*arguments: Any) -> list[Value]:
+def _loop(passes: Value | None, scanned: list[Value], state: list[Value], tests: bool) -> list[Value]:
     (body,) = _bodies()
-    return _run_loop(body, {slot: _scope().bind(slot) for slot in body.captured}, *arguments)
-
-
-def _run_loop(
-    body: Body, captured: dict[Slot, Value], passes: Value | None, scanned: list[Value], state: list[Value], tests: bool
-) -> list[Value]:
+    captured = {slot: _scope().bind(slot) for slot in body.captured}
     count: Dim | Value = _ENDLESS if passes is None else cast(_scalar(passes, "the count of passes"), INT64)
     for x in scanned:
         require(x.ndim > 0, "a scalar has no rows to scan")

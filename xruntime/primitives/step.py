@@ -80,6 +80,9 @@ class Site(Protocol):
 
     def epilogue(self) -> Epilogue: ...
 
+    def formula(self, reads: Sequence[Value], results: Sequence[Value]) -> tuple[LoopRecord, list[int]]:
+        """Elementwise ops on scalars as a loop. Its operands in memory are at these positions of both lists, joined."""
+
     def emit(
         self, kind: str, shape: Shape, accesses: list[Access], options: Options, cost: Cost, label: Label | None = None
     ) -> None:

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. One product takes the inputs of all steps, and a loop does only what needs the state."""
+"""RNN, GRU and LSTM. One product takes the inputs of all steps, and a recurrence does only what needs the state."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xruntime import ops
-from xruntime.errors import DomainError
-from xruntime.graph.dtypes import NDArray
+from xruntime.errors import DomainError, DTypeError
+from xruntime.graph.dtypes import FLOATS, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators import activations as plain
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.table import Rule, operator
 from xruntime.primitives.checks import refuse
-from xruntime.primitives.control import scan_values
 from xruntime.primitives.maps import cast
+from xruntime.primitives.recurrence import Recurrence, Times
 
 Activation = Callable[[Value], Value]
 Texts = Sequence[str]
@@ -39,7 +39,10 @@ ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
 
 
 class _Cell(NamedTuple):
-    """`step(activations, clip, state, gates, *weights)` gives the next state. `gates` is the inputs' part of them."""
+    """`step(activations, clip, times, state, inputs)` gives one unit's next state.
+
+    The inputs are their part of each gate, and then any late bias or peepholes.
+    """
 
     step: Callable[..., list[Value]]
     gates: int
@@ -65,54 +68,66 @@ def _clipped(x: Value, clip: float | None) -> Value:
 
 
 def _rnn_step(
-    functions: list[Activation], clip: float | None, state: list[Value], gates: Value, r: Value
+    functions: list[Activation], clip: float | None, times: Times, state: list[Value], inputs: list[Value]
 ) -> list[Value]:
-    return [functions[0](_clipped(state[0] @ r + gates, clip))]
+    return [functions[0](_clipped(times(state[0], 0) + inputs[0], clip))]
 
 
 def _gru_step(
-    functions: list[Activation],
-    clip: float | None,
-    state: list[Value],
-    gates: Value,
-    r: Value,
-    bias: Value | None = None,
+    functions: list[Activation], clip: float | None, times: Times, state: list[Value], inputs: list[Value]
 ) -> list[Value]:
-    """With a bias, the reset gate applies after the product."""
-    (h,), (f, g), both = state, functions, 2 * state[0].shape[1]
-    product = h @ (r[:, :both] if bias is None else r)
-    update, reset = ops.split(f(_clipped(product[:, :both] + gates[:, :both], clip)), 2, 1)
-    recurrent = (reset * h) @ r[:, both:] if bias is None else reset * (product[:, both:] + bias)
-    return [(1 - update) * g(_clipped(recurrent + gates[:, both:], clip)) + update * h]
+    """With a late bias, the reset gate applies after the product."""
+    (h,), (f, g), bias = state, functions, inputs[3:]
+    update, reset = (f(_clipped(times(h, gate) + inputs[gate], clip)) for gate in range(2))
+    recurrent = reset * (times(h, 2) + bias[0]) if bias else times(reset * h, 2)
+    return [(1 - update) * g(_clipped(recurrent + inputs[2], clip)) + update * h]
 
 
 def _lstm_step(
     is_coupled: bool,
     functions: list[Activation],
     clip: float | None,
+    times: Times,
     state: list[Value],
-    gates: Value,
-    r: Value,
-    peepholes: Value | None = None,
+    inputs: list[Value],
 ) -> list[Value]:
-    (h, c), (f, g, last) = state, functions
-    parts = ops.split(h @ r + gates, 4, 1)
+    (h, c), (f, g, last), peepholes = state, functions, inputs[4:]
+    parts = [times(h, number) + inputs[number] for number in range(4)]
 
     def gate(number: int, cell: Value) -> Value:
-        return f(_clipped(parts[number] if peepholes is None else parts[number] + peepholes[number] * cell, clip))
+        return f(_clipped(parts[number] + peepholes[number] * cell if peepholes else parts[number], clip))
 
     admits = gate(0, c)
     c = (1 - admits if is_coupled else gate(2, c)) * c + admits * g(_clipped(parts[3], clip))
     return [gate(1, c) * last(c), c]
 
 
-def _pass(step: Callable[..., list[Value]], state: list[Value], rows: list[Value], weights: list[Value]) -> list[Value]:
+def _pass(
+    step: Callable[..., list[Value]], has_lengths: bool, times: Times, state: list[Value], inputs: list[Value]
+) -> list[Value]:
     """The next state, and the output. A sequence that has ended, or not yet begun, keeps its state."""
-    following = step(state, rows[0], *weights)
-    if len(rows) == 1:
+    following = step(times, state, inputs[: len(inputs) - has_lengths])
+    if not has_lengths:
         return [*following, following[0]]
-    kept = [ops.where(rows[1], new, old) for new, old in zip(following, state, strict=True)]
-    return [*kept, ops.where(rows[1], following[0], 0)]
+    kept = [ops.where(inputs[-1], new, old) for new, old in zip(following, state, strict=True)]
+    return [*kept, ops.where(inputs[-1], following[0], 0)]
+
+
+def _cell_inputs(cell: _Cell, x: Value, w: Value, bias: Value | None, peepholes: Value | None) -> list[Value]:
+    """Each broadcasts to (steps, directions, batch, size)."""
+    (steps, batch, width), count, size = x.shape, w.shape[0], w.shape[1] // cell.gates
+    gates, fixed = x @ ops.transpose(ops.reshape(w, (count * cell.gates * size, width))), []
+    if cell.late_bias:
+        fixed.append(ops.zeros((count, size), x.dtype) if bias is None else bias[:, (2 * cell.gates - 1) * size :])
+    if bias is not None:
+        own, recurrent = ops.split(bias, 2, 1)
+        if cell.late_bias:
+            recurrent = ops.setitem(recurrent, (slice(None), slice((cell.gates - 1) * size, None)), 0)
+        gates = gates + ops.ravel(own + recurrent)
+    if peepholes is not None:
+        fixed += ops.split(peepholes, 3, 1)
+    gates = ops.transpose(ops.reshape(gates, (steps, batch, count, cell.gates, size)), (3, 0, 2, 1, 4))
+    return [*[gates[gate] for gate in range(cell.gates)], *[weight[:, None] for weight in fixed]]
 
 
 def _layer(
@@ -148,28 +163,20 @@ def _layer(
     )
     functions = _activations(activations or [*cell.activations] * count, activation_alpha, activation_beta)
     require(len(functions) >= each * count, f"it needs {each * count} activations")
-    masks = []
+    alike = [operand.dtype is x.dtype for operand in (w, r, bias, peepholes, *firsts) if operand is not None]
+    require(x.dtype in FLOATS and all(alike), "X, the weights and the states must have one float dtype", DTypeError)
+    inputs = _cell_inputs(cell, x, w, bias, peepholes)
     if lengths is not None:
         refuse((lengths < 0) | (lengths > steps), DomainError, "a sequence's length is negative or beyond the input")
-        masks = [(ops.arange(steps)[:, None] < lengths)[:, :, None]]
-    outputs, lasts = [], []
-    for way, is_backward in enumerate(ways):
-        in_turn = slice(None, None, -1 if is_backward else 1)
-        gates, weights = x[in_turn] @ ops.transpose(w[way]), [ops.transpose(r[way])]
-        if cell.late_bias:
-            weights.append(ops.zeros(size, x.dtype) if bias is None else bias[way, -size:])
-        if bias is not None:
-            own, recurrent = ops.split(bias[way], 2)
-            gates = gates + (own + (ops.setitem(recurrent, slice(-size, None), 0) if cell.late_bias else recurrent))
-        if peepholes is not None:
-            weights.append(ops.reshape(peepholes[way], (3, size)))
-        step = functools.partial(_pass, functools.partial(cell.step, functions[way * each :][:each], clip))
-        *last, y = scan_values(step, [h[way] for h in firsts], [gates, *[mask[in_turn] for mask in masks]], weights)
-        _check_shapes(("Y", y, (steps, batch, size)), *[("a state", h, (batch, size)) for h in last])
-        outputs.append(y[in_turn])
-        lasts.append(last if lengths is None else [ops.where(lengths[:, None] > 0, h, 0) for h in last])
-    y = ops.stack(outputs, 1)
-    return [ops.moveaxis(y, 2, 0) if layout else y, *[ops.stack(parts, layout) for parts in zip(*lasts, strict=True)]]
+        inputs.append((ops.arange(steps)[:, None] < lengths)[:, None, :, None])
+    cell_steps = [functools.partial(cell.step, functions[way * each :][:each], clip) for way in range(count)]
+    cells = [functools.partial(_pass, step, lengths is not None) for step in cell_steps]
+    y, *lasts = Recurrence(
+        list(zip(cells, ways, strict=True)), cell.gates, ops.swapaxes(r, 1, 2), firsts, inputs
+    ).results
+    if lengths is not None:
+        lasts = [ops.where(lengths[:, None] > 0, last, 0) for last in lasts]
+    return [ops.moveaxis(y, 2, 0) if layout else y, *[ops.swapaxes(last, 0, layout) for last in lasts]]
 
 
 def _check_shapes(*expected: tuple[str, Value | None, tuple[Any, ...]]) -> None:
