@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import xruntime as xrt
+from xruntime.primitives import callback
 from xruntime.onnx.operators import OPERATORS
 
 from .models import Pair, floats, parse, run
@@ -137,3 +138,16 @@ def test_users_add_operators(monkeypatch):
     np.testing.assert_array_equal(z, x - np.median(x, 0))
     with pytest.raises(xrt.UnsupportedError, match=r"local.Scaled with the attribute other"):
         run("y = local.Scaled<other=1>(x)", x=x)
+
+
+def test_a_mask_that_is_used_twice_is_searched_once(monkeypatch):
+    pair = Pair(
+        parse("""(float[n] x) => (float[1, ?] y, int64[1, ?] others) {
+            zero = Constant<value_float=0.0>()  keep = Greater(x, zero)  drop = Not(keep)
+            first = NonZero(keep)  others = NonZero(drop)  second = NonZero(keep)
+            kept = Gather(x, first)  places = Cast<to=1>(second)  y = Add(kept, places) }""")
+    )
+    searched, search = [], callback._true_positions
+    monkeypatch.setattr(callback, "_true_positions", lambda mask: searched.append(mask) or search(mask))
+    pair.check(x=floats(20))
+    assert len(searched) == 2

@@ -12,6 +12,8 @@ FOLDED_BATCH_NORM = "xruntime.FoldedBatchNormalization"
 
 def with_batch_norms_folded(graph: OnnxGraph) -> OnnxGraph:
     """Writers come before readers in the graph's nodes, and still do."""
+    if not any(node.op_type == "BatchNormalization" for node in graph.nodes):
+        return graph
     nested = [inner for node in all_nodes(graph.nodes) for inner in node.graphs.values()]
     readers = Counter(name for node in all_nodes(graph.nodes) for name in node.inputs)
     readers.update(info.name for inner in (graph, *nested) for info in inner.outputs)

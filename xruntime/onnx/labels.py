@@ -42,6 +42,8 @@ def with_labels_as_numbers(graph: OnnxGraph) -> OnnxGraph:
     """A graph that does anything else with strings or maps stays as it is, and so is refused."""
     lists = {name: x for name, x in graph.initializers.items() if x.element_type == STRING and len(x.dims) == 1}
     codings = {name: _Coding(STRING_LABELS, tensor.texts()) for name, tensor in lists.items()}
+    if not codings and not any(node.op_type == _ZIP_MAP or node.op_type in _INTEGER_LABELS for node in graph.nodes):
+        return graph
     nodes = [OnnxNode("Constant", "", "", [], [name], {"value_ints": _places(x.labels)}) for name, x in codings.items()]
     for node in graph.nodes:
         node, coding = _on_numbers(node, codings)

@@ -28,6 +28,7 @@ from xruntime.onnx.norms import means_in_norms
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.table import CONTEXT, NodeRule, Operator
 from xruntime.onnx.order import pruned
+from xruntime.onnx.repeats import without_repeated_searches
 from xruntime.onnx.stored_types import with_stored_types_widened
 from xruntime.onnx.support import unsupported
 from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size, map_pages
@@ -75,7 +76,8 @@ def _load(data: Bytes, source: TensorSource, title: str, overridden: Sequence[Va
         graph = with_labels_as_numbers(_needed_part(model))
         if reasons := unsupported(graph, model.opsets):
             raise UnsupportedError("\n  ".join([f"{title} needs what xruntime does not support:", *reasons]))
-        return _Loader(with_batch_norms_folded(with_stored_types_widened(graph)), model.opsets, title).build()
+        graph = without_repeated_searches(with_batch_norms_folded(with_stored_types_widened(graph)))
+        return _Loader(graph, model.opsets, title).build()
     except MalformedError as error:
         raise GraphError(f"{title} is truncated, damaged or not an ONNX model: {error}") from None
     except LimitError as error:
@@ -182,14 +184,15 @@ class _Loader:
         attributes = {
             name: value.array if isinstance(value, StoredTensor) else value for name, value in node.attributes.items()
         }
-        context = self.opsets.get(node.domain), len(node.outputs), node.outputs[0] in self._means_in_norms
-        attributes |= {name: fact for name, fact in zip(CONTEXT, context, strict=True) if name in operator.context}
+        if operator.context:
+            context = self.opsets.get(node.domain), len(node.outputs), node.outputs[0] in self._means_in_norms
+            attributes |= {name: fact for name, fact in zip(CONTEXT, context, strict=True) if name in operator.context}
         _check_arguments(node, operator, attributes)
         operands = tuple([self._slot(name, where) if name else None for name in node.inputs])
         wanted = tuple([place for place, name in enumerate(node.outputs) if name])
         results = [Slot("result", node.outputs[place], where=where, made_by=node.op_type) for place in wanted]
         rule = NodeRule(node.op_type, attributes, wanted)
-        self.names.update(zip(filter(None, node.outputs), results, strict=True))
+        self.names.maps[0].update(zip(filter(None, node.outputs), results, strict=True))
         return Node(node.op_type, rule, operands, {}, list(filter(None, operands)), where, results)
 
 
@@ -199,8 +202,9 @@ def _check_arguments(node: OnnxNode, operator: Operator, attributes: Attributes)
             if not node.inputs or not all(node.inputs):
                 raise MalformedError(f"{node.op_type} at {node} lacks an input")
             break
-        may_be_blank = place < len(node.inputs) and str(parameter.annotation).endswith("| None")
-        if parameter.default is parameter.empty and not (may_be_blank or any(node.inputs[place : place + 1])):
+        if any(node.inputs[place : place + 1]) or parameter.default is not parameter.empty:
+            continue
+        if place >= len(node.inputs) or not str(parameter.annotation).endswith("| None"):
             raise MalformedError(f"{node.op_type} at {node} lacks input {place}")
     else:
         if len(node.inputs) > len(operator.inputs):

@@ -68,9 +68,11 @@ class OnnxNode(NamedTuple):
 
     @property
     def graphs(self) -> dict[str, OnnxGraph]:
-        if OnnxGraph not in map(type, self.attributes.values()):
-            return {}
-        return {name: value for name, value in self.attributes.items() if isinstance(value, OnnxGraph)}
+        graphs = {}
+        for name, value in self.attributes.items():
+            if type(value) is OnnxGraph:
+                graphs[name] = value
+        return graphs
 
     def __str__(self) -> str:
         return f"node {self.name!r}" if self.name else f"the node that makes {next(iter(self.outputs), '')!r}"
@@ -100,12 +102,14 @@ def all_nodes(nodes: list[OnnxNode]) -> Iterator[OnnxNode]:
     """The nodes, and those of the graphs in their attributes, at any depth."""
     for node in nodes:
         yield node
-        for graph in node.graphs.values():
-            yield from all_nodes(graph.nodes)
+        for value in node.attributes.values():
+            if type(value) is OnnxGraph:
+                yield from all_nodes(value.nodes)
 
 
 def all_graphs(graph: OnnxGraph) -> list[OnnxGraph]:
-    return [graph, *[inner for node in all_nodes(graph.nodes) for inner in node.graphs.values()]]
+    values = [value for node in all_nodes(graph.nodes) for value in node.attributes.values()]
+    return [graph, *[value for value in values if type(value) is OnnxGraph]]
 
 
 class OnnxModel:
@@ -162,7 +166,7 @@ class _ProtoReader:
             node.text(NodeProto.NAME),
             node.texts(NodeProto.INPUT),
             node.texts(NodeProto.OUTPUT),
-            self._attributes(node.messages(NodeProto.ATTRIBUTE), depth),
+            self._attributes(attributes, depth) if (attributes := node.messages(NodeProto.ATTRIBUTE)) else {},
             node.text(NodeProto.OVERLOAD),
         )
 

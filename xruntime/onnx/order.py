@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
 
 from xruntime.onnx.model import OnnxGraph, OnnxNode
 from xruntime.onnx.wire import MalformedError
@@ -11,27 +10,28 @@ from xruntime.onnx.wire import MalformedError
 
 def pruned(graph: OnnxGraph) -> OnnxGraph:
     """The graph and those within it in order, and without the nodes and weights that no output needs."""
-    nodes = [_with_bodies_pruned(node) for node in graph.nodes]
-    nodes = _needed_nodes(graph._replace(nodes=nodes))
-    read = {name for node in nodes for name in _reads(node)} | {info.name for info in graph.outputs}
+    nodes = [_with_bodies_pruned(node) if node.graphs else node for node in graph.nodes]
+    reads = list(map(_reads, nodes))
+    needed = _needed_nodes(graph._replace(nodes=nodes), reads)
+    read = {name for index in needed for name in reads[index]} | {info.name for info in graph.outputs}
     initializers = {name: tensor for name, tensor in graph.initializers.items() if name and name in read}
-    return graph._replace(nodes=nodes, initializers=initializers)
+    return graph._replace(nodes=[nodes[index] for index in needed], initializers=initializers)
 
 
 def _with_bodies_pruned(node: OnnxNode) -> OnnxNode:
     bodies = {name: pruned(graph) for name, graph in node.graphs.items()}
-    return node._replace(attributes=node.attributes | bodies) if bodies else node
+    return node._replace(attributes=node.attributes | bodies)
 
 
-def _needed_nodes(graph: OnnxGraph) -> list[OnnxNode]:
-    """Writers before readers, and otherwise in the order of the file."""
+def _needed_nodes(graph: OnnxGraph, reads: list[list[str]]) -> list[int]:
+    """Their positions: writers before readers, and otherwise in the order of the file."""
     nodes, writers = graph.nodes, _writers(graph)
     readers: dict[int, list[int]] = {writers[info.name]: [] for info in graph.outputs if info.name in writers}
     unmet: dict[int, int] = {}  # for each node, how many of its writers are still to come
     unvisited = list(readers)
     while unvisited:
         index = unvisited.pop()
-        sources = {writers[name] for name in _reads(nodes[index]) if name in writers}
+        sources = {writers[name] for name in reads[index] if name in writers}
         unmet[index] = len(sources)
         for source in sources:
             if source not in readers:
@@ -41,7 +41,7 @@ def _needed_nodes(graph: OnnxGraph) -> list[OnnxNode]:
     order, ready = [], sorted(index for index, count in unmet.items() if not count)
     while ready:
         index = heapq.heappop(ready)
-        order.append(nodes[index])
+        order.append(index)
         for reader in readers[index]:
             unmet[reader] -= 1
             if not unmet[reader]:
@@ -66,9 +66,10 @@ def defined_names(graph: OnnxGraph) -> set[str]:
     return {*graph.initializers, *[x.name for x in graph.inputs], *[name for x in graph.nodes for name in x.outputs]}
 
 
-def _reads(node: OnnxNode) -> Iterator[str]:
+def _reads(node: OnnxNode) -> list[str]:
     """Its inputs, and the names that its graphs take from outside."""
-    yield from node.inputs
+    reads = node.inputs
     for graph in node.graphs.values():
         read = [name for inner in graph.nodes for name in _reads(inner)] + [info.name for info in graph.outputs]
-        yield from set(read) - defined_names(graph)
+        reads = [*reads, *set(read) - defined_names(graph)]
+    return reads

@@ -8,19 +8,34 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xruntime.onnx.model import OnnxGraph, OnnxNode
+from xruntime.onnx.model import OnnxGraph, OnnxNode, all_graphs
 from xruntime.onnx.names import new_name, tensor_names
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.float16 import moves
 from xruntime.onnx.operators.stored_types import WIDEN
 from xruntime.onnx.tensors import BFLOAT16, STORED_TYPES, StoredTensor
 
+_BLOCK_LOOKUP = "com.microsoft.GatherBlockQuantized"
 _QUANTIZERS = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
 
 
 def with_stored_types_widened(graph: OnnxGraph) -> OnnxGraph:
     """Writers come before readers in the graph's nodes, and still do."""
-    return _Widener(tensor_names(graph)).graph(graph, {})
+    return _Widener(tensor_names(graph)).graph(graph, {}) if any(map(_has_stored_type, all_graphs(graph))) else graph
+
+
+def _has_stored_type(graph: OnnxGraph) -> bool:
+    types = [x.element_type for x in graph.initializers.values()]
+    types += [info.element_type for info in (*graph.inputs, *graph.outputs)]
+    for node in graph.nodes:
+        if node.op_type == _BLOCK_LOOKUP:
+            return True
+        for name, value in node.attributes.items():
+            if isinstance(value, StoredTensor):
+                types.append(value.element_type)
+            elif name in ("to", "output_dtype") and isinstance(value, int):
+                types.append(value)
+    return not STORED_TYPES.keys().isdisjoint(types)
 
 
 class _Widener:
@@ -62,7 +77,7 @@ class _Widener:
             node, changes = node._replace(op_type="Cast", inputs=node.inputs[:1]), {"to": second}
         elif node.op_type in _QUANTIZERS and third in STORED_TYPES:
             changes = {"output_dtype": third}
-        elif node.op_type == "com.microsoft.GatherBlockQuantized":
+        elif node.op_type == _BLOCK_LOOKUP:
             changes = {"is_packed": first not in STORED_TYPES}
         if changes:
             node = node._replace(attributes=node.attributes | changes)

@@ -21,8 +21,10 @@ _ADVICE = {"ai.onnx.ml.ZipMap": "it runs only where its maps and all string labe
 
 def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
     """Each op, attribute and dtype that the graph needs and we lack, once."""
-    found = Counter(reason for node in all_nodes(graph.nodes) for reason in _node_problems(node, opsets))
-    found.update(_training_dropouts(graph, {}))
+    nodes = list(all_nodes(graph.nodes))
+    found = Counter([reason for node in nodes for reason in _node_problems(node, opsets)])
+    if any(node.op_type == "Dropout" for node in nodes):
+        found.update(_training_dropouts(graph, {}))
     reasons = [reason if count == 1 else f"{reason} ({count} nodes)" for reason, count in sorted(found.items())]
     for domain, newest in NEWEST_OPSETS.items():
         if opsets[domain] > newest and any(node.domain == domain for node in graph.nodes):

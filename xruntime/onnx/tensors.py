@@ -87,6 +87,7 @@ class TensorSource:
     file: io.FileIO | io.BytesIO
     path: str | None
     external: dict[_Extent, NDArray] = field(default_factory=dict)  # so that tied weights are read once
+    paths: dict[str, str | None] = field(default_factory=dict)  # what `_beside` gave for each location
 
 
 class StoredTensor:
@@ -129,7 +130,7 @@ class StoredTensor:
             raise MalformedError(f"tensor {self.name!r} has the dtype {type_name(self.element_type)}")
         return DTYPE_OF[self.element_type]
 
-    @property
+    @lazy_attribute
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
@@ -160,7 +161,9 @@ class StoredTensor:
         if not all(number.isdecimal() and len(number) < 100 for number in (offset, length)) or "\0" in location:
             raise MalformedError(f"{subject}, at offset {offset!r} with length {length!r}")
         self._check_length(int(length) or self.nbytes)
-        path = _beside(model_path, location)
+        if location not in self._source.paths:
+            self._source.paths[location] = _beside(model_path, location)
+        path = self._source.paths[location]
         if path is None:
             raise GraphError(f"{subject}, which is outside the model's folder")
         if not os.path.isfile(path):
@@ -172,8 +175,10 @@ class StoredTensor:
     @lazy_attribute
     def pages(self) -> mmap.mmap | None:
         """For a large weight, memory of its own, which goes back to the system when the weight has been packed."""
+        if self.nbytes < _OWN_MAPPING_BYTES:
+            return None
         in_file = [span.stop - span.start for span in self._message.spans(TensorProto.RAW_DATA)]
-        if self.nbytes < _OWN_MAPPING_BYTES or not (self.extent or in_file[-1:] == [self.nbytes]):
+        if not (self.extent or in_file[-1:] == [self.nbytes]):
             return None
         try:
             pages = mmap.mmap(-1, self.nbytes, mmap.MAP_PRIVATE)

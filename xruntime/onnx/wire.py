@@ -64,6 +64,11 @@ class Message:
         entry: int | slice
         while position < stop:
             tag = data[position]
+            if tag & 135 == _DELIMITED and tag > 7 and (number := data[position + 1]) < 128 and not groups:
+                # Most fields are short strings.
+                start, position = position + 2, position + 2 + number
+                fields.setdefault(tag >> 3, []).append((_DELIMITED, slice(start, position), position))
+                continue
             tag, position = (tag, position + 1) if tag < 128 else _varint(data, position)
             field, kind = tag >> 3, tag & 7
             if kind == _DELIMITED or kind == _VARINT:  # noqa: SIM109
@@ -95,11 +100,18 @@ class Message:
         entries = self._fields.get(field)
         return [entry for kind, entry, _ in entries if kind in kinds] if entries else []
 
+    def _last(self, field: int, wanted: int) -> Any:
+        for kind, entry, _ in reversed(self._fields.get(field, ())):
+            if kind == wanted:
+                return entry
+        return None
+
     def spans(self, field: int) -> list[slice]:
         return self._entries(field, _DELIMITED)
 
     def messages(self, field: int) -> list[Message]:
-        return [Message(self.data, span) for span in self.spans(field)]
+        entries = self._fields.get(field)
+        return [Message(self.data, span) for kind, span, _ in entries if kind == _DELIMITED] if entries else []
 
     def message(self, field: int) -> Message:
         """Empty if it is absent."""
@@ -127,7 +139,8 @@ class Message:
         return [data[span].decode("utf-8", "backslashreplace") for kind, span, _ in entries if kind == _DELIMITED]
 
     def text(self, field: int) -> str:
-        return (self.texts(field) or [""])[-1] if field in self._fields else ""
+        span = self._last(field, _DELIMITED)
+        return "" if span is None else self.data[span].decode("utf-8", "backslashreplace")
 
     def integers(self, field: int) -> list[int]:
         found = []
@@ -136,7 +149,10 @@ class Message:
                 found.append(entry)
                 continue
             packed, position = self.data[entry], 0
-            if packed and packed[-1] >= 128:
+            if packed.isascii():  # each has one byte
+                found += packed
+                continue
+            if packed[-1] >= 128:
                 raise MalformedError("it ends in the middle of an integer")
             while position < len(packed):
                 value, position = _varint(packed, position)
@@ -144,14 +160,18 @@ class Message:
         return found
 
     def integer(self, field: int, default: int = 0) -> int:
-        return (self._entries(field, _VARINT) or [default])[-1]
+        found: int | None = self._last(field, _VARINT)
+        return default if found is None else found
 
     def int32(self, field: int) -> int:
         return _int32(self.integer(field))
 
     def enum(self, field: int, count: int) -> int:
         """Of an enum whose values are 0 up to `count`. Any other is an unknown field."""
-        return next((v for v in map(_int32, reversed(self._entries(field, _VARINT))) if 0 <= v < count), 0)
+        for kind, entry, _ in reversed(self._fields.get(field, ())):
+            if kind == _VARINT and 0 <= (value := _int32(entry)) < count:
+                return value
+        return 0
 
     def floats(self, field: int, itemsize: int = 4) -> NDArray:
         spans = self._entries(field, _FIXED32 if itemsize == 4 else _FIXED64, _DELIMITED)
