@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from xruntime.program.records import MatMulTypes
 LONGEST_EXACT_K = (1 << 31) // 255**2  # beyond this, sums of bytes could wrap
 FEWEST_NARROW_COLUMNS = 64  # panels of narrow weights are padded to as many
 BLOCK = 32  # weights that share a scale
+_WORDS_AT_ONCE = 1 << 15
 
 
 class IntegerMatMul(Product):
@@ -82,9 +83,33 @@ def block_words(levels: NDArray, bits: int, *factors: NDArray) -> NDArray:
     `levels` are unsigned, as (column, block, BLOCK). The scales and any zero points are (column, block).
     """
     quads = np.ascontiguousarray(levels, UINT8).view(UINT32)
-    words = np.empty((*levels.shape[:2], bits + len(factors)), UINT32)
-    words[..., :bits] = quads if bits == 8 else quads[..., ::2] | quads[..., 1::2] << 4
-    for position, factor in enumerate(factors, bits):
+    return _with_factors(quads if bits == 8 else quads[..., ::2] | quads[..., 1::2] << 4, factors)
+
+
+def block_words_of_nibbles(packed: NDArray, *factors: NDArray) -> NDArray:
+    """The same for unsigned levels of 4 bits that come two to a byte, as (column, block, BLOCK / 2)."""
+    octets = np.array(packed, order="C").view(UINT32)
+    flat = octets.reshape(-1)
+    spare = np.empty(min(flat.size, _WORDS_AT_ONCE), UINT32)
+    for start in range(0, flat.size, _WORDS_AT_ONCE):
+        words = flat[start : start + _WORDS_AT_ONCE]
+        moved = spare[: words.size]
+        # Exchanging a word's middle bytes, and then each half's middle levels, gives the order 0 4 1 5 2 6 3 7.
+        for shift, mask in (8, 0x0000FF00), (4, 0x00F000F0):
+            np.right_shift(words, shift, out=moved)
+            moved ^= words
+            moved &= mask
+            moved *= 1 + (1 << shift)
+            words ^= moved
+    return _with_factors(octets, factors)
+
+
+def _with_factors(levels: NDArray, factors: Sequence[NDArray]) -> NDArray:
+    count = levels.shape[2]
+    words = np.empty((*levels.shape[:2], count + len(factors)), UINT32)
+    block = f"V{4 * count}"  # as one element, since NumPy is slow on short rows
+    words[..., :count].view(block)[...] = np.ascontiguousarray(levels).view(block)
+    for position, factor in enumerate(factors, count):
         words.view(FLOAT32)[..., position] = factor
     return words.reshape(len(words), -1)
 

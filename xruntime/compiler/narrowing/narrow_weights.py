@@ -15,9 +15,16 @@ from xruntime.graph.value import Value, size_of
 from xruntime.primitives.maps import constant
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.narrow_matmul import BLOCK, FEWEST_NARROW_COLUMNS, EncodedMatMul, block_words, in_blocks
+from xruntime.primitives.narrow_matmul import (
+    BLOCK,
+    FEWEST_NARROW_COLUMNS,
+    EncodedMatMul,
+    block_words,
+    block_words_of_nibbles,
+    in_blocks,
+)
 from xruntime.primitives.quantization import Dequantize, FromBFloat16, Nibbles
-from xruntime.primitives.views import base_of, permute, split_views, stretch, viewed, with_shape
+from xruntime.primitives.views import Reshape, permute, split_views, stretch, viewed, with_shape
 
 
 def keep_weights_narrow(roots: list[Value]) -> list[Value]:
@@ -54,11 +61,15 @@ def _by_blocks(a: Value, weights: Dequantize) -> Value | None:
     axis, size = weights.blocks or (0, BLOCK if is_shared else 1)
     if q.itemsize > 1 or axis != 0 or size % BLOCK:
         return None
-    bits = 4 if isinstance(base_of(q), Nibbles) else 8
+    base, views = split_views(q)
+    bits = 4 if isinstance(base, Nibbles) else 8
     rounds_a = bits == 4 and weights.allows_bytes
-    (words,) = prepared(_words_of_levels, q, scale, zero, constant([bits, size, rounds_a]))
+    columns, length = map(size_of, q.shape)
+    is_packed = bits == 4 and q.dtype is UINT8 and length % BLOCK == 0 and all(type(x) is Reshape for x in views)
+    levels = with_shape(base.operands[0], (columns, length // BLOCK, BLOCK // 2)) if is_packed else q
+    (words,) = prepared(_words_of_levels, levels, scale, zero, constant([bits, size, rounds_a]))
     if rounds_a:
-        has_zeros = size_of(words.shape[1]) > 5 * -(-size_of(q.shape[1]) // BLOCK)
+        has_zeros = size_of(words.shape[1]) > 5 * -(-length // BLOCK)
         encoding = Encoding.int4_with_zeros if has_zeros else Encoding.int4
     else:
         encoding = Encoding.exact_int4 if bits == 4 else Encoding.exact_int8
@@ -66,14 +77,17 @@ def _by_blocks(a: Value, weights: Dequantize) -> Value | None:
 
 
 def _words_of_levels(q: NDArray, scale: NDArray, zero: NDArray, options: NDArray) -> list[NDArray]:
+    """`q` is a matrix of levels, or else blocks of them that are still two to a byte."""
     bits, block_size, may_omit_zeros = options.tolist()
     middle = 1 << (bits - 1)
     if q.dtype != UINT8:
         q, zero = q.view(UINT8) + middle, zero.astype(FLOAT32) + middle
-    levels = in_blocks(q)
-    block = np.arange(levels.shape[1]) // (block_size // BLOCK)
+    levels = q if q.ndim == 3 else in_blocks(q)
     factors = [scale] if may_omit_zeros and (zero == middle).all() else [scale, zero]
-    return [block_words(levels, bits, *[x if x.shape[1] == 1 else x[:, block] for x in factors])]
+    count = levels.shape[1]
+    blocks = slice(count) if block_size == BLOCK else np.arange(count) // (block_size // BLOCK)
+    factors = [x if x.shape[1] == 1 else x[:, blocks] for x in factors]
+    return [block_words_of_nibbles(levels, *factors) if q.ndim == 3 else block_words(levels, bits, *factors)]
 
 
 def _lookup(gather: Gather) -> Value | None:
