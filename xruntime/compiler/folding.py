@@ -7,6 +7,7 @@ under which a later variant finds it again without computing anything.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -74,11 +75,11 @@ def fold_constants(roots: list[Value], evaluator: Evaluator) -> list[Value]:
 
 def _find_fixed(order: list[Value]) -> dict[Value, _Fixed]:
     fixed: dict[Value, _Fixed] = {
-        value: _Fixed(size_of(value.size), 0) for value in order if isinstance(value, Constant)
+        value: _Fixed(math.prod(value.weight.shape), 0) for value in order if isinstance(value, Constant)
     }
     in_all = sum(known.sources for known in fixed.values())
     for value in order:
-        if not (value.operands or isinstance(value, Iota)) or not all(operand in fixed for operand in value.operands):
+        if not (value.operands or isinstance(value, Iota)) or not all(map(fixed.__contains__, value.operands)):
             continue
         if isinstance(value, Check) or not all(isinstance(key(dim), int) for dim in value.sizes_used()):
             continue
@@ -150,10 +151,11 @@ def _copy_of_constant(value: Value) -> list[NDArray] | None:
     source, views = split_views(value.operands[0] if isinstance(value, Map) and value.functor == "copy" else value)
     if not isinstance(source, Constant) or size_of(value.size) > _MOST_COPIED_BY_NUMPY:
         return None
-    array = source.weight.peek()
+    array = whole = source.weight.peek()
     for view in views:
         array = view.reference(size_of, array)
-    return [np.array(array, order="C")]
+    is_new = array.size == whole.size and not np.may_share_memory(array, whole)  # a reshape has made the copy
+    return [np.asarray(array, order="C") if is_new else np.array(array, order="C")]
 
 
 def _release_source(value: Value, folded: Weight) -> None:

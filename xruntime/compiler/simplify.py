@@ -45,6 +45,8 @@ def expand(roots: list[Value]) -> list[Value]:
     readers = Counter([operand for value in order for operand in value.operands] + roots)
 
     def replace(value: Value) -> Value:
+        if not isinstance(value, (Reduce, Softmax, MatMul, Assemble, Map)):
+            return value
         with inheriting_origin(value):
             if isinstance(value, Reduce):
                 return _reduce(value)

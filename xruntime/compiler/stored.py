@@ -42,11 +42,12 @@ class Stored:
         levels: dict[Value, int] = {}
         highest = -1
         for value in self.order:
-            aligned = in_step if isinstance(value, (Map, Reduce, AlongRows)) else anyhow
-            level = max([0, *map(aligned.__getitem__, value.operands)])
             if isinstance(value, GIVEN):
                 in_step[value] = anyhow[value] = 0
-            elif isinstance(value, Result):
+                continue
+            aligned = in_step if isinstance(value, (Map, Reduce, AlongRows)) else anyhow
+            level = max([0, *map(aligned.__getitem__, value.operands)])
+            if isinstance(value, Result):
                 in_step[value] = anyhow[value] = level
             elif value in self:
                 if self._in_place.writes(value):  # it waits for every earlier value, and so for all readers
@@ -64,8 +65,7 @@ def decide_stored(
 ) -> Stored:
     """`order` is `in_order(sequence)`."""
     stored = Stored(order, buffers.in_place, must_store)
-    joins = any(isinstance(value, Reshape) and joins_axes(value) for value in order)
-    if (joins and _allow_reshapes(stored, buffers)) | _close_gaps(stored, buffers):
+    if _allow_reshapes(stored, buffers) | _close_gaps(stored, buffers):
         stored.order = in_order(sequence)
     for value in stored.order:
         if not fuse and isinstance(value, FUSIBLE):
@@ -90,10 +90,15 @@ def _fused_operands(value: Value) -> tuple[Value, ...]:
 
 def _allow_reshapes(stored: Stored, buffers: Buffers) -> bool:
     """A reshape that joins axes needs them evenly spaced in every operand that it reaches. Returns if it copied."""
+    joining = {value for value in stored.order if isinstance(value, Reshape) and joins_axes(value)}
+    reached = {value.operands[0] for value in joining}
+    for value in reversed(stored.order):
+        if value in reached and base_of(value) not in stored:
+            reached.update(value.operands)
     even: set[Value] = set()  # computed from such operands alone
     copied = False
     for value in stored.order:
-        if isinstance(value, Reshape) and joins_axes(value) and (source := value.operands[0]) not in even:
+        if value in joining and (source := value.operands[0]) not in even:
             is_in_memory = isinstance(source, FUSIBLE) or base_of(source) in stored
             if not is_in_memory or buffers.layout_if_strided(value) is None:
                 value.operands, copied = (copy_of(source),), True
@@ -101,6 +106,8 @@ def _allow_reshapes(stored: Stored, buffers: Buffers) -> bool:
                 even.add(value.operands[0])
             elif isinstance(source, FUSIBLE):
                 stored.add(source, "a reshape joins its axes")
+        if value not in reached:
+            continue
         if base_of(value) in stored:
             layout = buffers.layout_if_strided(value)
             is_even = layout is not None and layout.reshaped((value.size,), commit=False) is not None
@@ -145,11 +152,12 @@ def _store_shared(stored: Stored) -> None:
             elif len(wanted) > (4 if value in cheap else 1) or any(w[2] > _LONGEST_PATH for w in wanted):
                 stored.add(value, "several steps read it, or one step at several places")
         for position, operand in enumerate(_fused_operands(value)):
+            if operand in stored:
+                continue
             if value in stored:
                 is_alone = isinstance(value, (Assemble, StepValue))
                 wanted = {((levels[value], (id(value), position) if is_alone else keys(operand.shape)), 0, 0, False)}
-            if operand not in stored:
-                demands.setdefault(operand, set()).update(wanted)
+            demands.setdefault(operand, set()).update(wanted)
 
 
 def _cheap_values(stored: Stored) -> set[Value]:

@@ -59,7 +59,7 @@ class Slot:
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of nested lists, tuples, dicts and slices, with `function` applied to all else."""
     if isinstance(tree, (tuple, list)):
-        items = [map_leaves(function, item) for item in tree]
+        items = [function(item) if type(item) is Slot else map_leaves(function, item) for item in tree]
         return items if isinstance(tree, list) else tuple(items)
     if isinstance(tree, dict):
         return {name: map_leaves(function, item) for name, item in tree.items()}

@@ -20,6 +20,10 @@ def depth_first(roots: Sequence[_Item], needs: Callable[[_Item], Sequence[_Item]
             order.append(stack.pop())
         elif item not in seen:
             seen.add(item)
-            stack += item, _READY
-            stack += reversed(needs(item))
+            needed = needs(item)
+            if seen.issuperset(needed):
+                order.append(item)
+            else:
+                stack += item, _READY
+                stack += needed[::-1]
     return order

@@ -115,12 +115,16 @@ def _binary(name: str, symbolic: Callable[[Any, Any], Any] | None, *, swap: bool
     compares = name.endswith("equal") or name in ("less", "greater")
 
     def method(self: Size, other: Any) -> Any:
-        if symbolic and (isinstance(other, (int, Size)) or (compares and isinstance(other, np.integer))):
-            a, b = resolve(self), resolve(other) if isinstance(other, (bool, Size)) else int(other)
-            question = (method, key(a), key(b), type(a), type(b))
-            result = self.table.results.get(question)
-            if result is None and isinstance(result := symbolic(b, a) if swap else symbolic(a, b), Size):
-                self.table.results[question] = result
+        is_int = type(other) is int
+        if symbolic and (is_int or isinstance(other, (int, Size)) or (compares and isinstance(other, np.integer))):
+            a = self if self.same_as is None else resolve(self)
+            b = other if is_int else resolve(other) if isinstance(other, (bool, Size)) else int(other)
+            if not isinstance(a, Size):
+                return symbolic(b, a) if swap else symbolic(a, b)
+            question = (method, a.key, b if is_int else key(b), type(b))
+            result = a.table.results.get(question)
+            if result is None and isinstance(result := symbolic(b, a) if swap else symbolic(a, b), (Size, int)):
+                a.table.results[question] = result
             return result
         if isinstance(other, (int, float, Size, np.generic, np.ndarray)):
             return registry.call_operator(name, *((other, self) if swap else (self, other)))
@@ -227,14 +231,14 @@ Shape = tuple[Dim, ...]
 
 def resolve(dim: Dim) -> Dim:
     """The simplest thing that guards have shown `dim` to equal."""
-    while isinstance(dim, Size) and dim.same_as is not None:
+    while type(dim) is not int and isinstance(dim, Size) and dim.same_as is not None:
         dim = dim.same_as
     return dim
 
 
 def key(dim: Dim) -> int | tuple[int]:
     """Equal for two sizes of a table that are known to be equal; the value itself if that is known."""
-    while isinstance(dim, Size):
+    while type(dim) is not int and isinstance(dim, Size):  # a failing `isinstance` is slow, and this is hot
         if dim.same_as is None:
             return dim.key
         dim = dim.same_as
@@ -242,7 +246,7 @@ def key(dim: Dim) -> int | tuple[int]:
 
 
 def keys(dims: Iterable[Dim]) -> tuple[int | tuple[int], ...]:
-    return tuple([key(dim) if isinstance(dim, Size) else dim for dim in dims])
+    return tuple([dim if type(dim) is int else key(dim) for dim in dims])
 
 
 def hint(dim: Dim) -> int | None:
@@ -363,12 +367,12 @@ def _at_most(a: Dim, b: Dim) -> bool:
     if isinstance(a, int) and isinstance(b, int):
         return a <= b
     (first, left), (second, right) = _terms(a), _terms(b)
+    if first > second:
+        return False
     spare = {term.key: factor for factor, term in right}
     for factor, term in left:
         spare[term.key] = spare.get(term.key, 0) - factor
-    return first <= second and all(
-        spare[term.key] == 0 or (spare[term.key] > 0 and term.natural) for _, term in left + right
-    )
+    return all(spare[term.key] == 0 or (spare[term.key] > 0 and term.natural) for _, term in left + right)
 
 
 def equal(a: Dim, b: Dim) -> Dim:
@@ -393,15 +397,15 @@ def less(a: Dim, b: Dim) -> Dim:
 
 def minimum(a: Dim, b: Dim) -> Dim:
     a, b = resolve(a), resolve(b)
-    if _at_most(a, b) or _at_most(b, a):
-        return a if _at_most(a, b) else b
+    if (is_first := _at_most(a, b)) or _at_most(b, a):
+        return a if is_first else b
     return _make("min", a, b, natural=_is_natural(a) and _is_natural(b))
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
     a, b = resolve(a), resolve(b)
-    if _at_most(a, b) or _at_most(b, a):
-        return b if _at_most(a, b) else a
+    if (is_second := _at_most(a, b)) or _at_most(b, a):
+        return b if is_second else a
     return _make("max", a, b, natural=_is_natural(a) or _is_natural(b))
 
 
@@ -420,7 +424,7 @@ def float_bits(dim: Dim, itemsize: int) -> Dim:
 def product(dims: Iterable[Dim]) -> Dim:
     constant, symbolic = 1, []
     for dim in dims:
-        if isinstance(dim, Size) and isinstance(dim := resolve(dim), Size):
+        if type(dim) is not int and isinstance(dim := resolve(dim), Size):
             symbolic.append(dim)
         else:
             constant *= dim
@@ -488,7 +492,7 @@ def fold(root: Dim, done: dict[tuple[int], Any], combine: Callable[..., Any]) ->
     """Calls `combine(size, *its arguments' results)` once for each size under `root`, leaves first."""
     if not isinstance(root, Size):
         return root
-    stack = [root]
+    stack = [] if root.key in done else [root]
     while stack:
         size = stack[-1]
         waiting = [arg for arg in size.args if isinstance(arg, Size) and arg.key not in done]

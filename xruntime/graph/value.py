@@ -5,9 +5,9 @@ An op's rule takes values and builds more. A value's class is its primitive, and
 
 from __future__ import annotations
 
-import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any
@@ -29,14 +29,19 @@ ValueOf = Callable[[Dim], int]  # gives a size's value in the call at hand
 current_node: ContextVar[Node | None] = ContextVar("current_node", default=None)
 
 
-@contextlib.contextmanager
-def inheriting_origin(value: Value) -> Iterator[None]:
+class inheriting_origin:  # noqa: N801
     """Values that a pass builds meanwhile belong to the same node, so that messages still name the user's line."""
-    token = current_node.set(value.origin)
-    try:
-        yield
-    finally:
-        current_node.reset(token)
+
+    __slots__ = ("_origin", "_token")
+
+    def __init__(self, value: Value) -> None:
+        self._origin = value.origin
+
+    def __enter__(self) -> None:
+        self._token = current_node.set(self._origin)
+
+    def __exit__(self, *error: object) -> None:
+        current_node.reset(self._token)
 
 
 class Value(Symbolic):
@@ -112,7 +117,7 @@ class Constant(Value):
         return self.weight.array
 
     def attributes(self) -> Hashable:
-        return self.array.tobytes() if int(self.nbytes) <= 64 else self.weight
+        return self.array.tobytes() if math.prod(self.weight.shape) * self.dtype.itemsize <= 64 else self.weight
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         return self.array
@@ -150,6 +155,8 @@ def describe_value(value: Value, value_of: ValueOf | None = None) -> str:
 
 def size_of(dim: Dim) -> int:
     """A `ValueOf` that gives a size's value in the call at hand, and guards on it."""
+    if type(dim) is int:
+        return dim
     dim = resolve(dim)
     return int(dim) if isinstance(dim, Size) else dim
 

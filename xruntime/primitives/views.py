@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import Dim, Shape, assume, equal, key, keys, product, require
 from xruntime.graph.value import Value, ValueOf
@@ -187,12 +188,13 @@ def stretch(x: Value, shape: Sequence[Dim]) -> Value:
     """NumPy's `broadcast_to`, checked."""
     if x.shape is shape or keys(x.shape) == keys(shape):
         return x
-    message = f"shape {x.shape} does not broadcast to {tuple(shape)}"
-    require(x.ndim <= len(shape), f"{message}, which has fewer axes")
+    if x.ndim > len(shape):
+        raise ShapeError(f"shape {x.shape} does not broadcast to {tuple(shape)}, which has fewer axes")
     source = (1,) * (len(shape) - x.ndim) + x.shape
     for axis, (have, want) in enumerate(zip(source, shape, strict=True)):
         if key(have) != 1 and not assume(equal(have, want), True):
-            require(equal(have, 1), f"{message}: {have} cannot become the {want} of axis {axis}")
+            clash = f"{have} cannot become the {want} of axis {axis}"
+            require(equal(have, 1), f"shape {x.shape} does not broadcast to {tuple(shape)}: {clash}")
     if isinstance(x, Broadcast) and x.ndim == len(shape):
         return Broadcast(shape, x.dtype, x.operands[0])
     x = with_shape(x, source)

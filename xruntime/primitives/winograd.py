@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from xruntime.graph.dtypes import NDArray
@@ -20,16 +22,21 @@ def suits(inputs: object, outputs: object) -> bool:
     return min(inputs, outputs) >= _FEWEST_CHANNELS and 9 * inputs * outputs <= _MOST_WEIGHTS
 
 
+@functools.cache
+def _transform() -> NDArray:
+    points = np.array([0, *[sign * point for point in POINTS for sign in (1, -1)]])
+    scales = [np.prod(point - points[points != point]) for point in points]
+    side = np.vstack([np.vander(points, 3, increasing=True) / np.array(scales)[:, None], [0, 0, 1]])
+    return np.kron(side, side)
+
+
 def transformed(weights: NDArray) -> NDArray | None:
     """(1, 9 * inputs, outputs) as (36, inputs, outputs), or None if the direct sum should be kept."""
     taps = weights.reshape(9, -1, weights.shape[-1])
     # A masked kernel promises that some pixels have no effect, but the transform would let their rounding in.
     if not taps.any(1).all():
         return None
-    points = np.array([0, *[sign * point for point in POINTS for sign in (1, -1)]])
-    scales = [np.prod(point - points[points != point]) for point in points]
-    side = np.vstack([np.vander(points, 3, increasing=True) / np.array(scales)[:, None], [0, 0, 1]])
-    both_sides, columns = np.kron(side, side), taps.reshape(9, -1)
+    both_sides, columns = _transform(), taps.reshape(9, -1)
     result = np.empty((36, columns.shape[1]), weights.dtype)
     with np.errstate(all="ignore"):
         # Small matmuls stay in cache, and do not wake the threads of NumPy's BLAS, which would then spin beside ours.

@@ -152,17 +152,19 @@ def dense_layout(storage: Storage, shape: Shape, item: int, order: AxisOrder | N
 
 def long_axes(shape: Shape) -> list[int]:
     """The axes that are not known to be 1."""
-    return [axis for axis, dim in enumerate(shape) if key(dim) != 1]
+    return [axis for axis, dim in enumerate(keys(shape)) if dim != 1]
 
 
 def axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """The finest runs of long axes that a reshape is known to turn into each other."""
-    sources, targets = long_axes(old), long_axes(new)
-    before, after = [old[axis] for axis in sources], [new[axis] for axis in targets]
-    if keys(before) == keys(after):
+    old_keys, new_keys = keys(old), keys(new)
+    sources = [axis for axis, dim in enumerate(old_keys) if dim != 1]
+    targets = [axis for axis, dim in enumerate(new_keys) if dim != 1]
+    if [old_keys[axis] for axis in sources] == [new_keys[axis] for axis in targets]:
         return [([source], [target]) for source, target in zip(sources, targets, strict=True)]
     if min(len(sources), len(targets)) <= 1:
         return [(sources, targets)]
+    before, after = [old[axis] for axis in sources], [new[axis] for axis in targets]
     heads = {key(sizes.product(after[:j])): j for j in range(len(after) - 1, 0, -1)}
     tails = {key(sizes.product(after[j:])): j for j in range(1, len(after))}
     groups, i0, j0 = [], 0, 0
