@@ -6,8 +6,6 @@
 
 namespace xrt {
 
-static_assert(kFewestChannels >= kShortestRun);
-
 Patches::Patches(const Windows& windows, Index first_pixel, Index rows, const Backend& backend,
                  WindowScratch& scratch)
     : windows_(windows), rows_(rows), backend_(backend), scratch_(scratch) {
@@ -92,75 +90,75 @@ const std::byte* const* Patches::locate(Index first_tap, Index taps) const {
 }
 
 void Patches::present(Index first_k, KRun* runs, PanelJob& panel, Buffer& scratch) const {
-  const Index item = windows_.item;
   const Index channels = windows_.channels;
-  if (channels < kFewestChannels) {
-    const Index pitch = round_up(panel.k * item, kCacheLine) | kCacheLine;
-    panel.a = {scratch.reserve(rows_ * pitch), pitch, item};
-    gather(panel.a, first_k, panel.k);
-    *runs++ = {0, panel.k * item};
-  } else {
-    for (Index channel = first_k % channels, left = panel.k; left > 0; channel = 0) {
-      const Index length = std::min(left, channels - channel);
-      *runs++ = {channel * item, (channel + length) * item};
-      left -= length;
-    }
-    panel.row_pointers = locate(first_k / channels, runs - panel.runs);
+  const bool copies = channels < kFewestChannels;
+  const Index longest_run = copies ? windows_.axes[2].kernel * channels : channels;
+  for (Index at = first_k % longest_run, left = panel.k; left > 0; at = 0) {
+    const Index length = std::min(left, longest_run - at);
+    const Index begin = at % channels;
+    *runs++ = {begin * windows_.item, (begin + length) * windows_.item};
+    left -= length;
   }
   panel.runs_end = runs;
+  panel.row_pointers = copies ? copy_strips(first_k / channels, {panel.runs, panel.runs_end}, scratch)
+                              : locate(first_k / channels, runs - panel.runs);
 }
 
-// Away from the borders, all the pixels of a segment read the same offsets from their own positions.
-void Patches::gather(const Block& to, Index first_k, Index k) const {
-  const Tap first{};
-  const Tap last{{windows_.axes[0].kernel - 1, windows_.axes[1].kernel - 1, windows_.axes[2].kernel - 1}};
-  Index offsets[kKBlock];
-  Tap tap = tap_at(first_k / windows_.channels);
-  const Segment origin{};
-  for (Index i = 0, channel = first_k % windows_.channels; i < k; channel = 0, advance(tap)) {
-    const Index from_first = offset(origin, tap) - offset(origin, first);
-    for (; channel < windows_.channels && i < k; ++channel)
-      offsets[i++] = from_first + channel * windows_.channel_pitch;
-  }
+// Each run is some taps of one row of the kernel.
+const std::byte* const* Patches::copy_strips(Index first_tap, std::span<const KRun> runs,
+                                             Buffer& scratch) const {
   const WindowAxis& width = windows_.axes[2];
-  const Index step = width.stride * width.pitch;
-  const Index low = width.inside(0).first;
-  const Index high = width.inside(width.kernel - 1).second;
-  for (const Segment& segment : segments_) {
-    const Index begin = std::clamp<Index>(low - segment.start[2], 0, segment.length);
-    const bool has_interior = rows_inside(segment, first) && rows_inside(segment, last);
-    const Index end = has_interior ? std::clamp(high - segment.start[2], begin, segment.length) : begin;
-    const Block rows{to.data + segment.row * to.row, to.row, to.col};
-    gather_border(rows, segment, 0, begin, first_k, k);
-    gather_border(rows, segment, end, segment.length, first_k, k);
-    if (begin == end) continue;
-    const Block from{const_cast<std::byte*>(windows_.data) + offset(segment, first) + begin * step, step, 0};
-    backend_.copier(to.col).gather({rows.data + begin * to.row, to.row, to.col}, from, offsets, end - begin,
-                                   k);
-  }
-}
-
-void Patches::gather_border(const Block& to, const Segment& segment, Index begin, Index end, Index first_k,
-                            Index k) const {
-  if (begin == end) return;
-  const WindowAxis& width = windows_.axes[2];
-  const Index step = width.stride * width.pitch;
-  for (Index r = begin; r < end; ++r) std::memset(to.data + r * to.row, 0, k * to.col);
-  Tap tap = tap_at(first_k / windows_.channels);
-  for (Index i = 0, channel = first_k % windows_.channels; i < k; channel = 0, advance(tap)) {
-    const Index count = std::min(windows_.channels - channel, k - i);
-    const Index start = offset(segment, tap) + channel * windows_.channel_pitch;
-    for (Index r = begin; r < end && rows_inside(segment, tap); ++r) {
-      if (!width.holds(width.position(segment.start[2] + r, tap.index[2]))) continue;
-      for (Index c = 0; c < count; ++c) {
-        std::byte* target = to.data + r * to.row + (i + c) * to.col;
-        const std::byte* source = windows_.data + start + r * step + c * windows_.channel_pitch;
-        to.col == sizeof(float) ? std::memcpy(target, source, sizeof(float))
-                                : std::memcpy(target, source, sizeof(double));
+  const Index pixel = windows_.channels * windows_.item;
+  const auto** const table = scratch_.pointers.reserve<const std::byte*>(std::ssize(runs) * rows_);
+  const auto** pointers = table;
+  Index most_bytes = 0;
+  for (const KRun& run : runs) most_bytes += rows_ * round_up(run.end, pixel);
+  std::byte* strip = scratch.reserve(most_bytes);
+  for (const KRun& run : runs) {
+    const Tap tap = tap_at(first_tap);
+    const Index taps = ceil_div(run.end, pixel);
+    const bool share_pixels = width.dilation == 1 && width.stride <= taps;
+    const Index step = (share_pixels ? width.stride : taps) * pixel;
+    for (const Segment& segment : segments_) {
+      const Index bytes = (segment.length - 1) * step + taps * pixel;
+      if (share_pixels) {
+        copy_pixels({strip, pixel, windows_.item}, segment, tap, bytes / pixel, 1);
+      } else {
+        for (Tap each = tap; each.index[2] < tap.index[2] + taps; ++each.index[2]) {
+          copy_pixels({strip + (each.index[2] - tap.index[2]) * pixel, step, windows_.item}, segment, each,
+                      segment.length, width.stride);
+        }
       }
+      for (Index i = 0, length = segment.length; i < length; ++i) *pointers++ = strip + i * step;
+      strip += bytes;
     }
-    i += count;
+    first_tap += taps;
   }
+  return table;
+}
+
+// `count` pixels of the input or its padding, `stride` apart, from a tap of the segment's first window on.
+void Patches::copy_pixels(const Block& to, const Segment& segment, const Tap& tap, Index count,
+                          Index stride) const {
+  const WindowAxis& width = windows_.axes[2];
+  const Index first = width.position(segment.start[2], tap.index[2]);
+  const auto before = [&](Index position) {
+    const Index distance = std::max<Index>(position - first, 0);
+    return std::min(stride == 1 ? distance : ceil_div(distance, stride), count);
+  };
+  const Index begin = before(0);
+  const Index end = rows_inside(segment, tap) ? before(width.size) : begin;
+  const auto copy = [&](Index at, Index pixels, const Block& from) {
+    if (pixels > 0)
+      backend_.copier(to.col).copy({to.data + at * to.row, to.row, to.col}, from, pixels, windows_.channels);
+  };
+  const Block padding{scratch_.padding.data(), 0, to.col};
+  const Index pitch = stride * width.pitch;
+  copy(0, begin, padding);
+  copy(begin, end - begin,
+       {const_cast<std::byte*>(windows_.data) + offset(segment, tap) + begin * pitch, pitch,
+        windows_.channel_pitch});
+  copy(end, count - end, padding);
 }
 
 }  // namespace xrt

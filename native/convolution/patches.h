@@ -3,6 +3,9 @@
 // That matrix is never built. For each tap and pixel there is only a pointer: to the pixel's channels in the
 // input, or to a row of padding. So borders, strides and dilation cost a kernel nothing, and no padded copy
 // is needed.
+//
+// A few channels would make each pointer's run too short. Then the input's rows under the pixels are copied
+// to strips with channels last, and one pointer serves a whole row of the kernel.
 #pragma once
 
 #include <span>
@@ -42,9 +45,8 @@ class Patches final : public RowSource {
   // Of the segment's first pixel, with no regard to the input's bounds.
   [[nodiscard]] Index offset(const Segment& segment, const Tap& tap) const;
   [[nodiscard]] bool rows_inside(const Segment& segment, const Tap& tap) const;
-  void gather(const Block& to, Index first_k, Index k) const;
-  void gather_border(const Block& to, const Segment& segment, Index begin, Index end, Index first_k,
-                     Index k) const;
+  const std::byte* const* copy_strips(Index first_tap, std::span<const KRun> runs, Buffer& scratch) const;
+  void copy_pixels(const Block& to, const Segment& segment, const Tap& tap, Index count, Index stride) const;
 
   const Windows& windows_;
   Index rows_;

@@ -15,7 +15,7 @@ namespace xrt {
 
 inline constexpr int kSpatialAxes = 3;
 
-// A kernel can follow pointers to the input's own channels if there are this many. Fewer are gathered.
+// A kernel can follow pointers to the input's own channels if there are this many. Fewer are copied.
 inline constexpr Index kFewestChannels = 8;
 
 struct WindowAxis {

@@ -15,7 +15,7 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
   for (Index r = 0; total_k == 0 && r < job.rows; ++r) {
     std::memset(job.sums.data + r * job.sums.row, 0, job.cols * sum_item_);
   }
-  KRun runs[kKBlock / kShortestRun + 1];
+  KRun runs[kKBlock];
   for (Index first_k = 0; first_k < total_k; first_k += kKBlock) {
     const Index k = std::min(kKBlock, total_k - first_k);
     Block a{job.a.data, job.a.row_stride, a_item_};

@@ -124,3 +124,11 @@ def test_a_sliced_product_reads_its_input_before_a_write():
 
     ours, theirs = whole_numbers((4, 32)), whole_numbers((4, 32))
     np.testing.assert_equal([xrt.compile(function, strict=True)(ours), ours], [function(theirs), theirs])
+
+
+def test_branches_that_only_share_a_residual_are_each_an_epilogue():
+    def branches(x, g):
+        return [np.tanh(x @ weight(32, seed) + x) for seed in range(3)]
+
+    assert len(products(branches, (2, 5), (1, 1))) == 3
+    assert "another matmul" not in xrt.Runtime(graph_of(branches)).explain(sample((2, 5, 32)))

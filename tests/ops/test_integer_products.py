@@ -74,6 +74,8 @@ CONVOLUTIONS = [  # channels, outputs, kernel, options
     (24, 24, (3, 3), {"padding": 1, "groups": 24}),
     (3, 16, (3, 3), {"padding": 1, "stride": 2}),
     (6, 9, (7, 7), {"padding": 3}),
+    (3, 20, (3, 3), {"padding": 3, "dilation": 2}),
+    (10, 32, (9, 9), {"padding": 4, "groups": 2}),
 ]
 
 
@@ -118,6 +120,25 @@ def test_a_chain_of_quantised_layers_has_the_same_bits_everywhere(native_backend
         assert_equal(xrt.Runtime(graph, backend=native_backend, fuse=False)(q), reference(q))
     assert len(np.unique(rt(q))) > 100
     assert [line.split()[2] for line in steps(rt, q)] == ["matmul", "depthwise", "matmul"]
+
+
+def test_a_first_layer_on_colours_runs_in_integers(native_backend):
+    q, w = sample((1, 3, 20, 20), np.uint8), sample((16, 3, 3, 3), np.int8)
+    graph = build(lambda x: xrt.conv(xrt.dequantize(x, 0.1, 3), xrt.dequantize(x.graph.constant(w), 0.1)), q)
+    assert "in int8" in xrt.Runtime(graph, backend=native_backend).explain(q)
+
+
+def test_a_requantised_sum_is_off_only_at_ties(backend):
+    a, b = np.meshgrid(np.arange(256, dtype=np.uint8), np.arange(-128, 128, dtype=np.int8))
+
+    def total(a, b):
+        return xrt.quantize(
+            np.maximum(xrt.dequantize(a, 0.031, 120) + xrt.dequantize(b, 0.047), 0), 0.037, 5, dtype="u1"
+        )
+
+    scales = np.float32([0.031, 0.047, 0.037]).astype(float)
+    exact = np.clip(((a - 120.0) * scales[0] + b * scales[1]) / scales[2] + 5, 5, 255)
+    assert np.abs(xrt.Runtime(build(total, a, b), backend=backend)(a, b) - exact).max() < 0.5001
 
 
 def test_a_max_pool_between_equal_scales_keeps_the_levels(backend):

@@ -60,6 +60,17 @@ def test_int8_gives_the_same_bits_on_every_backend(native_backend):
     assert_same(xrt.Runtime(graph, backend=native_backend, precision="int8")(x), expected)
 
 
+@pytest.mark.parametrize("k", [1, 15, 64, 403])
+def test_int8_rounds_rows_alike_on_every_backend(native_backend, k):
+    w, x = sample((k, 20), seed=1), sample((3, 50, 2 * k))
+    x[0, 0], x[0, 1], x[0, 2], x[0, 3], x[0, 4] = 0, abs(x[0, 1]), -abs(x[0, 2]), x[0, 3] * 1e-40, -0.0
+    x[1, :4, 0] = np.nan, -np.nan, np.inf, -np.inf
+    graph = build(lambda x: x @ w, x[..., :k])
+    rt, reference = (xrt.Runtime(graph, backend=name, precision="int8") for name in (native_backend, "reference"))
+    for rows in x[..., :k], x[::-1, 1:8, ::2], before_guard_page(x[..., :k]), x[:, :0, :k], x[1, 0, :k]:
+        assert_same(rt(rows), reference(rows))
+
+
 @pytest.mark.parametrize("precision", ERRORS)
 def test_zeros_stay_zeros_and_nan_stays_in_its_row(backend, precision):
     w, x = sample((64, 70), seed=1), sample((6, 64))

@@ -108,29 +108,45 @@ def _domain(value: Value) -> Shape:
 
 
 def _connected(members: list[Value], stored: Stored) -> list[list[Value]]:
-    """Splits values of one level and shape into sets that share an operand or a result."""
+    """Splits values of one level and shape into sets that share an operand or a result.
+
+    A shared load does not join the readers of different matmuls, since each can be the epilogue of its own.
+    """
     if len(members) == 1:
         return [members]
     parents = list(range(len(members)))
+    kernels: list[set[Value]] = [set() for _ in members]
 
     def find(index: int) -> int:
         while parents[index] != index:
             parents[index] = index = parents[parents[index]]
         return index
 
-    owners = {member: index for index, member in enumerate(members)}
+    def join(first: int, second: int, is_load: bool) -> None:
+        first, second = find(first), find(second)
+        if not (is_load and kernels[first] and kernels[second] and kernels[first].isdisjoint(kernels[second])):
+            parents[first] = second
+            kernels[second] |= kernels[first]
+
+    owners, own = {member: index for index, member in enumerate(members)}, set(members)
+    links: list[tuple[int, int, bool]] = []
     for index, member in enumerate(members):
         stack = [] if isinstance(member, Gather) else list(member.operands)
         while stack:
             value = stack.pop()
             if isinstance(value, View) and keys(value.shape) != keys(value.operands[0].shape) and _is_given(value):
                 continue
+            base = base_of(value)
+            if isinstance(base, StepValue) and base.takes_epilogue:
+                kernels[index].add(base)
             if value in owners:
-                parents[find(owners[value])] = find(index)
+                links.append((owners[value], index, base in stored and base not in own))
                 continue
             owners[value] = index
             if value not in stored and not isinstance(value, Gather):
                 stack += value.operands
+    for link in sorted(links, key=lambda link: link[2]):
+        join(*link)
     groups: dict[int, list[Value]] = {}
     for index, member in enumerate(members):
         groups.setdefault(find(index), []).append(member)

@@ -9,7 +9,7 @@ import numpy as np
 
 from xruntime._native import FEWEST_CHANNELS
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, NDArray
-from xruntime.graph.sizes import Dim, assume, key, product
+from xruntime.graph.sizes import Dim, Shape, assume, key, product
 from xruntime.graph.value import Value, ValueOf
 from xruntime.primitives.maps import constant
 from xruntime.primitives.narrow_matmul import kernel_zeros, middle_of
@@ -50,14 +50,22 @@ class Conv(Stencil):
         return (result.astype(INT64).astype(INT32) if zeros else result).reshape(shape)
 
 
+def suits_narrow_kernels(weight: Shape, groups: Dim) -> bool:
+    """Any other layer is bound by memory, and fills no dot product."""
+    if assume(weight[1] >= FEWEST_CHANNELS, True):
+        return True
+    is_wide = assume(weight[0] >= 2 * FEWEST_CHANNELS * groups, True)
+    return is_wide and assume(weight[1] * weight[-1] >= FEWEST_CHANNELS, True)
+
+
 def conv_of_bytes(
     x: Value, x_zero: Value, weight: Value, weight_zero: Value, axes: Sequence[WindowAxis], groups: Dim
 ) -> Value:
     """The exact sums of `x - x_zero` and `weight - weight_zero`, whose zero points have their rank.
 
-    Few channels fill no integer dot product. The kernels for floats take those, and their sums are whole floats.
+    If it does not suit the kernels for integers, those for floats take it, and its sums are whole floats.
     """
-    if assume(weight.shape[1] >= FEWEST_CHANNELS, True):
+    if suits_narrow_kernels(weight.shape, groups):
         by_channel = permute(weight_zero, [1, 0, *range(2, weight.ndim)])
         return Conv(x, weight, axes, groups, *kernel_zeros(x_zero, weight, by_channel))
     dtype = FLOAT32 if assume(product(weight.shape[1:]) <= _LONGEST_EXACT_IN_FLOAT32, True) else FLOAT64

@@ -90,7 +90,7 @@ class _WindowStep(StepValue):
         return tuple(long_axes(self.operands[position].shape))
 
     def _row_window(self, is_first: bool) -> RowWindow | None:
-        """A ring of rows needs a pointer for each row, which the last axis and gathered channels do not have."""
+        """A ring of rows needs a pointer for each row, which the last axis and copied channels do not have."""
         rows, channels = self.axes[0], key(self.channels)
         takes_ring = len(self.axes) > 1 and isinstance(channels, int) and channels >= _native.FEWEST_CHANNELS
         return RowWindow(rows.reach, rows.stride, rows.before) if is_first or takes_ring else None

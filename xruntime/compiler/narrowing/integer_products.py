@@ -20,7 +20,7 @@ from xruntime.graph.dtypes import FLOAT32, NDArray
 from xruntime.graph.sizes import key, product
 from xruntime.graph.value import Value, in_order
 from xruntime.primitives.convolution import Conv, conv_of_bytes
-from xruntime.primitives.maps import cast, constant, elementwise
+from xruntime.primitives.maps import Map, cast, constant, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, IntegerMatMul, kernel_zeros
 from xruntime.primitives.pooling import Pool
@@ -96,7 +96,10 @@ class _Products:
         return result
 
     def _divided(self, x: Value, divisor: np.float32) -> Value | None:
-        """`x / divisor` without a division, if it is a scaled product with any biases, and stays finite."""
+        """`x / divisor` without a division, if it stays finite.
+
+        It must be a scaled product with any biases, a maximum of levels, or a sum of two dequantised tensors.
+        """
         base, views = split_views(x)
         result = None
         if base in self._scaled:
@@ -109,6 +112,9 @@ class _Products:
         for rest, bias in either_order(base, "add"):
             if is_fixed(unstretched(bias)) and (divided := self._divided(rest, divisor)) is not None:
                 result = _with_constant("add", divided, array_of(unstretched(bias)), divisor)
+        if isinstance(base, Map) and base.functor == "add" and result is None:
+            first, second = (_dequantized_over(term, divisor) for term in base.operands)
+            result = None if first is None or second is None else elementwise("add", first, second)
         return None if result is None else viewed(result, views)
 
 
@@ -118,6 +124,19 @@ def _as_bytes(value: Value) -> Dequantize | None:
         return None
     q, _, zero = found.operands
     return found if q.itemsize == 1 and zero.dtype is q.dtype else None
+
+
+def _dequantized_over(value: Value, divisor: np.float32) -> Value | None:
+    base, views = split_views(value)
+    if not isinstance(base, Dequantize) or _as_bytes(base) is None or (number := _number(base.operands[1])) is None:
+        return None
+    q, scale, zero = base.operands
+    ratio = number / float(divisor)
+    return (
+        viewed(Dequantize(q, constant(np.full((1,) * scale.ndim, ratio, FLOAT32)), zero), views)
+        if abs(ratio) < 2.0**90
+        else None
+    )
 
 
 def _varying_axes(x: Dequantize) -> set[int]:

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from xruntime._native import FEWEST_CHANNELS, Encoding
+from xruntime._native import Encoding
 from xruntime.compiler.narrowing.constants import fixed_matrix, is_fixed, prepared
 from xruntime.compiler.narrowing.narrow_weights import encoded_matmul
+from xruntime.compiler.narrowing.views import as_dequantized
 from xruntime.compiler.rewriting import improve
 from xruntime.graph.dtypes import FLOAT32, INT8, UINT8, UINT16, UINT32, NDArray
 from xruntime.graph.value import Value, size_of
-from xruntime.primitives.convolution import Conv
+from xruntime.primitives.convolution import Conv, suits_narrow_kernels
 from xruntime.primitives.maps import cast, constant, elementwise
 from xruntime.primitives.matmul import MatMul
-from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, block_words, in_blocks
+from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, IntegerMatMul, block_words, in_blocks
 from xruntime.primitives.quantization import Dequantize, FromBFloat16
+from xruntime.primitives.quantized_rows import SCALE_OF_ZEROS, QuantizeRows
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import base_of, permute, stretch
 
 PRECISIONS = ("bfloat16", "int8", "int4")
-_TINY = np.finfo(FLOAT32).smallest_normal  # the scale of zeros
 
 
 def lower_precision(roots: list[Value], precision: str) -> list[Value]:
@@ -47,20 +47,25 @@ def _matmul(product: MatMul, precision: str) -> Value | None:
     weights = _rounded(by_column, precision)
     if weights is None:
         return None
-    return MatMul(
-        a if precision == "bfloat16" else _in_bytes(a, [a.ndim - 1]), stretch(permute(weights, [1, 0]), b.shape)
-    )
+    weights = permute(weights, [1, 0])
+    if precision == "bfloat16":
+        return MatMul(a, stretch(weights, b.shape))
+    dequantized = as_dequantized(weights)
+    assert dequantized is not None
+    w, by_column, _ = dequantized.operands
+    levels, by_row, zero = QuantizeRows(a).results
+    sums = cast(IntegerMatMul(levels, stretch(w, b.shape), zero), FLOAT32)
+    return elementwise("multiply", elementwise("multiply", sums, by_column), by_row)
 
 
 def _conv(conv: Conv, precision: str) -> Value | None:
-    """A layer with few channels for each output is bound by memory and not by its products, so it is left alone."""
     x, weight = conv.operands[:2]
     if not is_fixed(weight) or not size_of(weight.size) or not _may_round(conv, weight):
         return None
-    weights = _rounded(weight, precision) if size_of(weight.shape[1]) >= FEWEST_CHANNELS else None
+    weights = _rounded(weight, precision) if suits_narrow_kernels(weight.shape, conv.groups) else None
     if weights is None:
         return None
-    return conv.with_operands([x if precision == "bfloat16" else _in_bytes(x, range(1, x.ndim)), weights])
+    return conv.with_operands([x if precision == "bfloat16" else _in_bytes(x), weights])
 
 
 def _may_round(product: Value, weights: Value) -> bool:
@@ -77,11 +82,11 @@ def _rounded(weights: Value, precision: str) -> Value | None:
     return Dequantize(parts[0], parts[1], constant(np.zeros((1,) * weights.ndim, INT8))) if parts else None
 
 
-def _in_bytes(x: Value, axes: Sequence[int]) -> Value:
-    """Spreads the range along those axes, with 0, over 256 levels. NaN and infinity spoil the scale."""
+def _in_bytes(x: Value) -> Value:
+    """As `QuantizeRows`, for each image. These are loops, so that threads can share one image."""
 
     def extreme(combine: str, functor: str) -> Value:
-        return elementwise(functor, Reduce(combine, x, axes), constant(0, FLOAT32))
+        return elementwise(functor, Reduce(combine, x, range(1, x.ndim)), constant(0, FLOAT32))
 
     def number(functor: str, value: Value, other: float) -> Value:
         return elementwise(functor, value, constant(other, FLOAT32))
@@ -90,7 +95,7 @@ def _in_bytes(x: Value, axes: Sequence[int]) -> Value:
         number("multiply", extreme("min", "minimum"), -1 / 255),
         number("multiply", extreme("max", "maximum"), 1 / 255),
     )
-    scale = number("maximum", elementwise("add", below, above), _TINY)
+    scale = number("maximum", elementwise("add", below, above), SCALE_OF_ZEROS)
     zero = elementwise("rint", number("multiply", elementwise("divide", below, scale), 255))
     gain = elementwise("divide", constant(1, FLOAT32), scale)
     # The cast truncates, so a half is added.
@@ -109,7 +114,7 @@ def _in_int8(weights: NDArray) -> list[NDArray]:
     others, even = tuple(range(1, weights.ndim)), weights.shape[1] & ~1
     sums = weights[:, 0:even:2] + weights[:, 1:even:2]
     largest = np.maximum(*[np.abs(x).max(others, keepdims=True, initial=0) for x in (weights, sums)])
-    scale = np.maximum(largest / 127, _TINY)
+    scale = np.maximum(largest / 127, SCALE_OF_ZEROS)
     return [np.rint(weights / scale).astype(INT8), scale] if np.isfinite(scale).all() else []
 
 
