@@ -83,7 +83,8 @@ def test_made_up_inputs_suit_a_decoder(command, options, total):
 
 def test_a_decoder_needs_no_shapes(command):
     save(DECODER)
-    assert "8x128 8x256 8x1x128x4" in command("bench m.onnx --seconds 0")
+    assert "1x128 1x256 1x1x128x4" in command("bench m.onnx --seconds 0")
+    assert command("run m.onnx -s s1=3").count("(1, 1, 35, 4)") == 2
 
 
 def test_a_classifiers_labels_and_maps(command):

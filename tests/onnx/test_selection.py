@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import xruntime as xrt
-from xruntime.primitives import callback
 from xruntime.onnx.operators import OPERATORS
+from xruntime.primitives import callback
 
 from .models import Pair, floats, parse, run
 

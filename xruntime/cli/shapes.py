@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from xruntime.cli.failures import UsageError
 from xruntime.graph.node import Slot
-from xruntime.insight.samples import BATCH, axis_labels, decoder_mask, open_axes, sample_shapes
+from xruntime.insight.samples import BATCH, axis_labels, decoder_mask, is_cache, open_axes, sample_shapes
 
 Shape = tuple[int, ...]
 _Choice = dict[str | Slot, int | Shape]  # a size for a label, or a whole shape for an input
@@ -31,6 +31,8 @@ def shape_cases(
     `known` has the sizes of the labels that the graph itself fixes.
     """
     labels = open_axes(inputs)
+    # ONNX Runtime's GroupQueryAttention takes several tokens after a past only for one sequence.
+    is_decoder = any(map(is_cache, inputs))
     groups: dict[str, list[_Choice]] = {}
     for option in options:
         name, _, value = option.rpartition("=")
@@ -43,7 +45,7 @@ def shape_cases(
         if mask := decoder_mask(inputs):  # its length follows from the others
             taken = {label for slot in inputs if slot is not mask for label in axis_labels(slot)}
             lengths = [label for label in lengths if label in taken or label not in axis_labels(mask)]
-        for names, sizes in ((batches, _BATCHES), (lengths, _LENGTHS)):
+        for names, sizes in ((batches, [1] if is_decoder else _BATCHES), (lengths, _LENGTHS)):
             if names:
                 groups[names[0]] = [dict.fromkeys(names, size) for size in sizes]
     cases = list(itertools.islice(itertools.product(*groups.values()), _MOST_CASES + 1))
@@ -51,6 +53,8 @@ def shape_cases(
         raise UsageError(f"--shape asks for more than {_MOST_CASES:,} combinations")
     fixed: _Choice = {slot: given[slot] for slot in inputs if slot in given}
     chosen = [{key: value for choice in (*case, fixed) for key, value in choice.items()} for case in cases]
+    if is_decoder:
+        labels = {label: 1 if size == BATCH else size for label, size in labels.items()}
     return [_resolve(inputs, {**labels, **known}, choice) for choice in chosen]
 
 

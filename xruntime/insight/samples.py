@@ -37,7 +37,7 @@ def sample_shapes(
     """`sizes` has every label. Those that are not `chosen` yield to what a decoder needs."""
     shapes = {slot: given[slot] if slot in given else _shape_with(slot, sizes) for slot in inputs}
     tokens = next((slot for slot in inputs if slot.name in _TOKENS and len(shapes[slot]) >= 2), None)
-    caches = [slot for slot in inputs if _is_cache(slot) and len(shapes[slot]) > 2]
+    caches = [slot for slot in inputs if is_cache(slot) and len(shapes[slot]) > 2]
     if tokens is None or not caches:
         return list(shapes.values())
 
@@ -70,10 +70,10 @@ def sample_shapes(
 def decoder_mask(inputs: Sequence[Slot]) -> Slot | None:
     """It spans the past tokens and the new ones, whatever its labels say."""
     masks = [slot for slot in inputs if slot.name == "attention_mask" and len(slot.shape) == 2]
-    return masks[0] if masks and any(map(_is_cache, inputs)) else None
+    return masks[0] if masks and any(map(is_cache, inputs)) else None
 
 
-def _is_cache(slot: Slot) -> bool:
+def is_cache(slot: Slot) -> bool:
     return str(slot.name).startswith("past_key_values") and ".encoder." not in str(slot.name)
 
 
