@@ -9,7 +9,8 @@ import onnxruntime as ort
 import skl2onnx
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
-from timing import seconds, summarise
+from tables import summarise, table
+from timing import seconds
 
 import xruntime as xrt
 
@@ -44,13 +45,13 @@ def parsed(graph, **weights):
 def cases():
     """The group, the name, the model and its inputs."""
     rng = np.random.default_rng(0)
-    table, labels = make_classification(15_000, 30, n_informative=15, random_state=0)
-    table = table.astype(np.float32)
+    features, labels = make_classification(15_000, 30, n_informative=15, random_state=0)
+    features = features.astype(np.float32)
     for name, trees in (("random forest", RandomForestClassifier), ("boosted trees", GradientBoostingClassifier)):
-        fitted = trees(random_state=0).fit(table[-5000:], labels[-5000:])
-        model = skl2onnx.to_onnx(fitted, table[:1], options={"zipmap": False})
+        fitted = trees(random_state=0).fit(features[-5000:], labels[-5000:])
+        model = skl2onnx.to_onnx(fitted, features[:1], options={"zipmap": False})
         for rows in (1, 10_000):
-            yield "Trees", f"{name}, batch {rows:,}", model, {"X": table[:rows]}
+            yield "Trees", f"{name}, batch {rows:,}", model, {"X": features[:rows]}
     shapes = {"w": (1, 1024, 128), "r": (1, 1024, 256), "b": (1, 2048)}
     model = parsed(LSTM, **{name: rng.standard_normal(shape, np.float32) / 16 for name, shape in shapes.items()})
     for batch in (1, 32):
@@ -59,12 +60,11 @@ def cases():
     corners, sizes = rng.random((2, 1, 10_000, 2), np.float32)
     boxes, scores = np.concatenate([corners, corners + sizes / 4], 2), rng.random((1, 1, 10_000), np.float32)
     yield "LSTM and boxes", "filter, TopK and suppression", parsed(SELECTION), {"boxes": boxes, "scores": scores}
-    yield "Loop", f"loop, {PASSES:,} passes", parsed(LOOP), {"passes": np.array(PASSES), "x": table[0, :16]}
+    yield "Loop", f"loop, {PASSES:,} passes", parsed(LOOP), {"passes": np.array(PASSES), "x": features[0, :16]}
 
 
 def main():
-    leads = {}
-    print("| Model | Time | Lead over ONNX Runtime |\n| --- | --- | --- |")
+    leads, rows = {}, []
     for group, name, model, feed in cases():
         rt = xrt.Runtime(model)
         ours, results = seconds(lambda rt=rt, feed=feed: rt(**feed), 0.3), rt(**feed)
@@ -74,10 +74,10 @@ def main():
         np.testing.assert_allclose(last, session.run(None, feed)[-1], 1e-4, 1e-4)
         del session  # whose threads would go on spinning
         leads.setdefault(group, {})[name] = theirs / ours
-        each = f" ({ours / PASSES * 1e6:.2f} us each)" if group == "Loop" else ""
-        print(f"| {name} | {ours * 1e6:,.1f} us{each} | {theirs / ours:.2f}x |")
+        rows.append((name, ours * 1e6, f"{theirs / ours:.2f}x"))
+    table(["Model", "Time, us", "Lead over ONNX Runtime"], rows)
     for group, cells in leads.items():
-        summarise(group, cells, 1)
+        summarise(group, cells)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from timing import seconds, summarise
+from tables import summarise, table
+from timing import seconds
 
 import xruntime as xrt
 
@@ -411,7 +412,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--check", action="store_true", help="compare the results, and time nothing")
     options = parser.parse_args()
-    leads = {}
+    leads, rows = {}, []
     for name in options.names:
         plain, make_arguments = CASES[name]
         arguments, compiled = make_arguments(np.random.default_rng(0)), xrt.compile(plain, threads=options.threads)
@@ -425,9 +426,10 @@ def main() -> None:
             continue
         theirs, ours = (seconds(partial(function, *arguments), 0.5) for function in (plain, compiled))
         leads[name] = theirs / ours
-        print(f"{name:24} numpy {theirs * 1e3:8.2f} ms  xruntime {ours * 1e3:8.2f} ms  {leads[name]:6.2f}x")
+        rows.append((f"`{name}`", theirs * 1e3, ours * 1e3, f"{leads[name]:.2f}x"))
     if leads:
-        summarise("Everyday functions", leads, worst=3)
+        table(["Function", "NumPy, ms", "xruntime, ms", "Lead"], rows)
+        summarise("Lead over NumPy", leads, worst=3)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
-from timing import seconds, summarise
+from tables import summarise, table
+from timing import seconds
 
 import xruntime as xrt
 
@@ -45,8 +46,7 @@ def model_of(operator, shape, weight_shape, attributes):
 
 
 def main():
-    leads = {}
-    print("| Layer | Time | GFLOP/s | Lead over ONNX Runtime |\n| --- | --- | --- | --- |")
+    leads, rows = {}, []
     for name, (operator, shape, weight_shape, attributes) in LAYERS.items():
         model = model_of(operator, shape, weight_shape, attributes)
         x, rt = np.random.default_rng(1).standard_normal(shape, np.float32), xrt.Runtime(xrt.load_onnx(model))
@@ -56,10 +56,11 @@ def main():
         np.testing.assert_allclose(y, session.run(None, {"x": x})[0], 1e-3, 1e-3)
         del session  # whose threads would go on spinning
         pixels = x if operator == "ConvTranspose" else y
-        rate = f"{2 * pixels[:, 0].size * math.prod(weight_shape) / ours / 1e9:.0f}" if weight_shape else ""
+        rate = 2 * pixels[:, 0].size * math.prod(weight_shape) / ours / 1e9 if weight_shape else None
         leads[name] = theirs / ours
-        print(f"| {name} | {ours * 1e6:,.0f} us | {rate} | {leads[name]:.2f}x |")
-    summarise("Layers", leads, 0)
+        rows.append((name, ours * 1e6, rate, f"{leads[name]:.2f}x"))
+    table(["Layer", "Time, us", "GFLOP/s", "Lead over ONNX Runtime"], rows)
+    summarise("Lead over ONNX Runtime", leads)
 
 
 if __name__ == "__main__":

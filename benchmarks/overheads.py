@@ -5,14 +5,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
+from tables import table
 from timing import seconds
 
 import xruntime as xrt
+
+Rows = Iterator[tuple[str, str]]
 
 
 def seed(a, b, c):
@@ -49,7 +53,7 @@ def stepwise(rt: xrt.Runtime, arrays: dict) -> None:
     rt.invoke()
 
 
-def calls() -> None:
+def calls() -> Rows:
     for count in (400, 4_000_000):
         a, b, c, y = (np.ones(count, np.float32) for _ in range(4))
         rt = seed_runtime()
@@ -63,10 +67,10 @@ def calls() -> None:
             "invoke": rt.invoke,
         }
         for name, call in ways.items():
-            print(f"{count} elements, {name}: {seconds(call, 0.3) * 1e9:,.0f} ns")
+            yield f"{count:,} elements, {name}", f"{seconds(call, 0.3) * 1e9:,.0f} ns"
 
 
-def command_line() -> None:
+def command_line() -> Rows:
     """`xruntime run`, beside programs that do more and more of what it must."""
     steps = {
         "starting Python with NumPy": "import numpy as np",
@@ -85,10 +89,10 @@ def command_line() -> None:
             np.savez(Path(folder, "in.npz"), **{name: np.ones(count, np.float32) for name in "abc"})
             for name, arguments in commands.items():
                 run = partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-                print(f"{count} elements, {name}: {seconds(run, 1) * 1e3:.0f} ms")
+                yield f"{count:,} elements, {name}", f"{seconds(run, 1) * 1e3:.0f} ms"
 
 
-def unseen_sizes() -> None:
+def unseen_sizes() -> Rows:
     rt, pool = seed_runtime(), np.ones(100_000, np.float32)
     for centre in (400, 65_536):
         rt(*[pool[:centre]] * 3)
@@ -101,26 +105,26 @@ def unseen_sizes() -> None:
             for arrays in stream:
                 rt(*arrays)
             passes.append(time.perf_counter() - start)
-        print(f"sizes near {centre}, first call over repeat: {passes[0] / passes[1]:.2f}x")
+        yield f"Sizes near {centre}, first call over repeat", f"{passes[0] / passes[1]:.2f}x"
 
 
-def reshapes() -> None:
+def reshapes() -> Rows:
     for fuse in (True, False):
         rt, shapes = chain(1000, fuse=fuse), itertools.cycle([(n,) for n in range(2, 400)])
         taken = seconds(lambda rt=rt, shapes=shapes: (rt.reshape_input("x", next(shapes)), rt.reshape_runtime()))
-        print(f"reshape of 1,000 nodes, fuse={fuse}: {taken * 1e6:.2f} us")
+        yield f"Reshape of 1,000 nodes, fuse={fuse}", f"{taken * 1e6:.2f} us"
 
 
-def definitions() -> None:
+def definitions() -> Rows:
     x = np.ones(8, np.float32)
-    print(f"definition to first result, seed graph: {seconds(lambda: seed_runtime()(x, x, x), 0.3) * 1e3:.2f} ms")
+    yield "Definition to first result", f"{seconds(lambda: seed_runtime()(x, x, x), 0.3) * 1e3:.2f} ms"
     for nodes in (1000, 10_000, 100_000):
         code = (
             "import overheads, time; peak = overheads.peak_megabytes;"
             f"before, start = peak(), time.perf_counter(); overheads.chain({nodes})([1.0]*8);"
             "print(f'{time.perf_counter() - start:.2f} s, {peak() - before:.0f} MB')"
         )
-        print(f"definition to first result, {nodes} nodes: {fresh(code)}")
+        yield f"Definition to first result, {nodes:,} nodes", fresh(code)
 
 
 def normalised_chain(x):
@@ -135,12 +139,10 @@ def time_and_memory(rows: int) -> str:
     return f"{seconds(partial(function, x), 0.3) * 1e3:.3f} ms, {peak_megabytes() - before:.1f} MB"
 
 
-def elements() -> None:
+def elements() -> Rows:
     for rows in (1000, 10_000, 100_000, 1_000_000):
-        print(
-            f"two reductions and a chain, {rows * 100:,} elements:",
-            fresh(f"import overheads; print(overheads.time_and_memory({rows}))"),
-        )
+        code = f"import overheads; print(overheads.time_and_memory({rows}))"
+        yield f"Two reductions and a chain, {rows * 100:,} elements", fresh(code)
 
 
 def peak_megabytes() -> float:
@@ -153,11 +155,11 @@ def fresh(code: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
 
-def imports() -> None:
+def imports() -> Rows:
     code = "import numpy, time; start = time.perf_counter(); import xruntime; print(time.perf_counter() - start)"
-    print(f"import, beyond NumPy: {sorted(float(fresh(code)) for _ in range(7))[3] * 1e3:.0f} ms")
+    yield "Import, beyond NumPy", f"{sorted(float(fresh(code)) for _ in range(7))[3] * 1e3:.0f} ms"
 
 
 if __name__ == "__main__":
-    for part in (calls, command_line, unseen_sizes, reshapes, definitions, elements, imports):
-        part()
+    parts = calls, command_line, unseen_sizes, reshapes, definitions, elements, imports
+    table(["What", "Cost"], (row for part in parts for row in part()))

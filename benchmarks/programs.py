@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from timing import geomean, seconds
+from tables import TITLES, summarise, table
+from timing import seconds
 
 import xruntime as xrt
 from xruntime.tracing.compiled import Compiled
@@ -80,7 +81,8 @@ def main() -> None:
     options = parser.parse_args()
     # JAX takes every core that it may run on.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    leads: dict[str, list[float]] = {}
+    leads: dict[str, dict[str, float]] = {}
+    rows = []
     for name in options.names:
         plain, make_arguments = load(name)
         programs = contestants(name, plain, options)
@@ -93,11 +95,12 @@ def main() -> None:
             times = {label: seconds(partial(run, *arguments), options.budget) for label, run in programs.items()}
             ours = times.pop("xruntime")
             for label, time in times.items():
-                leads.setdefault(label, []).append(time / ours)
-            cells = "  ".join(f"{label} {time / ours:6.2f}x" for label, time in times.items())
-            print(f"{name:18} {size:>9,} {ours * 1e6:10.1f} us   {cells}")
-    for label, ratios in leads.items():
-        print(f"lead over {label}: geomean {geomean(ratios):.2f}x, worst {min(ratios):.2f}x")
+                leads.setdefault(f"Lead over {TITLES[label]}", {})[f"{name}, size {size:,}"] = time / ours
+            rows.append((f"`{name}`", f"{size:,}", ours * 1e6, *[f"{time / ours:.2f}x" for time in times.values()]))
+    if rows:
+        table(["Program", "Size", "Time, us", *leads], rows)
+    for title, ratios in leads.items():
+        summarise(title, ratios)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import seconds, summarise
+from tables import summarise
+from timing import seconds
 
 import xruntime as xrt
 
@@ -45,8 +46,8 @@ def main() -> None:
             if seed in theirs:
                 ours = seconds(partial(xrt.Runtime(formula.subgraph()), *arrays), 0.005)
                 lines = "; ".join(formula.lines)[:100]
-                leads[f"seed {seed}, {ours * 1e6:.1f} us, {[x.shape for x in arrays]}: {lines}"] = theirs[seed] / ours
-        summarise(f"Random graphs of up to {elements} elements", leads)
+                leads[f"seed {seed}, {ours * 1e6:.1f} us: `{lines}`"] = theirs[seed] / ours
+        summarise(f"Random graphs of up to {elements:,} elements", leads, 3)
 
 
 if __name__ == "__main__":

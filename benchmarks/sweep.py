@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from timing import seconds, summarise
+from tables import summarise, table
+from timing import seconds
 
 import xruntime as xrt
 from xruntime.graph.dtypes import DTYPES
@@ -48,7 +49,7 @@ def elementwise(options: argparse.Namespace) -> None:
                 if layout != "broadcast" or ufunc.nin == 2:
                     operands = [x + dtype.type(1) for x in arrays] if ufunc is np.arccosh else arrays
                     leads[f"{ufunc.__name__} {dtype} {layout}"] = lead(ufunc, operands[: ufunc.nin])
-        summarise(f"Elementwise ops on {count} elements", leads, options.worst)
+        summarise(f"Elementwise ops on {count:,} elements", leads, options.worst)
 
 
 def reductions(options: argparse.Namespace) -> None:
@@ -64,22 +65,26 @@ def reductions(options: argparse.Namespace) -> None:
 
 
 def transposes(_: argparse.Namespace) -> None:
+    rows = []
     for dtype, side in itertools.product((np.uint8, np.uint16, np.float32, np.float64), (3000, 4096, 5001)):
         x = sample((side, side), dtype)
         copy, transpose = xrt.compile(lambda x: x.copy(), strict=True), xrt.compile(lambda x: x.T.copy(), strict=True)
         ours, plain = seconds(partial(transpose, x), 0.2), seconds(partial(copy, x), 0.2)
         memcpy = seconds(partial(np.copyto, np.zeros_like(x), x), 0.2)
-        print(f"{x.dtype} {side}x{side}: {plain / ours:.0%} of our copy's speed, {memcpy / ours:.0%} of np.copyto's")
+        rows.append((f"{x.dtype}, {side} x {side}", f"{plain / ours:.0%}", f"{memcpy / ours:.0%}"))
+    table(["Transpose", "Of the speed of our copy", "Of the speed of `np.copyto`"], rows)
 
 
 def products(_: argparse.Namespace) -> None:
     shapes = [(512,) * 3, (1024,) * 3, (2000,) * 3, (4096, 384, 1536), (1, 2048, 2048), (3, 768, 3072), (9999, 3, 3)]
+    rows = []
     for dtype, (m, k, n) in itertools.product((np.float32, np.float64), shapes):
         a, b = sample((m, k), dtype), sample((k, n), dtype)
         ours = seconds(partial(xrt.compile(np.matmul, strict=True), a, b), 0.4)
         theirs = seconds(partial(np.matmul, a, b), 0.4)
         seconds(lambda: None, 0.3)  # OpenBLAS's threads spin for a while
-        print(f"{a.dtype} {m}x{k}x{n}: {2e-9 * m * k * n / ours:.0f} GFLOP/s, {theirs / ours:.0%} of OpenBLAS")
+        rows.append((f"{a.dtype}, {m} x {k} x {n}", 2e-9 * m * k * n / ours, f"{theirs / ours:.2f}x"))
+    table(["Matrix product", "GFLOP/s", "Lead over OpenBLAS"], rows)
 
 
 def main() -> None:
@@ -88,7 +93,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", default=list(suites))
     parser.add_argument("--ops", nargs="*")
     parser.add_argument("--sizes", nargs="*", type=int, default=[100, 100_000, 10_000_000])
-    parser.add_argument("--worst", type=int, default=10)
+    parser.add_argument("--worst", type=int, default=5)
     options = parser.parse_args()
     with np.errstate(all="ignore"):
         for name in options.suites:

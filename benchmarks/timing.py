@@ -1,8 +1,7 @@
 """Timing shared by the benchmarks."""
 
-import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 
 def seconds(call: Callable[[], object], budget: float = 0.05) -> float:
@@ -19,15 +18,3 @@ def seconds(call: Callable[[], object], budget: float = 0.05) -> float:
             call()
         batches.append((time.perf_counter() - start) / repeats)
     return sorted(batches)[len(batches) // 2]
-
-
-def geomean(ratios: Iterable[float]) -> float:
-    logs = [math.log(ratio) for ratio in ratios]
-    return math.exp(sum(logs) / len(logs))
-
-
-def summarise(title: str, leads: dict[str, float], worst: int = 10) -> None:
-    behind = sum(lead < 0.9 for lead in leads.values())
-    print(f"{title}: {len(leads)} cases, geomean {geomean(leads.values()):.2f}x, {behind} under 0.9x. The worst:")
-    for name in sorted(leads, key=leads.__getitem__)[:worst]:
-        print(f"  {leads[name]:6.2f}x  {name}")

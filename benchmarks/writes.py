@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from tables import table
 from timing import seconds
 
 import xruntime as xrt
@@ -62,13 +63,12 @@ CASES = {
 }
 
 
-def main():
-    print("| Case | Time | Lead over NumPy |\n| --- | --- | --- |")
+def rows():
     for name, (function, *arguments) in CASES.items():
         compiled = xrt.compile(function)
         ours, numpy = (seconds(lambda f=f, given=arguments: f(*given), 0.2) for f in (compiled, function))
-        print(f"| {name} | {ours * 1e6:,.1f} us | {numpy / ours:.2f}x |")
+        yield name, ours * 1e6, f"{numpy / ours:.2f}x"
 
 
 if __name__ == "__main__":
-    main()
+    table(["Case", "Time, us", "Lead over NumPy"], rows())

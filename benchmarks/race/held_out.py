@@ -5,35 +5,43 @@ from workloads import F32, F64, U8, Workload, _weights
 
 
 def huber(xp, guess, truth):
+    """Huber loss"""
     error = xp.abs(guess - truth)
     inner = xp.minimum(error, 1.0)
     return 0.5 * inner * inner + (error - inner)
 
 
 def moneyness(xp, spot, strike, years):
+    """An option's moneyness, float64"""
     spread = 0.2 * xp.sqrt(years + 2.0)
     return xp.log((spot + 3.0) / (strike + 3.0)) / spread + 0.5 * spread
 
 
 def mish(xp, x, bias):
+    """Bias and Mish"""
     h = x + bias
     return h * xp.tanh(xp.log(1.0 + xp.exp(h)))
 
 
 def batch_norm_relu(xp, x, mean, variance, gain):
+    """Batch norm and ReLU"""
     return xp.maximum((x - mean) / xp.sqrt(variance + 2.0) * gain, 0.0)
 
 
 def rotary(xp, even, odd, angle):
+    """Rotation by sine and cosine"""
     return even * xp.cos(angle) - odd * xp.sin(angle)
 
 
 def row_spread(xp, x):
+    """Deviation of each row, float64"""
     d = x - xp.mean(x, axis=-1, keepdims=True)
     return xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True))
 
 
 def column_covariance(xp, a, b):
+    """Covariance of paired columns"""
+
     def mean(x):
         return xp.mean(x, axis=0, keepdims=True)
 
@@ -41,30 +49,37 @@ def column_covariance(xp, a, b):
 
 
 def attention_pool(xp, scores, values):
+    """Softmax-weighted mean"""
     return xp.mean(xp.softmax(scores, axis=-1) * values, axis=-1, keepdims=True)
 
 
 def l1_normalise(xp, x):
+    """L1 normalisation of rows"""
     return x / (xp.mean(xp.abs(x), axis=-1, keepdims=True) + 1e-6)
 
 
 def sequence_mean(xp, tokens, mask):
+    """Masked mean over tokens"""
     return xp.mean(tokens * mask, axis=1, keepdims=True)
 
 
 def gamma_planes(xp, image):
+    """Image bytes to gamma-corrected planes"""
     return xp.transpose(xp.sqrt(xp.astype(image, F32) / 255.0), (2, 0, 1))
 
 
 def time_major(xp, x):
+    """Swap of two leading axes, float64"""
     return xp.transpose(x, (1, 0, 2))
 
 
 def pixel_shuffle(xp, x):
+    """Pixel shuffle"""
     return xp.transpose(xp.reshape(x, (-1, 2, 2, 14, 18)), (0, 3, 1, 4, 2))
 
 
 def gated_block(xp, x, up, gate, down):
+    """Gated perceptron"""
     return (xp.tanh(x @ gate) * (x @ up)) @ down
 
 

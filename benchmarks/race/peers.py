@@ -22,13 +22,13 @@ def numpy(w, threads):
     return lambda *a: np.ascontiguousarray(w.formula(xp, *a, *w.weights))
 
 
-def xruntime(w, threads):
+def xruntime(w, threads, backend=None):
     import xruntime as xrt
 
     xp = _numpy_namespace()
     xp.softmax = getattr(xrt, "softmax", xp.softmax)
     weights = [xrt.constant(weight) for weight in w.weights]  # as in the peers' model files
-    return xrt.compile(lambda *a: w.formula(xp, *a, *weights), strict=True, threads=threads)
+    return xrt.compile(lambda *a: w.formula(xp, *a, *weights), strict=True, threads=threads, backend=backend)
 
 
 class Recorder:

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 import xruntime as xrt
 
 sys.path.append(str(Path(__file__).parents[1]))
+from tables import table
 from timing import seconds
 
 PRECISIONS = (None, "bfloat16", "int8", "int4")
@@ -40,7 +41,7 @@ def minilm():
         exact = vectors if exact is None else exact
         cosines = (vectors * exact).sum(1)
         each = seconds(lambda runtime=runtime: embeddings(runtime, encoded)) / len(encoded)
-        print(f"MiniLM, {precision}: {each * 1e3:.2f} ms, cosine {cosines.mean():.5f}, worst {cosines.min():.5f}")
+        yield precision or "float32", each * 1e3, f"{cosines.mean():.5f}", f"{cosines.min():.5f}"
 
 
 def milliseconds_a_token(stream, ids, cached=64, tokens=32):
@@ -66,9 +67,9 @@ def smollm2():
         picks = np.array([runtime.stateful()(input_ids=x, attention_mask=np.ones_like(x)).argmax(-1) for x in passages])
         exact = picks if exact is None else exact
         each = milliseconds_a_token(runtime.stateful(), passages[0])
-        print(f"SmolLM2, {precision}: {each:.2f} ms a token, the same next token {(picks == exact).mean():.1%}")
+        yield precision or "float32", each, f"{(picks == exact).mean():.1%}"
 
 
 if __name__ == "__main__":
-    minilm()
-    smollm2()
+    table(["MiniLM in", "A sentence, ms", "Mean cosine with float32", "Worst"], minilm())
+    table(["SmolLM2 in", "A token, ms", "Picks the same token as float32"], smollm2())

@@ -1,6 +1,6 @@
 """Time contestants on streams of changing shapes, each in a process of its own.
 
-    race.py [--only NAME,...] [--workloads NAME,...] [--sizes NAME,...] [--suite FILE] [--json FILE]
+    race.py [--only NAME,...] [--workloads NAME,...] [--sizes NAME,...] [--suite FILE] [--avx2] [--json FILE]
 
 A cell is microseconds a call, arrays in and a fresh array out, with every shape already seen
 once, on the better of one thread and all threads. A wrong result is no result.
@@ -14,10 +14,16 @@ import runpy
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
+import avx2
 import numpy as np
 from peers import CONTESTANTS, numpy
 from workloads import SIZES
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tables import geomean, race_table
 
 
 def one_pass(call, stream):
@@ -61,55 +67,32 @@ def lane(name, suite, workloads, sizes):
     print(json.dumps(best))
 
 
-def report(results, workloads, sizes):
-    """Print the table; return xruntime's lead over the best peer, cell by cell."""
-    print(f"{'':22}" + "".join(f"{n[:11]:>12}" for n in results))
-    leads = {}
-    for key in (f"{w}/{s}" for w in workloads for s in sizes):
-        print(f"{key:22}" + "".join(f"{r[key]:12.1f}" if key in r else f"{'-':>12}" for r in results.values()))
-        peers = [r[key] for n, r in results.items() if n != "xruntime" and key in r]
-        if "xruntime" in results and peers:
-            leads[key] = min(peers) / results["xruntime"].get(key, math.inf)
-    return leads
-
-
 def main():
     parser = argparse.ArgumentParser()
     for flag, default in (("only", CONTESTANTS), ("workloads", ()), ("sizes", SIZES)):
         parser.add_argument(f"--{flag}", type=lambda s: s.split(","), default=list(default))
     parser.add_argument("--suite", default=os.path.join(os.path.dirname(__file__), "workloads.py"))
-    parser.add_argument("--json")
+    parser.add_argument("--avx2", action="store_true", help="hold xruntime and the peers to AVX2")
+    parser.add_argument("--json", help="a file for the leads")
     parser.add_argument("--lane")
     parser.add_argument("--need", type=float, nargs=2, metavar=("GEOMEAN", "WORST"), default=(0, 0))
     args = parser.parse_args()
     suite = runpy.run_path(args.suite)["WORKLOADS"]
     args.workloads = args.workloads or list(suite)
+    if args.avx2:
+        os.environ.update(avx2.ENVIRONMENT)
+        CONTESTANTS["xruntime"] = partial(CONTESTANTS["xruntime"], backend="avx2")
     if args.lane:
         return lane(args.lane, suite, args.workloads, args.sizes)
     results = {}
     for name in args.only:
-        command = [
-            sys.executable,
-            __file__,
-            "--lane",
-            name,
-            "--suite",
-            args.suite,
-            "--workloads",
-            ",".join(args.workloads),
-            "--sizes",
-            ",".join(args.sizes),
-        ]
+        command = [sys.executable, __file__, *sys.argv[1:], "--lane", name]
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
         results[name] = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else {}
-    if args.json:
-        with open(args.json, "w") as file:
-            json.dump(results, file)
-    if leads := report(results, args.workloads, args.sizes):
-        worst = min(leads, key=leads.get)
-        mean = math.prod(leads.values()) ** (1 / len(leads))
-        print(f"lead over the best peer: geomean {mean:.2f}x, worst {leads[worst]:.2f}x ({worst})")
-        sys.exit(mean < args.need[0] or leads[worst] < args.need[1])
+    cells = {f"{w}/{size}": (suite[w].about, size) for w in args.workloads for size in args.sizes}
+    print("Times are microseconds a call.")
+    leads = race_table(["Formula", "Size"], cells, results, avx2.UNHELD if args.avx2 else (), args.json)
+    sys.exit(bool(leads) and (geomean(leads.values()) < args.need[0] or min(leads.values()) < args.need[1]))
 
 
 if __name__ == "__main__":

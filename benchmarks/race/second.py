@@ -5,90 +5,111 @@ from workloads import F32, F64, U8, Workload, _weights
 
 
 def polynomial(xp, x):
+    """Polynomial of degree 5, float64"""
     return ((((0.3 * x - 1.1) * x + 0.7) * x - 2.0) * x + 0.25) * x + 1.0
 
 
 def lerp_clamp(xp, a, b, t):
+    """Clamped linear blend"""
     return xp.minimum(xp.maximum(a + (b - a) * t, -1.0), 1.0)
 
 
 def log_density(xp, x, mean, scale):
+    """Gaussian log density, float64"""
     width = xp.abs(scale) + 0.5
     z = (x - mean) / width
     return -0.5 * z * z - xp.log(width)
 
 
 def gated(xp, x, gate):
+    """Product with a SiLU gate"""
     return x * gate / (1.0 + xp.exp(0.0 - gate))
 
 
 def damped_wave(xp, t, phase):
+    """Damped cosine wave"""
     return xp.exp(-0.3 * t) * xp.cos(7.0 * t + phase)
 
 
 def rms_norm(xp, x, gain):
+    """RMS norm"""
     return x / xp.sqrt(xp.mean(x * x, axis=-1, keepdims=True) + 1e-6) * gain
 
 
 def unit_vectors(xp, v):
+    """Normalisation of 3-D vectors"""
     return v / xp.sqrt(xp.mean(v * v, axis=-1, keepdims=True) * 3.0 + 1e-12)
 
 
 def standardise(xp, x):
+    """Standardisation of columns"""
     d = x - xp.mean(x, axis=0, keepdims=True)
     return d / xp.sqrt(xp.mean(d * d, axis=0, keepdims=True) + 1e-3)
 
 
 def class_softmax(xp, logits, prior):
+    """Softmax over seven classes"""
     return xp.softmax(logits * 2.0 + prior, axis=-1)
 
 
 def distances(xp, a, b):
+    """Distances between all pairs"""
     d = a - b
     return xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True))
 
 
 def blend(xp, front, back, alpha):
+    """Alpha blend of two images"""
     return xp.astype(front, F32) * alpha + xp.astype(back, F32) * (1.0 - alpha)
 
 
 def to_channels_last(xp, x, scale):
+    """Channels moved last, and scaled"""
     return xp.transpose(x, (0, 2, 3, 1)) * scale
 
 
 def split_heads(xp, x):
+    """Split into attention heads"""
     return xp.transpose(xp.reshape(x, (-1, 6, 40)), (1, 0, 2))
 
 
 def symmetrise(xp, x):
+    """Mean of a matrix and its transpose, float64"""
     return (x + xp.transpose(x, (1, 0))) * 0.5
 
 
 def residual_block(xp, x, w1, b1, w2):
+    """Residual perceptron"""
     return x + xp.tanh(x @ w1 + b1) @ w2
 
 
 def smoothstep(xp, x, low):
+    """Smoothstep"""
     t = xp.minimum(xp.maximum((x - low) * 0.4, 0.0), 1.0)
     return t * t * (3.0 - 2.0 * t)
 
 
 def complex_power(xp, a, b, c, d):
+    """Power of a complex product, float64"""
     real, imaginary = a * c - b * d, a * d + b * c
     return real * real + imaginary * imaginary
 
 
 def soft_sign(xp, x, shift):
+    """Shift and softsign"""
     h = x - shift
     return h / (1.0 + xp.abs(h))
 
 
 def entropy_terms(xp, logits):
+    """Binary entropy of logits, float64"""
     p = 1.0 / (1.0 + xp.exp(0.0 - logits))
     return p * xp.log(p) + (1.0 - p) * xp.log(1.0 - p)
 
 
 def cosine(xp, a, b):
+    """Cosine similarity of rows"""
+
     def mean(x):
         return xp.mean(x, axis=-1, keepdims=True)
 
@@ -96,31 +117,38 @@ def cosine(xp, a, b):
 
 
 def group_norm(xp, x, gain):
+    """Group norm"""
     d = x - xp.mean(x, axis=-1, keepdims=True)
     return d / xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True) + 1e-4) * gain
 
 
 def column_energy(xp, x, weight):
+    """Weighted mean square of columns, float64"""
     return xp.mean(x * x * weight, axis=0, keepdims=True)
 
 
 def cooled_softmax(xp, logits):
+    """Softmax with a temperature"""
     return xp.softmax(logits / 0.7, axis=-1)
 
 
 def grey_levels(xp, image, weights):
+    """Colour image to grey"""
     return xp.mean(xp.astype(image, F32) * weights, axis=-1, keepdims=True)
 
 
 def swap_last(xp, x):
+    """Transposes of small matrices"""
     return xp.transpose(x, (0, 2, 1))
 
 
 def patches(xp, x):
+    """Image to patches"""
     return xp.transpose(xp.reshape(x, (-1, 8, 12, 8, 3)), (0, 2, 1, 3, 4))
 
 
 def scorer(xp, x, w1, b1, w2, b2):
+    """Two-layer perceptron"""
     return xp.tanh(xp.maximum(x @ w1 + b1, 0.0) @ w2 + b2)
 
 
@@ -128,6 +156,8 @@ def strided(workload):
     """The same workload on every other element of arrays twice as wide."""
 
     class Strided(Workload):
+        about = f"{workload.about}, on strided arrays"
+
         def stream(self, size):
             return [[np.repeat(x, 2, -1)[..., ::2] for x in call] for call in super().stream(size)]
 

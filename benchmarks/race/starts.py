@@ -6,12 +6,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import model_peers
-import numpy as np
 import zoo
 from models import decoder_inputs, generate
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tables import table
 
 NAMES = ["minilm", "resnet50", "smollm2", "mobilenet_v2", "unet", "resnet50_int8", "smollm2_int4", "piper"]
 
@@ -27,16 +30,18 @@ def lane(name, contestant, cache=None):
 
 
 def best(*arguments, runs=3):
-    return np.min([float(subprocess.check_output([sys.executable, __file__, *arguments])) for _ in range(runs)])
+    command = [sys.executable, __file__, *arguments]
+    return min(float(subprocess.check_output(command).split()[-1]) for _ in range(runs))
+
+
+def row(name):
+    with tempfile.TemporaryDirectory() as cache:
+        best(name, "xruntime", cache, runs=1)
+        return zoo.MODELS[name].about, best(name, "onnxruntime"), best(name, "xruntime"), best(name, "xruntime", cache)
 
 
 def main():
-    print("| Model | ONNX Runtime | xruntime | With a warm cache |")
-    for name in NAMES:
-        with tempfile.TemporaryDirectory() as cache:
-            best(name, "xruntime", cache, runs=1)
-            times = best(name, "onnxruntime"), best(name, "xruntime"), best(name, "xruntime", cache)
-        print(f"| {name} |", *[f"{each:.0f} |" for each in times], flush=True)
+    table(["Model", "ONNX Runtime, ms", "xruntime, ms", "With a warm cache, ms"], map(row, NAMES))
 
 
 if __name__ == "__main__":

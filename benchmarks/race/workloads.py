@@ -1,4 +1,4 @@
-"""The race's workloads: one formula each, written against a NumPy-like namespace `xp`.
+"""The race's workloads: one formula each, written against a NumPy-like namespace `xp`. Its docstring names it.
 
 A workload has a small, a medium and a large size. A size is a stream of shapes around a
 centre, and no two calls in a row have the same shapes.
@@ -20,6 +20,10 @@ class Workload:
     centres: tuple[int, int, int]
     rtol: float = 1e-4
     weights: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def about(self) -> str:
+        return self.formula.__doc__
 
     def stream(self, size: str) -> list[list[np.ndarray]]:
         rng = np.random.default_rng(1)
@@ -46,53 +50,64 @@ def _weights(*shapes):
 
 
 def seed(xp, a, b, c):
+    """(a + b) * (a + c)"""
     return (a + b) * (a + c)
 
 
 def chain(xp, a, b, c):
+    """A chain of cheap elementwise ops"""
     t = xp.maximum(a * b + c, 0.0)
     u = (t - a) * (t + b) * 0.5
     return xp.minimum(u * u + xp.abs(c) * t, 6.0)
 
 
 def bias_gelu(xp, x, bias):
+    """Bias and GELU"""
     h = x + bias
     return h * 0.5 * (1.0 + xp.tanh(0.7978845608 * (h + 0.044715 * h * h * h)))
 
 
 def haversine(xp, lat1, lon1, lat2, lon2):
+    """Distance on a sphere, float64"""
     s, t = xp.sin((lat2 - lat1) * 0.5), xp.sin((lon2 - lon1) * 0.5)
     return 12742.0 * xp.sqrt(s * s + xp.cos(lat1) * xp.cos(lat2) * t * t)
 
 
 def add_layernorm(xp, x, skip, gain, bias):
+    """Residual and layer norm"""
     h = x + skip
     d = h - xp.mean(h, axis=-1, keepdims=True)
     return d / xp.sqrt(xp.mean(d * d, axis=-1, keepdims=True) + 1e-5) * gain + bias
 
 
 def masked_softmax(xp, scores, mask):
+    """Scaled and masked softmax"""
     return xp.softmax(scores * 0.125 + mask, axis=-1)
 
 
 def image_prep(xp, image, mean, std):
+    """Image bytes to normalised planes"""
     return xp.transpose((xp.astype(image, F32) * (1 / 255) - mean) / std, (2, 0, 1))
 
 
 def transpose2d(xp, x):
+    """Transpose of a square matrix"""
     return xp.transpose(x, (1, 0))
 
 
 def shuffle(xp, x):
+    """Channel shuffle"""
     y = xp.transpose(xp.reshape(x, (-1, 4, 28, 7, 7)), (0, 2, 1, 3, 4))
     return xp.reshape(y, (-1, 112, 7, 7))
 
 
 def permute6d(xp, x):
+    """Permutation of six axes"""
     return xp.transpose(x, (2, 4, 0, 5, 3, 1))
 
 
 def mlp(xp, x, w1, b1, w2, b2, w3, b3):
+    """Three-layer perceptron"""
     h = xp.maximum(x @ w1 + b1, 0.0)
     h = xp.maximum(h @ w2 + b2, 0.0)
     return xp.softmax(h @ w3 + b3, axis=-1)
