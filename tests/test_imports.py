@@ -15,6 +15,7 @@ PACKAGE = Path(xruntime.__file__).parent
 NATIVE = Path(__file__).parents[1] / "native"
 LAYERS = [
     "_native",
+    "api",
     "errors",
     "float_errors",
     "graph",
@@ -110,7 +111,16 @@ def test_no_headers_include_each_other():
 
 
 def test_no_extra_is_imported():
-    extras = {"onnx", "typer", "rich", "scipy", "xruntime.ort", "xruntime.cache", "xruntime.onnx.loader"}
+    extras = {
+        "onnx",
+        "typer",
+        "rich",
+        "scipy",
+        "xruntime.api",
+        "xruntime.ort",
+        "xruntime.cache",
+        "xruntime.onnx.loader",
+    }
     code = f"import sys, xruntime; print(sorted({extras} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 

@@ -1,6 +1,6 @@
 """A CPU runtime for tensor graphs whose shapes change from call to call."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from xruntime.backends import backends as backends
 from xruntime.errors import DTypeError as DTypeError
@@ -14,7 +14,6 @@ from xruntime.graph.constants import constant as constant
 from xruntime.graph.subgraph import Subgraph as Subgraph
 from xruntime.graph.subgraph import Tensor as Tensor
 from xruntime.onnx import load_onnx as load_onnx
-from xruntime.ops import *  # noqa: F403
 from xruntime.ops.numpy_op import numpy_op as numpy_op
 from xruntime.runtime import Runtime as Runtime
 from xruntime.stream import Stream as Stream
@@ -22,9 +21,27 @@ from xruntime.tracing.compiled import compile as compile
 
 __version__ = "0.1.0"
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:  # editors and type checkers see the ops as their stubs declare them
+    from xruntime import onnx as onnx
+    from xruntime import ort as ort
+    from xruntime.api import linalg as linalg
+    from xruntime.api.numpy_ops import *  # noqa: F403
+    from xruntime.api.other_ops import *  # noqa: F403
+    from xruntime.api.ufuncs import *  # noqa: F403
+    from xruntime.ops.control import cond as cond
+    from xruntime.ops.control import scan as scan
+    from xruntime.ops.control import while_loop as while_loop
+    from xruntime.ops.creation import linspace as linspace
+    from xruntime.ops.layout import ndim as ndim
+    from xruntime.ops.layout import shape as shape
+    from xruntime.ops.layout import size as size
+    from xruntime.ops.numeric import iscomplexobj as iscomplexobj
+    from xruntime.ops.selection import unique as unique
+    from xruntime.ops.sequences import gradient as gradient
+    from xruntime.ops.statistics import average as average
     from xruntime.ort import InferenceSession as InferenceSession
 else:
+    from xruntime.ops import *  # noqa: F403
 
     def __getattr__(name: str) -> object:
         """`xruntime.ort` is imported on first use."""

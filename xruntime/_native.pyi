@@ -3,6 +3,7 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.subgraph import Tensor
@@ -140,11 +141,24 @@ class Runtime(Engine):
     def __init__(
         self, threads: int, inputs: Sequence[tuple[Any, Any, Any]], outputs: int, positions: dict[Any, int]
     ) -> None: ...
-    def reshape_input(self, tensor: Tensor | str, shape: Sequence[int], value: Any = None) -> None: ...
-    def reshape_runtime(self) -> None: ...
-    def setup(self, bindings: Mapping[Any, Any]) -> None: ...
-    def invoke(self) -> None: ...
-    def shape(self, tensor: Tensor | str) -> tuple[int, ...]: ...
+    def __call__(
+        self, /, *arrays: ArrayLike, out: NDArray | Sequence[NDArray | None] | None = None, **named: ArrayLike
+    ) -> Any:
+        """Runs on inputs of any allowed shapes, given in order or by name.
+
+        Returns an array for one output, and otherwise a tuple. `out` is an array for each output to be written to.
+        Many threads may call at once.
+        """
+    def reshape_input(self, tensor: Tensor | str, shape: Sequence[int], value: ArrayLike | None = None) -> None:
+        """Gives an input a new shape. Give its `value` too if that decides a shape or an axis."""
+    def reshape_runtime(self) -> None:
+        """Infers every shape from those of the inputs, and plans memory."""
+    def setup(self, bindings: Mapping[Any, ArrayLike]) -> None:
+        """Binds an array to every input and output, each given as a tensor or by its name."""
+    def invoke(self) -> None:
+        """Runs on what the bound arrays hold now, and writes to the bound outputs."""
+    def shape(self, tensor: Tensor | str) -> tuple[int, ...]:
+        """The shape of any tensor, as of the last `reshape_runtime`."""
     def _planned(self) -> tuple[_Plan, list[int]]: ...
     def _input_shape(self, index: int) -> list[int] | None: ...
 

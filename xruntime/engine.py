@@ -77,14 +77,17 @@ class EngineBase(Insight):
 
     @property
     def backend(self) -> str:
+        """The name of the backend in use."""
         return self._backend
 
     @property
     def threads(self) -> int:
+        """The most threads that a call uses."""
         return self._threads
 
     @property
     def precision(self) -> str | None:
+        """The `precision` that was asked for, if any."""
         return self._precision
 
     @property

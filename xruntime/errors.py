@@ -4,7 +4,7 @@ from typing import Any
 
 
 class Error(Exception):
-    """Base of every xruntime exception."""
+    """The base of every xruntime exception."""
 
     origin: Any = None  # the node that raised it in a run, until its message says so
 
@@ -14,7 +14,7 @@ class ShapeError(Error, ValueError):
 
 
 class GraphError(Error, ValueError):
-    """A subgraph that is not well formed, or a tensor that is not part of it."""
+    """A subgraph or a model that is not well formed, or a tensor that is not part of it."""
 
 
 class CallError(GraphError, TypeError):
@@ -26,7 +26,7 @@ class DTypeError(Error, TypeError):
 
 
 class StateError(Error, RuntimeError):
-    """A lifecycle call out of order, or from two threads at once."""
+    """Calls in the wrong order, such as `invoke` before `setup`, or from two threads where one is allowed."""
 
 
 class NaNError(Error, FloatingPointError):
@@ -40,6 +40,7 @@ class UnsupportedError(Error, NotImplementedError):
 
     @classmethod
     def at(cls, location: str, reason: str) -> "UnsupportedError":
+        """The error for a construct at a `file:line`."""
         error = cls(f"{location}: {reason}")
         error.location = location
         return error

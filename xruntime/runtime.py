@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xruntime.backends.plan import Plan
 from xruntime.calls.deriving import Deriving
@@ -20,24 +20,34 @@ from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.state import checked_pairs
 from xruntime.stream import Stream
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from onnx import ModelProto
+
 
 class Runtime(Deriving):
-    """Runs a subgraph or an ONNX model on any shapes: at once by `rt(*arrays, out=None, **named)`, or stepwise by
-    `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
+    """Runs a subgraph or an ONNX model, on inputs of any shapes that it allows.
 
-    `precision` may be "bfloat16", "int8" or "int4", to narrow the products that have constant weights.
+    Call it with arrays, or go step by step with `reshape_input`, `reshape_runtime`, `setup` and `invoke`.
 
-    The tensors in `keep` become further outputs: give each as a tensor, by a name that `explain` prints,
-    or as "file.py:line". Later edits to the subgraph do not touch it.
-
-    With the path of a model, `cache` is a folder that keeps plans and packed weights for later starts.
+    Args:
+        graph: A subgraph, or an ONNX model or its path. Later edits to a subgraph do not affect the runtime.
+        backend: One of `backends()`. The default is the fastest.
+        threads: The most threads that a call uses. The default is the number of physical cores available.
+        fuse: If False, each op runs by itself.
+        nan_check: Whether a NaN in an input or in any op's result raises `NaNError`.
+        precision: "bfloat16", "int8" or "int4" runs the matrix products and convolutions that have constant weights
+            in fewer bits.
+        cache: A folder that keeps plans and prepared weights for later starts. `graph` must then be a path.
+        keep: Intermediate tensors to return after the outputs. Give each as a tensor, by a name that `explain`
+            prints, or as "file.py:line".
     """
 
     _outputs: list[TensorInfo] | None = None
 
     def __init__(
         self,
-        graph: Subgraph | str | os.PathLike[str] | Any,
+        graph: Subgraph | str | os.PathLike[str] | bytes | ModelProto,
         *,
         backend: str | None = None,
         threads: int | None = None,
@@ -60,14 +70,14 @@ class Runtime(Deriving):
 
     @property
     def inputs(self) -> list[TensorInfo]:
-        """The name, dtype and shape of each. A size is an integer, a name or None. An open rank is None."""
+        """The name, dtype and shape of each input. A size is an integer, a name or None. An open rank is None."""
         from xruntime.signature import describe_inputs
 
         return describe_inputs(self._definition)
 
     @property
     def outputs(self) -> list[TensorInfo]:
-        """Like `inputs`, with None for whatever only a call tells."""
+        """The name, dtype and shape of each output, with None for whatever only a call tells."""
         from xruntime.signature import describe_outputs
 
         if self._outputs is None:
@@ -76,19 +86,24 @@ class Runtime(Deriving):
 
     @property
     def arena_bytes(self) -> int:
-        """The bytes that the stepwise plan needs for intermediates."""
+        """The bytes that intermediate results need, as of the last `reshape_runtime`."""
         plan, registers = self._planned()
         return plan.value_of(registers)(plan.arena_bytes)
 
-    def stateful(self, pairs: Mapping[str, str] | None = None, *, initial: Mapping[str, Any] | None = None) -> Stream:
-        """A stream of calls, in which each output in `pairs` becomes the input that is its key.
+    def stateful(
+        self, pairs: Mapping[str, str] | None = None, *, initial: Mapping[str, ArrayLike] | None = None
+    ) -> Stream:
+        """A stream of calls, in which some outputs become inputs of the next call.
 
-        By default `past_key_values.*` pairs with `present.*`. State starts empty, as zeros, or as in `initial`.
+        Args:
+            pairs: For each such input's name, the name of its output. By default `past_key_values.*` pairs with
+                `present.*`.
+            initial: The first value of such inputs. By default a KV cache starts empty, and other state as zeros.
         """
         return Stream(self, checked_pairs(self._definition, pairs), {} if initial is None else initial)
 
     def trim(self) -> None:
-        """Gives back the arena, scratch and recycled buffers."""
+        """Frees the working memory that is kept between calls. The runtime stays usable."""
         for runtime in list(self._stream_runtimes.values()):
             runtime.trim()
         super().trim()

@@ -18,6 +18,8 @@ from xruntime.graph.node import user_line
 from xruntime.state import PAST, State, is_of_encoder
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from xruntime.insight.text import Text
 
 P = ParamSpec("P")
@@ -58,9 +60,9 @@ def _exclusive(method: Callable[Concatenate[Stream, P], T]) -> Callable[Concaten
 
 
 class Stream:
-    """Call it like its runtime, without the paired inputs. It returns the outputs that are not paired.
+    """Calls of a runtime that carry state, such as a KV cache, from one to the next. `Runtime.stateful` makes one.
 
-    Its arrays are its own, and a call writes only beyond their ends or to new ones. So one that fails changes nothing.
+    A call that fails leaves the state as it was. A stream serves one thread at a time.
     """
 
     def __init__(self, runtime: Runner, pairs: Mapping[str, str], initial: Mapping[str, Any]) -> None:
@@ -82,7 +84,9 @@ class Stream:
         self._arrays = _copies(self._initial)
 
     @_exclusive
-    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+    def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+        """Runs on the inputs that are not state, and returns the outputs that are not: an array, or a tuple."""
+        # It writes only beyond the ends of its arrays, or to new ones, so a failure needs no undoing.
         feed = self._feed(arrays, named)
         try:
             outputs = self._current_engine()(**feed)
@@ -110,7 +114,7 @@ class Stream:
 
     @_exclusive
     def copy(self) -> Stream:
-        """A stream that goes on from the same state, apart from this one."""
+        """An independent stream that goes on from the same state."""
         other = object.__new__(Stream)
         vars(other).update(vars(self), _arrays=_copies(self._arrays))
         return other
@@ -134,7 +138,7 @@ class Stream:
         self._arrays.update(kept)
 
     @_exclusive
-    def select(self, rows: Any) -> None:
+    def select(self, rows: ArrayLike) -> None:
         """Keeps these sequences of the batch, in this order. They may repeat."""
         rows = np.asarray(rows)
         if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
@@ -153,12 +157,12 @@ class Stream:
         self._arrays.update(chosen)
 
     @_exclusive
-    def explain(self, /, *arrays: Any, **named: Any) -> Text:
+    def explain(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Text:
         """The steps that the next call would run."""
         return self._current_engine().explain(**self._feed(arrays, named))
 
     @_exclusive
-    def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
+    def profile(self, /, *arrays: ArrayLike, repeat: int = 10, **named: ArrayLike) -> Any:
         """Times the steps of the next call, and leaves the state as it is."""
         return self._current_engine().profile(repeat=repeat, **self._feed(arrays, named))
 

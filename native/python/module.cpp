@@ -54,6 +54,17 @@ void make_engine(PyHeapTypeObject* heap_type) {
   };
 }
 
+// Python describes every `__call__` alike, and a method in its place would slow each call. So the slot's
+// wrapper gets a description of its own.
+void document_call(py::handle type, const char* doc) {
+  static wrapperbase description;
+  const py::object wrapper = type.attr("__dict__")["__call__"];
+  wrapperbase*& base = reinterpret_cast<PyWrapperDescrObject*>(wrapper.ptr())->d_base;
+  description = *base;
+  description.doc = doc;
+  base = &description;
+}
+
 std::unique_ptr<Variant> make_variant(std::shared_ptr<const Program> program, const py::object& plan,
                                       const py::object& interpreter, std::vector<py::object> dtypes,
                                       std::vector<bool> weak, const py::iterable& guards,
@@ -138,6 +149,8 @@ PYBIND11_MODULE(_native, module) {
       .def("_forget_variants", &Engine::forget_variants)
       .def_property_readonly("_variant_count", &Engine::variant_count);
 
+  py::options options;
+  options.disable_function_signatures();  // they would say only `object`
   using OptionalShape = std::optional<Runtime::Shape>;
   py::class_<Runtime, Engine>(module, "Runtime", py::custom_type_setup(make_engine<Runtime>))
       .def(py::init([](int threads,
@@ -150,15 +163,27 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("reshape_input", with_self(&Runtime::reshape_input), py::arg("tensor"), py::arg("shape"),
            py::arg("value") = py::none(),
-           "Gives an input a new shape, and its `value` if that decides a shape or an axis.")
-      .def("reshape_runtime", with_self(&Runtime::reshape_runtime), "Infers every shape and plans memory.")
+           "reshape_input(tensor: Tensor | str, shape: Sequence[int], value: ArrayLike | None = None) -> "
+           "None\n\n"
+           "Gives an input a new shape. Give its `value` too if that decides a shape or an axis.")
+      .def("reshape_runtime", with_self(&Runtime::reshape_runtime),
+           "reshape_runtime() -> None\n\nInfers every shape from those of the inputs, and plans memory.")
       .def("setup", with_self(&Runtime::setup), py::arg("bindings"),
-           "Binds an array to every input and output.")
-      .def("invoke", with_self(&Runtime::invoke), "Runs on what the bound arrays hold now.")
+           "setup(bindings: Mapping[Any, ArrayLike]) -> None\n\n"
+           "Binds an array to every input and output, each given as a tensor or by its name.")
+      .def("invoke", with_self(&Runtime::invoke),
+           "invoke() -> None\n\nRuns on what the bound arrays hold now, and writes to the bound outputs.")
       .def("shape", with_self(&Runtime::shape), py::arg("tensor"),
-           "Any tensor's shape in the stepwise lifecycle.")
+           "shape(tensor: Tensor | str) -> tuple[int, ...]\n\n"
+           "The shape of any tensor, as of the last `reshape_runtime`.")
       .def("_planned", with_self(&Runtime::planned))
       .def("_input_shape", &Runtime::input_shape);
+  document_call(
+      module.attr("Runtime"),
+      "__call__($self, /, *arrays, out=None, **named)\n--\n\n"
+      "Runs on inputs of any allowed shapes, given in order or by name.\n\n"
+      "Returns an array for one output, and otherwise a tuple. `out` is an array for each output to be "
+      "written to.\nMany threads may call at once.");
 
   module.def("run_argument_guards",
              [](const py::list& guards, const py::tuple& args, const py::dict& kwargs) -> py::object {

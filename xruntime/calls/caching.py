@@ -49,6 +49,7 @@ class Caching(Planning):
         return cache.interface
 
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
+        """Times `repeat` calls with these arguments, after a warm-up. Returns a `Profile` of the steps."""
         self._forget_stored_plans()
         return super().profile(*arrays, repeat=repeat, **named)
 

@@ -29,10 +29,12 @@ class Externals(PartsEngine):
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the inputs, in the order in which a call takes them."""
         return [str(slot.name) for slot in self._definition.inputs]
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the outputs, in the order in which a call returns them."""
         return list(self._definition.outputs)
 
     def _accept(self, index: int, source: Any, dtype: Any) -> NDArray:

@@ -12,7 +12,15 @@ from xruntime.graph.symbolic import Symbolic, needs_values, operator_for
 
 
 def _method(name: str) -> Any:
-    return lambda self, *args, **kwargs: registry.call(name, self, *args, **kwargs)
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        return registry.call(name, self, *args, **kwargs)
+
+    return _named(method, name)
+
+
+def _named(method: Any, name: str) -> Any:
+    method.__name__, method.__doc__ = name, f"`xruntime.{name}` of this tensor, with that function's other arguments."
+    return method
 
 
 def _truth_method(name: str) -> Any:
@@ -23,7 +31,7 @@ def _truth_method(name: str) -> Any:
             raise DTypeError(f"{name}() gives bool, not {as_dtype(dtype)}; convert its result with astype")
         return registry.call(name, self, axis, *args, **kwargs)
 
-    return method
+    return _named(method, name)
 
 
 class Array(Symbolic):
@@ -34,38 +42,48 @@ class Array(Symbolic):
 
     @property
     def T(self) -> Any:  # noqa: N802
+        """The tensor with its axes reversed."""
         return self.transpose()
 
     @property
     def mT(self) -> Any:  # noqa: N802
+        """The tensor with its last two axes exchanged."""
         return self.swapaxes(-1, -2)
 
     @property
     def real(self) -> Any:
+        """The tensor itself, since all dtypes are real."""
         return self
 
     @property
     def imag(self) -> Any:
+        """Zeros, since all dtypes are real."""
         return registry.call("imag", self)
 
     def conj(self, out: Any = None, /) -> Any:
+        """The tensor itself, since all dtypes are real."""
         return self if out is None else registry.call("conjugate", self, out=out)
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        """The same elements in another shape, given as a tuple or as separate sizes."""
         if not shape:
             raise DTypeError("reshape() needs a shape; write x.reshape(()) for a scalar")
         return registry.call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
     def transpose(self, *axes: Any) -> Any:
+        """The axes in the given order, or reversed."""
         return registry.call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
     def choose(self, *choices: Any, **kwargs: Any) -> Any:
+        """For each element, the element of the choice that it numbers."""
         return registry.call("choose", self, *([choices] if len(choices) > 1 else choices), **kwargs)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        """Limits the elements to an interval."""
         return registry.call("clip", self, min, max, out=out, **kwargs)
 
     def flatten(self, order: str = "C") -> Any:
+        """A copy of the elements along one axis."""
         return self.ravel(order).copy()
 
     def __setitem__(self, index: Any, value: Any) -> None:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xruntime.graph.dtypes import NDArray, as_dtype
 from xruntime.graph.weight import plain_array
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 _constants: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDictionary()
 
 
-def constant(array: Any) -> NDArray:
-    """A C-contiguous copy that can never be made writable. A compiled function folds and packs only such arrays."""
-    if is_constant(array):
+def constant(array: ArrayLike) -> NDArray:
+    """A copy of an array that can never be made writable. Use it for the weights of a compiled function.
+
+    What depends only on such arrays is computed once, and they are laid out ahead of time for matrix products.
+    """
+    if isinstance(array, np.ndarray) and is_constant(array):
         return array
     source = plain_array(array)
     as_dtype(source.dtype)  # raises for a dtype that no op takes

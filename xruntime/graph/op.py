@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from xruntime.errors import GraphError
 from xruntime.graph.array import Array
 from xruntime.graph.node import Node, map_leaves, user_line
 from xruntime.graph.registry import OPS
-from xruntime.graph.rules import run_rule
+from xruntime.graph.rules import rule_of, run_rule
 from xruntime.graph.sizes import Size
 from xruntime.graph.value import Constant, Value, current_node, in_order, interpret, size_of
 from xruntime.graph.weight import Weight
+
+if TYPE_CHECKING:
+    from xruntime.api import Declaration
 
 _NOT_GIVEN = vars(np)["_NoValue"]
 
@@ -31,16 +35,36 @@ class Builder(Protocol):
 ambient_graph: ContextVar[Builder | None] = ContextVar("ambient_graph", default=None)
 
 
+class _Help:
+    """The `__doc__` of a public op: its signature and its text, from the stubs in `xruntime.api`."""
+
+    def __init__(self, of_class: str | None) -> None:
+        self._of_class = of_class
+
+    def __get__(self, op: Op | None, owner: type) -> str | None:
+        if op is None:
+            return self._of_class
+        declared = _declaration(op.name)
+        return f"{op.name}{declared.signature}\n\n{declared.doc}" if declared else op.rule.__doc__
+
+
+def _declaration(name: str) -> Declaration | None:
+    from xruntime.api import declarations
+
+    return declarations().get(name)
+
+
 class Op:
     """A public op, around its rule: a function from values to values.
 
     Called on tensors, it adds a node. Called by another rule, it runs its own. On plain arrays it computes at once.
     """
 
+    __doc__ = _Help(__doc__)
     may_keep_byte_order = True  # whether NumPy's result may be byte-swapped when an operand is
 
     def __init__(self, name: str, rule: Callable[..., Any], results: Callable[..., int] | None = None) -> None:
-        functools.update_wrapper(self, rule)
+        functools.update_wrapper(self, rule, ("__module__", "__qualname__"))
         self.name = self.__name__ = name
         self.rule = rule
         self.results = results  # for a rule that returns a sequence: its length, from the arguments
@@ -49,6 +73,14 @@ class Op:
         self._defaults = dict(enumerate(defaults, len(positional) - len(defaults)))  # by position
         # A rule names `out` only to keep NumPy's order of arguments. It always gets None there.
         self._out_position = positional.index("out") if "out" in positional else None
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = _Help(cls.__doc__)  # type: ignore[assignment]
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        declared = _declaration(self.name) if OPS.get(self.name) is self else None
+        return declared.signature if declared else inspect.signature(rule_of(self))
 
     def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         if (at := self._out_position) is not None and at < len(args) and args[at] is not None:

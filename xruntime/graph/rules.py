@@ -37,10 +37,15 @@ def run_rule(node: Node, bind: Callable[[Any], Any], checks: list[Value]) -> Any
     return result
 
 
+def rule_of(op: Callable[..., Any]) -> Callable[..., Any]:
+    """The function within an op, which lacks the `out=` of the op's public signature. A function is its own."""
+    return op if inspect.isroutine(op) else getattr(op, "__wrapped__", op)
+
+
 def _problem(node: Node, error: Exception) -> str:
     """If the arguments did not fit the rule, the message says which would."""
     if type(error) is TypeError:
-        parameters = inspect.signature(node.rule).parameters.values()
+        parameters = inspect.signature(rule_of(node.rule)).parameters.values()
         signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
         try:
             signature.bind(*node.args, **node.kwargs)

@@ -14,7 +14,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,12 +32,22 @@ from xruntime.graph.sizes import LEAVES, Dim, Shape, Size, SizeTable, fold
 from xruntime.graph.value import Constant, Input, Value, check_rank, describe_value
 from xruntime.graph.weight import Weight, plain_array
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from xruntime.api.methods import ArrayMethods
+else:
+    ArrayMethods = Array
+
 DeclaredShape = Sequence[int | str | None]
 SWAPPED_ADVICE = "an array is not in native byte order; convert it first, with x.astype(x.dtype.newbyteorder('='))"
 
 
-class Tensor(Array):
-    """A handle on one tensor of a subgraph. Its `shape` holds symbolic sizes."""
+class Tensor(ArrayMethods):
+    """A tensor of a `Subgraph`. It has NumPy's operators, indexing and methods, but no elements until a run.
+
+    Get one from `Subgraph.input` or from an op.
+    """
 
     __slots__ = ("graph", "slot")
 
@@ -46,6 +56,7 @@ class Tensor(Array):
 
     @property
     def name(self) -> str | None:
+        """The name that it was given, if any."""
         return self.slot.name
 
     @property
@@ -57,10 +68,12 @@ class Tensor(Array):
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]
+        """The size of each axis. Sizes are symbolic, and ops take them wherever they take an integer."""
         return self.graph.watch(self.slot, self.value.shape)
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]
+        """The NumPy dtype of the elements."""
         return self.value.dtype if self.slot.dtype is None else self.slot.dtype
 
     @property
@@ -83,7 +96,7 @@ class Tensor(Array):
 
 
 class Subgraph:
-    """Tensors and the nodes between them. A `Runtime` runs it."""
+    """A graph under construction. Declare inputs, call ops on them, mark outputs, and give it to a `Runtime`."""
 
     is_traced = False  # for its nodes
 
@@ -107,11 +120,14 @@ class Subgraph:
         self._closed: set[Slot] = set()  # of bodies that have been recorded
         self._open_bodies: list[list[Slot]] = []  # the parameters of those that are being recorded
 
-    def input(self, name: str, shape: DeclaredShape, dtype: Any = np.float32, *, resizable: bool = True) -> Tensor:
-        """An external input.
+    def input(
+        self, name: str, shape: DeclaredShape, dtype: DTypeLike = np.float32, *, resizable: bool = True
+    ) -> Tensor:
+        """Declares an input.
 
-        A shape of integers alone is a starting shape. A name or None in it pins its rank and its
-        integers, and equal names must agree. `resizable=False` pins a shape of integers.
+        A shape of integers alone is only a starting shape: its sizes and its rank may change, unless
+        `resizable=False`. In a shape such as `["batch", 384]`, only the named or None sizes may change, and
+        sizes with the same name must agree.
         """
         declared = _declared_shape(shape)
         pinned = not resizable or not all(isinstance(size, int) for size in declared)
@@ -145,20 +161,20 @@ class Subgraph:
         """The array of an input whose values decide a shape. A trace has one; the builder has none."""
         return None
 
-    def output(self, name: str, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
-        """An external output, to be filled by one op's `out=`. Inference overrides the shape."""
+    def output(self, name: str, shape: DeclaredShape | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        """Declares an output, which one op must write through `out=`. The shape is only a hint."""
         self._check_name(name)
         return self.mark_output(self.internal(shape, dtype), name)
 
-    def internal(self, shape: DeclaredShape | None = None, dtype: Any = None) -> Tensor:
-        """An internal tensor, to be filled by one op's `out=`. Inference overrides the shape."""
+    def internal(self, shape: DeclaredShape | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        """Declares an intermediate tensor, which one op must write through `out=`. The shape is only a hint."""
         _declared_shape(() if shape is None else shape)
         dtype = None if dtype is None else result_dtype(dtype)
         self._declared.append(Slot("declared", dtype=dtype, where=user_line()))
         return Tensor(self, self._declared[-1])
 
-    def constant(self, array: Any, *, name: str | None = None, copy: bool = True) -> Tensor:
-        """The array's present value. With `copy=False` the caller promises never to change it."""
+    def constant(self, array: ArrayLike, *, name: str | None = None, copy: bool = True) -> Tensor:
+        """A constant with the array's present value. With `copy=False` you promise never to change the array."""
         array = plain_array(array)
         weight = Weight(array, copy=copy)
         check_rank(len(weight.shape))
@@ -169,7 +185,7 @@ class Subgraph:
         return Tensor(self, slot)
 
     def mark_output(self, tensor: Tensor, name: str | None = None) -> Tensor:
-        """Makes any tensor an external output. Returns the tensor under which `setup` binds it."""
+        """Makes any tensor an output. Returns the tensor by which `Runtime.setup` knows that output."""
         slot = self.own(tensor)
         if self._open_bodies:
             raise GraphError(

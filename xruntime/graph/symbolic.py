@@ -38,18 +38,22 @@ class Symbolic:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> Dim:
+        """The number of elements, as a symbolic size."""
         return product(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> Dim:
+        """The bytes of all elements, as a symbolic size."""
         return self.size * self.itemsize
 
     def __getitem__(self, index: Any) -> Any:

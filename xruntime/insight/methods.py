@@ -26,9 +26,10 @@ class Insight(_Base):
     _nan_check: bool
 
     def explain(self, /, *arrays: Any, **named: Any) -> Text:
-        """The steps that a call would run: the ops fused in each, why fusion stopped, where results live, and tiles.
+        """The steps that a call with these arguments would run: the ops fused in each, and why fusion stopped.
 
-        For a function that is not one native call: which lines are native, and why the others are not. That runs it.
+        A compiled function that runs partly as Python is run once, to tell which lines are native and why others
+        are not. Without arguments, it uses the stepwise shapes, or else the latest call's, or else sample sizes.
         """
         from xruntime.insight.explanation import explain
 
@@ -40,7 +41,10 @@ class Insight(_Base):
         return explain(self._report(arrays, named))
 
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
-        """Warms up, and times `repeat` calls: a `Profile` of the steps, or a `LineProfile` of a split function."""
+        """Times `repeat` calls with these arguments, after a warm-up.
+
+        Returns a `Profile` of the steps, or a `LineProfile` for a compiled function that runs partly as Python.
+        """
         from xruntime.insight.calls import timed_calls
         from xruntime.insight.line_profile import LineProfile
         from xruntime.insight.lines import split_call
@@ -51,13 +55,13 @@ class Insight(_Base):
         return Profile(*timed_calls(self, arrays, named, repeat))
 
     def draw_graph(self, /, *arrays: Any, **named: Any) -> Picture:
-        """An SVG of the steps, with the ops fused in each."""
+        """A picture of the steps of a call with these arguments, with the ops fused in each."""
         from xruntime.insight.graph_picture import draw_graph
 
         return draw_graph(self._report(arrays, named))
 
     def draw_arena(self, /, *arrays: Any, **named: Any) -> Picture:
-        """An SVG of where each intermediate lies in the arena, and for which steps."""
+        """A picture of where each intermediate result lies in memory, and during which steps."""
         from xruntime.insight.arena_picture import draw_arena
 
         return draw_arena(self._report(arrays, named))

@@ -17,6 +17,8 @@ _MOST_OPS_LISTED = 4
 
 @dataclass(frozen=True)
 class StepTime:
+    """The figures of one step."""
+
     number: int  # as `explain` counts
     kind: str
     ops: list[str]
@@ -27,10 +29,12 @@ class StepTime:
 
     @property
     def gb_per_second(self) -> float:
+        """The least memory traffic that the step could cause, over its time."""
         return self.nbytes / self.seconds / 1e9 if self.seconds else 0.0
 
     @property
     def gflop_per_second(self) -> float:
+        """The step's floating-point operations, over its time."""
         return self.flops / self.seconds / 1e9 if self.seconds else 0.0
 
 
@@ -44,6 +48,7 @@ class Profile:
 
     @property
     def seconds(self) -> float:
+        """The sum of the steps' times."""
         return sum(step.seconds for step in self.steps)
 
     def table(self, top: int | None = None) -> str:
@@ -73,6 +78,7 @@ class Profile:
         return {"traceEvents": events}
 
     def save_chrome_trace(self, path: FilePath) -> None:
+        """Writes `chrome_trace()` to a JSON file."""
         write_text(path, json.dumps(self.chrome_trace()))
 
     def __repr__(self) -> str:

@@ -55,6 +55,7 @@ class Picture:
         )
 
     def save(self, path: FilePath) -> None:
+        """Writes the SVG to a file."""
         write_text(path, self.svg + "\n")
 
     def _repr_svg_(self) -> str:

@@ -1,16 +1,23 @@
 """The ONNX front end. Only `xruntime.onnx.backend` needs the `onnx` package."""
 
+from __future__ import annotations
+
 import importlib
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xruntime.graph.subgraph import Subgraph
+
+if TYPE_CHECKING:
+    import os
+
+    from onnx import ModelProto
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
-def load_onnx(path_or_model: Any) -> Subgraph:
+def load_onnx(path_or_model: str | os.PathLike[str] | bytes | ModelProto) -> Subgraph:
     """The subgraph of an ONNX model, given as a path, an `onnx.ModelProto` or the bytes of one.
 
     It owns its weights: the file may then be changed or deleted. A model that cannot run raises

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,27 @@ from onnx import ModelProto, NodeProto, defs, helper
 from onnx.backend import base
 
 from xruntime.errors import UnsupportedError
+from xruntime.graph.dtypes import NDArray
 from xruntime.onnx.loader import load
 from xruntime.onnx.model import NEWEST_OPSETS
 from xruntime.onnx.tensors import STORED_TYPES
 from xruntime.runtime import Runtime
 
+Inputs = Mapping[str, Any] | Sequence[Any] | NDArray
 _RUNTIME_OPTIONS = ("backend", "threads", "fuse", "nan_check")
 
 
 class PreparedModel(base.BackendRep):
+    """A model that is ready to run. `runtime` is its `Runtime`."""
+
     def __init__(self, model: ModelProto, **options: Any) -> None:
         graph = load(model)
         self.runtime = Runtime(graph, **options)
         self._results = base.namedtupledict("Outputs", list(graph.outputs))
         self._types = [port.type.tensor_type.elem_type for port in model.graph.output]
 
-    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """`inputs` is a dict by name, a list in order, or the one array."""
+    def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
+        """Runs on a dict of arrays by name, a list in order, or one array. Outputs are found by position or name."""
         if isinstance(inputs, Mapping):
             results = self.runtime(**inputs)
         else:
@@ -40,17 +44,21 @@ def _as_declared(result: Any, element_type: int) -> Any:
 
 
 class Backend(base.Backend):
+    """ONNX's backend interface. Its methods are also functions of this module."""
+
     @classmethod
     def prepare(cls, model: ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
-        """Takes `Runtime`'s options, and ignores others, since the test runner passes its own."""
+        """Loads a model. Of the keywords it uses `backend`, `threads`, `fuse` and `nan_check`, as `Runtime` does."""
+        # Other keywords are ignored, since the test runner passes its own.
         if not cls.supports_device(device):
             raise UnsupportedError(f"xruntime runs on the CPU, not on {device}")
         return PreparedModel(model, **{name: kwargs[name] for name in _RUNTIME_OPTIONS if name in kwargs})
 
     @classmethod
     def run_node(
-        cls, node: NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+        cls, node: NodeProto, inputs: Inputs, device: str = "CPU", outputs_info: object = None, **kwargs: Any
     ) -> tuple[Any, ...]:
+        """Runs one node on a dict or a list of arrays. `opset_version=` chooses the opset."""
         given = inputs.items() if isinstance(inputs, Mapping) else zip(filter(None, node.input), inputs, strict=True)
         arrays = {name: np.asarray(array) for name, array in given}
         ports = [
@@ -67,6 +75,7 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether the device is "CPU"."""
         return device.partition(":")[0] == "CPU"
 
 

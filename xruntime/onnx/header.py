@@ -12,6 +12,8 @@ _OVERRIDES_SINCE = 4  # older IR versions had to list every initializer as an in
 
 
 class ModelMetadata(NamedTuple):
+    """What a model's file says about itself."""
+
     producer_name: str
     graph_name: str
     domain: str

@@ -34,21 +34,18 @@ def _scaled_below_zero(x: Value, below: Value, factor: Any) -> Value:
 
 @op
 def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Value:
-    """`x`, or `negative_slope * x` below zero."""
     x = _as_float(x)
     return _scaled_below_zero(x, widened(x), negative_slope)
 
 
 @op
 def elu(x: Any, alpha: Any = 1.0) -> Value:
-    """`x`, or `alpha * (exp(x) - 1)` below zero."""
     x = _as_float(x)
     return _scaled_below_zero(x, expm1(widened(x)), alpha)
 
 
 @op
 def gelu(x: Any, approximate: str | bool = "none") -> Value:
-    """`x` times the normal distribution function, or with "tanh" or True its usual approximation."""
     if approximate not in ("none", "tanh", False, True):
         raise DomainError(f"approximate is 'none' or 'tanh', not {approximate!r}")
     return elementwise("gelu_tanh" if approximate in ("tanh", True) else "gelu", _as_float(x))

@@ -168,7 +168,6 @@ def _cheapest_pair(terms: list[_Labelled], dims: dict[str, Dim]) -> tuple[int, i
 
 @op
 def einsum(*arguments: Any, dtype: Any = None, order: str = "K", casting: str = "safe", optimize: Any = False) -> Value:
-    """Contracts two operands at a time: from the left, or with `optimize` the pair that takes fewest products."""
     if len(arguments) < 2:
         raise ShapeError("it needs subscripts and at least one operand")
     subscripts, operands = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)

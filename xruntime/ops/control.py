@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from xruntime.graph.value import current_node
 from xruntime.ops.arguments import plain, weaken
 from xruntime.ops.creation import asarray
 from xruntime.primitives.control import branch_node, loop_node
+
+if TYPE_CHECKING:
+    from xruntime.api.types import Nested, TensorLike
 
 Function = Callable[..., Any]
 
@@ -74,7 +77,9 @@ def _outputs(name: str, count: int) -> list[Slot]:
 
 
 @plain
-def cond(test: Any, if_true: Function, if_false: Function, *operands: Any) -> Any:
+def cond(
+    test: TensorLike, if_true: Callable[..., Nested], if_false: Callable[..., Nested], *operands: Nested
+) -> Nested:
     """`if_true(*operands) if test else if_false(*operands)`. Only the branch taken runs, and shapes may differ."""
     graph = _builder(test)
     if graph is None:
@@ -120,7 +125,7 @@ def _recorded(graph: Subgraph, state: list[Tensor], step: Callable[[list[Tensor]
 
 
 @plain
-def while_loop(test: Function, body: Function, state: Any) -> Any:
+def while_loop(test: Callable[[Nested], TensorLike], body: Callable[[Nested], Nested], state: Nested) -> Nested:
     """`while test(state): state = body(state)`. The state is a tensor, or tuples, lists and dicts of them.
 
     Its sizes may change from pass to pass, but not its ranks or dtypes.
@@ -148,7 +153,7 @@ def while_loop(test: Function, body: Function, state: Any) -> Any:
 
 
 @plain
-def scan(body: Function, state: Any, xs: Any) -> tuple[Any, Any]:
+def scan(body: Callable[[Nested, Nested], tuple[Nested, Nested]], state: Nested, xs: Nested) -> tuple[Nested, Nested]:
     """`state, y = body(state, x)` for each row `x` of `xs`. Returns the last state, and the `y` stacked.
 
     Each of the three is a tensor, or tuples, lists and dicts of them. The state and `y` may be None.

@@ -147,11 +147,6 @@ def conv(
     groups: Any = 1,
     channels_last: bool = False,
 ) -> Value:
-    """PyTorch's `conv1d` to `conv3d`, for a weight of shape [outputs, inputs / groups, *kernel].
-
-    `padding` is a number, one for each axis, a pair for each axis, "valid", or "same", which puts an odd element at
-    the end and takes any stride. `channels_last` moves the channels of `x` and of the result, not of the weight.
-    """
     x, channels_last = as_value(x), bool(as_number(channels_last))
     image, filter = _operands(x, weight, bias, groups, channels_last)
     slides = unpadded_slides(filter.weight.shape[2:], stride, dilation, image.ndim - 2)
@@ -172,10 +167,6 @@ def conv_transpose(
     channels_last: bool = False,
     output_padding: Any = 0,
 ) -> Value:
-    """PyTorch's `conv_transpose1d` to `conv_transpose3d`, for a weight of shape [inputs, outputs / groups, *kernel].
-
-    The options are those of `conv`. `padding` crops the result, and "same" makes it `stride` times the input.
-    """
     x, channels_last = as_value(x), bool(as_number(channels_last))
     image, filter = _operands(x, weight, bias, groups, channels_last)
     sizes = image.shape[2:]

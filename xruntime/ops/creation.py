@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -35,6 +35,12 @@ from xruntime.primitives.callback import computed, may_call_numpy
 from xruntime.primitives.known import holds_data
 from xruntime.primitives.maps import Iota, cast, constant
 from xruntime.primitives.views import flat, stretch
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from xruntime.api.results import Out
+    from xruntime.api.types import IntLike, TensorLike
 
 
 @op
@@ -179,17 +185,18 @@ _step = define("linspace.step", lambda *args: _spaced(*args)[1])
 
 @plain
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: TensorLike,
+    stop: TensorLike,
+    num: IntLike = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    dtype: DTypeLike | None = None,
+    axis: IntLike = 0,
     *,
     device: str | None = None,
-    out: Any = None,
+    out: Out = None,
 ) -> Any:
+    """`num` evenly spaced numbers from `start` to `stop`. With `retstep`, a pair of those and their spacing."""
     only_default("device", device, None, "cpu")
     samples = _samples(start, stop, num, endpoint, dtype, axis, out=out)
     return (samples, _step(start, stop, num, endpoint)) if retstep else samples

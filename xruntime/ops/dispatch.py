@@ -22,7 +22,11 @@ UfuncLoop = Callable[..., Any]  # computes a ufunc from operands that already ha
 
 
 def _method(name: str) -> Any:
-    return lambda self, *args, **kwargs: registry.call(f"{self.name}.{name}", *args, **kwargs)
+    def method(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
+        return registry.call(f"{self.name}.{name}", *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"As `numpy.ufunc.{name}`."
+    return method
 
 
 class Ufunc(Op):
@@ -50,7 +54,6 @@ class Ufunc(Op):
 
         super().__init__(name, rule, None if model.nout == 1 else lambda *args, **kwargs: model.nout)
         self.nin: int = model.nin
-        self.__doc__ = f"Elementwise `{name}`, with the dtypes and arguments of `numpy.{model.__name__}`."
 
     def __call__(self, *args: Any, out: Any = None, where: Any = True, **kwargs: Any) -> Any:
         if len(args) > self.nin and out is None:

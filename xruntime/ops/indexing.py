@@ -225,7 +225,6 @@ def _gather(rows: Value, index: Value, place: int, axis: int) -> Value:
 
 @op
 def getitem(x: Any, index: Any) -> Value:
-    """`x[index]`."""
     selection = _Selection(as_value(x), index, keeps_masks=not may_call_numpy())
     if selection.has_mask:
         raise UnsupportedError(
@@ -307,10 +306,6 @@ def _updates(value: Any, dtype: DType, combine: str) -> Value:
 
 @op
 def setitem(x: Any, index: Any, value: Any, *, combine: str = "replace") -> Value:
-    """A copy of `x` after `x[index] = value`.
-
-    With `combine` as "add", "multiply", "minimum" or "maximum" it is that ufunc's `at`.
-    """
     only_default("combine", combine, "replace", "add", "multiply", "minimum", "maximum")
     x = as_value(x)
     needs_scalar = x.dtype is not BOOL and not (installed.ELEMENT_TAKES_AN_ARRAY and isinstance(value, Value))

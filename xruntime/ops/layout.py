@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,23 +28,29 @@ from xruntime.ops.arguments import (
 )
 from xruntime.primitives.views import permute, stretch, strided_slice, with_shape
 
+if TYPE_CHECKING:
+    from xruntime.api.types import Ints, TensorLike
+
 
 @plain
-def shape(a: Any) -> Shape:
+def shape(a: TensorLike) -> Shape:
+    """The size of each axis. A tensor's sizes are symbolic, and ops take them wherever they take an integer."""
     if isinstance(a, Symbolic):
         return a.shape
     if isinstance(a, (list, tuple)) and a:
         return (len(a), *shape(a[0]))
-    return () if isinstance(a, Size) else np.shape(a)
+    return () if isinstance(a, Size) else np.shape(a)  # type: ignore[arg-type]
 
 
 @plain
-def ndim(a: Any) -> int:
+def ndim(a: TensorLike) -> int:
+    """The number of axes."""
     return len(shape(a))
 
 
 @plain
-def size(a: Any, axis: Any = None) -> Dim:
+def size(a: TensorLike, axis: Ints | None = None) -> Dim:
+    """The number of elements, along the given axes or in all."""
     return product(shape(a)[index] for index in as_axes(axis, ndim(a)))
 
 

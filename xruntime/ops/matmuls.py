@@ -105,7 +105,6 @@ def matmul_of_bytes(a: Value, a_zero: Value, b: Value, b_zero: Value) -> Value:
 
 @op
 def fully_connected(x: Any, weight: Any, bias: Any = None) -> Value:
-    """`x @ weight.T + bias`, for a weight of shape [outputs, inputs]."""
     x, weight = as_value(x), as_value(weight)
     require(weight.ndim == 2, f"the weight has shape [outputs, inputs], not {weight.shape}")
     dtype = result_type(x, weight, *([] if bias is None else [bias]))
@@ -194,7 +193,6 @@ def kron(a: Any, b: Any) -> Value:
 
 @op
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Value:
-    """Of vectors of 3. NumPy has deprecated those of 2."""
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = in_common_dtype(moveaxis(a, axisa, -1), moveaxis(b, axisb, -1))

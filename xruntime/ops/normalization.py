@@ -25,7 +25,6 @@ def _rows(x: Any, axis: Any, *parameters: Any) -> tuple[Value, tuple[int, ...], 
 
 @op
 def softmax(x: Any, axis: Any = -1) -> Value:
-    """`exp(x) / sum(exp(x))`. A row that is all -inf, or holds NaN or +inf, is NaN."""
     x, axes, dtype = _rows(x, axis)
     if len(axes) == 1:
         return cast(Softmax(x, axes[0]), dtype)
@@ -42,7 +41,6 @@ def log_softmax(x: Any, axis: Any = -1) -> Value:
 
 @op
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Value:
-    """`log(sum(exp(x)))`, without overflow. Of nothing, it is -inf."""
     x, axes, dtype = _rows(x, axis)
     largest = reduce_over("max", x, axes)
     shift = where(isfinite(largest), largest, 0)
@@ -56,7 +54,6 @@ def _scaled(x: Value, axes: tuple[int, ...], eps: Any, gain: Any) -> Value:
 
 @op
 def layer_norm(x: Any, gain: Any = None, bias: Any = None, *, axis: Any = -1, eps: Any = 1e-5) -> Value:
-    """`(x - mean) / sqrt(var + eps) * gain + bias`, over one axis or a tuple of them."""
     x, axes, dtype = _rows(x, axis, gain, bias)
     result = _scaled(x - mean_over(x, axes), axes, eps, gain)
     return cast(result if bias is None else result + as_operand(bias, x.dtype), dtype)
@@ -64,6 +61,5 @@ def layer_norm(x: Any, gain: Any = None, bias: Any = None, *, axis: Any = -1, ep
 
 @op
 def rms_norm(x: Any, gain: Any = None, *, axis: Any = -1, eps: Any = 1e-6) -> Value:
-    """`x / sqrt(mean(x * x) + eps) * gain`, over one axis or a tuple of them."""
     x, axes, dtype = _rows(x, axis, gain)
     return cast(_scaled(x, axes, eps, gain), dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,6 +39,9 @@ from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
 from xruntime.primitives.views import stretch
 
+if TYPE_CHECKING:
+    from xruntime.api.types import TensorLike
+
 
 @op
 def astype(
@@ -51,7 +54,6 @@ def astype(
     *,
     device: str | None = None,
 ) -> Value:
-    """A float becomes an integer by truncating and saturating, with NaN as 0; under `compile`, as in NumPy."""
     only_default("device", device, None, "cpu")
     x, dtype = as_value(x), result_dtype(dtype)
     check_cast(x.dtype, dtype, casting)
@@ -74,7 +76,6 @@ class _OnBytes(Op):
 
 
 def _view(x: Any, dtype: Any = np.ndarray, type: Any = np.ndarray) -> Value:
-    """The same bytes as another dtype of the same size."""
     only_default("type", type, np.ndarray)
     x = as_value(x)
     dtype = x.dtype if dtype is np.ndarray else result_dtype(dtype)
@@ -232,5 +233,6 @@ def polyval(p: Any, x: Any) -> Value:
 
 
 @plain
-def iscomplexobj(x: Any) -> bool:
-    return not isinstance(x, (Symbolic, Size)) and bool(np.iscomplexobj(x))
+def iscomplexobj(x: TensorLike) -> bool:
+    """Whether `x` has a complex dtype, which no tensor has."""
+    return not isinstance(x, (Symbolic, Size)) and bool(np.iscomplexobj(x))  # type: ignore[arg-type]

@@ -71,7 +71,7 @@ class NumpyOp(Op):
         return self.__qualname__  # type: ignore[attr-defined]
 
 
-def numpy_op(*results: Describe) -> Callable[[Callable[..., Any]], Op]:
+def numpy_op(*results: Callable[..., tuple[Any, Any]]) -> Callable[[Callable[..., Any]], Op]:
     """A decorator that makes an op of a function of NumPy arrays. A runtime calls the function on every call.
 
     Give one function for each result, which takes the same arguments and returns `(shape, dtype)`. It sees only the

@@ -92,10 +92,6 @@ def max_pool(
     ceil_mode: bool = False,
     channels_last: bool = False,
 ) -> Value:
-    """PyTorch's `max_pool1d` to `max_pool3d`. `stride` defaults to `kernel`, and `padding` is as in `conv`.
-
-    Padding takes no part, and a window that holds NaN gives NaN.
-    """
     x, channels_last = as_value(x), bool(as_number(channels_last))
     image, slides = _image_and_slides(x, kernel, stride, padding, dilation, channels_last)
     y = window_maxima(image, window_axes(slides, image.shape[2:], bool(as_number(ceil_mode))))
@@ -114,10 +110,6 @@ def avg_pool(
     channels_last: bool = False,
     count_include_pad: bool = True,
 ) -> Value:
-    """PyTorch's `avg_pool1d` to `avg_pool3d`, with the options of `max_pool`. Integers become float64.
-
-    Padding counts as zeros, or without `count_include_pad` takes no part.
-    """
     x, channels_last = as_value(x), bool(as_number(channels_last))
     dtype = float_type(x)
     image, slides = _image_and_slides(cast(x, working_type(dtype)), kernel, stride, padding, dilation, channels_last)

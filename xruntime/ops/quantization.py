@@ -38,10 +38,6 @@ from xruntime.program.layout import long_axes
 
 @op
 def quantize(x: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = np.int8, axis: Any = None) -> Value:
-    """`rint(x / scale) + zero_point`, saturated to an integer `dtype` of 8 or 16 bits. Ties round to even; NaN gives 0.
-
-    `scale` and `zero_point` are numbers, or have one element for each index along `axis`.
-    """
     x, dtype = as_value(x), result_dtype(dtype)
     require(
         dtype.kind in "iu" and dtype.itemsize <= 2, f"dtype must be an integer of 8 or 16 bits, not {dtype}", DTypeError
@@ -52,10 +48,6 @@ def quantize(x: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = np.int8, a
 
 @op
 def dequantize(q: Any, scale: Any, zero_point: Any = 0, *, axis: Any = None) -> Value:
-    """`(q - zero_point) * scale`, in the dtype of `scale`; in float32 if that is a Python number.
-
-    `scale` and `zero_point` are numbers, or have one element for each index along `axis`.
-    """
     q = as_value(q)
     require(q.dtype.kind in "iu", f"it takes integers, not {q.dtype}", DTypeError)
     is_plain = is_weak(scale) or isinstance(scale, (list, tuple))

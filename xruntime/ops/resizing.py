@@ -157,12 +157,6 @@ def resize(
     antialias: bool = False,
     channels_last: bool = False,
 ) -> Value:
-    """PyTorch's `interpolate`, of a tensor (batch, channels, ...) with one to three spatial axes.
-
-    Give the result's `size`, or a `scale`: one number, or one for each spatial axis. `mode` is "nearest", which
-    takes any dtype, or "linear" or "cubic", which take floats and uint8. With `channels_last`, `x` and the result
-    are (batch, ..., channels).
-    """
     x = as_value(x)
     align_corners, antialias = bool(as_number(align_corners)), bool(as_number(antialias))
     if mode not in ("nearest", "linear", "cubic"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,6 +36,9 @@ from xruntime.ops.ufuncs import equal, not_equal
 from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Iota, cast
 from xruntime.primitives.views import stretch, with_shape
+
+if TYPE_CHECKING:
+    from xruntime.api.types import Ints, TensorLike
 
 
 def doubling_steps(length: Dim) -> list[int]:
@@ -157,7 +160,8 @@ _gradient_along = define("gradient.along", _slope)
 
 
 @plain
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(f: TensorLike, *varargs: TensorLike, axis: Ints | None = None, edge_order: int = 1) -> Any:
+    """The slope by central differences: a tensor for one axis, or a tuple for several. `varargs` are the spacings."""
     only_default("edge_order", edge_order, 1)
     axes = as_axes(axis, ndim(f))
     spacings = varargs or (1.0,)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,10 @@ from xruntime.ops.ufuncs import equal, isnan, maximum, sqrt, square
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, size_value
 from xruntime.primitives.views import stretch
+
+if TYPE_CHECKING:
+    from xruntime.api.results import Out
+    from xruntime.api.types import Ints, TensorLike
 
 
 def _count(x: Value, axes: Sequence[int], where: Any) -> Value:
@@ -145,8 +149,15 @@ _total_weight = define("average.weight", lambda *args, keepdims=False: _average(
 
 @plain
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False, out: Any = None
+    a: TensorLike,
+    axis: Ints | None = None,
+    weights: TensorLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+    out: Out = None,
 ) -> Any:
+    """The weighted mean. With `returned`, a pair of that and the sum of the weights."""
     result = _weighted_mean(a, axis, weights, keepdims=keepdims, out=out)
     return (result, _total_weight(a, axis, weights, keepdims=keepdims)) if returned else result
 

@@ -36,12 +36,6 @@ def _batched(x: Value, batch: Shape) -> Value:
 
 @op
 def attention(q: Any, k: Any, v: Any, mask: Any = None, *, causal: bool = False, scale: Any = None) -> Value:
-    """`softmax(q @ k.mT * scale + mask) @ v`, on tensors of shape (..., heads, tokens, depth).
-
-    `q` has one head, or a multiple of the heads of `k` and `v`. A bool mask is True where a query attends.
-    With `causal`, the last query sees every key and each earlier one a key less, as decoding with a
-    cache needs. `scale` defaults to `1 / sqrt(depth)`. A query that sees no key gives NaN.
-    """
     return attend(q, k, v, mask, causal=causal, scale=scale)
 
 
@@ -98,12 +92,6 @@ def _as_scale(scale: Any, dtype: DType) -> Value:
 
 @op
 def rotary_embedding(x: Any, cos: Any, sin: Any, *, interleaved: bool = False) -> Value:
-    """Rotates pairs of features: `(a, b)` becomes `(a * cos - b * sin, b * cos + a * sin)`.
-
-    `cos` and `sin` broadcast against `x`, and their last axis has one entry for each pair; features
-    beyond those pairs pass through. Tables as wide as `x` have one entry for each feature instead.
-    A pair is two neighbours if `interleaved`, and else one feature from each half.
-    """
     dtype = float_type(as_value(x), cos, sin)
     x, cos, sin = (as_operand(operand, working_type(dtype)) for operand in (x, cos, sin))
     require(min(x.ndim, cos.ndim, sin.ndim) >= 1, "x, cos and sin need a last axis of features")

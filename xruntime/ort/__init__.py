@@ -34,14 +34,17 @@ __version__ = "1.32.0"  # of the ONNX Runtime that it follows, since libraries c
 
 
 def get_available_providers() -> list[str]:
+    """The one provider, which is the CPU's."""
     return [CPU]
 
 
 def get_device() -> str:
+    """Always "CPU"."""
     return "CPU"
 
 
 def get_version_string() -> str:
+    """The version of ONNX Runtime whose interface this module follows."""
     return __version__
 
 

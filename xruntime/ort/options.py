@@ -18,6 +18,8 @@ _RUNTIME_ENTRIES = ("backend", "cache", "precision")
 
 
 class GraphOptimizationLevel(IntEnum):
+    """Accepted and ignored: xruntime always optimises."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -26,11 +28,15 @@ class GraphOptimizationLevel(IntEnum):
 
 
 class ExecutionMode(IntEnum):
+    """Accepted and ignored."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(IntEnum):
+    """Accepted and ignored."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -51,7 +57,7 @@ class _Options:
 
 @dataclass(slots=True, eq=False)
 class SessionOptions(_Options):
-    """The entries "xruntime.backend", "xruntime.cache" and "xruntime.precision" are those options of `Runtime`."""
+    """Options of a session. `intra_op_num_threads` sets its threads, and most other fields are ignored."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -69,6 +75,7 @@ class SessionOptions(_Options):
     _fixed_sizes: dict[str, int] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
+        """Sets an entry. "xruntime.backend", "xruntime.cache" and "xruntime.precision" are options of `Runtime`."""
         if key == "session.set_denormal_as_zero" and value == "1":
             raise errors.NotImplemented(f"{key} would change results: xruntime keeps subnormal numbers")
         if key.startswith(_OURS) and key.removeprefix(_OURS) not in _RUNTIME_ENTRIES:
@@ -76,38 +83,48 @@ class SessionOptions(_Options):
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
+        """The value of an entry that was set."""
         return self._entry(key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Fixes the size of the axes with this name. Other sizes are then refused."""
         self._fixed_sizes[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Ignored: it would only refuse other sizes."""
 
     def has_providers(self) -> bool:
+        """Always False."""
         return False
 
-    def add_initializer(self, *args: Any) -> NoReturn:
+    def add_initializer(self, *args: object) -> NoReturn:
+        """Not supported. Put weights in the model, or make them inputs."""
         raise errors.NotImplemented("a session takes its weights from the model; put them there, or make them inputs")
 
     add_external_initializers = add_external_initializers_from_files_in_memory = add_initializer
 
     def register_custom_ops_library(self, path: str) -> NoReturn:
+        """Not supported. Add operators with `xruntime.onnx.operator`."""
         raise errors.NotImplemented(f"{path} is built for ONNX Runtime; add operators with xruntime.onnx.operator")
 
 
 @dataclass(slots=True, eq=False)
 class RunOptions(_Options):
+    """Options of one run. `terminate` is read as the run starts, and the others are ignored."""
+
     terminate: bool = False  # read as a run starts
     only_execute_path_to_fetches: bool = False  # that is always so
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        """Sets an entry, which has no effect."""
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
+        """The value of an entry that was set."""
         return self._entry(key)
 
-    def add_active_adapter(self, adapter: Any) -> NoReturn:
+    def add_active_adapter(self, adapter: object) -> NoReturn:
+        """Not supported. Give an adapter's weights as inputs."""
         raise errors.NotImplemented("adapters are not supported; give their weights to run as inputs")
 
 

@@ -27,6 +27,8 @@ _MOST_CHOICES = 64  # of outputs, that keep their plans
 
 
 class NodeArg(NamedTuple):
+    """The name, the type, such as "tensor(float)", and the shape of an input or an output."""
+
     name: str
     type: str
     shape: list[int | str | None]
@@ -49,7 +51,7 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        **tuning: Any,
+        **tuning: object,
     ) -> None:
         if not isinstance(path_or_bytes, (str, bytes, os.PathLike)):
             raise TypeError(f"a session takes a path or a model's bytes, not {type(path_or_bytes).__name__}")
@@ -76,7 +78,7 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[NDArray]:
-        """The named outputs, or all. Nodes that they do not need are not run."""
+        """Runs on a dict of inputs. Returns the named outputs, or all for None, and computes only what they need."""
         return self._run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
@@ -85,6 +87,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        """As `run`, with `OrtValue` inputs and outputs."""
         return list(map(OrtValue, self._run(output_names, input_dict_ort_values, run_options)))
 
     def run_async(
@@ -92,7 +95,7 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         callback: Callable[[list[NDArray], Any, str], None],
-        user_data: Any,
+        user_data: object,
         run_options: RunOptions | None = None,
     ) -> None:
         """Another thread calls `callback(outputs, user_data, error)`. The error is "" if there was none."""
@@ -109,9 +112,11 @@ class InferenceSession:
         threading.Thread(target=run).start()
 
     def io_binding(self) -> IOBinding:
+        """A new, empty binding for `run_with_iobinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Runs on the bound inputs. Outputs that are bound to memory are written in place."""
         if iobinding._session is not self:
             raise ValueError("the binding belongs to another session")
         targets = iobinding._targets
@@ -124,31 +129,39 @@ class InferenceSession:
         iobinding._results = dict(zip(targets, results, strict=True))
 
     def get_inputs(self) -> list[NodeArg]:
+        """The inputs that a run needs."""
         return [self._described(self._feedable[name]) for name in self._required]
 
     def get_outputs(self) -> list[NodeArg]:
+        """The model's outputs."""
         if self._outputs is None:
             self._outputs = list(map(self._described, self._header.outputs, self.runtime.outputs))
         return list(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default value in the model."""
         return list(map(self._described, self._header.overridable))
 
     def get_modelmeta(self) -> ModelMetadata:
+        """The model's producer, name, version and custom metadata."""
         return self._header.metadata
 
     def get_session_options(self) -> SessionOptions:
+        """The options that the session was made with."""
         return self._sess_options
 
     def get_providers(self) -> list[str]:
+        """The one provider, which is the CPU's."""
         return [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The options of that provider, of which there are none."""
         return {CPU: {}}
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
+        """Only checks that the providers include the CPU's."""
         check_providers(providers, provider_options)
 
     def disable_fallback(self) -> None:

@@ -43,7 +43,7 @@ class RetraceWarning(UserWarning):
 
 
 class Compiled(Engine):
-    """A function that runs as fused native code where it can, and does what the plain function does."""
+    """What `compile` returns. Call it like the plain function, which is its `__wrapped__`."""
 
     def __init__(
         self, function: Callable[..., Any], *, strict: bool = False, keep: Iterable[str] | str = (), **options: Any
@@ -65,7 +65,7 @@ class Compiled(Engine):
         self._bytes_since_trim = 0  # of weights that may have replaced others
 
     def trim(self) -> None:
-        """Gives back the arena, scratch and recycled buffers, and the weights that the program has let go of."""
+        """Frees the working memory that is kept between calls, and constants that the program no longer holds."""
         self._bytes_since_trim = 0
         if self._holds_objects:
             gc.collect()  # stand-ins are cyclic garbage, and make what they stood for seem to be in use
@@ -284,16 +284,65 @@ def _inlined(thing: Any) -> Any:
 
 
 @overload
-def compile(function: Callable[..., Any], /, **options: Any) -> Compiled: ...
+def compile(
+    function: Callable[..., Any],
+    /,
+    *,
+    strict: bool = False,
+    backend: str | None = None,
+    threads: int | None = None,
+    fuse: bool = True,
+    nan_check: bool = False,
+    precision: str | None = None,
+    keep: Iterable[str] | str = (),
+) -> Compiled: ...
 @overload
-def compile(**options: Any) -> Callable[[Callable[..., Any]], Compiled]: ...
-def compile(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Compiles a NumPy function for every size of its arrays. It does what the plain function does, on every call.
+def compile(
+    *,
+    strict: bool = False,
+    backend: str | None = None,
+    threads: int | None = None,
+    fuse: bool = True,
+    nan_check: bool = False,
+    precision: str | None = None,
+    keep: Iterable[str] | str = (),
+) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    strict: bool = False,
+    backend: str | None = None,
+    threads: int | None = None,
+    fuse: bool = True,
+    nan_check: bool = False,
+    precision: str | None = None,
+    keep: Iterable[str] | str = (),
+) -> Callable[..., Any]:
+    """Speeds up a NumPy function, for every size of its arrays. The result does what the plain function does.
 
-    With `strict=True`, a call that cannot be one native call raises `UnsupportedError`, where it would run as Python.
-    The options are `Runtime`'s: `backend`, `threads`, `fuse`, `nan_check` and `precision`. See docs/numpy.md.
-    With `keep`, a list of its variables, a call returns `(result, {name: array})`. See docs/debugging.md.
+    Use it as `@compile`, as `@compile(threads=1)` or as `compile(function)`.
+
+    Args:
+        function: Any callable. Its array code runs as fused native code, and the rest as Python.
+        strict: If the function cannot be one native call, raise `UnsupportedError` at the line that prevents it.
+        backend: One of `backends()`. The default is the fastest.
+        threads: The most threads that a call uses. The default is the number of physical cores available.
+        fuse: If False, each op runs by itself.
+        nan_check: Whether a NaN in an input or in any native op's result raises `NaNError`.
+        precision: "bfloat16", "int8" or "int4" runs the matrix products and convolutions whose weights are a
+            `constant` in fewer bits.
+        keep: Names of the function's variables. A call then returns `(result, {name: array})`. Implies `strict`.
     """
+    options: dict[str, Any] = {
+        "backend": backend,
+        "threads": threads,
+        "fuse": fuse,
+        "nan_check": nan_check,
+        "precision": precision,
+        "strict": strict,
+        "keep": keep,
+    }
     if function is None:
         return functools.partial(compile, **options)
     if isinstance(function, (staticmethod, classmethod)):

@@ -16,6 +16,7 @@ import numpy as np
 
 from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import NARROW_FLOATS, OBJECT
+from xruntime.graph.rules import rule_of
 from xruntime.graph.value import Value
 from xruntime.onnx.lazy import lazy_attribute
 from xruntime.onnx.operators.bounds import check_growth
@@ -48,12 +49,16 @@ class Operator:
         self.weight_check: Callable[..., Any] | None = None
 
     @lazy_attribute
+    def _parameters(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(rule_of(self.rule)).parameters.values())
+
+    @lazy_attribute
     def inputs(self) -> list[inspect.Parameter]:
-        return [p for p in inspect.signature(self.rule).parameters.values() if p.kind is not p.KEYWORD_ONLY]
+        return [p for p in self._parameters if p.kind is not p.KEYWORD_ONLY]
 
     @lazy_attribute
     def attributes(self) -> dict[str, inspect.Parameter]:
-        return {p.name: p for p in inspect.signature(self.rule).parameters.values() if p.kind is p.KEYWORD_ONLY}
+        return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
 
     @lazy_attribute
     def context(self) -> list[str]:
