@@ -18,7 +18,7 @@ WORKERS ?= 2
 PYTEST = -m pytest --numprocesses $(WORKERS) --dist worksteal
 group = $(VENV)/.xruntime-$(1)
 
-.PHONY: demo test test-newest dev requirements lint fuzz sanitize emulate bench clean
+.PHONY: demo test test-newest dev requirements lint docs fuzz sanitize emulate bench clean
 
 demo: dev
 	python examples/reshape_and_rerun.py
@@ -40,8 +40,8 @@ dev: $(call group,build)
 	flock build/dev sh -c 'cmake --build build/dev && cmake --install build/dev --prefix .'
 	python -m compileall -q xruntime
 
-# All that lint, test and test-newest install. Under `make -j`, it arrives while the extension is built.
-requirements: $(call group,test) $(call group,lint) $(NEWEST)/.xruntime
+# All that lint, docs, test and test-newest install. Under `make -j`, it arrives while the extension is built.
+requirements: $(call group,test) $(call group,lint) $(call group,docs) $(NEWEST)/.xruntime
 
 lint: dev $(call group,test) $(call group,lint)
 	ruff check .
@@ -49,6 +49,10 @@ lint: dev $(call group,test) $(call group,lint)
 	mypy
 	clang-format --dry-run --Werror $(NATIVE)
 	tools/tidy build/dev
+
+# The site, in build/site. It reads the source, so it needs no extension.
+docs: $(call group,docs)
+	mkdocs build --strict
 
 fuzz: dev $(call group,test)
 	XRT_FUZZ_EXAMPLES=20000 python -m pytest tests/runtime/test_stateful.py
@@ -64,7 +68,7 @@ emulate: dev $(call group,test)
 
 bench: dev $(call group,test) $(call group,bench)
 	python -m pip uninstall --quiet --yes openvino-telemetry
-	python benchmarks/all.py
+	python benchmarks/all.py $(SECTIONS)
 
 clean:
 	rm -rf build xruntime/*.so
@@ -82,6 +86,9 @@ $(NEWEST)/.xruntime: pyproject.toml | $(NEWEST)/bin/python
 # One pip at a time, and first what the build waits for.
 $(call group,test): | $(call group,build)
 $(call group,lint) $(call group,bench): | $(call group,test)
+ifneq ($(filter requirements,$(MAKECMDGOALS)),)
+$(call group,docs): | $(call group,lint)
+endif
 
 $(call group,%): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
