@@ -79,12 +79,24 @@ void run_broadcast(Frame& frame, const Stage& stage) {
       .copy(frame.seen(operand, stage.item), {values, stage.item, 0}, frame.height, frame.row_length);
 }
 
+// A short entry is two moves that may overlap, which take less than a call.
+[[gnu::always_inline]] inline void copy_entry(std::byte* to, const std::byte* from, std::size_t bytes) {
+  constexpr std::size_t kMove = 16;
+  if (bytes < kMove || bytes > 2 * kMove) {
+    std::memcpy(to, from, bytes);
+  } else {
+    std::memcpy(to, from, kMove);
+    std::memcpy(to + bytes - kMove, from + bytes - kMove, kMove);
+  }
+}
+
 // `table` and `index` are at the row's start. The table's indexed axis has `length` entries, `stride` apart.
 template <class T>
 void gather_row(T* out, Block table, Block index, Index cols, Index length, Index stride, int fault) {
   const auto* indices = reinterpret_cast<const Index*>(index.data);
   if (index.col == 0 && table.col == sizeof(T) && cols >= 4) {
-    std::memcpy(out, table.data + checked_index(*indices, length, fault) * stride, cols * sizeof(T));
+    copy_entry(reinterpret_cast<std::byte*>(out),
+               table.data + checked_index(*indices, length, fault) * stride, cols * sizeof(T));
   } else if (index.col == sizeof(Index) && table.col == 0 && stride == sizeof(T)) {
     const auto* entries = reinterpret_cast<const T*>(table.data);
     for (Index c = 0; c < cols; ++c) out[c] = entries[checked_index(indices[c], length, fault)];

@@ -1,12 +1,14 @@
 """Results whose sizes the data decide."""
 
 import gc
+import itertools
 import pickle
 import threading
 import weakref
 
 import numpy as np
 import pytest
+from random_flow import Flow
 from support import as_list, assert_close, assert_equal, build, check, formula, runtimes, sample, whole_numbers
 
 import xruntime as xrt
@@ -94,6 +96,23 @@ def test_top_k_puts_the_earlier_of_equal_values_first(largest, dtype, rng):
             assert_equal(values, np.take_along_axis(x, places, 0))
     with pytest.raises(xrt.ShapeError, match="k is 3, but axis 0 has 2"):
         run(np.zeros((2, 3), dtype), 3)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int32", "uint32", "uint64", "float16", "float32", "float64"]
+)
+def test_top_k_orders_the_extremes_of_each_dtype(dtype, rng):
+    if np.dtype(dtype).kind == "f":
+        tiny = np.finfo(dtype).smallest_subnormal
+        extremes = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, -tiny, 1, -1]
+    else:
+        extremes = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, 0, 1, np.iinfo(dtype).max]
+    x = rng.choice(np.array(extremes, dtype), (2, 100))
+    for largest, k in itertools.product([True, False], [30, 100]):
+        values, places = xrt.top_k(x, k, largest=largest)
+        expected = Flow.top_k(x, k, axis=1, largest=largest)
+        assert_equal(places, expected[1])
+        assert values.tobytes() == expected[0].tobytes()
 
 
 def test_weights_and_fixed_sizes_are_still_known_after_a_cut():

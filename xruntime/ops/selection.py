@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 
 from xruntime.errors import ShapeError
-from xruntime.graph.dtypes import INT64, NDArray
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, NDArray
 from xruntime.graph.op import define, op
-from xruntime.graph.sizes import Dim, product, require
+from xruntime.graph.sizes import Dim, assume, product, require
 from xruntime.graph.value import Value
+from xruntime.ops import ufuncs
 from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
-from xruntime.ops.indexing import flat_or_along, take
+from xruntime.ops.indexing import flat_or_along, take, take_along_axis
 from xruntime.ops.layout import moveaxis, with_rank
+from xruntime.ops.numeric import where
 from xruntime.primitives.callback import ResultType, call_numpy, task, true_positions
-from xruntime.primitives.maps import size_value
+from xruntime.primitives.maps import Iota, bitcast, cast, size_value
 from xruntime.primitives.views import flat, with_shape
 
 _ROW_SORTED_WHOLE = 64  # elements
+_INFINITY_BITS = 0x7F800000
 
 
 def _nonzero(a: Any) -> tuple[Value, ...]:
@@ -107,6 +110,35 @@ def _top_of_rows(rows: NDArray, k: NDArray, *, largest: bool) -> list[NDArray]:
     return [rows[np.arange(len(rows))[:, None], places], places]
 
 
+def _keys(rows: Value, largest: bool) -> Value:
+    """Distinct integers whose upper halves sort the best first, and whose lower halves are positions."""
+    if rows.dtype in FLOATS:
+        bits = bitcast(cast(rows, FLOAT32), INT32)
+        magnitude = bits & (2**31 - 1)
+        is_nan = ufuncs.greater(magnitude, _INFINITY_BITS)
+        rows = where(is_nan, 2**31 - 1, where(ufuncs.less(bits, 0), -magnitude, magnitude))
+    ranks = cast(rows, INT64) - (2**31 if rows.dtype.kind == "u" else 0)
+    return (~ranks if largest else ranks) << 32 | Iota(rows.shape[1])
+
+
+@task
+def _least_keys(keys: NDArray, k: NDArray) -> list[NDArray]:
+    count = int(k)
+    if count and keys.shape[1] > max(_ROW_SORTED_WHOLE, 2 * count):
+        keys = np.partition(keys, count - 1)[:, :count]
+    return [np.sort(keys)[:, :count]]
+
+
+def _top_of(rows: Value, count: Dim, largest: bool) -> list[Value]:
+    """NumPy sorts plain integers with vectors, but a stable sort goes element by element."""
+    shape, k = (rows.shape[0], count), size_value(count)
+    if rows.itemsize <= 4 and assume(rows.shape[1] <= 2**32, True):
+        places = call_numpy(_least_keys, [_keys(rows, largest), k], (shape, INT64))[0] & (2**32 - 1)
+        return [take_along_axis(rows, places, 1), places]
+    function = functools.partial(_top_of_rows, largest=largest)
+    return call_numpy(function, [rows, k], (shape, rows.dtype), (shape, INT64))
+
+
 def _top_k(x: Any, k: Any, *, axis: Any = -1, largest: bool = True) -> tuple[Value, Value]:
     """The k largest or smallest values along an axis, best first, and their indices.
 
@@ -118,9 +150,7 @@ def _top_k(x: Any, k: Any, *, axis: Any = -1, largest: bool = True) -> tuple[Val
     *others, length = moved.shape
     require(count >= 0, f"k is {count}, but cannot be negative")
     require(count <= length, f"k is {count}, but axis {axis} has {length} elements")
-    rows = with_shape(moved, (product(others), length))
-    shape, function = (rows.shape[0], count), functools.partial(_top_of_rows, largest=bool(largest))
-    found = call_numpy(function, [rows, size_value(count)], (shape, x.dtype), (shape, INT64))
+    found = _top_of(with_shape(moved, (product(others), length)), count, bool(largest))
     values, indices = (moveaxis(with_shape(result, (*others, count)), -1, axis) for result in found)
     return values, indices
 
