@@ -70,6 +70,18 @@ def test_a_loop_of_no_passes(most, goes):
     assert (rows.shape, rows.dtype, counts.shape, counts.dtype) == ((0, 3), np.float32, (0,), np.int64)
 
 
+@pytest.mark.parametrize("condition", ["d = Identity(c)", "d = Identity(yes)"])
+def test_a_for_loop_carries_no_condition(condition):
+    model = parse(f"""(int64 most, bool goes, float[n] x) => (float[] rows) <bool yes = {{1}}> {{
+        rows = Loop(most, goes) <body = b (int64 i, bool c) => (bool d, float[n] row) {{
+            {condition}  number = Cast<to=1>(i)  row = Where(c, number, x) }}> }}""")
+    pair, x = Pair(untyped(model)), floats(2)
+    pair.check(most=np.array(3), goes=YES, x=x)
+    assert pair.runtime(3, False, x).shape == pair.runtime(-1, True, x).shape == (0, 2)
+    assert "for a later part" in (text := pair.runtime.explain(3, True, x))
+    assert "bool (), for a later part" not in text
+
+
 def test_a_bodys_input_hides_an_outer_name_and_bodies_nest():
     model = parse("""(float[n] x, float[n] w) => (float[] y) <int64[1] three = {3}> {
         looped = Loop(three, , w) <body = b (int64[1] i, bool[1] c, float[] x) => (bool[1] d, float[] next) {

@@ -13,7 +13,7 @@ from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.model import OnnxGraph, OnnxNode
 from xruntime.onnx.wire import MalformedError
-from xruntime.primitives.control import branch_node, loop_node
+from xruntime.primitives.control import as_count, as_truth, branch_node, loop_node
 
 ReadBody = Callable[[OnnxGraph], Body]
 _SCAN_LISTS = ("scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions")
@@ -61,13 +61,18 @@ class _Maker:
         nodes = [self._node(ops.reshape, *row) for row in zip(body.params, scalars, shapes, strict=False)]
         if goes is None:
             self.nodes.append(self._node(ops.asarray, goes := self._slot(), True))
-        body = Body([scalars[1], *body.params[2:]], nodes + body.nodes, body.results)
-        counter = scalars[0] if _is_read(nodes[0].outputs[0], body) else None
-        body = body if counter else Body(body.params, body.nodes[1:], body.results)
-        loop = loop_node(
-            self.name, self.where, body, [goes, *state], outputs, passes=passes, tests=True, counter=counter
+        counter = scalars[0] if _is_read(body.params[0], body) else None
+        nodes = nodes[not counter :] + body.nodes
+        tests = passes is None or _may_end_early(body)
+        if tests:
+            body, state = Body([scalars[1], *body.params[2:]], nodes, body.results), [goes, *state]
+        else:
+            self.nodes.append(self._node(_passes_if, counted := self._slot(), goes, passes))
+            nodes.insert(0, self._node(ops.asarray, scalars[1], True))
+            body, passes = Body(body.params[2:], nodes, body.results[1:]), counted
+        self.nodes.append(
+            loop_node(self.name, self.where, body, state, outputs, passes=passes, tests=tests, counter=counter)
         )
-        self.nodes.append(loop)
 
     def add_scan(self, inputs: list[Slot | None], outputs: list[Slot]) -> None:
         given, scanned = self._given(inputs, len(inputs)), self.node.attributes["num_scan_inputs"]
@@ -112,6 +117,19 @@ class _Maker:
 
 def _is_read(slot: Slot, body: Body) -> bool:
     return slot in body.results or any(slot in node.inputs for node in body.nodes)
+
+
+def _may_end_early(body: Body) -> bool:
+    """A `for` loop hands its condition on, or gives a constant. It then need not be carried from pass to pass."""
+    goes = body.results[0]
+    for node in reversed(body.nodes):
+        if node.name == "Identity" and goes in node.outputs:
+            (goes,) = node.inputs
+    return goes is not body.params[1] and (goes.weight is None or goes.weight.array.tolist() not in (True, [True]))
+
+
+def _passes_if(goes: Value, passes: Value) -> Value:
+    return as_count(passes) * as_truth(goes)
 
 
 def _rows_first(x: Value, axis: int, is_backward: int) -> Value:

@@ -60,6 +60,10 @@ def as_truth(x: Value) -> Value:
     return cast(_scalar(x, "a condition"), BOOL)
 
 
+def as_count(x: Value) -> Value:
+    return cast(_scalar(x, "the count of passes"), INT64)
+
+
 def branch_node(name: str, where: str, test: Slot, if_true: Body, if_false: Body, outputs: list[Slot]) -> Node:
     bodies = (if_true, if_false)
     return Node(name, _branch, (test,), {}, [test, *_read_by(bodies)], where, outputs, bodies=bodies)
@@ -155,7 +159,7 @@ def _check_dtypes(*both: Value) -> list[Value]:
 def _loop(passes: Value | None, scanned: list[Value], state: list[Value], tests: bool) -> list[Value]:
     (body,) = _bodies()
     captured = {slot: _scope().bind(slot) for slot in body.captured}
-    count: Dim | Value = _ENDLESS if passes is None else cast(_scalar(passes, "the count of passes"), INT64)
+    count: Dim | Value = _ENDLESS if passes is None else as_count(passes)
     for x in scanned:
         require(x.ndim > 0, "a scalar has no rows to scan")
         count = scanned[0].shape[0]
