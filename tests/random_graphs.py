@@ -1,7 +1,8 @@
 """Seeded random formulas over an `xp` namespace, with streams of inputs for them.
 
 A formula is Python source, so a failing one can be read and cut down. Its lines are drawn in
-random_lines.py, and kept if NumPy accepts them on a few small probes.
+random_lines.py, and kept if NumPy accepts them on a few small probes. A negative seed also draws from
+random_layers.py and random_flow.py.
 
     python tests/random_graphs.py FIRST_SEED LAST_SEED [MOST_ELEMENTS]
 """
@@ -15,6 +16,8 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from random_flow import FLOW_WEIGHTS, Flow
+from random_layers import LAYER_WEIGHTS, Layers
 from random_lines import DTYPES, EXACT, ROUGH, SMALL, WEIGHTS, Variable, reduction, view
 
 import xruntime as xrt
@@ -28,7 +31,7 @@ ROUGH_TOLERANCE = 1e-4  # on values of at most 4, after a few dozen float32 ops
 REFUSALS = (ValueError, IndexError, ZeroDivisionError)
 
 
-class NumPy:
+class NumPy(Layers, Flow):
     """NumPy, and the ops that xruntime adds to it."""
 
     def __getattr__(self, name):
@@ -117,17 +120,18 @@ class Formula:
     """`formula(xp, *inputs)` gives a tuple of outputs, for `xp` as `NumPy()` or `xruntime`."""
 
     def __init__(self, seed):
-        self.seed, self.random, self._rng = seed, random.Random(seed), np.random.default_rng(seed)
+        self.seed, self.random, self._rng = seed, random.Random(seed), np.random.default_rng(abs(seed))
         self.variables, self.lines, self.constants = [], [], {"np": np}
         self._scopes = [{"xp": NumPy()} for _ in PROBES]
         self._draw_inputs()
-        favourite = self.random.choice([None, view, view, reduction, *WEIGHTS])
-        weights = [weight + 20 * (draw is favourite) for draw, weight in WEIGHTS.items()]
+        draws = WEIGHTS | LAYER_WEIGHTS | FLOW_WEIGHTS if seed < 0 else WEIGHTS
+        favourite = self.random.choice([None, view, view, reduction, *draws])
+        weights = [weight + 20 * (draw is favourite) for draw, weight in draws.items()]
         wanted = self.random.choice([1, 2, 3, 5, 8, 12, 20])
         for _ in range(40 * wanted):
             if len(self.lines) < wanted:
                 with contextlib.suppress(*REFUSALS, TypeError, OverflowError):
-                    self.random.choices(list(WEIGHTS), weights)[0](self)
+                    self.random.choices(list(draws), weights)[0](self)
         source = "\n".join(self.lines) + "\n"
         unread = [x for x in self.variables[len(self.inputs) :] if source.count(x.name) == 1]
         self.outputs = unread[-4:] + self.random.choices(self.variables, k=self.random.choice([0, 0, 1]) + (not unread))
@@ -167,7 +171,7 @@ class Formula:
         arrays = []
         for scope in self._scopes:
             with quietly():
-                arrays.append(np.asarray(eval(code, self.constants, scope)))
+                arrays.append(np.asarray(eval(code, self.constants | scope)))
             if arrays[-1].ndim > 6 or not 0 < arrays[0].size < 10_000 or arrays[-1].size > 200_000:
                 raise ValueError("too large, or always empty")
         variable = self._keep(arrays, kind)
@@ -213,7 +217,7 @@ class Formula:
 
     def stream(self, most_elements=20_000):
         """An endless stream of lists of inputs."""
-        rng = np.random.default_rng([self.seed, most_elements])
+        rng = np.random.default_rng([abs(self.seed), most_elements])
         while True:
             yield self.draw_arrays(rng, self.draw_shapes(rng, most_elements))
 
@@ -251,7 +255,7 @@ def outputs_like(arrays, seed):
 
 def check_seed(seed, most_elements=20_000, calls=4):
     """Compares runtimes of every kind with NumPy, each on a stream of shapes."""
-    formula, rng = Formula(seed), np.random.default_rng(seed)
+    formula, rng = Formula(seed), np.random.default_rng(abs(seed))
     native = xrt.backends()[:-1]
     backend, other = native[seed % len(native)], native[(seed + 1) % len(native)]
     options = [{"backend": backend, "threads": 1}, {"backend": backend, "threads": 3 if seed % 2 else 16}]

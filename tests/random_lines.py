@@ -167,7 +167,7 @@ def take(f):
     elif x.ndim == places.ndim:
         f.add(f"xp.take_along_axis({x}, {places}, {axis})", x.kind)
     elif axis == 0 and x.kind != ROUGH:
-        updates = f.add(f"{x}[{places}] + 1", EXACT)
+        updates = f.add(f"~{x}[{places}]" if x.dtype == bool else f"{x}[{places}] + 1", EXACT)
         f.add(f"xp.setitem({x}, {places}, {updates}, combine='maximum')", EXACT)
 
 

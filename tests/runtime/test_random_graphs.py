@@ -10,7 +10,7 @@ from support import before_guard_page
 import xruntime as xrt
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(-80, 150))
 def test_small_tensors(seed):
     check_seed(seed)
 

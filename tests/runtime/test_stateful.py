@@ -30,14 +30,23 @@ def failed(result):
     return isinstance(result, type)
 
 
+def output_shapes(rt):
+    """StateError stands for one that the data decide."""
+    return {name: outcome(lambda name=name: rt.shape(name)) for name in rt.output_names}
+
+
 class Lifecycle(RuleBasedStateMachine):
     """`planned` and `bound` model the stepwise state. The reference runtime is only ever called."""
 
     @initialize(
-        seed=seeds, backend=st.sampled_from(xrt.backends()), fuse=st.booleans(), threads=st.sampled_from([1, 2, 3, 16])
+        seed=seeds,
+        sign=st.sampled_from([-1, 1]),
+        backend=st.sampled_from(xrt.backends()),
+        fuse=st.booleans(),
+        threads=st.sampled_from([1, 2, 3, 16]),
     )
-    def create(self, seed, backend, fuse, threads):
-        self.formula = Formula(seed)
+    def create(self, seed, sign, backend, fuse, threads):
+        self.formula = Formula(sign * seed)
         g = self.formula.subgraph()
         self.rt = xrt.Runtime(g, backend=backend, fuse=fuse, threads=threads)
         self.reference = xrt.Runtime(g, backend="reference")
@@ -111,20 +120,25 @@ class Lifecycle(RuleBasedStateMachine):
         result = outcome(self.rt.reshape_runtime)
         assert result == outcome(self.reference.reshape_runtime)
         if not failed(result):
-            self.planned = {name: self.reference.shape(name) for name in self.rt.output_names}, self.rt.arena_bytes
+            self.planned = output_shapes(self.reference), self.rt.arena_bytes
 
     def bindings(self, seed):
         rng = np.random.default_rng(seed)
+        shapes = {name: (1,) if failed(shape) else shape for name, shape in self.planned[0].items()}
         inputs = [x if x.flags.writeable else x.copy() for x in self.draw(seed, list(self.shapes.values()))]
         outputs = {
             name: laid_out(rng, np.ones(shape, y.dtype), rng.choice(["dense", "permuted", "strided", "swapped"]))
-            for (name, shape), y in zip(self.planned[0].items(), self.formula.outputs, strict=True)
+            for (name, shape), y in zip(shapes.items(), self.formula.outputs, strict=True)
         }
         return dict(zip(self.names, inputs, strict=True)) | outputs
 
     @precondition(lambda self: self.planned)
     @rule(seed=seeds)
     def setup_and_invoke(self, seed):
+        if any(map(failed, self.planned[0].values())):
+            with pytest.raises(xrt.StateError, match="depends on data"):
+                self.rt.setup(self.bindings(seed))
+            return
         self.bound = self.bindings(seed)
         self.rt.setup(self.bound)
         self.invoke(seed)
@@ -167,7 +181,7 @@ class Lifecycle(RuleBasedStateMachine):
     def shapes_are_those_of_the_last_reshape(self):
         assert {name: self.rt.shape(name) for name in self.names} == self.shapes
         if self.planned:
-            assert ({name: self.rt.shape(name) for name in self.rt.output_names}, self.rt.arena_bytes) == self.planned
+            assert (output_shapes(self.rt), self.rt.arena_bytes) == self.planned
         else:
             assert outcome(lambda: self.rt.shape("y0")) is xrt.StateError
 
