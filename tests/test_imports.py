@@ -16,6 +16,7 @@ NATIVE = Path(__file__).parents[1] / "native"
 LAYERS = [
     "_native",
     "api",
+    "collector",
     "errors",
     "float_errors",
     "graph",
@@ -115,6 +116,9 @@ def test_no_extra_is_imported():
         "onnx",
         "typer",
         "rich",
+        "decimal",
+        "xruntime.tracing",
+        "xruntime.compiler.pipeline",
         "scipy",
         "xruntime.api",
         "xruntime.ort",
@@ -127,3 +131,15 @@ def test_no_extra_is_imported():
 
 def test_the_onnx_backend_is_imported_on_first_use():
     subprocess.run([sys.executable, "-c", "import xruntime; xruntime.onnx.backend.prepare"], check=True)
+
+
+def test_compile_is_listed_before_its_first_use():
+    code = "import xruntime as x; assert 'compile' in dir(x); from xruntime import *; assert compile is x.compile"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.freeze()", "gc.disable()"])
+def test_importing_leaves_the_collector_as_it_was(before):
+    state = "(gc.isenabled(), gc.get_freeze_count() > 1000)"
+    code = f"import gc, numpy; {before}; was = {state}; from xruntime import compile; assert {state} == was"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,23 +1,26 @@
 """A CPU runtime for tensor graphs whose shapes change from call to call."""
 
+import importlib as _importlib
 import typing as _typing
 
-from xruntime.backends import backends as backends
-from xruntime.errors import DTypeError as DTypeError
-from xruntime.errors import Error as Error
-from xruntime.errors import GraphError as GraphError
-from xruntime.errors import NaNError as NaNError
-from xruntime.errors import ShapeError as ShapeError
-from xruntime.errors import StateError as StateError
-from xruntime.errors import UnsupportedError as UnsupportedError
-from xruntime.graph.constants import constant as constant
-from xruntime.graph.subgraph import Subgraph as Subgraph
-from xruntime.graph.subgraph import Tensor as Tensor
-from xruntime.onnx import load_onnx as load_onnx
-from xruntime.ops.numpy_op import numpy_op as numpy_op
-from xruntime.runtime import Runtime as Runtime
-from xruntime.stream import Stream as Stream
-from xruntime.tracing.compiled import compile as compile
+from xruntime.collector import collector_paused as _collector_paused
+
+with _collector_paused(ages=True):
+    from xruntime.backends import backends as backends
+    from xruntime.errors import DTypeError as DTypeError
+    from xruntime.errors import Error as Error
+    from xruntime.errors import GraphError as GraphError
+    from xruntime.errors import NaNError as NaNError
+    from xruntime.errors import ShapeError as ShapeError
+    from xruntime.errors import StateError as StateError
+    from xruntime.errors import UnsupportedError as UnsupportedError
+    from xruntime.graph.constants import constant as constant
+    from xruntime.graph.subgraph import Subgraph as Subgraph
+    from xruntime.graph.subgraph import Tensor as Tensor
+    from xruntime.onnx import load_onnx as load_onnx
+    from xruntime.ops.numpy_op import numpy_op as numpy_op
+    from xruntime.runtime import Runtime as Runtime
+    from xruntime.stream import Stream as Stream
 
 __version__ = "0.1.0"
 
@@ -40,13 +43,19 @@ if _typing.TYPE_CHECKING:  # editors and type checkers see the ops as their stub
     from xruntime.ops.sequences import gradient as gradient
     from xruntime.ops.statistics import average as average
     from xruntime.ort import InferenceSession as InferenceSession
+    from xruntime.tracing.compiled import compile as compile
 else:
     from xruntime.ops import *  # noqa: F403
 
-    def __getattr__(name: str) -> object:
-        """`xruntime.ort` is imported on first use."""
-        if name not in ("ort", "InferenceSession"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        import xruntime.ort as ort
+    _ON_FIRST_USE = {"compile": "xruntime.tracing.compiled", "InferenceSession": "xruntime.ort"}
+    __all__ = [*[name for name in globals() if not name.startswith("_")], "compile"]
 
-        return ort if name == "ort" else ort.InferenceSession
+    def __getattr__(name: str) -> object:
+        if name != "ort" and name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        with _collector_paused(ages=True):
+            module = _importlib.import_module(_ON_FIRST_USE.get(name, "xruntime.ort"))
+        return globals().setdefault(name, module if name == "ort" else getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_ON_FIRST_USE, "ort"})

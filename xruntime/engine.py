@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import math
 import operator
-import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xruntime import _native
-from xruntime.backends import backends, make_plan
+from xruntime.backends import PRECISIONS, backends
 from xruntime.backends.plan import Plan
-from xruntime.compiler.narrowing.precision import PRECISIONS
+from xruntime.collector import collector_paused
 from xruntime.errors import StateError, UnsupportedError
 from xruntime.graph.definition import Replay
 from xruntime.graph.weight import Weight
@@ -35,22 +32,6 @@ class Variant(_native.Variant):
     plan: Plan
     nbytes = 0  # of memory that it does not share with an earlier variant
     is_dead: Callable[[], bool] | None = None  # whether no call can use it again; None if that never happens
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading and planning make many objects that stay alive. Searching them for cycles would take much of the time.
-
-    The switch is the whole process's, so we touch it only while no other thread could see it, set it or fork.
-    """
-    pauses = gc.isenabled() and len(sys._current_frames()) == 1
-    try:
-        if pauses:
-            gc.disable()
-        yield
-    finally:
-        if pauses:
-            gc.enable()
 
 
 class EngineBase(Insight):
@@ -129,6 +110,8 @@ class EngineBase(Insight):
             replay.run()
 
     def _compiled(self, replay: Replay, guards: Sequence[ArgumentGuard], result: str | Callable[..., Any]) -> Variant:
+        from xruntime.backends.planning import make_plan
+
         plan = make_plan(self._backend, replay, fuse=bool(self._asked["fuse"]), precision=self._precision)
         return self._variant_of_plan(plan, guards, result)
 

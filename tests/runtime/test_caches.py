@@ -11,7 +11,7 @@ import pytest
 from isolated import in_new_process, linux_only, status, unsanitized
 
 import xruntime as xrt
-from xruntime import engine
+from xruntime.backends import planning
 from xruntime.tracing import compiled, proxies
 
 pytestmark = pytest.mark.filterwarnings("ignore::xruntime.tracing.compiled.RetraceWarning")
@@ -27,7 +27,7 @@ def made(monkeypatch):
         vars(counts)[function.__name__] += 1
         return function(*args, **kwargs)
 
-    monkeypatch.setattr(engine, "make_plan", functools.partial(counting, engine.make_plan))
+    monkeypatch.setattr(planning, "make_plan", functools.partial(counting, planning.make_plan))
     monkeypatch.setattr(compiled, "record", functools.partial(counting, compiled.record))
     return counts
 

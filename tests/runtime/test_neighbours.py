@@ -12,7 +12,7 @@ import pytest
 from isolated import in_new_process, unsanitized
 
 import xruntime as xrt
-from xruntime import engine
+from xruntime.backends import planning
 
 
 def printed_by(program, **environment):
@@ -71,17 +71,17 @@ def test_no_setting_of_the_process_changes():
 @unsanitized
 @in_new_process
 def test_the_collector_is_left_to_other_threads_while_one_plans():
-    planning, go_on, make_plan = threading.Event(), threading.Event(), engine.make_plan
+    began, go_on, make_plan = threading.Event(), threading.Event(), planning.make_plan
 
     def waiting_make_plan(*args, **kwargs):
-        planning.set()
+        began.set()
         go_on.wait(60)
         return make_plan(*args, **kwargs)
 
-    engine.make_plan = waiting_make_plan
+    planning.make_plan = waiting_make_plan
     planner = threading.Thread(target=xrt.compile(lambda x: x + 1, strict=True), args=[np.ones(3)], daemon=True)
     planner.start()
-    assert planning.wait(60)
+    assert began.wait(60)
     if (child := os.fork()) == 0:
         os._exit(not gc.isenabled())
     assert os.waitpid(child, 0)[1] == 0

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xruntime._native import BufferKind
-from xruntime.compiler.steps import Step
 from xruntime.graph.dtypes import DType
 from xruntime.graph.node import Node
 from xruntime.graph.sizes import Dim, Shape
@@ -15,6 +14,9 @@ from xruntime.graph.weight import Weight
 from xruntime.primitives.checks import Check
 from xruntime.primitives.step import Cost, Label
 from xruntime.program.layout import Storage
+
+if TYPE_CHECKING:
+    from xruntime.compiler.steps import Step
 
 
 class TensorType(NamedTuple):

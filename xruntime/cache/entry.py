@@ -17,7 +17,7 @@ from xruntime.cache.folder import Folder, Place, digest
 from xruntime.cache.identity import has_users_operator, this_build, this_cpu
 from xruntime.cache.plans import StoredPlan, can_be_stored, encode
 from xruntime.cache.stops import stop_record
-from xruntime.engine import collector_paused
+from xruntime.collector import collector_paused
 from xruntime.flow.parts import Rest
 from xruntime.graph.definition import Definition, TensorInfo
 from xruntime.graph.dtypes import UINT8, NDArray, as_dtype

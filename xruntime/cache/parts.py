@@ -12,7 +12,8 @@ from xruntime import _native
 from xruntime.backends.plan import Plan
 from xruntime.cache.entry import PlanCache, Plans
 from xruntime.cache.stops import RestRecord, Sample, linked_task
-from xruntime.engine import Variant, collector_paused
+from xruntime.collector import collector_paused
+from xruntime.engine import Variant
 from xruntime.flow.parts import Family, Part, Rest, Stop, dtypes_of, rest_after
 from xruntime.flow.replay import CallReplay, PartDefinition
 from xruntime.graph.definition import Definition

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from xruntime.backends import fold_weights
+from xruntime.collector import collector_paused
 from xruntime.errors import GraphError
 from xruntime.graph.definition import Definition
 from xruntime.graph.names import add_output, find_tensor, tensor_names
@@ -14,7 +14,10 @@ from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.onnx import load_onnx
 
 
+@collector_paused()
 def definition_of(source: Any, keep: Sequence[Tensor | str], backend: str, fuse: bool) -> Definition:
+    from xruntime.backends.planning import fold_weights
+
     if not isinstance(source, (Subgraph, str, os.PathLike, bytes, bytearray, memoryview)) and not hasattr(
         source, "opset_import"
     ):

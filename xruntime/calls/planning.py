@@ -11,7 +11,8 @@ from xruntime import _native
 from xruntime.backends.plan import Plan
 from xruntime.calls.externals import check_input_rank
 from xruntime.calls.finishing import Finishing
-from xruntime.engine import Variant, collector_paused
+from xruntime.collector import collector_paused
+from xruntime.engine import Variant
 from xruntime.errors import StateError
 from xruntime.flow.outline import stepwise_plan
 from xruntime.flow.replay import CallReplay

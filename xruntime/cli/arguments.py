@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from xruntime.backends import PRECISIONS
 from xruntime.cli.failures import MalformedCommandError
-from xruntime.compiler.narrowing.precision import PRECISIONS
 
 Command = Callable[..., None]
 

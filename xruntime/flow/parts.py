@@ -17,7 +17,8 @@ import numpy as np
 
 from xruntime import _native
 from xruntime.arrays import input_array
-from xruntime.engine import BYTES_PER_TENSOR, EngineBase, Variant, collector_paused
+from xruntime.collector import collector_paused
+from xruntime.engine import BYTES_PER_TENSOR, EngineBase, Variant
 from xruntime.errors import Error
 from xruntime.flow.carrying import Carried, Carrier
 from xruntime.flow.loops import Loop

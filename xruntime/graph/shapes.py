@@ -6,14 +6,12 @@ That code may turn what it read into plain ints, such as the axis `x.ndim - 1`, 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xruntime.graph.sizes import Dim, Shape
 
 
-@dataclass(frozen=True)
-class ShapeReading:
+class ShapeReading(NamedTuple):
     """What a tensor's shape was at the declared ranks, and the user's line that read it."""
 
     shape: Shape

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from xruntime.engine import collector_paused
+from xruntime.collector import collector_paused
 from xruntime.errors import DTypeError, GraphError, UnsupportedError
 from xruntime.graph.definition import TensorInfo
 from xruntime.graph.dtypes import FLOAT32, INT64, NDArray

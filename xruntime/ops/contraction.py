@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import string
 from typing import Any, NamedTuple
 
 from xruntime.errors import ShapeError
@@ -22,7 +21,7 @@ from xruntime.ops.ufuncs import isfinite
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import permute, stretch, with_shape
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _HEADROOM = 2.0**48  # more than any count of terms, and a power of two, so that scaling by it is exact
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +46,8 @@ def check_scale(scale: float) -> None:
 
 def _scaled_length(length: Dim, scale: float) -> Dim:
     """`floor(length * scale)` as float64 computes it, but in integers, so that it stays symbolic."""
+    from fractions import Fraction  # only now, since it imports `decimal`
+
     check_scale(scale)
     ratio = Fraction(scale).limit_denominator(_LARGEST_DENOMINATOR)
     result = length * ratio.numerator // ratio.denominator

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any, overload
 
+from xruntime.backends import planning  # noqa: F401  (now, so that no call has to import it)
 from xruntime.backends.plan import Plan
 from xruntime.engine import Engine, Variant
 from xruntime.errors import Error, NaNError, SizeOverflowError, UnsupportedError

@@ -22,8 +22,6 @@ from xruntime.primitives.quantized_rows import SCALE_OF_ZEROS, QuantizeRows
 from xruntime.primitives.reductions import Reduce
 from xruntime.primitives.views import base_of, permute, stretch
 
-PRECISIONS = ("bfloat16", "int8", "int4")
-
 
 def lower_precision(roots: list[Value], precision: str) -> list[Value]:
     return improve(roots, {MatMul: partial(_matmul, precision=precision), Conv: partial(_conv, precision=precision)})

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -157,6 +156,8 @@ class _Method:
 def _scaled_length(length: Dim, scale: float) -> Dim:
     """`floor(length * scale)` as float32 computes it, but in integers, so that it stays symbolic."""
     check_scale(scale)
+    from fractions import Fraction  # only now, since it imports `decimal`
+
     top, bottom = Fraction(scale).limit_denominator(2**36).as_integer_ratio()
     below = length * top // bottom
     if bottom <= 16:  # the product is exact
