@@ -70,6 +70,20 @@ def test_a_loop_of_no_passes(most, goes):
     assert (rows.shape, rows.dtype, counts.shape, counts.dtype) == ((0, 3), np.float32, (0,), np.int64)
 
 
+@pytest.mark.parametrize(
+    ("row", "declared"),
+    [
+        ("s = SequenceConstruct(x)  row = SequenceAt(s, i)", "int32[k, 4]"),
+        ("row = Reshape(x, wrong)", "int32[5, 5]"),
+    ],
+)
+def test_after_no_pass_a_stack_that_only_a_pass_could_size_is_as_declared(row, declared):
+    model = parse(f"""(int64 most, int32[n, 4] x) => (int32[?, ?, ?] rows) <int64[2] wrong = {{5, 5}}> {{
+        rows = Loop(most) <body = b (int64 i, bool c) => (bool d, {declared} row) {{ d = Identity(c)  {row} }}> }}""")
+    model.graph.node[0].input[:] = ["most", ""]
+    Pair(model).check(most=np.array(0), x=np.ones((2, 4), np.int32))
+
+
 @pytest.mark.parametrize("condition", ["d = Identity(c)", "d = Identity(yes)"])
 def test_a_for_loop_carries_no_condition(condition):
     model = parse(f"""(int64 most, bool goes, float[n] x) => (float[] rows) <bool yes = {{1}}> {{

@@ -15,6 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import xruntime as xrt
 
+from .models import parse
+
 STORED = """int64[1] first = {0}, int64[1] second = {1}, int64 zero = {0}, int64 one = {1}, float[2] pair = {0, 1},
     int64[1] large = {100000000}, int64[1] huge = {1000000000000}, int64 far = {1000000000000},
     int64[2] pads = {0, 1000000000000}, int64[2] square = {1000000, 1}, int64[2] small = {30, 30}"""
@@ -194,3 +196,20 @@ def test_the_callers_own_sizes_have_no_limit(declared, length):
     text = f"g (int8[{declared}] x) => (int64[] y) <int64[1] k = {{1}}> {{ {body}  y = Size(t) }}"
     runtime = xrt.Runtime(xrt.load_onnx(onnx.parser.parse_model(f"<ir_version: 10, {IMPORTS}> {text}")))
     assert runtime(np.broadcast_to(np.int8(0), length)) == (length**2 if declared == "n" else length)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("MaxPool<kernel_shape = [1, 1, 1, 1]>(t)", "op MaxPool with more than 3 spatial axes"),
+        ("ConvTranspose<strides = [1, 1, 1, 1]>(t, t)", "op ConvTranspose with more than 3"),
+        ("Conv(t, x)", "op Conv with more than 3"),
+        ("Conv(t, w)", "op Conv with more than 3"),
+        (f'Einsum<equation = "{"...," * 256}...">({"t, " * 256}t)', "256 operands"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_what_needs_no_sizes_is_refused_at_load(node, message):
+    inputs, weight = "float[n, 1, 1, 1, 1, 1] x", "float[1, 1, 1, 1, 1, 1] w = {1}"
+    with pytest.raises(xrt.UnsupportedError, match=message):
+        xrt.load_onnx(parse(f"({inputs}) => (float[] y) <{weight}> {{ t = Neg(x)  y = {node} }}"))

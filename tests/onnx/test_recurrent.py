@@ -81,6 +81,15 @@ def test_bits_depend_on_neither_threads_nor_batch(kind, size, backend):
                 np.testing.assert_array_equal(found, wanted[..., rows, :])
 
 
+@pytest.mark.parametrize("size", [70, 192])
+def test_weights_that_fit_16_bits(size, backend):
+    model, _, states = layer("GRU", 'direction="bidirectional"', full=True, size=size)
+    for weight in model.graph.initializer:
+        weight.raw_data = onnx.numpy_helper.to_array(weight).astype(np.float16).astype(np.float32).tobytes()
+    for batch in (1, 9):
+        Pair(model, backend=backend, threads=2).check(**sequences(3, batch, size, states))
+
+
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_each_activation_is_as_in_the_reference(name):
     model, x = layer("RNN", f'activations=["{name}"]', full=False)[0], floats(3, 2, 3)

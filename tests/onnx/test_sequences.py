@@ -55,7 +55,6 @@ def test_an_optional_that_a_branch_fills():
     [
         ("y = Add(s, s)", xrt.DTypeError, "needs tensors"),
         ("y = SequenceLength(x)", xrt.DTypeError, "needs a sequence"),
-        ("y = Identity(s)", xrt.UnsupportedError, "'y' is a sequence"),
         ("e = SequenceEmpty()  y = ConcatFromSequence<axis=0>(e)", xrt.ShapeError, "at least one"),
         (
             "y = If(s) <then_branch = t () => (float[] x) {}, else_branch = e () => (float[] x) {}>",
@@ -69,3 +68,19 @@ def test_an_optional_that_a_branch_fills():
 def test_a_sequence_where_a_tensor_belongs(body, error, message):
     with pytest.raises(error, match=message):
         run(f"s = SequenceConstruct(x)  {body}", x=floats(2))
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("y = Identity(s)", "sequence"),
+        ("y = Optional(x)", "optional"),
+        ("o = Optional(s)  y = OptionalGetElement(o)", "sequence"),
+        ("y = If(c) <then_branch = t () => (float[] s) {}, else_branch = e () => (float[] s) {}>", "sequence"),
+        ("y = Loop(, c, s) <body = b (int64 i, bool d, float[] held) => (bool d, float[] held) {}>", "sequence"),
+        ("y = Scan(s, x) <num_scan_inputs=1, body = b (float[] held, float r) => (float[] held) {}>", "sequence"),
+    ],
+)
+def test_an_output_that_is_no_tensor_is_refused_at_load_whatever_is_declared(body, kind):
+    with pytest.raises(xrt.UnsupportedError, match=f"type {kind}, as in 'y'"):
+        xrt.load_onnx(parse(f"(float[n] x, bool c) => (float[n] y) {{ s = SequenceConstruct(x)  {body} }}"))

@@ -10,10 +10,11 @@ import numpy as np
 
 from xruntime import _native
 from xruntime.backends.summary import TensorType
-from xruntime.errors import UnsupportedError
+from xruntime.errors import Error, UnsupportedError
 from xruntime.flow.outline import outline
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
+from xruntime.graph.node import Slot
 from xruntime.visiting import current_visitor
 
 
@@ -37,7 +38,17 @@ class Loop:
 
 def _row_types(definition: Definition, carried: int, shapes: tuple[tuple[int, ...], ...]) -> list[TensorType]:
     """What a pass would have given, had there been one."""
-    tensors, rows = outline(definition, shapes, {}), list(definition.outputs.values())[carried:]
-    if not all(slot in tensors for slot in rows):
+    rows = list(definition.outputs.values())[carried:]
+    try:
+        tensors = outline(definition, shapes, {})
+    except Error:
+        if any(slot.dtype is None for slot in rows):
+            raise
+        tensors = {}  # a fault in a body is none unless the body runs
+    return [tensors.get(slot) or _declared(slot) for slot in rows]
+
+
+def _declared(row: Slot) -> TensorType:
+    if row.dtype is None:
         raise UnsupportedError("the loop made no pass, and only a pass would tell the rank of what it stacks")
-    return [tensors[slot] for slot in rows]
+    return TensorType(tuple([size if isinstance(size, int) else 0 for size in row.shape]), row.dtype, False)

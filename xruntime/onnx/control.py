@@ -7,11 +7,12 @@ from typing import Any
 
 from xruntime import ops
 from xruntime.errors import DTypeError
-from xruntime.graph.dtypes import OBJECT
+from xruntime.graph.dtypes import FLOAT32, OBJECT
 from xruntime.graph.node import Body, Node, Slot
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.model import OnnxGraph, OnnxNode
+from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.onnx.wire import MalformedError
 from xruntime.primitives.control import as_count, as_truth, branch_node, loop_node
 
@@ -54,7 +55,7 @@ class _Maker:
         passes, goes = [*inputs, None, None][:2]
         state = self._given(inputs[2:], len(inputs[2:]))
         self.check(len(outputs) >= len(state), "has too few outputs")
-        body = self._body("body", 2 + len(state), 1 + len(outputs))
+        body = self._with_rows_declared(self._body("body", 2 + len(state), 1 + len(outputs)), 1 + len(state))
         scalars = [self._slot(), self._slot()]
         # The counter and the condition have rank 1 if the body declares them so.
         shapes = [(1,) if info.shape else () for info in self.node.attributes["body"].inputs[:2]]
@@ -78,7 +79,7 @@ class _Maker:
         given, scanned = self._given(inputs, len(inputs)), self.node.attributes["num_scan_inputs"]
         carried = len(given) - scanned
         self.check(scanned > 0 and 0 <= carried <= len(outputs), f"cannot scan {scanned} of its inputs")
-        body = self._body("body", len(given), len(outputs))
+        body = self._with_rows_declared(self._body("body", len(given), len(outputs)), carried)
         wholes, stacks = [self._slot() for _ in given[carried:]], [self._slot() for _ in outputs[carried:]]
         self._add_each(_rows_first, wholes, given[carried:], "scan_input")
         rows, body = (
@@ -89,6 +90,15 @@ class _Maker:
             loop_node(self.name, self.where, body, given[:carried], outputs[:carried] + stacks, rows=rows)
         )
         self._add_each(_rows_along, outputs[carried:], stacks, "scan_output")
+
+    def _with_rows_declared(self, body: Body, carried: int) -> Body:
+        """After no pass, a stack may have nothing but the file's word for its type."""
+        nodes = []
+        for row, info in zip(body.results[carried:], self.node.attributes["body"].outputs[carried:], strict=True):
+            declared = self._slot()
+            declared.dtype, declared.shape = DTYPE_OF.get(info.element_type, FLOAT32), tuple(info.shape or ())
+            nodes.append(self._node(_same, declared, row))
+        return Body(body.params, body.nodes + nodes, body.results[:carried] + [node.outputs[0] for node in nodes])
 
     def _add_each(self, rule: Callable[..., Value], results: list[Slot], sources: list[Slot], prefix: str) -> None:
         lists = [self.node.attributes.get(f"{prefix}_{what}") or [0] * len(sources) for what in ("axes", "directions")]
@@ -126,6 +136,10 @@ def _may_end_early(body: Body) -> bool:
         if node.name == "Identity" and goes in node.outputs:
             (goes,) = node.inputs
     return goes is not body.params[1] and (goes.weight is None or goes.weight.array.tolist() not in (True, [True]))
+
+
+def _same(x: Value) -> Value:
+    return x
 
 
 def _passes_if(goes: Value, passes: Value) -> Value:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from xruntime.onnx.containers import KINDS, MAKERS, output_kinds
 from xruntime.onnx.control import CONTROL
+from xruntime.onnx.limits import MAX_EINSUM_OPERANDS, check_limit
 from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_graphs, all_nodes
 from xruntime.onnx.operators import OPERATORS
+from xruntime.onnx.operators.sliding import MOST_SPATIAL_AXES
 from xruntime.onnx.order import defined_names
 from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor, type_name
 
@@ -25,6 +28,7 @@ def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
     found = Counter([reason for node in nodes for reason in _node_problems(node, opsets)])
     if any(node.op_type == "Dropout" for node in nodes):
         found.update(_training_dropouts(graph, {}))
+    found.update(_windows_of_many_axes(graph, nodes))
     reasons = [reason if count == 1 else f"{reason} ({count} nodes)" for reason, count in sorted(found.items())]
     for domain, newest in NEWEST_OPSETS.items():
         if opsets[domain] > newest and any(node.domain == domain for node in graph.nodes):
@@ -36,6 +40,10 @@ def unsupported(graph: OnnxGraph, opsets: dict[str, int]) -> list[str]:
             examples.setdefault(f"type {info.kind}", info.name)
         elif info.element_type not in DTYPE_OF:
             examples.setdefault(f"dtype {type_name(info.element_type)}", info.name)
+    if any(node.op_type in MAKERS for node in nodes):
+        for info, kind in zip(graph.outputs, output_kinds(graph, ChainMap(), []), strict=True):
+            if kind and info.kind == "tensor":
+                examples.setdefault(f"type {KINDS[kind]}", info.name)
     for tensor in [tensor for inner in all_graphs(graph) for tensor in inner.initializers.values()]:
         if tensor.element_type not in DTYPE_OF:
             examples.setdefault(f"dtype {type_name(tensor.element_type)}", tensor.name)
@@ -90,12 +98,28 @@ def _node_problems(node: OnnxNode, opsets: dict[str, int]) -> Iterator[str]:
     for parameter, given in zip(operator.inputs, node.inputs, strict=False):
         if given and parameter.name.startswith("_"):
             yield f"op {name} with the input {parameter.name[1:]}"
+    if name == "Einsum":
+        check_limit(len(node.inputs), MAX_EINSUM_OPERANDS, "operands of Einsum")
     mode = node.attributes.get("training_mode", 0)
     if name == "BatchNormalization" and any(node.outputs[1:]) and isinstance(mode, int) and not mode:
         yield "op BatchNormalization with the training outputs of opsets before 14"
     intercepts = node.attributes.get("intercepts")
     if name == "ai.onnx.ml.LinearClassifier" and not (isinstance(intercepts, np.ndarray) and intercepts.size > 1):
         yield f"op {name} with fewer than two intercepts"
+
+
+def _windows_of_many_axes(graph: OnnxGraph, nodes: list[OnnxNode]) -> Iterator[str]:
+    """As a node's attributes show them, or the rank of an operand that is a weight or an input of the model."""
+    ranks = {info.name: len(info.shape or ()) for info in graph.inputs}
+    ranks |= {name: len(tensor.dims) for name, tensor in graph.initializers.items() if len(tensor.dims) > 2}
+    for inner in all_graphs(graph)[1:]:
+        ranks |= dict.fromkeys(defined_names(inner), 0)
+    for node in nodes:
+        if node.op_type in OPERATORS and "auto_pad" in OPERATORS[node.op_type].choices:
+            lists = [node.attributes.get(name) for name in ("kernel_shape", "strides", "dilations")]
+            counts = [len(given) for given in lists if isinstance(given, tuple)]
+            if max([0, *counts, *[ranks.get(name, 0) - 2 for name in node.inputs]]) > MOST_SPATIAL_AXES:
+                yield f"op {node.op_type} with more than {MOST_SPATIAL_AXES} spatial axes"
 
 
 def _training_dropouts(graph: OnnxGraph, outer: dict[str, StoredTensor]) -> Iterator[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from xruntime import ops
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value, current_node
-from xruntime.onnx.limits import MAX_EINSUM_OPERANDS, check_limit
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.elementwise import number_beside
 from xruntime.onnx.operators.table import contrib, operator
@@ -65,7 +64,6 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @operator("Einsum", 12)
 def einsum(*operands: Value, equation: str) -> Value:
-    check_limit(len(operands), MAX_EINSUM_OPERANDS, "operands of Einsum")
     result = ops.einsum(equation.replace(" ", ""), *operands)
     check_growth(_partial_results(result, operands), operands)
     return cast(result, operands[0].dtype)

@@ -13,12 +13,13 @@ from xruntime.onnx.operators.layout import Integers
 from xruntime.ops.sliding import Slide, unpadded_slides, with_padding
 
 AUTO_PADS = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+MOST_SPATIAL_AXES = 3
 
 
 def spatial_sizes(x: Value) -> Shape:
     require(x.ndim >= 3, "it takes a batch axis, a channel axis and at least one spatial axis")
-    if x.ndim > 5:
-        raise UnsupportedError(f"it takes 1 to 3 spatial axes, not {x.ndim - 2}")
+    if x.ndim - 2 > MOST_SPATIAL_AXES:
+        raise UnsupportedError(f"it takes 1 to {MOST_SPATIAL_AXES} spatial axes, not {x.ndim - 2}")
     return x.shape[2:]
 
 
