@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from xruntime.ops.numeric import where
 from xruntime.primitives.callback import ResultType, call_numpy, task, true_positions
 from xruntime.primitives.maps import Iota, bitcast, cast, size_value
 from xruntime.primitives.views import flat, with_shape
+
+if TYPE_CHECKING:
+    from xruntime.api.types import IntLike, TensorLike
 
 _ROW_SORTED_WHOLE = 64  # elements
 _INFINITY_BITS = 0x7F800000
@@ -140,10 +143,6 @@ def _top_of(rows: Value, count: Dim, largest: bool) -> list[Value]:
 
 
 def _top_k(x: Any, k: Any, *, axis: Any = -1, largest: bool = True) -> tuple[Value, Value]:
-    """The k largest or smallest values along an axis, best first, and their indices.
-
-    Of equal values the earlier comes first. NaN is larger than any number.
-    """
     x, count = as_value(x), as_dim(k)
     axis = as_axis(axis, x.ndim)
     moved = moveaxis(x, axis, -1)
@@ -188,15 +187,15 @@ _unique_op = define("unique.parts", _unique, results=lambda x, axis, wanted, equ
 
 @plain
 def unique(
-    ar: Any,
+    ar: TensorLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
+    axis: IntLike | None = None,
     *,
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The values are sorted, whatever `sorted` allows."""
+    """The distinct elements, always sorted. Each `return_` option adds a result, as in NumPy."""
     found = _unique_op(ar, axis, (bool(return_index), bool(return_inverse), bool(return_counts)), equal_nan)
     return found[0] if len(found) == 1 else tuple(found)
