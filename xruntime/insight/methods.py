@@ -29,7 +29,7 @@ class Insight(_Base):
         """The steps that a call with these arguments would run: the ops fused in each, and why fusion stopped.
 
         A compiled function that runs partly as Python is run once, to tell which lines are native and why others
-        are not. Without arguments, it uses the stepwise shapes, or else the latest call's, or else sample sizes.
+        are not. Without arguments, it uses the shapes of `reshape_runtime` or of the latest call, or sample sizes.
         """
         from xruntime.insight.explanation import explain
 
