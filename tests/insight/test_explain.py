@@ -97,7 +97,7 @@ def test_without_arrays_it_takes_stepwise_then_latest_then_sample_shapes():
     rt.reshape_input("a", [9, 3])
     rt.reshape_runtime()
     rt(ones(4, 3))
-    assert "stepwise" in rt.explain() and "(9, 3)" in rt.explain()
+    assert "reshape_runtime" in rt.explain() and "(9, 3)" in rt.explain()
 
 
 def test_looking_leaves_the_stepwise_state_and_keeps_no_array():
