@@ -43,12 +43,16 @@ SECTIONS = {
     "models": Section(
         "Whole models",
         "race/models.py",
-        "ONNX models for images, speech and text, on shapes that change with every call. They guided tuning.",
+        "ONNX models for images, speech and text, on shapes that change with every call. They guided tuning. "
+        "Images are about 110 (small), 230 (photo) or 530 (large) pixels a side. A query has about 10 tokens, a "
+        "sentence 40 and a passage 230, and a batch is 16 sentences. A language model reads a prompt of about 130 "
+        "tokens, or decodes one token after 64, or late, after 1,500.",
     ),
     "other_models": Section(
         "Models never tuned for",
         "race/models.py --suite race/other_models.py",
-        "Eight models of other architectures, sizes, batches and exporters, which were first timed after all tuning.",
+        "Eight models of other architectures, sizes, batches and exporters, which were first timed after all tuning. "
+        "`benchmarks/race/other_models.py` has the shapes of their inputs.",
     ),
     "int8": Section(
         "Text encoders in int8",
@@ -74,7 +78,8 @@ SECTIONS = {
     "formulas": Section(
         "Formulas",
         "race/race.py",
-        "Array formulas, on shapes that change with every call. Each time is the better of one thread and all.",
+        "Array formulas, on shapes that change with every call. Each time is the better of one thread and all. "
+        "Small inputs have up to a few thousand elements, medium ones about 100,000, and large ones about 10 million.",
     ),
     "more_formulas": Section(
         "More formulas",
@@ -126,8 +131,9 @@ CHARTS = {
 
 
 def machine() -> str:
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{len(os.sched_getaffinity(0))} cores of {cpu[1] if cpu else platform.machine()} ({xrt.backends()[0]})"
+    facts = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    cpu = f"{facts['model name']}, family {facts['cpu family']}" if len(facts) == 2 else platform.machine()
+    return f"{len(os.sched_getaffinity(0))} cores of {cpu} ({xrt.backends()[0]})"
 
 
 def measured(name: str) -> str:
