@@ -12,7 +12,9 @@ def pretrained(repository, kind="AutoModel"):
 
 def efficientnet_b0(torch, hf):
     config = hf.EfficientNetConfig(width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280, num_labels=1000)
-    return enliven(torch, hf.EfficientNetForImageClassification(config))
+    model = hf.EfficientNetForImageClassification(config)
+    model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)  # OpenVINO refuses a window larger than the image
+    return enliven(torch, model)
 
 
 def resnet18(torch, hf):

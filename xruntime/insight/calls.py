@@ -45,7 +45,9 @@ def _first_part(engine: Inspectable, args: tuple[Any, ...], kwargs: dict[str, An
     if args or kwargs:
         return _report(engine, *engine._preview(args, kwargs))
     if planned := engine._stepwise():
-        return _report(engine, *planned, None, "The shapes are those of reshape_runtime; pass arrays to see another call.")
+        return _report(
+            engine, *planned, None, "The shapes are those of reshape_runtime; pass arrays to see another call."
+        )
     if planned := engine._latest():
         return _report(engine, *planned, None, "The shapes are those of the latest call.")
     inputs = engine._declared_inputs()
