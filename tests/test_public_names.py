@@ -102,7 +102,7 @@ def test_a_tensors_methods_have_the_parameters_of_their_ops():
     (methods,) = [node for node in stub("api/methods.pyi") if isinstance(node, ast.ClassDef)]
     for method in methods.body:
         names = [x.arg for x in [*method.args.args, *method.args.kwonlyargs]][1:]
-        assert hasattr(xrt.Tensor, method.name)
+        assert "TensorLike" in pydoc.render_doc(getattr(xrt.Tensor, method.name))
         assert names == list(inspect.signature(OPS[method.name]).parameters)[1 : len(names) + 1]
 
 

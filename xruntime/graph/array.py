@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,22 @@ from xruntime.graph.dtypes import BOOL, as_dtype
 from xruntime.graph.symbolic import Symbolic, needs_values, operator_for
 
 
+class _SignatureOf:
+    """Lends `help` the signature of an op that is defined later."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(registry.OPS[self._name])
+
+
 def _method(name: str) -> Any:
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         return registry.call(name, self, *args, **kwargs)
 
+    vars(method)["__wrapped__"] = _SignatureOf(name)
     return _named(method, name)
 
 
