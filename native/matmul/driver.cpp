@@ -44,7 +44,8 @@ void MatmulDriver::multiply(const BlockJob& job, MatmulScratch& scratch) const {
                    .post_ops = first_k + k == total_k ? job.post_ops : nullptr,
                    .first_col = 0,
                    .row_pointers = nullptr,
-                   .zeros = job.zeros};
+                   .zeros = job.zeros,
+                   .cold = first_k + k == total_k ? job.cold : nullptr};
     if (job.a.source != nullptr) job.a.source->present(first_k, runs, panel, scratch.a);
     if (kernel_.pack_a != nullptr) {
       std::byte* packed = scratch.packed_a.reserve(job.rows * kernel_.packed_a_pitch);

@@ -53,6 +53,7 @@ struct BlockJob {
   BlockMethod method;
   const PostOps* post_ops;  // only if `takes_post_ops`
   const ZeroPoints* zeros = nullptr;
+  const ColdOperands* cold = nullptr;
 };
 
 // Where the operands of a small product lie, if it is one panel of one block of K, with post-ops.

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "kernels/post_ops.h"
+#include "matmul/driver.h"
 #include "runtime/call/execution.h"
 
 namespace xrt {
@@ -75,6 +76,29 @@ class Epilogue {
   // An integer product has `count` zero points: a's, and perhaps b's. They follow the loop's operands.
   [[nodiscard]] ZeroPoints zero_points(int count, const auto& view) const {
     return {count > 0 ? view(operands_) : Block{}, count > 1 ? view(operands_ + 1) : Block{}};
+  }
+
+  // Runs a block of a product, and then the epilogue on it.
+  void multiply(const MatmulDriver& driver, const MatmulPlan& plan, const BlockPosition& at, const MatrixA& a,
+                const MatrixB& b, const ZeroPoints& zeros, Worker& worker, const Index* registers,
+                const auto& view) const {
+    const Index pitch = driver.sums_pitch(at.cols);
+    const Block sums{worker.sums.reserve(at.rows * pitch), pitch, item_size(driver.kernel().types.sum)};
+    BlockJob job{sums, a, b, at.rows, at.cols, plan.method, nullptr, &zeros};
+    ColdOperands cold;
+    for (int k = 1; plan.has_cold_results && k < operands_ && cold.count < ColdOperands::kMost; ++k) {
+      const Block part = view(k);
+      if (part.row == 0 || part.col != loop_.operands[k].item) continue;
+      cold.blocks[cold.count++] = part;
+      job.cold = &cold;
+    }
+    if (plan.uses_post_ops) {
+      const PostOps ops = post_ops(view);
+      job.post_ops = &ops;
+      return driver.multiply(job, worker.matmul);
+    }
+    driver.multiply(job, worker.matmul);
+    run(worker, registers, sums, at.rows, at.cols, view);
   }
 
   void run(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,

@@ -36,6 +36,14 @@ struct ZeroPoints {
   Block a, b;
 };
 
+// Arrays in the result's shape that are about to be read or written, and are not likely to be in cache. Each
+// tile prefetches its part of them, so that they arrive while it multiplies. Their columns are adjacent.
+struct ColdOperands {
+  static constexpr int kMost = 6;
+  Block blocks[kMost];
+  int count = 0;
+};
+
 // One call of a kernel.
 struct PanelJob {
   Block sums;  // its rows have room for a multiple of `lanes`
@@ -53,6 +61,7 @@ struct PanelJob {
   // If not null, it stands for `a`: for each run in turn, where each row starts.
   const std::byte* const* row_pointers;
   const ZeroPoints* zeros = nullptr;
+  const ColdOperands* cold = nullptr;
 };
 
 // What the elements of b stand for. The exact ones give the bits of a float32 product, and the others may

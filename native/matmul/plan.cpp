@@ -84,7 +84,7 @@ double batch_nanoseconds(const MatmulProblem& problem, const KernelTraits& kerne
   const double terms =
       rows * static_cast<double>(padded_cols(kernel, problem.n)) * static_cast<double>(problem.k);
   const double results = static_cast<double>(problem.m) * static_cast<double>(problem.n);
-  return terms * kernel.nanoseconds + results * problem.epilogue_nanoseconds + 50;
+  return terms * problem.products * kernel.nanoseconds + results * problem.epilogue_nanoseconds + 50;
 }
 
 }  // namespace
@@ -94,8 +94,8 @@ MatmulPlan plan_matmul(const MatmulProblem& problem, const KernelTraits& kernel,
   const auto [m, n, k] = std::tuple{problem.m, problem.n, problem.k};
   const double nanoseconds = batch_nanoseconds(problem, kernel);
   const int threads = team.threads_for(nanoseconds * static_cast<double>(problem.batches));
-  const Index b_bytes =
-      n * k * item_size(kernel.types.b) * kernel.b_rows >> std::countr_zero<unsigned>(kernel.kr);
+  const Index b_bytes = problem.products * n * k * item_size(kernel.types.b) * kernel.b_rows >>
+                        std::countr_zero<unsigned>(kernel.kr);
   // Threads that take rows keep their inputs and results to themselves, but each reads all of b.
   const bool rows_outermost =
       m >= threads * (b_bytes <= cached_bytes(cpu) ? 2 : kRowsThatHideReads) || n <= kernel.nr;
@@ -127,6 +127,7 @@ MatmulPlan plan_matmul(const MatmulProblem& problem, const KernelTraits& kernel,
           .rows_outermost = rows_outermost,
           .packs_b_once = packs_b_once,
           .uses_post_ops = problem.has_post_ops && takes_post_ops(method, k),
+          .has_cold_results = problem.batches * m * n * item_size(kernel.types.sum) > cpu.l2_bytes * threads,
           .method = method};
 }
 

@@ -6,7 +6,7 @@
 namespace xrt {
 
 struct MatmulScratch {
-  Buffer a, packed_a, b;
+  Buffer a, packed_a, b, twin_sums;
 };
 
 }  // namespace xrt

@@ -81,15 +81,9 @@ class ConvolutionStep final : public Step {
         if (zero_points_ > 0)
           Patches::fill_padding(windows, *reinterpret_cast<const std::int32_t*>(zeros.a.data),
                                 worker.windows);
-        const Index pitch = driver_.sums_pitch(at.cols);
-        const Block sums{worker.sums.reserve(at.rows * pitch), pitch, item_size(driver_.kernel().types.sum)};
         const MatrixB b =
             MatrixB::packed(weights + group * driver_.kernel().packed_bytes(k, n), k, n, at.first_col);
-        const PostOps ops = plan.uses_post_ops ? epilogue_.post_ops(view) : PostOps{};
-        driver_.multiply({sums, MatrixA::from(patches, k), b, at.rows, at.cols, plan.method,
-                          plan.uses_post_ops ? &ops : nullptr, &zeros},
-                         worker.matmul);
-        if (!plan.uses_post_ops) epilogue_.run(worker, registers, sums, at.rows, at.cols, view);
+        epilogue_.multiply(driver_, plan, at, MatrixA::from(patches, k), b, zeros, worker, registers, view);
       }
     };
     const double nanoseconds = plan.nanoseconds * static_cast<double>(batches);

@@ -3,6 +3,10 @@
 // The planner cuts the result into blocks, and threads share them out. The driver computes each block. If the
 // epilogue is no more than post-ops, the kernel does it in registers; else it runs on the block while that is
 // in cache.
+//
+// The epilogue may also read a twin: the product of the same a with a second packed matrix, as in a gated
+// layer.
+#include <optional>
 #include <stdexcept>
 
 #include "matmul/driver.h"
@@ -18,7 +22,9 @@ struct MatMulOptions {
       : driver(backend, link_types(record["types"])),
         epilogue(record, backend),
         k_axes(record["k_axes"].as<int>()),
-        weight_bytes(record["weight_bytes"].as<Index>()) {
+        weight_bytes(record["weight_bytes"].as<Index>()),
+        twin(record["twin"].as_or(-1)) {
+    if (twin >= 0) twin_driver.emplace(backend, link_types(record["twin_types"]));
     if (k_axes < 1 || k_axes > KAxes::kMost) throw std::invalid_argument("a matmul has one to three K axes");
   }
 
@@ -26,6 +32,8 @@ struct MatMulOptions {
   Epilogue epilogue;
   int k_axes;
   Index weight_bytes;  // of all the program's packed matrices, if b is one of them; else 0
+  int twin;            // its position among the operands, where the step finds its b; or -1
+  std::optional<MatmulDriver> twin_driver;
 };
 
 // The step, with the sizes and addresses of one call.
@@ -46,7 +54,7 @@ class BoundMatMul {
   void run(Worker& self) const {
     const Index batches = batches_.size();
     if (batches == 0 || m_.extent == 0 || n_.extent == 0) return;
-    const MatmulPlan plan = plan_matmul(problem(batches), options_.driver.kernel(), this_cpu, self.team);
+    const MatmulPlan plan = plan_matmul(problem(batches), widest_kernel(), this_cpu, self.team);
     if (!plan.packs_b_once) {
       const bool is_stack = batches > 2 && is_one_panel(plan);
       return self.share_step(batches * plan.blocks(), plan.nanoseconds * static_cast<double>(batches),
@@ -87,6 +95,13 @@ class BoundMatMul {
     return axes;
   }
 
+  // Blocks must start at a panel of each.
+  [[nodiscard]] const MatmulKernel& widest_kernel() const {
+    const MatmulKernel& own = options_.driver.kernel();
+    return options_.twin >= 0 && options_.twin_driver->kernel().nr > own.nr ? options_.twin_driver->kernel()
+                                                                            : own;
+  }
+
   [[nodiscard]] MatmulProblem problem(Index batches) const {
     const OperandLayouts layouts{m_.strides[a_], k_.stride(), k_.run_length(), n_.strides[b_],
                                  options_.weight_bytes > 0};
@@ -97,7 +112,8 @@ class BoundMatMul {
             layouts,
             options_.weight_bytes,
             options_.epilogue.nanoseconds(),
-            options_.epilogue.suits_post_ops(m_, n_)};
+            options_.epilogue.suits_post_ops(m_, n_),
+            options_.twin >= 0 ? 2 : 1};
   }
 
   std::byte* pack_b(Worker& self, Index batch) const {
@@ -164,22 +180,27 @@ class BoundMatMul {
     Index indices[kMaxRank];
     batches_.unravel(at.batch, indices);
     const auto view = [&](int operand) { return block_of(operand, indices, at.first_row, at.first_col); };
-    const Index pitch = options_.driver.sums_pitch(at.cols);
-    const Block sums{worker.sums.reserve(at.rows * pitch), pitch,
-                     item_size(options_.driver.kernel().types.sum)};
     const MatrixA a{view(a_).data, m_.strides[a_], k_};
     const MatrixB b = plan.method.b == BAccess::packed
                           ? MatrixB::packed(packed, k_.size(), n_.extent, at.first_col)
                           : MatrixB{.block = {view(b_).data, b_k_stride_, n_.strides[b_]},
                                     .spare_bytes = spare_bytes(indices)};
     const ZeroPoints zeros = options_.epilogue.zero_points(a_ - options_.epilogue.operands(), view);
-    if (plan.uses_post_ops) {
-      const PostOps ops = options_.epilogue.post_ops(view);
-      return options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, &ops, &zeros},
-                                      worker.matmul);
-    }
-    options_.driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr, &zeros}, worker.matmul);
-    options_.epilogue.run(worker, registers_, sums, at.rows, at.cols, view);
+    const Block twin = options_.twin >= 0 ? multiply_twin(worker, plan, at, a, zeros) : Block{};
+    options_.epilogue.multiply(options_.driver, plan, at, a, b, zeros, worker, registers_,
+                               [&](int operand) { return operand == options_.twin ? twin : view(operand); });
+  }
+
+  Block multiply_twin(Worker& worker, const MatmulPlan& plan, const BlockPosition& at, const MatrixA& a,
+                      const ZeroPoints& zeros) const {
+    const MatmulDriver& driver = *options_.twin_driver;
+    const Index pitch = driver.sums_pitch(at.cols);
+    const Block sums{worker.matmul.twin_sums.reserve(at.rows * pitch), pitch,
+                     item_size(driver.kernel().types.sum)};
+    MatrixB b = MatrixB::packed(nest_.data(options_.twin), k_.size(), n_.extent, at.first_col);
+    if (&driver.kernel() == &options_.driver.kernel()) b.next_matrix = nest_.data(b_);
+    driver.multiply({sums, a, b, at.rows, at.cols, plan.method, nullptr, &zeros}, worker.matmul);
+    return sums;
   }
 
   const MatMulOptions& options_;

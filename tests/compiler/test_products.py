@@ -1,6 +1,7 @@
 """Products that share an input become one, and a slice of a product's rows is taken first."""
 
 import pickle
+import re
 import weakref
 
 import numpy as np
@@ -132,3 +133,24 @@ def test_branches_that_only_share_a_residual_are_each_an_epilogue():
 
     assert len(products(branches, (2, 5), (1, 1))) == 3
     assert "another matmul" not in xrt.Runtime(graph_of(branches)).explain(sample((2, 5, 32)))
+
+
+@pytest.mark.parametrize("precision", [None, "bfloat16", "int8", "int4"])
+@pytest.mark.parametrize("is_one_short", [False, True])
+def test_the_two_products_of_a_gated_layer_are_one_step(native_backend, precision, is_one_short):
+    gate, up = weight(150, 1, 416), weight(150, 2, 416)
+    up = np.float32(np.float16(up)) if is_one_short else up
+    graph = graph_of(lambda x, g: [np.maximum(x @ gate + weight(150)[0], 0) * (x @ up - 1)], 416)
+    fused, plain = (
+        xrt.Runtime(graph, backend=native_backend, precision=precision, fuse=fuse, threads=3) for fuse in (True, False)
+    )
+    for shape in (1, 1), (2, 7), (0, 3), (1, 230):
+        x = sample((*shape, 416))
+        assert_same(fused(x), plain(x))
+    assert len(re.findall(r"step \d+: matmul", fused.explain(x))) == 1
+
+
+def test_products_of_different_inputs_or_read_differently_stay_apart():
+    assert len(products(lambda x, g: [(x @ weight(32)) * (np.abs(x) @ weight(32, 1))], (2, 5))) == 2
+    assert len(products(lambda x, g: [(x @ weight(32)) * (x @ weight(32, 1))[..., ::-1]], (2, 5))) == 2
+    assert len(products(lambda x, g: [(x @ weight(32)) * (x @ weight(32, 1)) * (x @ weight(32, 2))], (2, 5))) == 2

@@ -27,7 +27,7 @@ from xruntime.graph.weight import Weight
 from xruntime.loops.formulas import formula_loop
 from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.step import Cost, Epilogue, Label, Packed, Transform
+from xruntime.primitives.step import Cost, Epilogue, Label, Packed, Transform, Twin
 from xruntime.program.faults import Fault, out_of_bounds
 from xruntime.program.layout import Layout
 from xruntime.program.records import (
@@ -84,22 +84,23 @@ class Lowering:
         self.summaries = Summaries()
         self.operands: list[Layout] = []
         self.results: list[Layout] = []
+        self.twin: Twin | None = None
         self._records: list[StepRecord] = []
         self._costs: dict[object, tuple[Shape, float]] = {}
         self._step_costs: list[Cost] = []
         self._may_release, self._may_round = may_release, may_round
-        packed = [_packed_layout(step) for step in schedule.steps]
+        packed = [_packed_layouts(step) for step in schedule.steps]
         self._read_unpacked = {
             layout.storage.weight
             for step, packs in zip(schedule.steps, packed, strict=True)
             for layout in step.read_layouts()
-            if layout is not packs
+            if not any(layout is other for other in packs)
         }
-        self._packed_bytes = sum(packing.nbytes(layout) for layout in packed if layout)
+        self._packed_bytes = sum(packing.nbytes(layout) for packs in packed for layout in packs)
 
         for self._step in schedule.steps:
             if isinstance(self._step, KernelStep):
-                self.operands, self.results = self._step.operands, self._step.results
+                self.operands, self.results, self.twin = self._step.operands, self._step.results, self._step.twin
                 self._step.value.lower(self)
             elif isinstance(self._step, LoopStep):
                 self._lower_loop(self._step)
@@ -225,10 +226,10 @@ def _picoseconds(shape: Shape, nanoseconds: float) -> Dim:
     return total
 
 
-def _packed_layout(step: Step) -> Layout | None:
+def _packed_layouts(step: Step) -> list[Layout]:
     if isinstance(step, KernelStep) and (position := step.value.packed_operand(step.operands)) is not None:
-        return step.operands[position]
-    return None
+        return [step.operands[position], *([step.twin.b] if step.twin else [])]
+    return []
 
 
 def _works_in_place(steps: list[Step]) -> bool:

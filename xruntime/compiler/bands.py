@@ -64,7 +64,7 @@ def _widening(step: KernelStep) -> int:
 
 
 def _weight_bytes(step: KernelStep) -> int:
-    weights = [layout.storage.weight for layout in step.operands[1:]]
+    weights = [layout.storage.weight for layout in [*step.operands[1:], *([step.twin.b] if step.twin else [])]]
     return sum(math.prod(weight.shape) * weight.dtype.itemsize for weight in weights if weight is not None)
 
 

@@ -7,6 +7,8 @@ from collections import Counter
 from xruntime._native import BufferKind
 from xruntime.compiler.steps import KernelStep, Loop, LoopStep, Step, Term
 from xruntime.graph.sizes import Dim, key, keys
+from xruntime.primitives.matmul import Product
+from xruntime.primitives.step import Twin
 from xruntime.program.layout import Layout, Storage, long_axes
 
 
@@ -40,16 +42,20 @@ def attach_epilogues(steps: list[Step], fuse: bool) -> list[Step]:
         if not isinstance(step, LoopStep):
             continue
         loads = [term for term in step.loop.terms if term.kind == "load" and term.layouts[0].storage in waiting]
-        for term in sorted(loads, key=lambda term: -waiting[term.layouts[0].storage].level):
-            storage = term.layouts[0].storage
+        loads.sort(key=lambda term: -waiting[term.layouts[0].storage].level)
+        first: tuple[KernelStep, list[Layout], Layout] | None = None  # as it was before it took the loop
+        for term, read in [(term, term.layouts[0]) for term in loads]:
+            storage = read.storage
             kernel, reason = waiting[storage], "its reader is the epilogue of another matmul"
-            if step not in joined and storage.kind is BufferKind.arena:
-                reason = obstacle(step, kernel) or _attach(kernel, step.loop, term)
-            if reason:
-                storage.reason = storage.reason or reason
-            else:
-                kernel.level, kernel.after, kernel.overwrites = step.level, step.after, step.overwrites
-                joined[step] = waiting.pop(storage)
+            if first is None and storage.kind is BufferKind.arena:
+                operands = kernel.operands
+                if not (reason := obstacle(step, kernel) or _attach(kernel, step.loop, term)):
+                    kernel.level, kernel.after, kernel.overwrites = step.level, step.after, step.overwrites
+                    joined[step], first = waiting.pop(storage), (kernel, operands, read)
+            elif first and _are_twins(*first, kernel, read) and not obstacle(step, kernel):
+                _take_twin(first[0], kernel, term)
+                joined[waiting.pop(storage)], reason = first[0], ""
+            storage.reason = storage.reason or reason
     for kernel in waiting.values():
         block = Term("block", kernel.value.dtype, kernel.value)
         kernel.loop, kernel.results = Loop(kernel.value.shape, terms=[block], stores=[(block, kernel.results[0])]), []
@@ -77,6 +83,31 @@ def _attach(kernel: KernelStep, loop: Loop, term: Term) -> str:
     loop.move_axes(shape, [positions[order.index(axis)] for axis in range(len(order))])
     kernel.loop, kernel.results = loop, []
     return ""
+
+
+def _are_twins(first: KernelStep, operands: list[Layout], read: Layout, second: KernelStep, also_read: Layout) -> bool:
+    """Whether they multiply one operand by two constant matrices, and are read alike, as in a gated layer."""
+    one, other = first.value, second.value
+    if (
+        first.twin
+        or not isinstance(one, Product)
+        or type(one) is not type(other)
+        or one.dtype is not other.dtype
+        or one.attributes() != other.attributes()
+    ):
+        return False
+    if also_read.storage.kind is not BufferKind.arena or keys(one.shape) != keys(other.shape):
+        return False
+    if one.packed_operand(operands) is None or other.packed_operand(second.operands) is None:
+        return False
+    shared = [[a, *zeros] for a, _, *zeros in (operands, second.operands)]
+    return read.same_as(also_read) and len(shared[0]) == len(shared[1]) and all(map(Layout.same_elements, *shared))
+
+
+def _take_twin(kernel: KernelStep, twin: KernelStep, term: Term) -> None:
+    (read,) = term.layouts
+    kernel.twin = Twin(twin.value, twin.operands[1], Storage(BufferKind.counter))
+    term.layouts = (Layout(kernel.twin.block, read.shape, read.strides),)
 
 
 def _dense_order(layout: Layout, item: int) -> list[int] | None:

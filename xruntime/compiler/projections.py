@@ -1,7 +1,7 @@
 """Makes one product of those that project the same input to heads, such as queries, keys and values.
 
-A product whose result goes to elementwise ops stays apart, since those run on each of its blocks for free. Each sum
-keeps its order.
+A product whose result goes to elementwise ops stays apart here, since `attach_epilogues` does better with it. Each
+sum keeps its order.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from xruntime.graph.sizes import Shape
 from xruntime.graph.value import Constant, Input, SizeScalar, Value
 from xruntime.primitives.maps import Iota, Map
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.step import StepValue
+from xruntime.primitives.step import StepValue, Twin
 from xruntime.program.layout import Layout, Storage
 
 GIVEN = (Input, Constant, SizeScalar)  # in memory before any step runs
@@ -105,9 +105,12 @@ class KernelStep(Step):
     value: StepValue
     operands: list[Layout]
     results: list[Layout]
+    twin: Twin | None = None
 
     def read_layouts(self) -> Iterator[Layout]:
         yield from self.operands
+        if self.twin:
+            yield self.twin.b
         yield from Step.read_layouts(self)
 
     def writes(self) -> Iterator[Storage]:
@@ -115,4 +118,4 @@ class KernelStep(Step):
         yield from Step.writes(self)
 
     def values(self) -> list[Value]:
-        return [self.value, *Step.values(self)]
+        return [self.value, *([self.twin.value] if self.twin else []), *Step.values(self)]

@@ -20,6 +20,8 @@ class MatMulOptions(NamedTuple):
     epilogue: LoopRecord
     post_ops: PostOps | None
     weight_bytes: int  # of all the program's packed matrices, if b is one of them; else 0
+    twin: int | None  # the epilogue's operand that is a second product. Its access is that product's packed b
+    twin_types: MatMulTypes | None
 
 
 class Product(StepValue):
@@ -68,9 +70,15 @@ class Product(StepValue):
             b_access, weight_bytes = site.access(b, (*b.strides[:-2], 0, b.strides[-1], *outer_k, b.strides[-2])), 0
         else:
             b_access, types, weight_bytes = site.packed(b, types, len(shape))
-        options = MatMulOptions(types, len(k_shape), epilogue.record, epilogue.post_ops_after(self.dtype), weight_bytes)
-        label = Label("{0} x {1} @ {1} x {2}" + weights_label(types), (product(rows), product(k_shape), n))
-        site.emit("matmul", shape, [*accesses, b_access], options, Cost(shape, 0.015, 2), label)
+        twin, twin_types = None, None
+        if site.twin:
+            assert isinstance(site.twin.value, Product)
+            twin = [at and at.storage for at in like_result].index(site.twin.block)
+            accesses[twin], twin_types, _ = site.packed(site.twin.b, site.twin.value.types, len(shape))
+        post_ops, count = epilogue.post_ops_after(self.dtype), 2 if site.twin else 1
+        options = MatMulOptions(types, len(k_shape), epilogue.record, post_ops, weight_bytes, twin, twin_types)
+        label = Label("{0} x {1} @ {1} x {2}" + weights_label(types), (product(rows), product(k_shape), count * n))
+        site.emit("matmul", shape, [*accesses, b_access], options, Cost(shape, 0.015 * count, 2 * count), label)
 
 
 class MatMul(Product):

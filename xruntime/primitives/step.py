@@ -13,7 +13,7 @@ from xruntime.graph.dtypes import DType, NDArray
 from xruntime.graph.sizes import Dim, Shape
 from xruntime.graph.value import Value, ValueOf
 from xruntime.program.faults import Fault
-from xruntime.program.layout import AxisOrder, Layout
+from xruntime.program.layout import AxisOrder, Layout, Storage
 from xruntime.program.records import Access, LoopRecord, MatMulTypes, Options, PostOps, Register
 
 Transform = Callable[[NDArray], NDArray | None]
@@ -59,11 +59,20 @@ class Packed(NamedTuple):
     program_bytes: int  # that the program packs in all
 
 
+class Twin(NamedTuple):
+    """A second product of the same operand, which a step computes beside its own for its epilogue to read."""
+
+    value: Value
+    b: Layout
+    block: Storage  # stands for its results among the epilogue's loads
+
+
 class Site(Protocol):
     """Where one step stands in the program being built."""
 
     operands: list[Layout]
     results: list[Layout]  # none if an epilogue takes the result
+    twin: Twin | None
 
     def register(self, size: Dim) -> Register: ...
 

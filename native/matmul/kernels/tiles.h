@@ -64,11 +64,27 @@ XRT_INLINE void prefetch_panel(const std::byte*& upcoming, Index ahead) {
   upcoming += ahead;
 }
 
+// GCC takes a function that only prefetches to have no effect, and would drop its calls.
+XRT_INLINE void keep_calls() { asm volatile(""); }
+
 [[gnu::noinline]] inline void prefetch_rows(const PanelJob& job, Index begin, Index end) {
+  keep_calls();
   for (Index r = begin; r < end; ++r) {
     for (const KRun* run = job.runs; run != job.runs_end; ++run) {
       for (Index at = run->begin; at < run->end; at += 64)
         __builtin_prefetch(row_of<std::byte>(job.a, r) + at, 0, 2);
+    }
+  }
+}
+
+[[gnu::noinline]] inline void prefetch_cold(const PanelJob& job, Index first, Index rows) {
+  keep_calls();
+  for (int i = 0; i < job.cold->count; ++i) {
+    const Block& block = job.cold->blocks[i];
+    const std::byte* row = row_of<std::byte>(block, first) + job.first_col * block.col;
+    const Index bytes = job.cols * block.col;
+    for (Index r = 0; r < rows; ++r, row += block.row) {
+      for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(row + at, 0, 2);
     }
   }
 }
@@ -80,6 +96,8 @@ template <class Tile>
   do {
     if (job.prefetches_a) [[unlikely]]
       prefetch_rows(job, first + Tile::kRows, lesser(first + 2 * Tile::kRows, job.rows));
+    if (job.cold != nullptr) [[unlikely]]
+      prefetch_cold(job, first, Tile::kRows);
     Tile tile(job, first);
     tile.accumulate(upcoming, ahead);
     tile.store();
