@@ -2,25 +2,16 @@
 
 from xruntime.onnx.operators import (  # noqa: F401
     activations,
-    attention,
     convolution,
     creation,
     elementwise,
     fourier,
-    group_query_attention,
     indexing,
-    labels,
     layout,
     losses,
     matmuls,
-    ml,
-    multi_head_attention,
     normalization,
     pooling,
-    quantization,
-    quantized_layers,
-    quantized_products,
-    quantized_weights,
     randomness,
     recurrent,
     reductions,
@@ -30,8 +21,9 @@ from xruntime.onnx.operators import (  # noqa: F401
     selection,
     sequences,
     stored_types,
-    support_vectors,
-    trees,
     with_activation,
 )
+from xruntime.onnx.operators.attention import group_query, multi_head, standard  # noqa: F401
+from xruntime.onnx.operators.ml import basic, labels, support_vectors, trees  # noqa: F401
+from xruntime.onnx.operators.quantized import conversions, layers, products, weights  # noqa: F401
 from xruntime.onnx.operators.table import OPERATORS as OPERATORS

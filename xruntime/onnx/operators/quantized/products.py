@@ -9,12 +9,18 @@ from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import FLOAT32, FLOATS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
+from xruntime.onnx.operators.attention.multi_head import HIDDEN_SCORE, packed_attention
 from xruntime.onnx.operators.convolution import check_kernel_shape, conv
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.multi_head_attention import HIDDEN_SCORE, packed_attention
-from xruntime.onnx.operators.quantization import dynamic_quantize_linear, is_single, to_floats, to_levels, zero_or
+from xruntime.onnx.operators.quantized.conversions import (
+    dynamic_quantize_linear,
+    is_single,
+    to_floats,
+    to_levels,
+    zero_or,
+)
 from xruntime.onnx.operators.sliding import AUTO_PADS, window_slides
 from xruntime.onnx.operators.table import checked_at_load, contrib, operator
 from xruntime.ops.layout import with_rank

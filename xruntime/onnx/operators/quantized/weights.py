@@ -8,7 +8,7 @@ from xruntime.graph.sizes import Dim, Shape, product, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.lookup import looked_up
-from xruntime.onnx.operators.quantization import zero_or
+from xruntime.onnx.operators.quantized.conversions import zero_or
 from xruntime.onnx.operators.stored_types import unpacked
 from xruntime.onnx.operators.table import checked_at_load, contrib
 from xruntime.ops.arguments import as_axis, widened

@@ -11,7 +11,7 @@ from xruntime.graph.value import Value
 from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.normalization import embed_layer_normalization
 from xruntime.onnx.operators.pooling import average_pool, max_pool
-from xruntime.onnx.operators.quantization import to_floats, to_levels
+from xruntime.onnx.operators.quantized.conversions import to_floats, to_levels
 from xruntime.onnx.operators.reductions import global_average_pool
 from xruntime.onnx.operators.sliding import AUTO_PADS
 from xruntime.onnx.operators.table import OPERATORS, contrib

@@ -10,7 +10,7 @@ from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.object_outputs import MAPS_OF_LABELS, STRING_LABELS
 from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.ml import as_rows
+from xruntime.onnx.operators.ml.basic import as_rows
 from xruntime.onnx.operators.recurrent import Texts
 from xruntime.onnx.operators.table import operator
 from xruntime.primitives.callback import call_numpy

@@ -14,7 +14,7 @@ from xruntime.graph import sizes
 from xruntime.graph.dtypes import INT64
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.attention import (
+from xruntime.onnx.operators.attention.standard import (
     for_each_head,
     heads_as_in,
     hidden_unless,

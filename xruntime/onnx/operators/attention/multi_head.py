@@ -11,7 +11,7 @@ from xruntime import ops
 from xruntime.errors import ShapeError
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.attention import after, heads_as_in, split_heads
+from xruntime.onnx.operators.attention.standard import after, heads_as_in, split_heads
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers

@@ -1,0 +1,1 @@
+"""Attention and rotary embedding: the standard's operators, and those of ONNX Runtime."""
