@@ -30,7 +30,6 @@ LAYERS = [
     "thread_limits",
     "arrays",
     "nan_check",
-    "visiting",
     "splitting",
     "insight",
     "engine",

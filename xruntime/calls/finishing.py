@@ -12,8 +12,7 @@ from xruntime.calls.externals import Externals
 from xruntime.errors import UnsupportedError
 from xruntime.flow.parts import Stop
 from xruntime.graph.dtypes import OBJECT, NDArray
-from xruntime.graph.node import Slot
-from xruntime.onnx.object_outputs import MAPS_OF_LABELS, STRING_LABELS
+from xruntime.graph.node import MAPS_OF_LABELS, STRING_LABELS, Slot
 
 
 class Finishing(Externals):

@@ -15,7 +15,7 @@ from xruntime.flow.outline import outline
 from xruntime.graph.definition import Definition
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Slot
-from xruntime.visiting import current_visitor
+from xruntime.insight import current_visitor
 
 
 class Loop:

@@ -28,8 +28,8 @@ from xruntime.graph.dtypes import OBJECT, DType, NDArray, as_dtype
 from xruntime.graph.names import tensor_names
 from xruntime.graph.node import Node, Slot
 from xruntime.graph.value import Input, Value
+from xruntime.insight import current_visitor
 from xruntime.primitives.control import Repeat
-from xruntime.visiting import current_visitor
 
 
 class Family:

@@ -13,6 +13,9 @@ from xruntime.graph.weight import Weight
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+# The only ops whose results may be returned as Python objects. They give an ONNX classifier's labels.
+STRING_LABELS, MAPS_OF_LABELS = "xruntime.Strings", "xruntime.ZipMap"
+
 
 def user_line() -> str:
     """`file:line` of the innermost caller outside this package."""

@@ -12,9 +12,9 @@ import numpy as np
 from xruntime.backends.plan import Plan
 from xruntime.graph.dtypes import NDArray
 from xruntime.graph.node import Node
+from xruntime.insight import current_visitor
 from xruntime.insight.report import Buffer, Named, Op, Report, StepReport
 from xruntime.insight.text import counted, printable
-from xruntime.visiting import current_visitor
 
 Describe = Callable[[Any, Plan, list[int], list[NDArray | None]], Report]
 

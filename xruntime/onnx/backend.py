@@ -11,9 +11,9 @@ from onnx.backend import base
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph.dtypes import NDArray
+from xruntime.onnx.element_types import STORED_TYPES
 from xruntime.onnx.loader import load
 from xruntime.onnx.model import NEWEST_OPSETS
-from xruntime.onnx.tensors import STORED_TYPES
 from xruntime.runtime import Runtime
 
 Inputs = Mapping[str, Any] | Sequence[Any] | NDArray

@@ -11,8 +11,8 @@ from xruntime.graph.dtypes import FLOAT32, OBJECT
 from xruntime.graph.node import Body, Node, Slot
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.model import OnnxGraph, OnnxNode
-from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.onnx.wire import MalformedError
 from xruntime.primitives.control import as_count, as_truth, branch_node, loop_node
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from xruntime.graph.node import MAPS_OF_LABELS, STRING_LABELS
+from xruntime.onnx.element_types import STRING
 from xruntime.onnx.model import OnnxGraph, OnnxNode, ValueInfo, all_graphs
 from xruntime.onnx.names import new_name, tensor_names
-from xruntime.onnx.object_outputs import MAPS_OF_LABELS, STRING_LABELS
-from xruntime.onnx.tensors import STRING
 
 _ZIP_MAP = "ai.onnx.ml.ZipMap"
 _INTEGER_LABELS = {

@@ -20,6 +20,7 @@ from xruntime.graph.subgraph import Subgraph, Tensor
 from xruntime.graph.value import check_rank
 from xruntime.onnx.batch_norms import with_batch_norms_folded
 from xruntime.onnx.control import CONTROL, control_nodes
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.functions import inlined
 from xruntime.onnx.labels import with_labels_as_numbers
 from xruntime.onnx.limits import LimitError
@@ -31,7 +32,7 @@ from xruntime.onnx.order import pruned
 from xruntime.onnx.repeats import without_repeated_searches
 from xruntime.onnx.stored_types import with_stored_types_widened
 from xruntime.onnx.support import unsupported
-from xruntime.onnx.tensors import DTYPE_OF, StoredTensor, TensorSource, check_unpacked_size, map_pages
+from xruntime.onnx.tensors import StoredTensor, TensorSource, check_unpacked_size, map_pages
 from xruntime.onnx.weight_checks import check_weights
 from xruntime.onnx.wire import Bytes, MalformedError
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xruntime.onnx.element_types import BFLOAT16, STORED_TYPES
 from xruntime.onnx.model import OnnxGraph, OnnxNode, all_graphs
 from xruntime.onnx.names import new_name, tensor_names
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.float16 import moves
 from xruntime.onnx.operators.stored_types import WIDEN
-from xruntime.onnx.tensors import BFLOAT16, STORED_TYPES, StoredTensor
+from xruntime.onnx.tensors import StoredTensor
 
 _BLOCK_LOOKUP = "com.microsoft.GatherBlockQuantized"
 _QUANTIZERS = ("QuantizeLinear", "com.microsoft.QuantizeLinear")

@@ -9,12 +9,13 @@ import numpy as np
 
 from xruntime.onnx.containers import KINDS, MAKERS, output_kinds
 from xruntime.onnx.control import CONTROL
+from xruntime.onnx.element_types import BFLOAT16, DTYPE_OF, STORED_TYPES, type_name
 from xruntime.onnx.limits import MAX_EINSUM_OPERANDS, check_limit
 from xruntime.onnx.model import NEWEST_OPSETS, OnnxGraph, OnnxNode, all_graphs, all_nodes
 from xruntime.onnx.operators import OPERATORS
 from xruntime.onnx.operators.sliding import MOST_SPATIAL_AXES
 from xruntime.onnx.order import defined_names
-from xruntime.onnx.tensors import BFLOAT16, DTYPE_OF, STORED_TYPES, StoredTensor, type_name
+from xruntime.onnx.tensors import StoredTensor
 
 _CONSTANT_FORMS = ("value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints")
 _MAY_BE_UNSET = ("dtype", "output_dtype", "softmax_precision", "stash_type")

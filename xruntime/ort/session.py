@@ -13,10 +13,10 @@ import numpy as np
 from xruntime.errors import BoundsError, DTypeError, Error, GraphError, UnsupportedError
 from xruntime.graph.definition import TensorInfo
 from xruntime.graph.dtypes import TRAITS, NDArray
+from xruntime.onnx.element_types import STRING, type_name
 from xruntime.onnx.files import contents, model_stamps, require_unchanged
 from xruntime.onnx.header import ModelMetadata, read_header
 from xruntime.onnx.model import ValueInfo
-from xruntime.onnx.tensors import STRING, type_name
 from xruntime.onnx.wire import MalformedError
 from xruntime.ort import errors
 from xruntime.ort.options import CPU, Providers, RunOptions, SessionOptions, check_providers, runtime_options

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from xruntime.graph.dtypes import TRAITS, NDArray, as_dtype
-from xruntime.onnx.tensors import DTYPE_OF, STORED_TYPES, type_name
+from xruntime.onnx.element_types import DTYPE_OF, STORED_TYPES, type_name
 from xruntime.ort import errors
 
 if TYPE_CHECKING:

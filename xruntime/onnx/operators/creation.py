@@ -13,10 +13,10 @@ from xruntime.graph import sizes
 from xruntime.graph.dtypes import FLOAT64, FLOATS, INT64, DType, NDArray
 from xruntime.graph.sizes import Dim, Size, require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.bounds import bounded, dim_of, dims_of
 from xruntime.onnx.operators.float16 import as_given, moves
 from xruntime.onnx.operators.table import operator
-from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.layout import along
 from xruntime.primitives.callback import computed

@@ -11,11 +11,11 @@ import numpy as np
 from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, UINT64
 from xruntime.graph.value import Constant, Value
+from xruntime.onnx.element_types import DTYPE_OF, STORED_TYPES
 from xruntime.onnx.operators.float16 import as_given, converted, moves
 from xruntime.onnx.operators.means import mean_of_terms
 from xruntime.onnx.operators.stored_types import narrowed
 from xruntime.onnx.operators.table import operator
-from xruntime.onnx.tensors import DTYPE_OF, STORED_TYPES
 from xruntime.primitives.maps import bitcast, cast, constant, elementwise
 from xruntime.primitives.views import with_shape
 

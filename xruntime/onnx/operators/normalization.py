@@ -9,13 +9,13 @@ from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT32
 from xruntime.graph.sizes import Dim, minimum, require
 from xruntime.graph.value import Input, Value, in_order
 from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.layout import Integers, distinct_axes
 from xruntime.onnx.operators.lookup import looked_up
 from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.table import contrib, operator
-from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_axis, widened
 from xruntime.ops.convolution import check_groups
 from xruntime.primitives.maps import cast

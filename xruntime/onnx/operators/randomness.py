@@ -12,10 +12,10 @@ from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT32, INT64, TRAITS, DType, NDArray
 from xruntime.graph.sizes import Dim, require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.float16 import as_given
 from xruntime.onnx.operators.table import operator
-from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.arguments import as_shape, working_type
 from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import cast, size_value

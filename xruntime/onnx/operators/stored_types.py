@@ -8,10 +8,10 @@ from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOATS, INT8, UINT8, UINT16, UINT32
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import BFLOAT16, STORED_TYPES
 from xruntime.onnx.operators.float16 import converted
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.table import operator
-from xruntime.onnx.tensors import BFLOAT16, STORED_TYPES
 from xruntime.ops.quantization import from_bfloat16, unpacked_nibbles
 from xruntime.primitives.maps import bitcast, cast, constant
 from xruntime.primitives.quantization import range_of

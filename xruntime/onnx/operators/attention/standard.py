@@ -8,10 +8,10 @@ from xruntime import ops
 from xruntime.graph.dtypes import BOOL, FLOAT64
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
 from xruntime.onnx.operators.table import contrib, operator
-from xruntime.onnx.tensors import DTYPE_OF
 from xruntime.ops.reductions import reduce_over
 from xruntime.ops.transformer import attend
 from xruntime.primitives.maps import cast, constant

@@ -7,9 +7,9 @@ from xruntime.errors import DTypeError
 from xruntime.graph.dtypes import FLOATS, UINT8, DType
 from xruntime.graph.sizes import assume, require
 from xruntime.graph.value import Value
+from xruntime.onnx.element_types import DTYPE_OF, STORED_TYPES
 from xruntime.onnx.operators.float16 import as_given, computes, typed_as, wide_form
 from xruntime.onnx.operators.table import checked_at_load, contrib, operator
-from xruntime.onnx.tensors import DTYPE_OF, STORED_TYPES
 from xruntime.ops.quantization import dequantized, quantized
 from xruntime.primitives.maps import cast, constant
 
