@@ -147,7 +147,7 @@ def test_the_two_products_of_a_gated_layer_are_one_step(native_backend, precisio
     for shape in (1, 1), (2, 7), (0, 3), (1, 230):
         x = sample((*shape, 416))
         assert_same(fused(x), plain(x))
-    assert len(re.findall(r"step \d+: matmul", fused.explain(x))) == 1
+    assert len(re.findall(r"\nstep \d+: matmul", fused.explain(x))) == 1
 
 
 def test_products_of_different_inputs_or_read_differently_stay_apart():
