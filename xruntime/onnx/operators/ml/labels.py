@@ -6,9 +6,9 @@ import functools
 import itertools
 
 from xruntime.graph.dtypes import FLOAT32, INT64, OBJECT, NDArray
+from xruntime.graph.node import MAPS_OF_LABELS, STRING_LABELS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.object_outputs import MAPS_OF_LABELS, STRING_LABELS
 from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml.basic import as_rows
 from xruntime.onnx.operators.recurrent import Texts
