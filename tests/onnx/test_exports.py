@@ -60,8 +60,8 @@ def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
             feed = dict(zip(feed, [logits[:, -1:].argmax(-1), mask, *cache], strict=True))
     assert len(lowerings) <= 2 * 4
     kinds = step_kinds(pair.runtime, *feed.values())
-    layer = ["matmul", "rotary", "attention", "matmul", "rows", "matmul", "matmul", "matmul", "rows"]
-    assert kinds[-10:] == [*layer, "matmul"]
+    layer = ["matmul", "rotary", "attention", "matmul", "rows", "matmul", "matmul", "rows"]
+    assert kinds[-9:] == [*layer, "matmul"]
 
 
 @pytest.mark.parametrize(
