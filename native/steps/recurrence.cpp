@@ -19,6 +19,7 @@ constexpr Index kMostRows = 96;  // that go through time together
 constexpr Index kUnitsAtOnce = 128;
 constexpr double kNanosecondsPerCachedByte = 0.005;  // of weights in a core's own cache
 constexpr double kNanosecondsPerFarByte = 0.008;
+constexpr double kNanosecondsPerSharedByte = 0.3;  // of a state that goes from core to core
 constexpr double kNanosecondsBetweenInterrupts = 50e6;
 
 struct Product {
@@ -141,8 +142,9 @@ class alignas(128) BoundRecurrence {
     const auto bytes = static_cast<double>(weight_bytes_);
     const auto results = static_cast<double>(rows * units_);
     const double products = results * static_cast<double>(options_.gates * units_) * kernel_.nanoseconds;
+    const double unhidden = rows > kernel_.mr ? 0.5 : 1;  // by prefetching
     double total = stays_cached(sharers) ? std::max(products, bytes * kNanosecondsPerCachedByte)
-                                         : products + bytes * kNanosecondsPerFarByte;
+                                         : products + unhidden * bytes * kNanosecondsPerFarByte;
     for (const Phase& phase : options_.directions[0].phases) total += results * phase.loop.nanoseconds + 100;
     return total;
   }
@@ -159,7 +161,9 @@ class alignas(128) BoundRecurrence {
     const auto sharers = static_cast<int>(
         std::min<Index>(warm.threads_for(nanoseconds(rows_, 1) / phases), units_ / kernel_.nr));
     if (sharers > 1 && rows_ <= kMostRows) {
-      const double shared = nanoseconds(rows_, sharers) / sharers + phases * 2 * kHandover;
+      const double meeting =
+          2 * kHandover + static_cast<double>(rows_ * units_ * item_) * kNanosecondsPerSharedByte;
+      const double shared = nanoseconds(rows_, sharers) / sharers + phases * meeting;
       if (shared * static_cast<double>(directions_) < each * static_cast<double>(ceil_div(tasks, threads))) {
         self.team = {sharers, kNanosecondsPerWarmThread};
         return share_units(self, nanoseconds(rows_, 1));
