@@ -1,5 +1,6 @@
 // A kernel that walks one axis in order. Axes (..., along); operands in, out.
 #include "runtime/call/execution.h"
+#include "tiling/planning.h"
 
 namespace xrt {
 namespace {
@@ -22,7 +23,8 @@ void AlongAxisStep::run(Worker& self) const {
   const Axis along = nest.axis(nest.rank() - 1);
   Axes outer = nest.axes(0, nest.rank() - 1);
   outer.follow(0);
-  const Axis cols = outer.pop(nest.unit_axis());
+  const int across = choose_long_axis(outer, along.extent, kFewestInColumns);
+  const Axis cols = across < 0 ? nest.unit_axis() : outer.take(across);
   const Index elements = outer.size() * cols.extent * along.extent;
   if (outer.size() == 0 || cols.extent == 0) return;
   const Index block = std::abs(cols.strides[0]) < std::abs(along.strides[0])

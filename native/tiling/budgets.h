@@ -18,9 +18,10 @@ class Budgets {
         std::bit_floor(std::clamp<std::uint64_t>(cpu_.l1_bytes / 4, 4 << 10, 32 << 10)));
   }
   // The largest at which all of a loop's tiles fit the first-level cache together, with room to spare.
-  [[nodiscard]] Index first_level(int widest, int footprint) const {
-    const Index share = cpu_.l1_bytes * 3 / 4 * widest / std::max(footprint, 1);
-    return std::clamp(share, tile(), 4 * tile()) & -(tile() / 2);
+  // `spread` is what else passes through that cache for each element, and would push the tiles out.
+  [[nodiscard]] Index first_level(int widest, int footprint, Index spread) const {
+    const Index share = cpu_.l1_bytes * 3 / 4 * widest / std::max<Index>(footprint + spread, 1);
+    return std::clamp(share, spread > 0 ? tile() / 2 : tile(), 4 * tile()) & -(tile() / 2);
   }
   // The next three stop growing with the second-level cache once they hide the cost of starting a tile.
   //

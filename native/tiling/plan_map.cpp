@@ -11,7 +11,7 @@ Index map_budget(const Work& work, const Tile& tile, const Operands& operands, P
   if (!operands.any_tile_buffer && work.loop.stages.size() == 1) return work.budgets.unbuffered();
   // Buffers are filled one at a time, and the processor's prefetcher needs a long stretch of each operand.
   if (work.from_memory && tile.rows.extent == 1) return 4 * work.budgets.tile();
-  return work.first_level_budget();
+  return work.first_level_budget(operands.spread);
 }
 
 }  // namespace

@@ -118,6 +118,8 @@ Operands plan_operands(const Work& work, const Shape& shape, const Tile& whole, 
     if (spec.role == Role::raw || plan_in_place(plan, work, whole, k, by_rows)) continue;
     plan.buffering = Buffering::tile;
     operands.any_tile_buffer = true;
+    if (const Index step = std::abs(plan.col); step > spec.item && !whole.transposed)
+      operands.spread += std::min(step, kCacheLine);
   }
   return operands;
 }

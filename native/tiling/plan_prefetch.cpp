@@ -10,6 +10,8 @@ namespace xrt {
 namespace {
 
 constexpr Index kLongestPrefetchedRow = 8 << 10;
+// A lone stream has all of the memory's speed to itself.
+constexpr Index kLongRowDistance = 4 * kLeastPrefetchDistance;
 
 // As opposed to one that is broadcast within the tile, and so is read from memory only once.
 bool buffers_a_full_operand(const Work& work, const Operands& operands) {
@@ -55,6 +57,11 @@ Prefetch plan_for_kernels(const Work& work, Method method, const Tile& tile, con
   if (loop.has_row_kernel) distance = in_whole_steps(kRowGroupBytes, tile.rows.strides[loop.leader]);
   if (method == Method::short_columns && grid.axes.rank() > 0)
     distance = in_whole_steps(kLeastPrefetchDistance, grid.axes.back().strides[loop.leader]);
+  if (method == Method::long_rows && !in_chains) distance = kLongRowDistance;
+  // The processor follows narrow rows by itself.
+  const Index row = tile.rows.strides[loop.leader];
+  if (method == Method::columns && !in_chains && 2 * std::abs(row) >= kLeastPrefetchDistance)
+    distance = in_whole_steps(kLeastPrefetchDistance, row);
   return {in_chains || distance != 0 ? Prefetcher::kernels : Prefetcher::none, distance};
 }
 

@@ -28,15 +28,6 @@ Plan plan_long_rows(const Work& work, PlanMemory& memory) {
   return assemble(work, Method::long_rows, shape, cut, operands, prefetcher, memory);
 }
 
-// The innermost kept axis, unless that would make a tile of a few short rows, which is all overhead.
-int choose_row_axis(const Axes& kept, Index length) {
-  int best = kept.rank() - 1;
-  for (int i = best - 1; i >= 0 && kept[best].extent * length < kMostInSegments / 2; --i) {
-    if (kept[i].extent > 4 * kept[best].extent) best = i;
-  }
-  return best;
-}
-
 Shape shape_whole_rows(const Work& work) {
   const Axis unit = work.nest.unit_axis();
   Shape shape(work);
@@ -45,7 +36,9 @@ Shape shape_whole_rows(const Work& work) {
   shape.width = shape.cols.extent;
   const int across = find_transposed_axis(work, shape.cols, shape.outer);
   shape.transposed = across >= 0 && work.length <= work.budgets.tile();
-  const int axis = shape.transposed ? across : choose_row_axis(shape.outer, work.length);
+  // A row kernel overlaps the passes of different rows, and so needs more of them.
+  const Index fewest = work.loop.has_row_kernel ? 4 * kMostInSegments : kMostInSegments / 2;
+  const int axis = shape.transposed ? across : choose_long_axis(shape.outer, work.length, fewest);
   shape.rows = axis < 0 ? unit : shape.outer.take(axis);
   return shape;
 }

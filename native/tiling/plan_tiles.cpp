@@ -42,6 +42,14 @@ int find_transposed_axis(const Work& work, const Axis& cols, const Axes& axes) {
   return -1;
 }
 
+int choose_long_axis(const Axes& kept, Index length, Index fewest) {
+  int best = kept.rank() - 1;
+  for (int i = best - 1; i >= 0 && kept[best].extent * length < fewest; --i) {
+    if (kept[i].extent > 4 * kept[best].extent) best = i;
+  }
+  return best;
+}
+
 Shape shape_elementwise(const Work& work) {
   Shape shape(work);
   Axes& outer = shape.outer;

@@ -31,7 +31,9 @@ struct Work {
   // Budgets are in bytes of the widest operand.
   [[nodiscard]] int widest_log2() const { return std::countr_zero(static_cast<unsigned>(loop.widest)); }
   [[nodiscard]] Index leader_stride(const Axis& axis) const { return std::abs(axis.strides[loop.leader]); }
-  [[nodiscard]] Index first_level_budget() const { return budgets.first_level(loop.widest, loop.footprint); }
+  [[nodiscard]] Index first_level_budget(Index spread = 0) const {
+    return budgets.first_level(loop.widest, loop.footprint, spread);
+  }
 };
 
 Plan plan_copy(const Work& work, PlanMemory& memory);
@@ -54,10 +56,15 @@ struct Shape {
 // Short inner axes become segments until a row has this many elements.
 inline constexpr Index kMostInSegments = 256;
 
+// With fewer terms, a tile of columns takes longer to start than a longer axis takes to gather.
+inline constexpr Index kFewestInColumns = 32;
+
 // plan_tiles.cpp
 
 // The one of `axes` along which some operand is adjacent, although `cols` jumps through it. Or -1.
 int find_transposed_axis(const Work& work, const Axis& cols, const Axes& axes);
+// The innermost kept axis, unless a tile would then hold under `fewest` terms, and be all overhead.
+int choose_long_axis(const Axes& kept, Index length, Index fewest);
 Shape shape_elementwise(const Work& work);
 Tile whole_tile(const Work& work, const Shape& shape);
 Tile cut_tile(const Work& work, Tile tile, Index budget, bool may_cut_columns);
@@ -77,6 +84,7 @@ Grid make_grid(const Work& work, Method method, const Shape& shape, Grain grain,
 struct Operands {
   std::span<OperandPlan> plans;
   bool any_tile_buffer;
+  Index spread = 0;  // the bytes of cache lines that one element takes in all strided operands
 };
 // `results` is the axis along which `per_row` operands lie. If `reducers_step`, reductions and row kernels go
 // from row to row themselves, even if chains do not.

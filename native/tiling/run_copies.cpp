@@ -4,12 +4,14 @@
 namespace xrt {
 namespace {
 
-void read_tile(const Frame& frame, int operand, Block to) {
+// Inlined, since copying a block that was just put together would wait for all earlier stores.
+[[gnu::always_inline]] inline void read_tile(const Frame& frame, int operand, const Block& to) {
   const Plan& plan = *frame.plan;
   const OperandPlan& at = plan.operands[operand];
   const Copier& copier = frame.backend->copier(plan.loop.operands[operand].item);
+  if (at.spacing == Spacing::even)
+    return copier.copy({to.data, to.row, to.col}, frame.in_memory(operand), frame.height, frame.row_length);
   const Block from = frame.in_memory(operand);
-  if (at.spacing == Spacing::even) return copier.copy(to, from, frame.height, frame.row_length);
   const Index* offsets = plan.offsets + at.offsets;
   if (at.spacing == Spacing::by_element)
     return copier.gather(to, from, offsets, frame.height, frame.row_length);

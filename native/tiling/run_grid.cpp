@@ -60,6 +60,20 @@ void collapse_stacks(const Frame& frame, Index terms) {
   });
 }
 
+// Whether each reduction of a long row has met the truth that decides it, within its first `terms` terms.
+bool is_decided(const Frame& frame, Index terms) {
+  const Index lanes = kReduceLanes * std::popcount(static_cast<std::uint64_t>(terms / kReduceChunk));
+  bool all = true;
+  for_each_reduction(frame.plan->loop, [&](const Stage& stage, int reduction) {
+    const std::byte* truths = frame.stack(reduction);
+    const bool decisive = stage.decided_by == true;
+    std::uint8_t found = 0;
+    for (Index i = 0; i < lanes; ++i) found |= (truths[i] != std::byte{0}) == decisive;
+    all &= found != 0;
+  });
+  return all;
+}
+
 }  // namespace
 
 void run_units(Frame& frame, Index begin, Index end) {
@@ -88,16 +102,20 @@ void accumulate(Frame& frame, Index begin, Index end) {
   const Tile& tile = plan.tile;
   const bool by_columns = plan.method == Method::columns;
   const Index terms_in_row = by_columns ? 1 : tile.cols.extent;
-  for (Index at = begin; at < end; at += by_columns ? frame.height : frame.height * frame.width) {
+  const bool may_stop = plan.loop.may_stop_early && !by_columns;
+  Index at = begin;
+  for (; at < end; at += by_columns ? frame.height : frame.height * frame.width) {
+    if (may_stop && is_decided(frame, at - begin)) break;
+    // Tiles then start small, and grow.
+    const Index left = may_stop ? std::min(end - at, std::max(3 * (at - begin), 4 * kReduceChunk)) : end - at;
     const Index col = at % terms_in_row;
     const Index row = at / terms_in_row % tile.rows.extent;
     Index indices[kMaxRank];
     plan.reduction.axes.unravel(at / terms_in_row / tile.rows.extent, indices);
-    const Index width = by_columns ? frame.width : std::min({tile.width, terms_in_row - col, end - at});
+    const Index width = by_columns ? frame.width : std::min({tile.width, terms_in_row - col, left});
     const bool has_whole_rows = by_columns || width == terms_in_row;
-    frame.set_size(
-        has_whole_rows ? std::min({tile.height, tile.rows.extent - row, (end - at) / terms_in_row}) : 1,
-        width);
+    frame.set_size(has_whole_rows ? std::min({tile.height, tile.rows.extent - row, left / terms_in_row}) : 1,
+                   width);
     for (int k = 0; k < plan.nest.count(); ++k) {
       Frame::Addresses& of = frame.addresses[k];
       of.tile = of.unit + plan.reduction.axes.offset(indices, k) + row * tile.rows.strides[k] +
@@ -113,7 +131,7 @@ void accumulate(Frame& frame, Index begin, Index end) {
     feed_tile(frame, at - begin);
   }
   if (plan.non_temporal) finish_non_temporal_stores();
-  collapse_stacks(frame, end - begin);
+  collapse_stacks(frame, at - begin);
 }
 
 }  // namespace xrt

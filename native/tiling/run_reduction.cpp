@@ -96,7 +96,8 @@ void feed_reduction(Frame& frame, const Stage& stage, std::byte* stack, Index po
   const Index together = terms.is_dense(frame.width) ? frame.height : 1;
   for (Index r = 0; r < frame.height; r += together) {
     const ReduceInput column{{in.a.data + r * in.a.row, in.a.col, 0},
-                             {in.b.data + r * in.b.row, in.b.col, 0}};
+                             {in.b.data + r * in.b.row, in.b.col, 0},
+                             in.prefetch_distance};
     terms.reducer.feed(stack, position + r * frame.width, column, together * frame.width, 1);
   }
 }

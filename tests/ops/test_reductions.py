@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from support import (
@@ -6,6 +8,7 @@ from support import (
     assert_close,
     assert_equal,
     assert_same,
+    before_guard_page,
     build,
     check,
     check_formula,
@@ -130,6 +133,51 @@ def test_integers_down_columns_of_any_size(dtype, threads, native_backend):
         for x in (sample(shape, dtype), sample(shape, dtype)[::-1, ::2]):
             for actual, expected in zip(runtime(x), function(x), strict=True):
                 assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_any_and_all_find_a_lone_truth_wherever_it_is(threads, native_backend):
+    function = formula("x.any(), (~x).all(), (x[:, 1:] & y[:, 1:]).any(), x.any() & y.all(), x.any(1)")
+    x, y = np.zeros((2, 600_001), bool), np.ones((2, 600_001), bool)
+    rt = xrt.Runtime(build(function, x, y), backend=native_backend, threads=threads)
+    for place in [0, 2047, 2048, 8191, 40_000, 600_000, 600_001, 1_200_001]:
+        x.flat[place], y.flat[-1 - place] = True, False
+        np.testing.assert_equal(rt(x, y), function(x, y))
+        x[:], y[:] = False, True
+    np.testing.assert_equal(rt(x, y), function(x, y))
+
+
+def test_any_reads_no_further_than_it_must(native_backend):
+    truths = before_guard_page(np.ones(1 << 16, bool))
+    rt = xrt.Runtime(build(formula("x.any(), (~x).all()"), truths), backend=native_backend, threads=1)
+    assert rt(np.lib.stride_tricks.as_strided(truths, (1 << 20,))) == (True, False)
+
+
+def test_a_decided_any_still_stores_and_checks_its_terms():
+    x, index = np.ones(100_000, np.float32), np.arange(100_000)
+    check_formula("x > 0, (x > 0).any()", (x,))
+    index[-1] += 1
+    with pytest.raises(IndexError):
+        xrt.Runtime(build(formula("(x[y] > 0).any()"), x, index), threads=1)(x, index)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, np.float32, np.float64])
+def test_positions_of_late_extremes(dtype, native_backend, rng):
+    function = formula("x.argmax(0), x.argmin(0), x.argmax(1), x.argmin(), x.max(), x.min()")
+    rt = xrt.Runtime(build(function, np.ones((2, 2), dtype)), backend=native_backend, threads=1)
+    specials = [[0, 2]] + [[np.inf, -np.inf], [np.nan, 2]] * (np.dtype(dtype).kind == "f")
+    for shape, values in itertools.product([(70_000, 3), (600, 67), (9, 700), (257, 13)], specials):
+        x = np.ones(shape, dtype)
+        x.flat[rng.integers(0, x.size, 40)] = rng.choice(values, 40)
+        for view in (before_guard_page(x), x[::-1], x[:, ::2]):
+            np.testing.assert_equal(rt(view), function(view))
+
+
+def test_a_sum_of_bytes_may_pass_32_bits():
+    function = formula("x.sum(), x.mean()")
+    rt = xrt.Runtime(build(function, np.ones(1, np.uint8)))
+    for length in (2**31 // 255, 2**31 // 255 + 1):
+        assert rt(np.full(length, 255, np.uint8)) == (255 * length, 255)
 
 
 def test_covariance():

@@ -50,7 +50,7 @@ def test_interp_beside_infinities():
 
 
 def test_isin():
-    calls = [[whole_numbers((3, 9)), whole_numbers(n, np.int8, 1)] for n in (3, 0, 1)]
+    calls = [[whole_numbers((3, 9)), whole_numbers(n, np.int8, 1)] for n in (3, 0, 1, 6)]
     check_formula("np.isin(x, y), xp.isin(x, [[1], [2]], invert=True)", *calls)
 
 

@@ -24,6 +24,8 @@ CASES = {
     "x - (x * y).sum(-1, keepdims=True) * 2": MATRICES,
     "x - x.max((1, 2), keepdims=True)": CUBES,
     "x.cumsum(0), x.argmax(-1), x.argmin(0)": MATRICES,
+    "x.cumsum(1), x.argmax(1)": CUBES[:2],
+    "(x[(y[:, 0] > 0).astype(np.int64) - 1] * y[:, :1]).sum(0)": MATRICES,
 }
 
 

@@ -14,6 +14,7 @@ SERVER = _native.CpuInfo(48 * K, M, 32 * M, 8)
 SMALL_L3 = _native.CpuInfo(48 * K, M, 256 * K)  # so that small arrays count as coming from memory
 SMALL_L2 = _native.CpuInfo(48 * K, 64 * K)
 TINY = _native.CpuInfo(4 * K, 16 * K, 64 * K)
+BACKEND = "avx2" if "avx2" in xrt.backends() else xrt.backends()[0]  # wider vectors need fewer threads
 WINDOWS = "np.lib.stride_tricks.sliding_window_view"
 POOL = f"{WINDOWS}(x, (3, 3), (1, 2))"
 
@@ -59,8 +60,8 @@ PLANS = [
     case("x * y + 1", 200_000, 200_000, method="map", bytes=256 * K, prefetcher="none", non_temporal=False),
     case("x * y + 1", 200_000, 200_000, cpu=SMALL_L3, x_mode="prefetched", out_mode="non_temporal"),
     case("x[::2] + 1", 400_000, cpu=SMALL_L3, x_buffering="tile", bytes=32 * K),
-    case("x[::2] + 1", 40_000, x_buffering="tile", bytes=16 * K),
-    case("x[::2] + 1", 40_000, cpu=_native.CpuInfo(32 * K), bytes=12 * K),
+    case("x[::2] + 1", 40_000, x_buffering="tile", bytes=8 * K),
+    case("x[::2] + 1", 40_000, cpu=_native.CpuInfo(32 * K), bytes=4 * K),
     case("x + y", (5000, 3), 3, packed=True, y_buffering="tile"),
     case("x + y", (3000, 151), 151, cpu=SMALL_L3, packed=True, height=16),
     case("x + y", (50, 1000), (50, 1), packed=False, y_mode="scalar"),
@@ -95,10 +96,13 @@ PLANS = [
     case("x.sum(0)", (20_000, 8), threads=2, method="columns", parts=5),
     case("x.sum(0)", (8, 20_480), cpu=SMALL_L3, prefetcher="kernels", prefetch_distance=2 * K),
     case("np.exp(x).max(0)", (500, 1024), cpu=SMALL_L3, prefetcher="executor", bytes=8 * K),
+    case("x.sum(0)", (130, 4096), cpu=SMALL_L3, width=2048, height=64, prefetch_distance=16 * K),
+    case("x.sum(1)", (3000, 2, 3), method="short_columns", width=512, x_buffering="tile"),
+    case("x[y].sum(0)", (20, 64), 500, dtype=np.int64, method="columns", width=64),
     # Sliding windows
     case(f"abs({WINDOWS}(x, 17)).mean(-1)", 5000, method="short_columns", x_buffering="none"),
     case(f"abs({WINDOWS}(x, 31) - y).sum(-1)", 5000, 31, method="short_columns", x_buffering="none", y_mode="scalar"),
-    case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="columns"),
+    case(f"np.abs({WINDOWS}(x, 20) - y).max(-1)", 5000, 20, method="short_columns"),
     case(f"abs({WINDOWS}(x, 2048)).mean(-1)", 9000, method="rows", x_buffering="none"),
     case(f"abs({WINDOWS}(x, 2048) - y).sum(-1)", 9000, 2048, method="rows", x_buffering="none", prefetcher="none"),
     case(f"{POOL}.max((3, 4))", (4, 50, 58), dtype=np.int32, method="columns", width=56, x_buffering="none"),
@@ -110,8 +114,7 @@ PLANS = [
 @pytest.mark.parametrize(("source", "shapes", "cpu", "threads", "dtype", "expected"), PLANS)
 def test_each_path_is_taken_and_right(source, shapes, cpu, threads, dtype, expected, use_cpu):
     arrays = [before_guard_page(whole_numbers(shape, dtype, seed), reverse=True) for seed, shape in enumerate(shapes)]
-    backend = "avx2" if "avx2" in xrt.backends() else xrt.backends()[0]
-    rt = runtime(source, arrays, threads=threads, backend=backend)
+    rt = runtime(source, arrays, threads=threads, backend=BACKEND)
     tiling = tilings(rt, arrays, cpu, threads)[0]
     found = facts(tiling)
     assert {name: found[name] for name in expected} == expected
@@ -147,7 +150,7 @@ def test_each_path_is_taken_and_right(source, shapes, cpu, threads, dtype, expec
 )
 @pytest.mark.parametrize("cpu", [SERVER, _native.CpuInfo()], ids=["server", "undescribed"])
 def test_large_loops_keep_64_cores_busy(source, shape, cpu):
-    rt = runtime(source, [np.empty((20,) * len(shape), np.float32)])
+    rt = runtime(source, [np.empty((20,) * len(shape), np.float32)], backend=BACKEND)
     tiling = tilings(rt, [np.empty(shape, np.float32)], cpu, 64)[0]
     assert tiling.threads == 64
     assert tiling.tasks >= 64

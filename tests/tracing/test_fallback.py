@@ -331,7 +331,12 @@ def adds_at(x, ids):
     np.add.at(x, ids, 1)
 
 
-@cases(adds_at, lambda x, ids: np.bincount(ids, minlength=3), lambda x, ids: np.isin(ids, ids[:10]))
+@cases(
+    adds_at,
+    lambda x, ids: np.bincount(ids, minlength=3),
+    lambda x, ids: np.isin(ids, ids[:10]),
+    lambda x, ids: np.interp(ids, ids[:3], ids[1:4]),
+)
 def test_numpy_runs_what_it_runs_faster(function):
     ids = np.arange(10_000) % 3
     compiled = xrt.compile(function)

@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable
 
 from xruntime._native import MOST_K_AXES
 from xruntime.compiler.rewriting import rewrite
-from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT64, TRAITS, UINT8
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, INT64, TRAITS, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
 from xruntime.graph.value import Constant, Input, SizeScalar, Value, in_order, inheriting_origin
 from xruntime.primitives.along_axis import AlongAxis
@@ -83,10 +83,22 @@ def _size_as_float(value: Map, dim: Dim) -> Value:
 def _reduce(value: Reduce) -> Value:
     (x,) = value.operands
     if x.dtype is BOOL:
-        return cast(_reduce(Reduce(value.combine, bitcast(x, UINT8), value.axes)), BOOL)
+        return cast(_reduce(Reduce(value.combine, bitcast(x, UINT8), value.axes, of_truths=True)), BOOL)
     if all(key(x.shape[axis]) == 1 for axis in value.axes):
         return x
+    if value.combine == "sum":
+        return _sum_in_narrow_lanes(value)
     return _product_in_order(value) if value.combine == "prod" and x.dtype in FLOATS else value
+
+
+def _sum_in_narrow_lanes(value: Reduce) -> Value:
+    """Bytes that were widened to 64 bits have the same sum in 32, unless there are too many."""
+    (x,) = value.operands
+    if isinstance(x, Map) and x.functor == "cast" and x.itemsize == 8 and x.operands[0].itemsize == 1:
+        (source,) = x.operands
+        if product(x.shape[axis] for axis in value.axes) <= (2**31 - 1) // (1 if source.dtype is BOOL else 255):
+            return cast(Reduce("sum", cast(source, INT32), value.axes), x.dtype)
+    return value
 
 
 def _product_in_order(value: Reduce) -> Value:

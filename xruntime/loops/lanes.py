@@ -122,7 +122,7 @@ class Lanes:
         if term.kind == "broadcast":
             return RowBroadcast(dtype, per_row, args)
         if isinstance(value, Reduce):
-            return Reduction(dtype, per_row, args, Combine[value.combine])
+            return Reduction(dtype, per_row, args, Combine[value.combine], value.of_truths)
         one = bits_of(np.ones((), dtype))
         if isinstance(value, Normalize):
             return RowNormalize(dtype, per_row, args, one, bits_of(np.array(value.epsilon, dtype)), value.centred)

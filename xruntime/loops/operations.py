@@ -101,12 +101,13 @@ class Cast(OwnStage):
 @dataclass(eq=False, slots=True)
 class Reduction(OwnStage):
     combine: Combine
+    of_truths: bool
     summand: Summand = Summand.plain
     kind = StageKind.reduce
     flops = 1
 
     def options(self, reads: Sequence[int]) -> Options:
-        return ReduceOptions(self.combine, KERNEL_DTYPE[self.dtype], self.summand)
+        return ReduceOptions(self.combine, KERNEL_DTYPE[self.dtype], self.summand, self.of_truths)
 
 
 @dataclass(eq=False, slots=True)

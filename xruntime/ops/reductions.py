@@ -166,11 +166,12 @@ nanargmin = _position_of("nanargmin", "argmin", np.inf)
 
 @op
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
-    truths = as_operand(a, BOOL)
-    if axis is not None or not truths.ndim:
-        return sum(truths, axis, keepdims=keepdims)
-    # A sum would first widen each byte to eight.
-    return with_shape(AlongAxis("count_nonzero", flat(truths), 0), (1,) * truths.ndim if keepdims else ())
+    x = as_value(a)
+    if axis is not None or not x.ndim or x.itemsize >= 4:
+        return sum(as_operand(x, BOOL), axis, keepdims=keepdims)
+    # A sum would first widen each byte.
+    bytes_ = x if x.itemsize == 1 else as_operand(x, BOOL)
+    return with_shape(AlongAxis("count_nonzero", flat(bytes_), 0), (1,) * x.ndim if keepdims else ())
 
 
 @op

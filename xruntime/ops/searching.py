@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from xruntime.errors import DomainError, DTypeError, UnsupportedError
@@ -85,7 +87,12 @@ def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
 ) -> Value:
     """Compares every pair, so it suits few `test_elements`."""
-    found = reductions.any(equal(expand_dims(element, -1), flat(as_value(test_elements))), -1)
+    x, sought = as_value(element), flat(as_value(test_elements))
+    # So short a row would fill no vector.
+    if count := next((count for count in range(1, 5) if assume(sought.size == count, False)), 0):
+        found = reduce(or_, [equal(x, sought[place]) for place in range(count)])
+    else:
+        found = reductions.any(equal(expand_dims(x, -1), sought), -1)
     return ~found if invert else found
 
 

@@ -21,7 +21,7 @@ class AlongAxisOptions(NamedTuple):
 
 
 class AlongAxis(StepValue):
-    """NumPy's function of that name: cumsum, cumprod, argmax, argmin, prod of floats, or count_nonzero of bools.
+    """NumPy's function of that name: cumsum, cumprod, argmax, argmin, prod of floats, or count_nonzero of bytes.
 
     Only that one and the two that find a position take bools. All but the first two leave the axis as 1. For argmax
     and argmin it must not be empty.

@@ -23,16 +23,17 @@ class Reduce(Value):
     """Combines elements by sum, prod, max or min, or floats also by fmax or fmin.
 
     `axes` are sorted, and stay in the shape with size 1. An empty reduction gives the identity, such as -inf for max.
+    With `of_truths` the elements are the bytes of bools, and it matters only whether the result is 0.
     """
 
-    __slots__ = ("axes", "combine")
+    __slots__ = ("axes", "combine", "of_truths")
 
-    def __init__(self, combine: str, x: Value, axes: Sequence[int]) -> None:
+    def __init__(self, combine: str, x: Value, axes: Sequence[int], *, of_truths: bool = False) -> None:
         super().__init__(collapsed(x.shape, axes), x.dtype, x)
-        self.combine, self.axes = combine, tuple(axes)
+        self.combine, self.axes, self.of_truths = combine, tuple(axes), of_truths
 
     def attributes(self) -> Hashable:
-        return self.combine, self.axes
+        return self.combine, self.axes, self.of_truths
 
     def reference(self, value_of: ValueOf, *operands: NDArray) -> Any:
         (x,) = operands

@@ -164,6 +164,7 @@ class ReduceOptions(NamedTuple):
     combine: Combine
     dtype: _native.DType
     summand: Summand
+    of_truths: bool
 
 
 class RowOptions(NamedTuple):

@@ -33,6 +33,7 @@ _CREATORS += "kaiser broadcast_shapes finfo iinfo isscalar iterable issubdtype i
 _CREATOR_IDS = {id(getattr(np, name)) for name in _CREATORS.split()} | {id(np.fft.fftfreq), id(np.fft.rfftfreq)}
 # `isin` compares every pair, where NumPy sorts or builds a table. That wins if either count is small.
 _FEW_SOUGHT, _FEW_PAIRS = 4, 32768
+_FEW_POINTS = 128
 
 
 def leaves_of(tree: Any) -> list[Any]:
@@ -66,6 +67,8 @@ def _is_slow(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         operands = dict(zip(("element", "test_elements"), args, strict=False)) | kwargs
         sought = OPS["size"](operands["test_elements"])
         return bool(sought > _FEW_SOUGHT and sought * OPS["size"](operands["element"]) > _FEW_PAIRS)
+    if name == "interp":  # NumPy starts each search where the last ended, and the points are usually in order
+        return bool(OPS["size"](args[0] if args else kwargs["x"]) > _FEW_POINTS)
     return name == "bincount" or name.endswith(".at")
 
 

@@ -116,7 +116,7 @@ template <class T, class F>
   Reader<T> b(Unary<F, T> ? Operand{nullptr, Mode::strip} : operands[code->b], offset, repeated[1]);
   for (; vectors > 0; vectors -= kTogether, out += kVectorBytes) {
     Vec<Lane> truths[kTogether];
-    for (Vec<Lane>& truth : truths) truth = typed<Lane>(applied<F>(a, b));
+    unroll<kTogether>([&](Index k) { truths[k] = typed<Lane>(applied<F>(a, b)); });
     write(out, packed_truths(truths) & std::uint8_t{1});
   }
 }

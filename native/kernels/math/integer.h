@@ -39,6 +39,18 @@ template <class T, class F>
 XRT_INLINE Vec<T> shift_by(Vec<T> x, Vec<Bits<T>> counts, F shift) {
   if constexpr (sizeof(T) >= kNarrowestLaneShift || sizeof(T) >= 4) {
     return from_pack<T>(shift(to_pack(x), to_pack(as<T>(counts))));
+  } else if constexpr (2 * sizeof(T) == kNarrowestLaneShift) {
+    // Each half of a wider lane in turn, at the top of that lane, where a shift fills as it should.
+    using Wide = std::conditional_t<std::is_signed_v<T>, std::make_signed_t<UnsignedOfSize<2 * sizeof(T)>>,
+                                    UnsignedOfSize<2 * sizeof(T)>>;
+    using Pair = Bits<Wide>;
+    constexpr Pair kLow = Bits<T>(-1);
+    const auto at_top = [&](Vec<Pair> top, Vec<Pair> count)
+                            XRT_FLAT { return as<Pair>(shift_by(as<Wide>(top), count, shift)); };
+    const Vec<Pair> pairs = as<Pair>(x);
+    const Vec<Pair> high = at_top(pairs & Pair(~kLow), as<Pair>(counts) >> kWidth<T>);
+    const Vec<Pair> low = at_top(pairs << kWidth<T>, as<Pair>(counts) & kLow);
+    return as<T>((high & Pair(~kLow)) | (low >> kWidth<T>));
   } else {
 #pragma GCC unroll 4
     for (int step = 1; step < kWidth<T>; step *= 2) {

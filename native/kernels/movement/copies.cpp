@@ -1,6 +1,7 @@
 // Copies between strided blocks. `copy` looks for a vector kernel that suits the strides, first along the
 // rows and then along the columns. Failing that, it copies one element at a time.
 #include "kernels/covering.h"
+#include "kernels/prefetch.h"
 
 namespace xrt::XRT_ISA {
 namespace {
@@ -86,7 +87,11 @@ void copy_strided_rows(Block to, Block from, Index rows, Index cols) {
       const auto copy_from = [&](Index at) XRT_FLAT {
         write(out + at, every_nth<T, Stride, Stride - 1, kCount>(in + at * Stride - (Stride - 1)));
       };
-      for (Index c = kCount; c < cols - kCount; c += kCount) copy_from(c);
+      for (Index c = kCount; c < cols - kCount; c += kCount) {
+        for (int line = 0; line < kCount * Stride * int{sizeof(T)}; line += 64)
+          prefetch_ahead(in + c * Stride, 2 * kLeastPrefetchDistance + line);
+        copy_from(c);
+      }
       copy_from(cols - kCount);
     }
   }
@@ -120,7 +125,7 @@ Block transposed(Block block) { return {block.data, block.col, block.row}; }
 
 // Tries the vector copies for a `to` with adjacent columns.
 template <class T>
-[[gnu::flatten]] bool copy_to_rows(Block to, Block from, Index rows, Index cols) {
+[[gnu::flatten]] bool copy_to_rows(const Block& to, const Block& from, Index rows, Index cols) {
   constexpr Index kItem = sizeof(T);
   const auto done = [&](auto kernel) { return kernel(to, from, rows, cols), true; };
   if (to.col != kItem) return false;

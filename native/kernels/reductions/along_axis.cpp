@@ -1,5 +1,6 @@
 // Kernels that walk an axis in order: running totals, products of floats, the position of an extreme,
 // and counts.
+#include "kernels/prefetch.h"
 #include "kernels/reductions/combiners.h"
 
 namespace xrt::XRT_ISA {
@@ -63,84 +64,143 @@ void multiply_in_order(Block out, Block in, Index length, Index cols) {
   some.template operator()<1>();
 }
 
-// The first NaN wins, else the first extreme.
 template <Combine kHow, class V>
-XRT_INLINE auto beats(V value, V best) {
-  const auto further = kHow == Combine::max ? value > best : value < best;
-  return further | ((value != value) & (best == best));
+XRT_INLINE auto is_further(V value, V best) {
+  return kHow == Combine::max ? value > best : value < best;
 }
 
-// Finds the best chunk by its extreme, and then looks only there. With kTruths, any byte but 0 counts as 1.
+// The first place from `begin` on at which `test` holds, or else `end`.
+template <class T>
+XRT_INLINE Index find_first(const T* in, Index begin, Index end, auto test) {
+  for (; begin + kLanes<T> <= end; begin += kLanes<T>) {
+    if (const auto hits = test(read<Vec<T>>(in + begin)).mask(); hits != 0)
+      return begin + std::countr_zero(hits);
+  }
+  if (begin == end) return end;
+  const auto hits = test(load_first(in + begin, end - begin, Vec<T>(0))).mask();
+  return lesser(begin + std::countr_zero(hits), end);
+}
+
+// The first NaN wins, else the first extreme. Finds the best chunk by its extreme, and then looks only there.
+// With kTruths, any byte but 0 counts as 1.
 template <Combine kHow, class T, bool kTruths>
 [[gnu::flatten]] Index find_in_row(const T* in, Index length) {
   if constexpr (kTruths) {
-    for (Index place = 0; place < length; place += kLanes<T>) {
-      const Vec<T> values = load_first(in + place, length - place, Vec<T>(kHow == Combine::min));
-      const auto hits = (kHow == Combine::max ? values != Vec<T>(0) : values == Vec<T>(0)).mask();
-      if (hits != 0) return place + std::countr_zero(hits);
-    }
-    return 0;
+    const Index place =
+        find_first(in, 0, length, [](Vec<T> x) { return kHow == Combine::max ? x != T(0) : x == T(0); });
+    return place < length ? place : 0;
   }
-  constexpr Index kChunk = 32 * kLanes<T>;
-  constexpr Combiner<kHow, T> combine;
-  const Vec<T> identity(combine.kIdentity);
-  T best = combine.kIdentity;
+  constexpr Index kChunk = 64 * kLanes<T>;
+  const auto further = [](Vec<T> best, Vec<T> x) XRT_FLAT {
+    if constexpr (std::is_integral_v<T>) {
+      return Combiner<kHow, T>{}(best, x);
+    } else {
+      return kHow == Combine::max ? math::at_least(best, x) : math::at_most(best, x);
+    }
+  };
+  T best = Combiner<kHow, T>::kIdentity;
+  const Vec<T> identity(best);
   Index place = 0;
-  for (Index start = 0; start < length && best == best; start += kChunk) {
+  for (Index start = 0; start < length; start += kChunk) {
     const Index end = lesser(start + kChunk, length);
-    Vec<T> parts[4] = {identity, identity, identity, identity};
+    Vec<T> extremes = identity;
+    Vec<T> sums(0);  // which keep a NaN, more cheaply than the extremes could
     Index i = start;
     for (; i + 4 * kLanes<T> <= end; i += 4 * kLanes<T>) {
-      unroll<4>([&](Index v) { parts[v] = combine(parts[v], read<Vec<T>>(in + i + v * kLanes<T>)); });
+      Vec<T> x[4];
+      unroll<4>([&](Index v) {
+        if (v * kVectorBytes % 64 == 0) prefetch_ahead(in + i + v * kLanes<T>, kLeastPrefetchDistance);
+        x[v] = read<Vec<T>>(in + i + v * kLanes<T>);
+      });
+      extremes = further(extremes, further(further(x[0], x[1]), further(x[2], x[3])));
+      sums += (x[0] + x[1]) + (x[2] + x[3]);
     }
-    if (i > start) parts[0] = combine(combine(parts[0], parts[1]), combine(parts[2], parts[3]));
-    for (; i < end; i += kLanes<T>) parts[0] = combine(parts[0], load_first(in + i, end - i, identity));
-    const T extreme = fold_lanes(parts[0], combine);
-    if (beats<kHow>(extreme, best)) {
+    for (; i < end; i += kLanes<T>) {
+      const Vec<T> x = length < kLanes<T> ? load_first(in, length, identity)
+                                          : read<Vec<T>>(in + lesser(i, end - kLanes<T>));
+      extremes = further(extremes, x);
+      sums += x;
+    }
+    if (std::is_floating_point_v<T> && xsimd::any(sums != sums)) [[unlikely]] {
+      if (const Index nan = find_first(in, start, end, [](Vec<T> x) { return x != x; }); nan < end)
+        return nan;
+    }
+    if (const T extreme = fold_lanes(extremes, further); is_further<kHow>(extreme, best)) {
       best = extreme;
       place = start;
     }
   }
-  for (; place < length; place += kLanes<T>) {
-    const Vec<T> values = load_first(in + place, length - place, identity);
-    const auto hits = ((values == Vec<T>(best)) | (values != values)).mask();
-    if (hits != 0) return place + std::countr_zero(hits);
+  return find_first(in, place, length, [&](Vec<T> x) { return x == best; });
+}
+
+inline constexpr Index kFindWidth = 256;
+
+// The same down each of up to kFindWidth columns. Places are counted in lanes as narrow as the values, from
+// the start of a run of rows. Within a run, a few rows at a time go through registers.
+template <Combine kHow, class T, bool kTruths>
+[[gnu::flatten]] void find_in_columns(Block out, Block in, Index length, Index cols) {
+  using Step = math::Bits<T>;
+  constexpr Index kRun = sizeof(T) == 1 ? 255 : 65535;
+  const Index together = cols > kLanes<T> ? 8 : kRun;
+  const Index vectors = (cols + kLanes<T> - 1) / kLanes<T>;
+  // A load may take in what follows its row, as long as it ends before the last row does.
+  const Index overhang = (vectors * kLanes<T> - cols) * Index{sizeof(T)};
+  const Index whole_rows = in.row <= 0 ? 0 : length - (overhang + in.row - 1) / in.row;
+  const auto load = [&](Index r, Index v) XRT_FLAT {
+    const T* from = &at<T>(in, r, v * kLanes<T>);
+    const Index count = cols - v * kLanes<T>;
+    Vec<T> x;
+    if (in.col != sizeof(T)) [[unlikely]] {
+      Pack<T> gathered{};
+      for (Index c = 0; c < lesser(count, kLanes<T>); ++c) gathered[c] = at<T>(in, r, v * kLanes<T> + c);
+      x = std::bit_cast<Vec<T>>(gathered);
+    } else {
+      x = r < whole_rows || count >= kLanes<T> ? read<Vec<T>>(from) : load_first(from, count, Vec<T>(0));
+    }
+    return kTruths ? xsimd::min(x, Vec<T>(1)) : x;
+  };
+  Vec<T> bests[kFindWidth / kLanes<T>];
+  Step steps[kFindWidth];
+  for (Index v = 0; v < vectors; ++v) bests[v] = load(0, v);
+  for (Index c = 0; c < cols; ++c) at<Index>(out, 0, c) = 0;
+  for (Index start = 0; start + 1 < length; start += kRun) {
+    const Index end = lesser(start + 1 + kRun, length);
+    for (Index first = start + 1; first < end; first += together) {
+      for (Index v = 0; v < vectors; ++v) {
+        Vec<T> best = bests[v];
+        Vec<Step> found = first == start + 1 ? Vec<Step>(0) : read<Vec<Step>>(steps + v * kLanes<T>);
+        Vec<Step> step(static_cast<Step>(first - start));
+        for (Index r = first; r < lesser(first + together, end); ++r, step += Step{1}) {
+          prefetch_ahead<CacheLevel::second>(&at<T>(in, r, v * kLanes<T>), together * in.row);
+          const Vec<T> x = load(r, v);
+          Mask<T> wins = is_further<kHow>(x, best);
+          if constexpr (std::is_floating_point_v<T>) wins = wins | ((x != x) & (best == best));
+          best = std::is_integral_v<T> ? Combiner<kHow, T>{}(best, x) : xsimd::select(wins, x, best);
+          found = xsimd::select(xsimd::batch_bool_cast<Step>(wins), step, found);
+        }
+        bests[v] = best;
+        write(steps + v * kLanes<T>, found);
+      }
+    }
+    for (Index c = 0; c < cols; ++c) {
+      Index& place = at<Index>(out, 0, c);
+      const Index later = (start + static_cast<Index>(steps[c])) & -Index{steps[c] != 0};
+      place = later > place ? later : place;
+    }
   }
-  return 0;
 }
 
 template <Combine kHow, class T, bool kTruths = false>
 void find(Block out, Block in, Index length, Index cols) {
-  const auto plain = [](T value) { return kTruths ? T(value != 0) : value; };
   if (in.row == sizeof(T) && (length >= 12 || cols < 8)) {
     for (Index c = 0; c < cols; ++c)
       at<Index>(out, 0, c) = find_in_row<kHow, T, kTruths>(&at<T>(in, 0, c), length);
     return;
   }
-  constexpr Index kWidth = 256;
-  for (Index first = 0; first < cols; first += kWidth) {
-    const Index count = lesser(kWidth, cols - first);
-    T best[kWidth];
-    T gathered[kWidth];
-    Index places[kWidth];
-    for (Index c = 0; c < count; ++c) {
-      best[c] = plain(at<T>(in, 0, first + c));
-      places[c] = 0;
-    }
-    for (Index r = 1; r < length; ++r) {
-      const T* values = &at<T>(in, r, first);
-      if (in.col != sizeof(T)) {
-        for (Index c = 0; c < count; ++c) gathered[c] = at<T>(in, r, first + c);
-        values = gathered;
-      }
-      for (Index c = 0; c < count; ++c) {
-        const T value = plain(values[c]);
-        const bool wins = beats<kHow>(value, best[c]);
-        best[c] = wins ? value : best[c];
-        places[c] = wins ? r : places[c];
-      }
-    }
-    for (Index c = 0; c < count; ++c) at<Index>(out, 0, first + c) = places[c];
+  for (Index c = 0; c < cols; c += kFindWidth) {
+    find_in_columns<kHow, T, kTruths>({out.data + c * out.col, out.row, out.col},
+                                      {in.data + c * in.col, in.row, in.col}, length,
+                                      lesser(kFindWidth, cols - c));
   }
 }
 
@@ -176,6 +236,7 @@ void add_along_axis(Kernels& /*kernels*/, Registry& registry) {
   registry.add_kernel("argmax of truths", DType::uint8, find<Combine::max, std::uint8_t, true>);
   registry.add_kernel("argmin of truths", DType::uint8, find<Combine::min, std::uint8_t, true>);
   registry.add_kernel("count_nonzero of truths", DType::uint8, count);
+  for (const DType dtype : {DType::int8, DType::uint8}) registry.add_kernel("count_nonzero", dtype, count);
   for_each_type(Floats{}, [&]<class T>() { registry.add_kernel("prod", dtype_of<T>, multiply_in_order<T>); });
 }
 

@@ -24,11 +24,14 @@ class InputRow {
     return value;
   }
 
-  // Into the second level, since the rows of a column may all fall in one set of the first.
-  XRT_INLINE void prefetch(Index at, Index distance) const {
-    prefetch_ahead<CacheLevel::second>(a_ + at, distance);
-    if constexpr (kSummand >= Summand::product && !kScalarB)
-      prefetch_ahead<CacheLevel::second>(b_ + at, distance);
+  // By default into the second level, since all the rows of a column may fall in one set of the first.
+  template <CacheLevel kInto = CacheLevel::second>
+  XRT_INLINE void prefetch(Index at, int vectors, Index distance) const {
+    for (int line = 0; line < vectors * kVectorBytes; line += 64) {
+      prefetch_ahead<kInto>(a_ + at, distance + line);
+      if constexpr (kSummand >= Summand::product && !kScalarB)
+        prefetch_ahead<kInto>(b_ + at, distance + line);
+    }
   }
 
  private:
@@ -58,7 +61,7 @@ XRT_INLINE ReduceInput some_rows(const ReduceInput& in, Index first, Index step)
   const auto of = [&](const Block& block) -> Block {
     return {block.data + first * block.row, step * block.row, block.col};
   };
-  return {of(in.a), of(in.b)};
+  return {of(in.a), of(in.b), in.prefetch_distance};
 }
 
 }  // namespace xrt::XRT_ISA

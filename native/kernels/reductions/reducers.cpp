@@ -43,10 +43,11 @@ struct Reduction {
     return total;
   }
 
-  XRT_INLINE static Vec<T> halved(Lanes lanes) {
+  template <class Join = Combiner<kHow, T>>
+  XRT_INLINE static Vec<T> halved(Lanes lanes, Join join = {}) {
     unroll<std::countr_zero(unsigned{kVectors})>([&]<int Round>(std::integral_constant<int, Round>) {
       constexpr int kHalf = kVectors >> (Round + 1);
-      unroll<kHalf>([&](Index v) { lanes.part[v] = combine(lanes.part[v], lanes.part[v + kHalf]); });
+      unroll<kHalf>([&](Index v) { lanes.part[v] = join(lanes.part[v], lanes.part[v + kHalf]); });
     });
     return lanes.part[0];
   }
@@ -118,7 +119,11 @@ struct Reduction {
       const Index together = cols > 4 * kLanes<T> ? 8 : rows;
       Index r = 0;
       do {
-        const ReduceInput part{{row_of<std::byte>(in.a, r), in.a.row, 0}, {}, in.prefetch_distance};
+        const ReduceInput part{{row_of<std::byte>(in.a, r), in.a.row, 0},
+                               {},
+                               in.prefetch_distance == 0 ? 0
+                               : together < rows         ? together * in.a.row
+                                                         : in.prefetch_distance};
         accumulate(reinterpret_cast<T*>(out), r == 0, part, lesser(together, rows - r), cols);
       } while ((r += together) < rows);
     } else {
@@ -156,13 +161,13 @@ struct Reduction {
     };
     for (; at + kLanes<T> <= cols; at += kLanes<T>) {
       write(results + at, any_rows([&](Index r) XRT_FLAT {
-              if (in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
+              if (in.prefetch_distance != 0) Row(in, r).prefetch(at, 1, in.prefetch_distance);
               return Row(in, r)[at];
             }));
     }
     if (at == cols) return;
     store_first(results + at, cols - at, any_rows([&](Index r) XRT_FLAT {
-                  if (in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
+                  if (in.prefetch_distance != 0) Row(in, r).prefetch(at, 1, in.prefetch_distance);
                   return Row(in, r).first(at, cols - at, kIdentity);
                 }));
   }
@@ -182,7 +187,8 @@ struct Reduction {
       Vec<T> low = fresh ? identity : read<Vec<T>>(total + at);
       Vec<T> high = fresh ? identity : read<Vec<T>>(total + at + kLanes<T>);
       for (Index r = 0; r < rows; ++r) {
-        if (std::is_integral_v<T> && in.prefetch_distance != 0) Row(in, r).prefetch(at, in.prefetch_distance);
+        if (in.prefetch_distance != 0)
+          Row(in, r).template prefetch<CacheLevel::first>(at, 2, in.prefetch_distance);
         low = combine(low, Row(in, r)[at]);
         high = combine(high, Row(in, r)[at + kLanes<T>]);
       }
@@ -201,20 +207,38 @@ struct Reduction {
     accumulate(reinterpret_cast<T*>(into), false, plain_input(from, 0), 1, count);
   }
 
-  // Four whole chunks of one row at a time, in registers: their additions overlap in the
-  // processor, and they are joined as the stack would join them.
-  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, Row row,
-                                                          Index count) {
-    for (Index start = 0; start < count; start += 4 * kReduceChunk, done += 4) {
-      Lanes total;
+  // An extreme of floats keeps NaN at twice the cost. So sums look for one, and only then is that paid.
+  XRT_INLINE static Lanes whole_chunk(const Row& row, Index begin, Index prefetch_distance) {
+    constexpr bool kHopeful = std::is_floating_point_v<T> && (kHow == Combine::max || kHow == Combine::min);
+    Lanes total;
+    unroll<kVectors>([&](Index v) { total.part[v] = Vec<T>(kIdentity); });
+    Vec<T> probe(0);
+#pragma GCC unroll 1
+    for (Index at = begin; at < begin + kReduceChunk; at += kStep) {
+      if (prefetch_distance != 0) row.template prefetch<CacheLevel::first>(at, kVectors, prefetch_distance);
+      Lanes terms;
       unroll<kVectors>([&](Index v) {
-        const Vec<T> identity(kIdentity);
-        Vec<T> sums[4] = {identity, identity, identity, identity};
-        for (Index at = v * kLanes<T>; at < kReduceChunk; at += kStep) {
-          unroll<4>([&](Index c) { sums[c] = combine(sums[c], row[start + c * kReduceChunk + at]); });
+        const Vec<T> term = terms.part[v] = math::finished(row[at + v * kLanes<T>]);
+        Vec<T>& part = total.part[v];
+        if constexpr (kHopeful) {
+          part = kHow == Combine::max ? math::at_least(term, part) : math::at_most(term, part);
+        } else {
+          part = combine(part, term);
         }
-        total.part[v] = combine(combine(sums[0], sums[1]), combine(sums[2], sums[3]));
       });
+      if constexpr (kHopeful) probe += halved(terms, [](Vec<T> a, Vec<T> b) XRT_FLAT { return a + b; });
+    }
+    return kHopeful && xsimd::any(probe != probe) ? chunk(row, begin, kReduceChunk) : total;
+  }
+
+  // Four whole chunks of one row at a time, which are joined as the stack would join them.
+  [[gnu::flatten, gnu::noinline]] static void feed_chunks(T* stack, std::uint64_t done, Row row, Index count,
+                                                          Index prefetch_distance) {
+    for (Index start = 0; start < count; start += 4 * kReduceChunk, done += 4) {
+      Lanes chunks[4];
+#pragma GCC unroll 1
+      for (Index c = 0; c < 4; ++c) chunks[c] = whole_chunk(row, start + c * kReduceChunk, prefetch_distance);
+      Lanes total = joined(joined(chunks[0], chunks[1]), joined(chunks[2], chunks[3]));
       if constexpr (kStep > kReduceLanes) {
         const auto lanes = std::bit_cast<Pack<T>>(total.part[0]);
         total.part[0] =
@@ -242,7 +266,7 @@ struct Reduction {
       auto done = static_cast<std::uint64_t>(position + r) / kReduceChunk;
       if (cols == 1 && is_dense && (position + r) % (4 * kReduceChunk) == 0 && rows - r >= 4 * kReduceChunk) {
         const Index count = (rows - r) & -(4 * kReduceChunk);
-        feed_chunks(reinterpret_cast<T*>(stack), done, Row(in, r), count);
+        feed_chunks(reinterpret_cast<T*>(stack), done, Row(in, r), count, in.prefetch_distance);
         r += count;
         continue;
       }

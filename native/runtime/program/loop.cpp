@@ -54,6 +54,7 @@ void link_cast(Stage& stage, Loop& loop, const Record& options) {
 void link_reduction(Stage& stage, const Backend& backend, const Record& options) {
   stage.summand = options["summand"].as<Summand>();
   stage.any_order = options["dtype"].as<DType>() <= DType::uint64;
+  if (options["of_truths"].as<bool>()) stage.decided_by = options["combine"].as<Combine>() == Combine::max;
   stage.reducer = stage.summand == Summand::plain
                       ? &backend.reducers[options["combine"].as<int>()][options["dtype"].as<int>()]
                       : backend.for_floats(stage.item).sums[static_cast<int>(stage.summand)];
@@ -117,6 +118,10 @@ bool works_in_columns(const Stage& stage) {
   return kind == StageKind::chain || kind == StageKind::cast || kind == StageKind::reduce;
 }
 
+bool needs_every_term(const Stage& stage) {
+  return stage.kind == StageKind::gather || (stage.kind == StageKind::reduce && !stage.decided_by);
+}
+
 }  // namespace
 
 Loop link_loop(const Record& record, const Backend& backend) {
@@ -132,6 +137,7 @@ Loop link_loop(const Record& record, const Backend& backend) {
   loop.passes = static_cast<int>(std::ranges::count_if(
       loop.stages, [](const Stage& stage) { return !stage.per_row || stage.kind == StageKind::reduce; }));
   loop.may_take_columns = std::ranges::all_of(loop.stages, works_in_columns);
+  loop.may_stop_early = loop.store_bytes == 0 && std::ranges::none_of(loop.stages, needs_every_term);
   return loop;
 }
 

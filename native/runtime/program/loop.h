@@ -3,6 +3,7 @@
 // operands. Nothing here depends on sizes: native/tiling/ chooses the tiles for each call.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/cpu/backend.h"
@@ -50,8 +51,9 @@ struct Stage {
   Cast cast = nullptr;
   const Reducer* reducer = nullptr;  // with a second operand, a pair as in FloatKernels
   Summand summand = Summand::plain;
-  bool any_order = false;      // a reduction of integers gives the same bits in all
-  Reg length = 0, stride = 0;  // gather: of the table's indexed axis
+  bool any_order = false;            // a reduction of integers gives the same bits in all
+  std::optional<bool> decided_by{};  // a reduction of truths has its result once it meets this one
+  Reg length = 0, stride = 0;        // gather: of the table's indexed axis
   int fault = 0;
   RowJob row_job{};                       // softmax and normalize: its numbers
   int addend = -1, gain = -1, bias = -1;  // and the operands that it has
@@ -68,6 +70,7 @@ struct Loop {
   bool has_row_kernel;
   bool needs_whole_rows;  // a row's results are used within the loop
   bool may_take_columns;  // but only by `per_row` chains and casts, which can lie along any axis
+  bool may_stop_early;    // its terms only go into reductions of truths, and cannot fail
   int leader;             // the operand whose memory order the loops follow
   int widest;             // the largest item
   // These are for one element.
