@@ -308,3 +308,11 @@ def test_a_session_with_chosen_outputs(loads):
         session = xrt.InferenceSession("m.onnx", options)
         np.testing.assert_equal([session.run(names, feed) for names in (["rows"], ["y"])], [[rows], [y]])
     assert not loads
+
+
+def test_a_nan_check_that_was_turned_off_reaches_no_later_part(loads):
+    save("(float[n] x) => (float[?, ?] y) { at = NonZero(x) kept = Gather(x, at) logs = Log(kept) y = Add(logs, x) }")
+    start()(np.float32([1, 2, 3]))
+    runtime = start(nan_check=True)
+    runtime.nan_check = False
+    assert np.isnan(runtime(np.float32([0, -2, 0]))).all()  # it broadcasts, so only the second part needs a new plan

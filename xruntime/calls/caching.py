@@ -45,7 +45,8 @@ class Caching(Planning):
 
     def _use_cache(self, cache: PlanCache) -> Definition:
         self._cache, self._stores_plans = cache, True
-        self._stored_parts = Family(cache.interface, self._options())
+        # Stored plans serve only while `nan_check` is off, whatever it is now.
+        self._stored_parts = Family(cache.interface, self._options() | {"nan_check": False})
         return cache.interface
 
     def profile(self, /, *arrays: Any, repeat: int = 10, **named: Any) -> Any:
