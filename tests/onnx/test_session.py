@@ -267,3 +267,12 @@ def test_the_outputs_of_a_subgraph_are_inferred():
         ("found", np.int64, (None,)),
         ("doubled", np.float32, None),
     ]
+
+
+def test_the_runtimes_nan_check_holds_for_any_choice_of_outputs():
+    model = parse("(float[n] x) => (float[n] y, float[n] z) { y = Log(x) z = Neg(x) }")
+    session, feed = ort.InferenceSession(model.SerializeToString()), {"x": np.float32([-1])}
+    assert np.isnan(session.run(["y"], feed)).all()
+    session.runtime.nan_check = True
+    with pytest.raises(errors.Fail, match="NaN in its result"):
+        session.run(["y"], feed)

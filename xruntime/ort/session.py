@@ -186,6 +186,8 @@ class InferenceSession:
             raise errors.Fail("the run was terminated by its options")
         asked = tuple(names or ()), self._overridden(feed)
         runtime, inputs, places = self._choices.get(asked) or self._choose(*asked)
+        if runtime is not self.runtime:
+            runtime.nan_check = self.runtime.nan_check
         arrays = [feed[name] for name in inputs]
         try:
             if self._fixed_sizes:
