@@ -1,5 +1,6 @@
 """`cond`, `while_loop` and `scan`. On plain arrays they are ordinary Python, which is what tensors must match."""
 
+import collections
 import pickle
 import signal
 import threading
@@ -233,3 +234,16 @@ def test_a_number_in_the_first_state_is_weak_on_arrays_too(dtype):
     x = np.array([1, 2, 3], dtype)
     for run in (totals, xrt.Runtime(build(totals, x))):
         np.testing.assert_array_equal(run(x), np.array([0, 1, 3], dtype), strict=True)
+
+
+def test_named_tuples_keep_their_fields():
+    Pair = collections.namedtuple("Pair", "count x")
+
+    def doubled(x):
+        last = xrt.while_loop(lambda s: s.count < 3, lambda s: Pair(s.count + 1, s.x * 2), Pair(0, x))
+        return xrt.scan(lambda _, row: (None, Pair(row.count, row.x + row.count)), None, Pair(x, last.x))[1].x
+
+    g, x = xrt.Subgraph(), whole_numbers(4)
+    g.mark_output(doubled(g.input("x", ["n"], x.dtype)), "y")
+    assert_equal(doubled(x), 9 * x)
+    assert_equal(xrt.Runtime(g)(x), 9 * x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,8 +41,14 @@ def _leaves(tree: Any) -> list[Any]:
     return [leaf for leaf in found if leaf is not None]
 
 
-def _filled(tree: Any, leaves: Sequence[Any]) -> Any:
+def _filled(tree: Any, leaves: Iterable[Any]) -> Any:
+    """The tree with other leaves. Unlike `map_leaves`, it keeps the types of named tuples."""
     rest = iter(leaves)
+    if isinstance(tree, dict):
+        return {name: _filled(item, rest) for name, item in tree.items()}
+    if isinstance(tree, (tuple, list)):
+        items = [_filled(item, rest) for item in tree]
+        return items if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
     return map_leaves(lambda leaf: None if leaf is None else next(rest), tree)
 
 
@@ -162,7 +168,7 @@ def scan(body: Callable[[Nested, Nested], tuple[Nested, Nested]], state: Nested,
         raise GraphError(f"scan needs a tensor whose rows it takes (at {user_line()})")
     graph = _builder(state, xs)
     if graph is None:
-        found = _scan_arrays(body, state, map_leaves(lambda x: x if x is None else np.asarray(x), xs))
+        found = _scan_arrays(body, state, _filled(xs, map(np.asarray, _leaves(xs))))
         if isinstance(found, tuple):
             return found
         graph = found
