@@ -1,11 +1,13 @@
 // The elementwise loop that reads a step's result, and runs on each block of it while that is in cache. If
-// the loop is no more than post-ops, a kernel can do it in registers instead.
+// the loop is no more than post-ops, a kernel can do it in registers instead. If it only starts with
+// post-ops, the kernel can do those on the way to the block, and a shorter loop does the rest.
 //
 // The step's first operands are the loop's, and the first of those stands for the block. Below,
 // `view(operand)` gives the block's part of an operand.
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "kernels/post_ops.h"
 #include "matmul/driver.h"
@@ -21,7 +23,7 @@ struct Strided {
 
 class Epilogue {
  public:
-  // From options that have an `epilogue` and `post_ops`.
+  // From options that have an `epilogue` and `post_ops`, and with the latter a `rest`.
   Epilogue(const Record& options, const Backend& backend)
       : loop_(link_loop(options["epilogue"], backend)),
         operands_(static_cast<int>(std::ranges::count_if(
@@ -33,21 +35,20 @@ class Epilogue {
         position("out"),        position("scale"),         {position("addend"), position("second_addend")},
         position("low"),        position("high"),          position("row_scale"),
         position("zero_point"), given["rounds"].as<bool>()};
+    const Record rest = options["rest"];
+    if (rest.is_none()) return;
+    rest_ = link_loop(rest["loop"], backend);
+    rest_operands_ = rest["operands"].as_list<int>();
   }
 
   [[nodiscard]] int operands() const { return operands_; }
   [[nodiscard]] double nanoseconds() const { return loop_.nanoseconds; }
 
   [[nodiscard]] bool suits_post_ops(const Axis& rows, const Axis& cols) const {
-    const auto is_dense = [&](int operand) {
-      return operand < 0 || cols.strides[operand] == loop_.operands[operand].item;
-    };
-    if (ops_.out < 0 || !is_dense(ops_.out) || !is_dense(ops_.addends[0]) || !is_dense(ops_.addends[1]))
-      return false;
-    if (ops_.row_scale >= 0 && !is_constant(ops_.row_scale) && cols.strides[ops_.row_scale] != 0)
-      return false;
-    return ops_.scale < 0 || is_constant(ops_.scale) ||
-           (rows.strides[ops_.scale] == 0 && (cols.strides[ops_.scale] == 0 || is_dense(ops_.scale)));
+    return !rest_ && ops_.out >= 0 && is_dense(ops_.out, cols) && reads_suit_post_ops(rows, cols);
+  }
+  [[nodiscard]] bool suits_leading_ops(const Axis& rows, const Axis& cols) const {
+    return rest_ && reads_suit_post_ops(rows, cols);
   }
 
   // For a kernel that may store a result twice, which must then not have replaced its own addend.
@@ -71,6 +72,10 @@ class Epilogue {
     return {view(ops_.out), block(ops_.scale),    {block(ops_.addends[0]), block(ops_.addends[1])},
             bits(ops_.low), bits(ops_.high),      block(ops_.row_scale),
             ops_.rounds,    bits(ops_.zero_point)};
+  }
+
+  [[nodiscard]] PostOps leading_ops(const Block& results, const auto& view) const {
+    return post_ops([&](int operand) { return operand == 0 ? results : view(operand); });
   }
 
   // An integer product has `count` zero points: a's, and perhaps b's. They follow the loop's operands.
@@ -97,38 +102,71 @@ class Epilogue {
       job.post_ops = &ops;
       return driver.multiply(job, worker.matmul);
     }
+    if (plan.uses_leading_ops) {
+      const PostOps ops = leading_ops(sums, view);
+      job.post_ops = &ops;
+      driver.multiply(job, worker.matmul);
+      return run_rest(worker, registers, sums, at.rows, at.cols, view);
+    }
     driver.multiply(job, worker.matmul);
     run(worker, registers, sums, at.rows, at.cols, view);
   }
 
   void run(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
            const auto& view) const {
-    run(worker, registers, std::array{rows, cols}, [&](int operand) {
-      const Block part = operand == 0 ? results : view(operand);
-      return Strided<2>{part.data, {part.row, part.col}};
-    });
+    run(worker, registers, std::array{rows, cols},
+        [&](int operand) { return strided(operand == 0 ? results : view(operand)); });
+  }
+
+  // After `leading_ops`.
+  void run_rest(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
+                const auto& view) const {
+    run_loop(*rest_, static_cast<int>(rest_operands_.size()), worker, registers, std::array{rows, cols},
+             [&](int operand) { return strided(operand == 0 ? results : view(rest_operands_[operand])); });
   }
 
   // For a block of any rank. Here `view(0)` gives the results.
   template <std::size_t Rank>
   void run(Worker& worker, const Index* registers, const std::array<Index, Rank>& extents,
            const auto& view) const {
+    run_loop(loop_, operands_, worker, registers, extents, view);
+  }
+
+ private:
+  static Strided<2> strided(const Block& block) { return {block.data, {block.row, block.col}}; }
+
+  template <std::size_t Rank>
+  static void run_loop(const Loop& loop, int operands, Worker& worker, const Index* registers,
+                       const std::array<Index, Rank>& extents, const auto& view) {
     LoopNest& block = worker.block;
-    block.resize(Rank, operands_);
+    block.resize(Rank, operands);
     for (int axis = 0; axis < int{Rank}; ++axis) block.extent(axis) = extents[axis];
-    for (int operand = 0; operand < operands_; ++operand) {
+    for (int operand = 0; operand < operands; ++operand) {
       const Strided<Rank> part = view(operand);
       block.data(operand) = part.data;
       for (int axis = 0; axis < int{Rank}; ++axis) block.stride(axis, operand) = part.strides[axis];
     }
-    worker.run_epilogue(loop_, block, registers);
+    worker.run_epilogue(loop, block, registers);
   }
 
- private:
+  [[nodiscard]] bool is_dense(int operand, const Axis& cols) const {
+    return operand < 0 || cols.strides[operand] == loop_.operands[operand].item;
+  }
+
+  [[nodiscard]] bool reads_suit_post_ops(const Axis& rows, const Axis& cols) const {
+    if (!is_dense(ops_.addends[0], cols) || !is_dense(ops_.addends[1], cols)) return false;
+    if (ops_.row_scale >= 0 && !is_constant(ops_.row_scale) && cols.strides[ops_.row_scale] != 0)
+      return false;
+    return ops_.scale < 0 || is_constant(ops_.scale) ||
+           (rows.strides[ops_.scale] == 0 && (cols.strides[ops_.scale] == 0 || is_dense(ops_.scale, cols)));
+  }
+
   [[nodiscard]] bool is_constant(int operand) const { return operand >= operands_; }
 
   Loop loop_;
   int operands_;  // that are in memory
+  std::optional<Loop> rest_;
+  std::vector<int> rest_operands_;
   // Positions among the loop's operands, or -1.
   struct {
     int out, scale, addends[2], low, high, row_scale, zero_point;

@@ -127,6 +127,7 @@ MatmulPlan plan_matmul(const MatmulProblem& problem, const KernelTraits& kernel,
           .rows_outermost = rows_outermost,
           .packs_b_once = packs_b_once,
           .uses_post_ops = problem.has_post_ops && takes_post_ops(method, k),
+          .uses_leading_ops = problem.has_leading_ops && takes_post_ops(method, k),
           .has_cold_results = problem.batches * m * n * item_size(kernel.types.sum) > cpu.l2_bytes * threads,
           .method = method};
 }

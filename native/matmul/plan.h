@@ -68,10 +68,11 @@ inline Index padded_cols(const KernelTraits& kernel, Index cols) {
 struct MatmulProblem {
   Index m, n, k, batches;
   OperandLayouts layouts;
-  Index weight_bytes;           // of all the packed matrices that compete with b for the cache
-  double epilogue_nanoseconds;  // for each result
-  bool has_post_ops;            // that can stand for the epilogue
-  int products = 1;             // that each block computes, with as many b
+  Index weight_bytes;            // of all the packed matrices that compete with b for the cache
+  double epilogue_nanoseconds;   // for each result
+  bool has_post_ops;             // that can stand for the epilogue
+  bool has_leading_ops = false;  // that can stand for its start
+  int products = 1;              // that each block computes, with as many b
 };
 
 struct BlockPosition {
@@ -95,6 +96,7 @@ struct MatmulPlan {
   bool rows_outermost;  // in the order of tasks, of which each thread takes a range
   bool packs_b_once;    // before the blocks of each batch; batches then run one after another
   bool uses_post_ops;   // else each block's sums are stored, for the epilogue to read
+  bool uses_leading_ops;
   bool has_cold_results;
   BlockMethod method;
 };

@@ -60,7 +60,8 @@ class ConvolutionStep final : public Step {
                                 {windows.item, windows.item, k, windows.item, true},
                                 weight_bytes_,
                                 epilogue_.nanoseconds(),
-                                epilogue_.suits_post_ops(pixels.rows(), pixels.cols())};
+                                epilogue_.suits_post_ops(pixels.rows(), pixels.cols()),
+                                epilogue_.suits_leading_ops(pixels.rows(), pixels.cols())};
     MatmulPlan plan = plan_matmul(problem, driver_.kernel(), this_cpu, self.team);
     plan.method.prefetches_a = false;
     std::byte* weights = nest.data(epilogue_.operands() + zero_points_ + 1);

@@ -113,6 +113,7 @@ class BoundMatMul {
             options_.weight_bytes,
             options_.epilogue.nanoseconds(),
             options_.epilogue.suits_post_ops(m_, n_),
+            options_.epilogue.suits_leading_ops(m_, n_),
             options_.twin >= 0 ? 2 : 1};
   }
 

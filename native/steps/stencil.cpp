@@ -31,6 +31,7 @@ class StencilStep final : public Step {
     const Block weights{nest.count() > input + 1 ? nest.data(input + 1) : nullptr, registers[weight_pitch_],
                         0};
     const bool uses_post_ops = epilogue_.suits_repeated_post_ops(nest, pixels.rows(), pixels.cols());
+    const bool uses_leading_ops = epilogue_.suits_leading_ops(pixels.rows(), pixels.cols());
     const StencilPlan plan =
         plan_stencil({windows, pixels.batches(), height, backend_.vector_bytes, weights.data != nullptr,
                       uses_post_ops ? 0 : epilogue_.nanoseconds()},
@@ -49,14 +50,19 @@ class StencilStep final : public Step {
         part.channels = (task + 1) % plan.col_blocks == 0 ? windows.channels - first_col : plan.block_cols;
         const auto view = pixels.view(batch, first, first_col);
         const Index pitch = round_up(part.channels * windows.item, backend_.vector_bytes);
-        const PostOps ops = uses_post_ops
-                                ? epilogue_.post_ops(view)
-                                : PostOps::none({worker.sums.reserve(rows * pitch), pitch, windows.item});
+        const Block sums{uses_post_ops ? nullptr : worker.sums.reserve(rows * pitch), pitch, windows.item};
+        const PostOps ops = uses_post_ops      ? epilogue_.post_ops(view)
+                            : uses_leading_ops ? epilogue_.leading_ops(sums, view)
+                                               : PostOps::none(sums);
         const Block factors{weights.data + (weights.data != nullptr ? first_col * windows.item : 0),
                             weights.row, 0};
         compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels}, part,
                 batch * height + first, worker.windows);
-        if (!uses_post_ops) epilogue_.run(worker, registers, ops.out, rows, part.channels, view);
+        if (uses_leading_ops) {
+          epilogue_.run_rest(worker, registers, sums, rows, part.channels, view);
+        } else if (!uses_post_ops) {
+          epilogue_.run(worker, registers, sums, rows, part.channels, view);
+        }
       }
     };
     self.share_step(pixels.batches() * plan.row_blocks * plan.col_blocks, plan.nanoseconds, run_blocks);

@@ -41,7 +41,7 @@ def test_sums_store_no_summands(source):
 
 
 @pytest.mark.parametrize(
-    ("source", "fits"), [("np.maximum(x @ y + z, 0)", True), ("x @ y + z", True), ("np.tanh(x @ y + z)", False)]
+    ("source", "fits"), [("np.maximum(x @ y + z, 0)", True), ("x @ y + z", True), ("np.tanh(x @ y) + z", False)]
 )
 def test_a_matmul_adds_its_bias_in_registers(source, fits):
     post_ops = options_of(source, sample((5, 7)), sample((7, 9)), sample(9)).post_ops

@@ -64,14 +64,17 @@ IN_REGISTERS = {
     "np.clip(x @ y, 2, -2)": {"low", "high"},
     "x @ y * w": {"scale"},  # though with these strides, the epilogue has to do it
     "x @ y * w[:, :1]": {"scale"},
-    "np.minimum(x @ y * -1.0, 0.0)": None,
+    "np.minimum(x @ y * -1.0, 0.0)": {"scale", "rest"},
     "np.minimum(x @ y, -0.0)": None,
-    "np.minimum(x @ y + w, np.nan)": None,
+    "np.minimum(x @ y + w, np.nan)": {"addend", "rest"},
     "np.maximum(x @ y, -0.0)": None,
-    "(x @ y + z) * 0.3": None,
-    "x @ y * z * z": None,
-    "x @ y + z + w + z": None,
-    "np.maximum(np.minimum(x @ y, -2), 2)": None,
+    "(x @ y + z) * 0.3": {"addend", "rest"},
+    "x @ y * z * z": {"scale", "rest"},
+    "x @ y + z + w + z": {"addend", "second_addend", "rest"},
+    "np.maximum(np.minimum(x @ y, -2), 2)": {"high", "rest"},
+    "np.tanh(p := x @ y + z) * p - w": {"addend", "rest"},
+    "np.tanh(x @ y * w + z)": {"scale", "addend", "rest"},
+    "np.tanh((p := x @ y) + z) * p": None,
     "(p := x @ y) * p": None,
 }
 
@@ -88,11 +91,10 @@ def test_post_ops_give_the_bits_of_separate_ops(source, fields, dtype):
         for backend in NATIVE:
             fused, separate = (xrt.Runtime(graph, backend=backend, fuse=fuse) for fuse in (True, False))
             assert_same(fused(x, y, z, w), separate(x, y, z, w))
-    post_ops = records_of(xrt.compile(function, strict=True), x, y, z, w)[-1].steps[-1].options.post_ops
-    used = post_ops and {
-        name for name, operand in post_ops._asdict().items() if operand is not None and operand is not False
-    } - {"out"}
-    assert used == fields
+    options = records_of(xrt.compile(function, strict=True), x, y, z, w)[-1].steps[-1].options
+    found = {**options.post_ops._asdict(), "rest": options.rest} if options.post_ops else {}
+    used = {name for name, operand in found.items() if operand is not None and operand is not False} - {"out"}
+    assert used == (fields or set())
 
 
 @pytest.mark.parametrize("sizes", [(1, 5, 3), (2, 800, 300), (23, 400, 83), (200, 390, 270)])

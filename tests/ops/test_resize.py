@@ -131,6 +131,11 @@ def test_a_view_of_a_channels_last_image_gathers_whole_pixels():
     assert [int(value.shape[-1]) for value in found] == [32, 32]
 
 
+def test_so_do_tokens_that_become_an_image():
+    found = gathers(lambda x: xrt.resize(x.mT.reshape(1, x.shape[2], 5, 6), (9, 4)), sample((1, 30, 32)))
+    assert [int(value.shape[-1]) for value in found] == [32, 32]
+
+
 def test_the_tables_of_an_axis_take_one_step():
     x = sample((1, 3, 5, 6))
     plan = xrt.Runtime(build(lambda x: xrt.resize(x, (9, 4), mode="cubic") + 1, x))._plan(x)

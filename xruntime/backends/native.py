@@ -27,7 +27,7 @@ from xruntime.graph.weight import Weight
 from xruntime.loops.formulas import formula_loop
 from xruntime.loops.stages import StagedLoop
 from xruntime.primitives.movement import Gather
-from xruntime.primitives.step import Cost, Epilogue, Label, Packed, Transform, Twin
+from xruntime.primitives.step import Cost, Epilogue, Label, Packed, RestOfEpilogue, Transform, Twin
 from xruntime.program.faults import Fault, out_of_bounds
 from xruntime.program.layout import Layout
 from xruntime.program.records import (
@@ -146,7 +146,13 @@ class Lowering:
         loop = self._step.loop
         assert loop is not None
         staged = StagedLoop(self.backend, loop, self._link_table)
-        return Epilogue(staged.record, loop.shape, staged.layouts, staged.post_ops)
+        rest = None
+        if staged.has_rest and not any(term.kind in ("gather", "iota") for term in loop.terms):
+            later = StagedLoop(self.backend, loop, self._link_table, only_rest=True)
+            numbers = {id(layout): number for number, layout in enumerate(staged.layouts)}
+            rest = RestOfEpilogue(later.record, [numbers[id(layout)] for layout in later.layouts])
+        post_ops = staged.post_ops if rest or not staged.has_rest else None
+        return Epilogue(staged.record, loop.shape, staged.layouts, post_ops, rest)
 
     def formula(self, reads: Sequence[Value], results: Sequence[Value]) -> tuple[LoopRecord, list[int]]:
         return formula_loop(self.backend, reads, results, self._link_table)

@@ -1,6 +1,9 @@
-"""Recognises the epilogues that a kernel can do in its registers, with the same bits."""
+"""Recognises the part of an epilogue that a kernel can do in its registers, with the same bits."""
 
 from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +13,52 @@ from xruntime.loops.operands import Operand, Operands
 from xruntime.loops.operations import Cast, Literal, Load, Operation
 
 
-def find_post_ops(results: list[Operation], operands: Operands) -> tuple[list[Operand | None], bool] | None:
-    """The operands for the fields of `PostOps`, and whether they round, if post-ops are all that the loop does.
+class FoundPostOps(NamedTuple):
+    """The operations that `PostOps` reads, and the bits of its constants."""
 
-    It takes the ops off the result from the last to the first, and must then be left with the block of sums.
-    """
-    (result, *others) = results
+    last: Operation
+    scale: Operation | None
+    addends: tuple[Operation | None, Operation | None]
+    low: int | None
+    high: int | None
+    row_scale: Operation | None
+    zero_point: int | None
+    rounds: bool
+    item: int
+
+    def operands(self, out: Operation, operands: Operands) -> list[Operand | None]:
+        """For the fields of `PostOps`. The constants are added to `operands`."""
+
+        def home(operation: Operation | None) -> Operand | None:
+            return operands.homes[operation] if operation else None
+
+        def constant(bits: int | None) -> Operand | None:
+            return None if bits is None else operands.add(Operand(Role.constant, self.item, bits=bits))
+
+        limits = constant(self.low), constant(self.high)
+        return [*map(home, (out, self.scale, *self.addends)), *limits, home(self.row_scale), constant(self.zero_point)]
+
+
+def block_of(order: list[Operation]) -> Operation | None:
+    return next(filter(_is_block, order), None)
+
+
+def leading_post_ops(order: list[Operation], results: list[Operation]) -> FoundPostOps | None:
+    """The most post-ops that an epilogue starts with, if no other op needs a value from among them."""
+    readers: dict[Operation, list[Operation]] = defaultdict(list)
+    for reader in order:
+        for arg in reader.args:
+            readers[arg].append(reader)
+    found, operation = None, block_of(order)
+    while operation and len(readers[operation]) == 1 and readers[operation][0] not in results:
+        (operation,) = readers[operation]
+        if (longer := as_post_ops(operation)) and longer.zero_point is None:
+            found = longer
+    return found
+
+
+def as_post_ops(result: Operation) -> FoundPostOps | None:
+    """It takes the ops off the result from the last to the first, and must then be left with the block of sums."""
     rest, zero_point = _without_bytes(result.args[0] if result.applies("copy") else result)
     rounds = rest.applies("rint") and rest.dtype is FLOAT32
     rest, high = _without_limit(rest.args[0] if rounds else rest, "at_most")
@@ -31,18 +74,10 @@ def find_post_ops(results: list[Operation], operands: Operands) -> tuple[list[Op
         item = rest.dtype.itemsize
     else:
         return None
-    if others or (zero_point is not None and not (rounds and _stay_within(result, low, high, zero_point))):
+    if zero_point is not None and not (rounds and _stay_within(result, low, high, zero_point)):
         return None
     addends = (earlier_addend, last_addend) if earlier_addend else (last_addend, None)
-
-    def home(operation: Operation | None) -> Operand | None:
-        return operands.homes[operation] if operation else None
-
-    def constant(bits: int | None) -> Operand | None:
-        return None if bits is None else operands.add(Operand(Role.constant, item, bits=bits))
-
-    fields = [*map(home, (result, scale, *addends)), constant(low), constant(high), home(row_scale)]
-    return [*fields, constant(zero_point)], rounds
+    return FoundPostOps(result, scale, addends, low, high, row_scale, zero_point, rounds, item)
 
 
 def _without_bytes(operation: Operation) -> tuple[Operation, int | None]:

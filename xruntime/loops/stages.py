@@ -32,7 +32,7 @@ from xruntime.loops.operations import (
     RowBroadcast,
     RowKernel,
 )
-from xruntime.loops.post_ops import find_post_ops
+from xruntime.loops.post_ops import as_post_ops, block_of, leading_post_ops
 from xruntime.loops.row_kernels import absorb_neighbours
 from xruntime.loops.summands import absorb_summands
 from xruntime.program.records import LoopRecord, PostOps, StageRecord
@@ -41,9 +41,13 @@ _LONGEST_CHAIN = 128  # bounds the stack in builds whose instructions call each 
 
 
 class StagedLoop:
-    """`layouts` are those of the operands in memory, in their order; None is an epilogue's block."""
+    """`layouts` are those of the operands in memory, in their order; None is an epilogue's block.
 
-    def __init__(self, backend: Backend, loop: Loop, link_table: LinkTable) -> None:
+    If an epilogue only starts with post-ops, it `has_rest`, and they leave their results in the block. With
+    `only_rest`, the loop starts from those.
+    """
+
+    def __init__(self, backend: Backend, loop: Loop, link_table: LinkTable, *, only_rest: bool = False) -> None:
         self._backend = backend
         self._chains: dict[Stage, Chain] = {}
         self.nanoseconds, self.flops = 0.0, 0
@@ -55,6 +59,15 @@ class StagedLoop:
             results = absorb_neighbours(_deepest_first(results), results)
             absorb_summands(_deepest_first(results), backend)
         order = _deepest_first(results)
+        block = block_of(order)
+        whole = as_post_ops(results[0]) if block and len(results) == 1 else None
+        found = whole or (block and leading_post_ops(order, results))
+        self.has_rest = found is not whole
+        if only_rest and found:
+            block = Load(found.last.dtype, False, (), None, False)
+            for operation in order:
+                operation.args = tuple([block if arg is found.last else arg for arg in operation.args])
+            order, found = _deepest_first(results), None
         self._operands = operands = Operands(order)
         stages = self._group(order)
         for result, (term, layout) in zip(results, loop.stores, strict=True):
@@ -63,7 +76,7 @@ class StagedLoop:
         if self.is_copy:
             source, target = operands.all
             stages, source.may_splat, source.may_stride, target.write_only = [], False, False, False
-        post_ops = find_post_ops(results, operands)
+        fields = found.operands(results[0] if whole else block, operands) if found and block else []
         operands.number()
         for stage in stages:
             self._assemble(stage)
@@ -71,7 +84,7 @@ class StagedLoop:
 
         in_memory = [operand for operand in operands.all if operand.role <= Role.raw]
         self.layouts = [operand.layout for operand in in_memory]
-        self.post_ops = PostOps._make([*[x and x.index for x in post_ops[0]], post_ops[1]]) if post_ops else None
+        self.post_ops = PostOps._make([*[x and x.index for x in fields], found.rounds]) if found else None
         self.nanoseconds += sum(MOVE * operand.item for operand in in_memory if not operand.per_row)
         self.record = LoopRecord(
             [operand.record() for operand in operands.all],

@@ -12,7 +12,7 @@ import numpy as np
 
 from xruntime.graph import sizes
 from xruntime.graph.dtypes import FLOATS, INT64, DType
-from xruntime.graph.sizes import Dim
+from xruntime.graph.sizes import Dim, key
 from xruntime.graph.value import Value
 from xruntime.ops.indexing import take_along_axis
 from xruntime.ops.layout import along, with_rank, without_axes
@@ -142,6 +142,9 @@ def _has_channels_last(x: Value) -> bool:
             return True
         if isinstance(x, Transpose):
             return x.order[1] == x.ndim - 1
+        if isinstance(x, Reshape) and x.operands[0].ndim > 2 and key(x.operands[0].shape[1]) == key(x.shape[1]):
+            x = x.operands[0]  # as from tokens to an image
+            continue
         sources = [source for source in x.operands if source.ndim == x.ndim and not isinstance(source, Broadcast)]
         if not (sources and isinstance(x, (Map, Assemble, Slice, Reshape))):
             break

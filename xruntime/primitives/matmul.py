@@ -8,7 +8,7 @@ from xruntime._native import Encoding
 from xruntime.graph.dtypes import FLOAT64, DType, NDArray
 from xruntime.graph.sizes import Shape, key, product
 from xruntime.graph.value import Value, ValueOf
-from xruntime.primitives.step import Cost, Label, RowWindow, Site, StepValue
+from xruntime.primitives.step import Cost, Label, RestOfEpilogue, RowWindow, Site, StepValue
 from xruntime.primitives.views import stretch
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, LoopRecord, MatMulTypes, PostOps
@@ -19,6 +19,7 @@ class MatMulOptions(NamedTuple):
     k_axes: int
     epilogue: LoopRecord
     post_ops: PostOps | None
+    rest: RestOfEpilogue | None
     weight_bytes: int  # of all the program's packed matrices, if b is one of them; else 0
     twin: int | None  # the epilogue's operand that is a second product. Its access is that product's packed b
     twin_types: MatMulTypes | None
@@ -76,7 +77,9 @@ class Product(StepValue):
             twin = [at and at.storage for at in like_result].index(site.twin.block)
             accesses[twin], twin_types, _ = site.packed(site.twin.b, site.twin.value.types, len(shape))
         post_ops, count = epilogue.post_ops_after(self.dtype), 2 if site.twin else 1
-        options = MatMulOptions(types, len(k_shape), epilogue.record, post_ops, weight_bytes, twin, twin_types)
+        options = MatMulOptions(
+            types, len(k_shape), epilogue.record, post_ops, epilogue.rest, weight_bytes, twin, twin_types
+        )
         label = Label("{0} x {1} @ {1} x {2}" + weights_label(types), (product(rows), product(k_shape), count * n))
         site.emit("matmul", shape, [*accesses, b_access], options, Cost(shape, 0.015 * count, 2 * count), label)
 

@@ -15,7 +15,7 @@ from xruntime.graph.value import Value
 from xruntime.primitives import winograd
 from xruntime.primitives.matmul import types_of, weights_label
 from xruntime.primitives.stencil import WindowAxis
-from xruntime.primitives.step import Cost, Epilogue, Label, RowWindow, Site, StepValue
+from xruntime.primitives.step import Cost, Epilogue, Label, RestOfEpilogue, RowWindow, Site, StepValue
 from xruntime.primitives.views import stretch
 from xruntime.program.layout import AxisOrder, Layout, long_axes
 from xruntime.program.records import KERNEL_DTYPE, Access, LoopRecord, MatMulTypes, PostOps, Register
@@ -46,6 +46,7 @@ class ConvolutionOptions(NamedTuple):
     windows: WindowsRecord
     epilogue: LoopRecord
     post_ops: PostOps | None
+    rest: RestOfEpilogue | None
     types: MatMulTypes
     zero_points: int
     groups: int
@@ -59,6 +60,7 @@ class StencilOptions(NamedTuple):
     windows: WindowsRecord
     epilogue: LoopRecord
     post_ops: PostOps | None
+    rest: RestOfEpilogue | None
     kernel: str
     weight_pitch: Register
     padding: float
@@ -162,6 +164,7 @@ class ConvolutionStep(_WindowStep):
             self._windows(site),
             epilogue.record,
             epilogue.post_ops_after(self.dtype),
+            epilogue.rest,
             types,
             len(zeros),
             groups,
@@ -202,7 +205,7 @@ class StencilStep(_WindowStep):
         epilogue, weights = site.epilogue(), site.operands[1:]
         pitch = site.register(weights[0].strides[0] if weights else 0)
         windows, padding = self._windows(site), float(self.padding)
-        options = StencilOptions(windows, epilogue.record, epilogue.post_ops, self.name, pitch, padding)
+        options = StencilOptions(windows, epilogue.record, epilogue.post_ops, epilogue.rest, self.name, pitch, padding)
         cost = Cost((*self.shape, product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
         site.emit(
             "stencil",

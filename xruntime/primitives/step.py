@@ -40,6 +40,13 @@ class RowWindow(NamedTuple):
     before: Dim = 0
 
 
+class RestOfEpilogue(NamedTuple):
+    """What is left of an epilogue that only starts with post-ops."""
+
+    loop: LoopRecord
+    operands: list[int]  # for each of its operands in memory, the whole epilogue's
+
+
 class Epilogue(NamedTuple):
     """A fused loop that runs on each block of a step's result while that is in cache."""
 
@@ -47,6 +54,7 @@ class Epilogue(NamedTuple):
     shape: Shape
     layouts: list[Layout | None]  # of its operands in memory; None stands for the block
     post_ops: PostOps | None
+    rest: RestOfEpilogue | None
 
     def post_ops_after(self, sums: DType) -> PostOps | None:
         """For a matmul kernel. One with float sums cannot round."""
