@@ -60,7 +60,7 @@ Prefetch plan_for_kernels(const Work& work, Method method, const Tile& tile, con
   if (method == Method::long_rows && !in_chains) distance = kLongRowDistance;
   // The processor follows narrow rows by itself.
   const Index row = tile.rows.strides[loop.leader];
-  if (method == Method::columns && !in_chains && 2 * std::abs(row) >= kLeastPrefetchDistance)
+  if (method == Method::columns && !in_chains && 4 * std::abs(row) >= kLeastPrefetchDistance)
     distance = in_whole_steps(kLeastPrefetchDistance, row);
   return {in_chains || distance != 0 ? Prefetcher::kernels : Prefetcher::none, distance};
 }

@@ -167,11 +167,12 @@ nanargmin = _position_of("nanargmin", "argmin", np.inf)
 @op
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Value:
     x = as_value(a)
-    if axis is not None or not x.ndim or x.itemsize >= 4:
+    if axis is not None or not x.ndim:
         return sum(as_operand(x, BOOL), axis, keepdims=keepdims)
-    # A sum would first widen each byte.
-    bytes_ = x if x.itemsize == 1 else as_operand(x, BOOL)
-    return with_shape(AlongAxis("count_nonzero", flat(bytes_), 0), (1,) * x.ndim if keepdims else ())
+    row = flat(x if x.itemsize == 1 else as_operand(x, BOOL))
+    # A sum fuses with the test, but widens what is narrow.
+    count = sum(row) if x.itemsize >= 4 else AlongAxis("count_nonzero", row, 0)
+    return with_shape(count, (1,) * x.ndim if keepdims else ())
 
 
 @op
