@@ -10,7 +10,6 @@ from xruntime.graph.value import MAX_RANK, Value
 from xruntime.onnx.limits import MAX_PHASES, check_limit
 from xruntime.onnx.operators.bounds import dims_of
 from xruntime.onnx.operators.creation import positions
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.sliding import (
     AUTO_PADS,
     check_window,
@@ -19,7 +18,7 @@ from xruntime.onnx.operators.sliding import (
     spatial_sizes,
     window_slides,
 )
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_shape, float_type
 from xruntime.ops.convolution import Filter, convolved, convolved_transposed
 from xruntime.ops.sliding import per_axis, window_axes

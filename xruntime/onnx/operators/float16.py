@@ -100,6 +100,15 @@ def moves(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Valu
     return [Unrounded(narrow, wide) if narrow.dtype in NARROW_FLOATS else wide for narrow, wide in pairs]
 
 
+def moves_if(attribute: str, default: str) -> Policy:
+    """For an operator that only moves elements while an attribute has its default, and otherwise computes."""
+
+    def policy(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
+        return (moves if attributes.get(attribute, default) == default else computes(0))(run, operands, attributes)
+
+    return policy
+
+
 def as_given(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
     """For an operator that reads no element, or that chooses a form itself."""
     return run(operands)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from xruntime import ops
 from xruntime.graph.dtypes import FLOATS, INT64
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Constant, Value
 from xruntime.onnx.operators.creation import positions
-from xruntime.onnx.operators.float16 import Operands, Run, moves
+from xruntime.onnx.operators.float16 import moves, moves_if
 from xruntime.onnx.operators.lookup import looked_up
 from xruntime.onnx.operators.means import divided_total, mean_of_terms
-from xruntime.onnx.operators.table import ARITHMETIC, operator
+from xruntime.onnx.operators.table import operator
 from xruntime.ops.arguments import as_axis
 from xruntime.primitives.known import from_items, is_settled
 from xruntime.primitives.maps import cast
@@ -79,17 +78,13 @@ def _scatter(x: Value, coordinates: list[Value], updates: Value, reduction: str)
     return cast(mean_of_terms(total_of, counts), x.dtype)
 
 
-def _moves_or_combines(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
-    return (moves if attributes.get("reduction", "none") == "none" else ARITHMETIC)(run, operands, attributes)
-
-
-@operator("ScatterND", 11, float16=_moves_or_combines, reduction=_REDUCTIONS)
+@operator("ScatterND", 11, float16=moves_if("reduction", "none"), reduction=_REDUCTIONS)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     return _scatter(x, _columns(indices, x.ndim), updates, reduction)
 
 
-@operator("Scatter", 9, float16=_moves_or_combines, reduction=("none",))
-@operator("ScatterElements", 11, float16=_moves_or_combines, reduction=_REDUCTIONS)
+@operator("Scatter", 9, float16=moves_if("reduction", "none"), reduction=("none",))
+@operator("ScatterElements", 11, float16=moves_if("reduction", "none"), reduction=_REDUCTIONS)
 def scatter_elements(x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none") -> Value:
     axis = as_axis(axis, x.ndim)
     coordinates = [positions(indices.shape, other) for other in _other_axes(x, indices, axis)]

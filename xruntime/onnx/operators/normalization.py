@@ -12,10 +12,10 @@ from xruntime.onnx.batch_norms import FOLDED_BATCH_NORM
 from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.layout import Integers, distinct_axes
+from xruntime.onnx.operators.layout import distinct_axes
 from xruntime.onnx.operators.lookup import looked_up
 from xruntime.onnx.operators.means import rescaled
-from xruntime.onnx.operators.table import contrib, operator
+from xruntime.onnx.operators.table import Integers, contrib, operator
 from xruntime.ops.arguments import as_axis, widened
 from xruntime.ops.convolution import check_groups
 from xruntime.primitives.maps import cast

@@ -11,10 +11,9 @@ from xruntime.graph.sizes import Shape, product, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import dims_of
 from xruntime.onnx.operators.float16 import moves
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.means import rescaled
 from xruntime.onnx.operators.sliding import AUTO_PADS, explicit_slides, window_slides
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_shape, float_type
 from xruntime.ops.pooling import reduce_taps, window_maxima, window_means
 from xruntime.ops.reductions import reduce_over

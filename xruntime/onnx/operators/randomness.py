@@ -15,12 +15,10 @@ from xruntime.graph.value import Value
 from xruntime.onnx.element_types import DTYPE_OF
 from xruntime.onnx.operators.bounds import check_growth
 from xruntime.onnx.operators.float16 import as_given
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_shape, working_type
 from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import cast, size_value
-
-Integers = Sequence[int]
 
 
 def _drawn(method: str, shape: Sequence[Dim], dtype: DType, seed: float | None) -> Value:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from xruntime import ops
@@ -14,13 +13,12 @@ from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators import activations as plain
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.table import Rule, operator
+from xruntime.onnx.operators.table import Rule, Texts, operator, with_attributes_of
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast
 from xruntime.primitives.recurrence import Recurrence, Times
 
 Activation = Callable[[Value], Value]
-Texts = Sequence[str]
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}  # whether each goes backwards
 # Each function by its name in lower case, and the defaults of its alpha and beta, if it has them.
 ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
@@ -191,15 +189,8 @@ def _check_shapes(*expected: tuple[str, Value | None, tuple[Any, ...]]) -> None:
 def _recurrent(name: str, since: int = 7) -> Callable[[Rule], Rule]:
     """Registers an operator whose `**options` are the attributes of `_layer`."""
 
-    def register(rule: Rule) -> Rule:
-        own = [p for p in inspect.signature(rule).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        shared = [p for p in inspect.signature(_layer).parameters.values() if p.kind is p.KEYWORD_ONLY]
-        vars(rule)["__signature__"] = inspect.Signature(own + shared)
-        return operator(name, since, computes(0, 0, 0), direction=_DIRECTIONS, layout=(0, 1), activations=ACTIVATIONS)(
-            rule
-        )
-
-    return register
+    register = operator(name, since, computes(0, 0, 0), direction=_DIRECTIONS, layout=(0, 1), activations=ACTIVATIONS)
+    return lambda rule: register(with_attributes_of(_layer)(rule))
 
 
 @_recurrent("RNN")

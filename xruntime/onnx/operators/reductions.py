@@ -11,9 +11,9 @@ from xruntime.graph.sizes import assume, minimum
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import dim_of
 from xruntime.onnx.operators.creation import positions
-from xruntime.onnx.operators.layout import Integers, distinct_axes, flatten, input_or_attribute
+from xruntime.onnx.operators.layout import distinct_axes, flatten, input_or_attribute
 from xruntime.onnx.operators.means import mean, rescaled
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_axis
 from xruntime.ops.reductions import kept_or_dropped, reduce_over
 from xruntime.ops.statistics import mean_over

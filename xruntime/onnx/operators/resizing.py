@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from xruntime.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, DType, NDArra
 from xruntime.graph.sizes import Dim, Shape, assume, require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.bounds import bounded, dims_of
-from xruntime.onnx.operators.float16 import Operands, Run, moves
-from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.table import ARITHMETIC, operator
+from xruntime.onnx.operators.float16 import moves_if
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_axes, as_operand
 from xruntime.ops.interpolation import (
     LINEAR,
@@ -235,14 +233,10 @@ def _is_given(x: Value | None) -> bool:
     return x is not None and assume(x.size > 0, True)
 
 
-def _moves_if_nearest(run: Run, operands: Operands, attributes: dict[str, Any]) -> list[Value]:
-    return (moves if attributes.get("mode", "nearest") == "nearest" else ARITHMETIC)(run, operands, attributes)
-
-
 @operator(
     "Resize",
     10,
-    float16=_moves_if_nearest,
+    float16=moves_if("mode", "nearest"),
     mode=("nearest", "linear", "cubic"),
     coordinate_transformation_mode=_TRANSFORMS,
     nearest_mode=(*_TO_NEAREST, "floor", "ceil"),
@@ -289,7 +283,7 @@ def _kernel(mode: str, cubic_coeff_a: float = -0.75) -> Filter | None:
     return None if mode == "nearest" else LINEAR if mode == "linear" else cubic_filter(cubic_coeff_a)
 
 
-@operator("Upsample", 7, float16=_moves_if_nearest, mode=("nearest", "linear"))
+@operator("Upsample", 7, float16=moves_if("mode", "nearest"), mode=("nearest", "linear"))
 def upsample(x: Value, given: Value | None = None, *, mode: str = "nearest", scales: NDArray | None = None) -> Value:
     require(given is not None or scales is not None, "it has no scales")
     factors = constant(scales) if given is None else given

@@ -7,8 +7,7 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.float16 import moves
-from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.table import OPERATORS, operator
+from xruntime.onnx.operators.table import OPERATORS, Integers, operator
 from xruntime.primitives.maps import constant
 from xruntime.primitives.views import narrow
 

@@ -9,7 +9,7 @@ from xruntime.errors import UnsupportedError
 from xruntime.graph.sizes import Shape, hint, require
 from xruntime.graph.value import Value
 from xruntime.onnx.limits import MAX_ELEMENTS, MAX_TAPS, check_limit
-from xruntime.onnx.operators.layout import Integers
+from xruntime.onnx.operators.table import Integers
 from xruntime.ops.sliding import Slide, unpadded_slides, with_padding
 
 AUTO_PADS = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")

@@ -10,8 +10,7 @@ from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.element_types import BFLOAT16, STORED_TYPES
 from xruntime.onnx.operators.float16 import converted
-from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.quantization import from_bfloat16, unpacked_nibbles
 from xruntime.primitives.maps import bitcast, cast, constant
 from xruntime.primitives.quantization import range_of

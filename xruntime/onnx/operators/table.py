@@ -24,8 +24,10 @@ from xruntime.onnx.operators.float16 import Operands, Policy, computes
 from xruntime.primitives.known import is_settled, settle
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+Integers = tuple[int, ...]  # an attribute of the type INTS
+Texts = list[str]  # of the type STRINGS
 CONTEXT = ("opset", "outputs", "in_norm")
-ARITHMETIC = computes(0)
+_ARITHMETIC = computes(0)
 _ATTRIBUTE_TYPES: dict[str, list[type]] = {
     "bool": [bool],
     "int": [int],
@@ -77,7 +79,7 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    op_type: str, since: int = 1, float16: Policy = ARITHMETIC, **choices: Collection[Any]
+    op_type: str, since: int = 1, float16: Policy = _ARITHMETIC, **choices: Collection[Any]
 ) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         OPERATORS[op_type] = Operator(rule, since, float16, choices)
@@ -86,16 +88,28 @@ def operator(
     return register
 
 
-def contrib(name: str, float16: Policy = ARITHMETIC, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
+def contrib(name: str, float16: Policy = _ARITHMETIC, **choices: Collection[Any]) -> Callable[[Rule], Rule]:
     """One of ONNX Runtime's own operators. It runs them even if a file does not import their domain."""
     return operator(f"com.microsoft.{name}", 0, float16, **choices)
 
 
 def add_operator(name: str, domain: str, rule: Callable[..., Any]) -> None:
     """A user's operator, for any opset. It replaces one of the same name."""
-    entry = Operator(rule, 0, ARITHMETIC, {})
+    entry = Operator(rule, 0, _ARITHMETIC, {})
     entry.is_users = True
     OPERATORS[f"{domain}.{name}" if domain not in ("", "ai.onnx") else name] = entry
+
+
+def with_attributes_of(other: Callable[..., Any]) -> Callable[[Rule], Rule]:
+    """The rule's `**attributes` are the keyword-only parameters of `other`, but for its context."""
+
+    def extend(rule: Rule) -> Rule:
+        own = [p for p in inspect.signature(rule).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        more = [p for p in inspect.signature(other).parameters.values() if p.kind is p.KEYWORD_ONLY]
+        vars(rule)["__signature__"] = inspect.Signature([*own, *[p for p in more if p.name not in CONTEXT]])
+        return rule
+
+    return extend
 
 
 def checked_at_load(check: Callable[..., Any]) -> Callable[[Rule], Rule]:

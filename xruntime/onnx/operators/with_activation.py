@@ -9,10 +9,9 @@ from xruntime.graph.dtypes import NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
 from xruntime.onnx.operators.convolution import conv
-from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.matmuls import gemm
 from xruntime.onnx.operators.sliding import AUTO_PADS
-from xruntime.onnx.operators.table import OPERATORS, contrib
+from xruntime.onnx.operators.table import OPERATORS, contrib, with_attributes_of
 
 _AFTER_EITHER = ("", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid")
 _AFTER_GEMM = (*_AFTER_EITHER, "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu")

@@ -14,8 +14,7 @@ from xruntime.graph.value import Value
 from xruntime.onnx.operators.attention.standard import after, heads_as_in, split_heads
 from xruntime.onnx.operators.creation import positions
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.layout import Integers
-from xruntime.onnx.operators.table import contrib
+from xruntime.onnx.operators.table import Integers, contrib
 from xruntime.primitives.maps import constant
 from xruntime.primitives.views import narrow, with_shape
 

@@ -12,9 +12,9 @@ from xruntime.errors import DomainError
 from xruntime.graph.dtypes import FLOAT32, FLOATS, INT64, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.layout import Integers, flatten
+from xruntime.onnx.operators.layout import flatten
 from xruntime.onnx.operators.normalization import divide_unless_zero, lp_normalization
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant
 from xruntime.primitives.views import flat

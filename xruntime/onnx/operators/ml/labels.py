@@ -9,10 +9,8 @@ from xruntime.graph.dtypes import FLOAT32, INT64, OBJECT, NDArray
 from xruntime.graph.node import MAPS_OF_LABELS, STRING_LABELS
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml.basic import as_rows
-from xruntime.onnx.operators.recurrent import Texts
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, Texts, operator
 from xruntime.primitives.callback import call_numpy
 from xruntime.primitives.known import boxed
 from xruntime.primitives.maps import cast

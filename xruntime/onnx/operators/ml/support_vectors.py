@@ -11,9 +11,8 @@ from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml.basic import TRANSFORMS, as_rows, labelled
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.primitives.callback import call_numpy, task
 from xruntime.primitives.maps import cast, constant
 

@@ -11,12 +11,9 @@ from xruntime import ops
 from xruntime.graph.dtypes import FLOAT32, FLOAT64, INT64, NDArray
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.forwarding import with_attributes_of
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.ml.basic import TRANSFORMS, as_rows, labelled
 from xruntime.onnx.operators.ml.forest import EQUAL, LEAF, MEMBER, Nodes, Votes, check_forest, combined_votes
-from xruntime.onnx.operators.recurrent import Texts
-from xruntime.onnx.operators.table import checked_at_load, operator
+from xruntime.onnx.operators.table import Integers, Texts, checked_at_load, operator, with_attributes_of
 from xruntime.primitives.forest import NO_VOTE
 from xruntime.primitives.maps import cast, constant
 

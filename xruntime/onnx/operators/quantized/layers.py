@@ -8,13 +8,12 @@ from typing import Any
 from xruntime import ops
 from xruntime.graph.sizes import require
 from xruntime.graph.value import Value
-from xruntime.onnx.operators.forwarding import with_attributes_of
 from xruntime.onnx.operators.normalization import embed_layer_normalization
 from xruntime.onnx.operators.pooling import average_pool, max_pool
 from xruntime.onnx.operators.quantized.conversions import to_floats, to_levels
 from xruntime.onnx.operators.reductions import global_average_pool
 from xruntime.onnx.operators.sliding import AUTO_PADS
-from xruntime.onnx.operators.table import OPERATORS, contrib
+from xruntime.onnx.operators.table import OPERATORS, contrib, with_attributes_of
 
 
 def _binary(name: str, function: Callable[..., Value]) -> None:

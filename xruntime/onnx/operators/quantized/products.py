@@ -12,8 +12,6 @@ from xruntime.graph.value import Value
 from xruntime.onnx.operators.attention.multi_head import HIDDEN_SCORE, packed_attention
 from xruntime.onnx.operators.convolution import check_kernel_shape, conv
 from xruntime.onnx.operators.float16 import computes
-from xruntime.onnx.operators.forwarding import with_attributes_of
-from xruntime.onnx.operators.layout import Integers
 from xruntime.onnx.operators.quantized.conversions import (
     dynamic_quantize_linear,
     is_single,
@@ -22,7 +20,7 @@ from xruntime.onnx.operators.quantized.conversions import (
     zero_or,
 )
 from xruntime.onnx.operators.sliding import AUTO_PADS, window_slides
-from xruntime.onnx.operators.table import checked_at_load, contrib, operator
+from xruntime.onnx.operators.table import Integers, checked_at_load, contrib, operator, with_attributes_of
 from xruntime.ops.layout import with_rank
 from xruntime.ops.quantization import integer_conv, integer_matmul
 from xruntime.primitives.maps import cast
