@@ -12,15 +12,13 @@ evaluation: it is a small constant, or holds them in `Value.known`.
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from xruntime.errors import UnsupportedError
 from xruntime.graph import sizes
-from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, INT64, DType, NDArray
+from xruntime.graph.dtypes import FLOAT64, FLOATS, INT32, INT64, DType, NDArray
 from xruntime.graph.order import depth_first
 from xruntime.graph.scope import current_scope
 from xruntime.graph.sizes import Dim, Size
@@ -28,94 +26,24 @@ from xruntime.graph.value import MAX_RANK, Constant, Input, SizeScalar, Value, V
 from xruntime.primitives.maps import Iota, Map, cast, constant, size_value
 from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.reductions import Reduce
+from xruntime.primitives.size_arithmetic import (
+    EXACT,
+    ON_INTEGERS,
+    Quotient,
+    integer_function,
+    is_exact,
+    on_integers,
+    on_whole_floats,
+)
 from xruntime.primitives.views import View, with_shape
 
 MAX_ELEMENTS = 4096  # of a tensor that is computed here
 MAX_SETTLED = 64  # elements
-_EXACT = (BOOL, INT32, INT64)  # the dtypes whose arithmetic sizes can do
-_EXACT_IN_FLOAT = 2**23  # a float32 quotient of integers below this rounds to the same integer as the exact one
-_DENOMINATOR = 24_000  # a common denominator of the fractions that people write
-
-
-def _truncate_divide(a: Dim, b: Dim) -> Dim:
-    if not b:
-        return 0
-    if a >= 0 and b > 0:
-        return a // b
-    return sizes.select(operator.ne(a < 0, b < 0), -(abs(a) // abs(b)), abs(a) // abs(b))
-
-
-_ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "negative": operator.neg,
-    "absolute": abs,
-    "square": lambda a: a * a,
-    "floor_divide": lambda a, b: a // b if b else 0,
-    "remainder": lambda a, b: a % b if b else 0,
-    "truncate_divide": _truncate_divide,
-    "fmod": lambda a, b: a - b * _truncate_divide(a, b) if b else 0,
-    "sign": lambda a: sizes.maximum(sizes.minimum(a, 1), -1),
-    "minimum": sizes.minimum,
-    "maximum": sizes.maximum,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "where": sizes.select,
-    "cast": lambda a: a,
-}
-_ON_TRUTHS: dict[str, Callable[..., Any]] = {
-    "bitwise_and": sizes.minimum,
-    "bitwise_or": sizes.maximum,
-    "bitwise_xor": operator.ne,
-    "invert": lambda a: a == 0,
-}
-_ROUNDED_QUOTIENT: dict[str, Callable[[Dim, Dim], Dim]] = {
-    "floor": operator.floordiv,
-    "ceil": lambda a, b: -(-a // b),
-    "trunc": _truncate_divide,
-    "cast": _truncate_divide,
-}
-_KEEP_WHOLE = ("add", "subtract", "multiply", "minimum", "maximum", "cast")
 _COMBINE = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 
 
 class _NotSymbolicError(Exception):
     """`settle` cannot go on without a guard on a size, or without reading an input."""
-
-
-class _Quotient:
-    """A float item that is `top / bottom`. If the next op rounds it, the result is a symbolic size again."""
-
-    def __init__(self, top: Dim, bottom: Dim) -> None:
-        self.top, self.bottom = top, bottom
-
-    def number(self, value_of: ValueOf) -> float:
-        return value_of(self.top) / value_of(self.bottom)
-
-
-class _ScaledSize(_Quotient):
-    """A size times a float, such as `0.8 * n`, that rounds to a whole number as `4 * n / 5` does."""
-
-    def __init__(self, size: Dim, factor: float) -> None:
-        super().__init__(size * round(factor * _DENOMINATOR), _DENOMINATOR)
-        self.size, self.factor = size, factor
-
-    def number(self, value_of: ValueOf) -> float:
-        return value_of(self.size) * self.factor
-
-
-def _scaled_size(size: Any, factor: Any) -> _ScaledSize | None:
-    if isinstance(size, float):
-        size, factor = factor, size
-    if not (isinstance(factor, float) and abs(factor) < 1000 and _is_exact_in_float(size)):
-        return None
-    top, bottom = factor.as_integer_ratio()
-    nearest = round(factor * _DENOMINATOR) * bottom
-    # The float must be very close to the fraction, or the two would round differently: int(0.7 * 90) is 62, not 63.
-    return _ScaledSize(size, factor) if abs(top * _DENOMINATOR - nearest) * 2**54 <= abs(nearest) else None
 
 
 def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
@@ -125,7 +53,7 @@ def items_of(root: Value, *, whole_floats: bool = False) -> NDArray:
     is computed now, under guards on what it read. With `whole_floats`, a float that is a size stays that size.
     """
     items = _evaluate(readable(root), size_of)
-    if root.dtype in FLOATS and (not whole_floats or any(isinstance(item, _Quotient) for item in items.flat)):
+    if root.dtype in FLOATS and (not whole_floats or any(isinstance(item, Quotient) for item in items.flat)):
         items = _concrete(items, root, size_of)
     return items.astype(object)
 
@@ -172,9 +100,7 @@ def _is_arithmetic_for(root: Value, value: Value) -> bool:
         return False
     if value.dtype in FLOATS:
         return root.dtype in FLOATS
-    on_truths = _ON_TRUTHS if value.operands[-1].dtype is BOOL else {}
-    is_exact = all(x.dtype in _EXACT for x in (value, *value.operands))
-    return is_exact and (value.functor in _ON_INTEGERS or value.functor in on_truths)
+    return is_exact(value) and integer_function(value) is not None
 
 
 def from_items(items: NDArray, dtype: DType) -> Value:
@@ -209,7 +135,7 @@ def settle(value: Value) -> Value:
         if math.prod(map(_static, value.shape)) > MAX_SETTLED:
             return value
         items = _evaluate(value, _static)
-        if value.dtype in _EXACT and items.dtype == object:
+        if value.dtype in EXACT and items.dtype == object:
             return from_items(items, value.dtype)
         return constant(_concrete(items, value, _static))
     except _NotSymbolicError:
@@ -256,14 +182,14 @@ def _check_small(value: Value, value_of: ValueOf) -> None:
 
 
 def _is_symbolic(array: NDArray) -> bool:
-    return array.dtype == object and any(isinstance(sizes.resolve(item), (Size, _Quotient)) for item in array.flat)
+    return array.dtype == object and any(isinstance(sizes.resolve(item), (Size, Quotient)) for item in array.flat)
 
 
 def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
     """Items as a plain array in the dtype of `like`."""
     if array.dtype != object:
         return array
-    numbers = [item.number(value_of) if isinstance(item, _Quotient) else value_of(item) for item in array.flat]
+    numbers = [item.number(value_of) if isinstance(item, Quotient) else value_of(item) for item in array.flat]
     return np.array(numbers, FLOAT64 if like.dtype in FLOATS else INT64).astype(like.dtype).reshape(array.shape)
 
 
@@ -285,13 +211,13 @@ def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
         if isinstance(value, Gather):
             return value.reference(value_of, objects[0], _concrete(operands[1], value.operands[1], value_of))
         if isinstance(value, Map):
-            exact = all(x.dtype in _EXACT for x in (value, *value.operands))
+            exact = is_exact(value)
             if exact or value_of is not _static:
-                results = (_on_integers if exact else _on_whole_floats)(value, objects)
+                results = (on_integers if exact else on_whole_floats)(value, objects)
                 if results is not None:
                     return _wrapped(results, value.dtype, objects[0].shape)
-        if isinstance(value, Reduce) and value.dtype in _EXACT:
-            combine = np.frompyfunc(_ON_INTEGERS[_COMBINE[value.combine]], 2, 1)
+        if isinstance(value, Reduce) and value.dtype in EXACT:
+            combine = np.frompyfunc(ON_INTEGERS[_COMBINE[value.combine]], 2, 1)
             for axis in value.axes:
                 objects[0] = combine.reduce(objects[0], axis, keepdims=True)
             return _wrapped(objects[0].flat, value.dtype, objects[0].shape)
@@ -307,40 +233,3 @@ def _wrapped(items: Any, dtype: DType, shape: tuple[int, ...]) -> NDArray:
         return item if sizes.hint(fits) is not None and fits else (item + 2**31) % 2**32 - 2**31
 
     return boxed(map(wrap, items) if dtype is INT32 else items, shape)
-
-
-def _on_integers(value: Map, operands: list[NDArray]) -> list[Any] | None:
-    on_truths = _ON_TRUTHS if value.operands[-1].dtype is BOOL else {}
-    function = on_truths.get(value.functor) or _ON_INTEGERS.get(value.functor)
-    return function and [function(*row) for row in zip(*[x.flat for x in operands], strict=True)]
-
-
-def _on_whole_floats(value: Map, operands: list[NDArray]) -> list[Any] | None:
-    """A float op on sizes, kept symbolic: exporters write `floor(float(n) / 2)`. None if that would not be exact."""
-    if any(x.dtype not in (INT32, INT64, FLOAT32, FLOAT64) for x in (value, *value.operands)):
-        return None
-    results: list[Any] = []
-    for row in zip(*[x.flat for x in operands], strict=True):
-        dims = [int(item) if isinstance(item, float) and item.is_integer() else item for item in row]
-        rounds = value.functor in _ROUNDED_QUOTIENT and (value.functor != "cast" or value.dtype.kind == "i")
-        if rounds and isinstance(dims[0], _Quotient):
-            results.append(_ROUNDED_QUOTIENT[value.functor](dims[0].top, dims[0].bottom))
-        elif value.functor == "multiply" and value.dtype is FLOAT64 and (scaled := _scaled_size(*dims)):
-            results.append(scaled)
-        elif not all(map(_is_exact_in_float, dims)):
-            return None
-        elif value.functor == "divide" and dims[1]:
-            results.append(_Quotient(*dims))
-        elif value.functor in _KEEP_WHOLE and _is_exact_in_float(result := _ON_INTEGERS[value.functor](*dims)):
-            results.append(result)
-        else:
-            return None
-    return results
-
-
-def _is_exact_in_float(item: Any) -> bool:
-    if not isinstance(item, (int, Size)):
-        return False
-    # Not `assume`: a trace keeps sizes that are derived from this answer, so it needs the guard too.
-    is_small = abs(item) < _EXACT_IN_FLOAT
-    return sizes.hint(is_small) is None or bool(is_small)
