@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable
 
-from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.rewriting import count_readers, rewrite
 from xruntime.graph.value import Input, Value, in_order, inheriting_origin
 from xruntime.primitives.attention import Attention
 from xruntime.primitives.heads import Heads, Part
@@ -23,7 +22,7 @@ def join_heads(roots: list[Value]) -> list[Value]:
 def _with_appends(roots: list[Value], order: list[Value]) -> list[Value]:
     """A cache that attention reads becomes a part, which also rotates the new rows if only it reads them."""
     attended = {base_of(x) for value in order if isinstance(value, Attention) for x in value.operands[1:3]}
-    readers = Counter([operand for value in order for operand in value.operands] + roots)
+    readers = count_readers(order, roots)
 
     def replace(value: Value) -> Value:
         if value in attended and _extends_an_input(value):

@@ -10,7 +10,7 @@ from xruntime.compiler.patterns.normalization import find_normalization
 from xruntime.compiler.patterns.reading import Found
 from xruntime.compiler.patterns.rotary import find_rotary
 from xruntime.compiler.patterns.softmax import find_softmax
-from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.rewriting import count_readers, rewrite
 from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.maps import Map
 from xruntime.primitives.matmul import MatMul
@@ -63,8 +63,7 @@ class _Reads:
     """How often each value is read, kept up to date as values are replaced."""
 
     def __init__(self, order: list[Value], roots: list[Value]) -> None:
-        self._counts = Counter([operand for value in order for operand in value.operands])
-        self._counts.update(roots)
+        self._counts = count_readers(order, roots)
 
     def are_all_within(self, top: Value, inner: list[Value]) -> bool:
         members = {top, *inner}

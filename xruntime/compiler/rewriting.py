@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -78,6 +79,11 @@ def improve(roots: list[Value], better: Mapping[type[Value], Callable[[Any], Val
         return value if found is None else found
 
     return rewrite(roots, replace)
+
+
+def count_readers(order: list[Value], roots: list[Value]) -> Counter[Value]:
+    """How often each value is an operand or a root."""
+    return Counter([operand for value in order for operand in value.operands] + roots)
 
 
 def copy_of(value: Value) -> Value:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Hashable
 
 from xruntime._native import MOST_K_AXES
-from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.rewriting import count_readers, rewrite
 from xruntime.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, INT32, INT64, TRAITS, UINT8
 from xruntime.graph.sizes import Dim, float_bits, key, keys, maximum, minimum, product
 from xruntime.graph.value import Constant, Input, SizeScalar, Value, in_order, inheriting_origin
@@ -16,7 +16,17 @@ from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Assemble, whole
 from xruntime.primitives.reductions import Reduce, Softmax
 from xruntime.primitives.step import Result
-from xruntime.primitives.views import Broadcast, Reshape, View, permute, stretch, strided_slice, with_shape
+from xruntime.primitives.views import (
+    Broadcast,
+    Reshape,
+    View,
+    permute,
+    stretch,
+    strided_slice,
+    swap_last_axes,
+    unstretched,
+    with_shape,
+)
 from xruntime.program.layout import Region, axis_groups
 
 
@@ -42,7 +52,7 @@ def expand(roots: list[Value]) -> list[Value]:
         return roots
     # Before any rewrite, since these guards may show that a reduction's axis is 1.
     dots = {value for value in order if isinstance(value, MatMul) and value.shape[-1] == 1}
-    readers = Counter([operand for value in order for operand in value.operands] + roots)
+    readers = count_readers(order, roots)
 
     def replace(value: Value) -> Value:
         if not isinstance(value, (Reduce, Softmax, MatMul, Assemble, Map)):
@@ -122,14 +132,14 @@ def _softmax(value: Softmax) -> Value:
 def _dot_products(value: Value) -> Value:
     """A matmul with one column would use one lane of each vector."""
     a, b = value.operands
-    row = permute(b, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+    row = swap_last_axes(b)
     return _reduce(Reduce("sum", elementwise("multiply", a, row), [a.ndim - 1]))
 
 
 def _with_k_axes(value: MatMul) -> Value:
     """Undoes a reshape that joins axes into a's K, since that needs a copy unless they are evenly spaced."""
     a, b = value.operands
-    joined = a.operands[0] if isinstance(a, Broadcast) else a
+    joined = unstretched(a)
     if not isinstance(joined, Reshape) or key(joined.shape[-1]) != key(b.shape[-2]):
         return value
     (source,) = joined.operands

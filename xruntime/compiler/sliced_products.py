@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 
-from xruntime.compiler.rewriting import rewrite
+from xruntime.compiler.rewriting import count_readers, rewrite
 from xruntime.graph.sizes import key, keys
 from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.maps import Map
 from xruntime.primitives.matmul import MatMul
-from xruntime.primitives.views import Broadcast, Reshape, Slice, stretch, strided_slice, with_shape
+from xruntime.primitives.views import (
+    Reshape,
+    Slice,
+    stretch,
+    strided_slice,
+    unstretched,
+    with_shape,
+)
 
 _MOST_OPS = 8  # between the product and the slice, such as a bias and a soft cap
 
@@ -18,7 +25,7 @@ def slice_before_products(roots: list[Value]) -> list[Value]:
     order = in_order(roots)
     if not any(isinstance(value, MatMul) for value in order):
         return roots
-    readers = Counter([operand for value in order for operand in value.operands] + roots)
+    readers = count_readers(order, roots)
 
     def replace(value: Value) -> Value:
         if not isinstance(value, Slice) or value.ndim < 2 or keys(value.region[-1]) != (0, 1):
@@ -42,7 +49,7 @@ def _sliced(value: Value, rows: Slice, readers: Counter[Value], most: int) -> Va
     with inheriting_origin(value):
         if isinstance(value, MatMul):
             a, b = value.operands
-            matrix = b.operands[0] if isinstance(b, Broadcast) else b
+            matrix = unstretched(b)
             if any(key(dim) != 1 for dim in matrix.shape[:-2]):
                 return None
             return MatMul(rows_of(a), stretch(with_shape(matrix, matrix.shape[-2:]), (*rows.shape[:-2], *b.shape[-2:])))

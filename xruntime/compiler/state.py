@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 
-from xruntime.compiler.rewriting import Graph
+from xruntime.compiler.rewriting import Graph, count_readers
 from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.heads import Heads
 from xruntime.primitives.movement import Assemble, whole
@@ -31,7 +31,7 @@ def find_extensions(graph: Graph, bound: list[Value]) -> dict[Value, int]:
     """Each such output, and the position of its input. `bound` has the values that are written to the outputs."""
     if not graph.state:
         return {}
-    readers = Counter([operand for value in in_order(bound + graph.checks) for operand in value.operands] + bound)
+    readers = count_readers(in_order(bound + graph.checks), bound)
     return {
         value: source
         for output, source in graph.state.items()

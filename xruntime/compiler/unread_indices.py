@@ -9,7 +9,7 @@ from xruntime.graph.value import Value, in_order, inheriting_origin
 from xruntime.primitives.checks import Check
 from xruntime.primitives.movement import Assemble, Gather
 from xruntime.primitives.scatter import Scatter
-from xruntime.primitives.views import Broadcast, Slice
+from xruntime.primitives.views import Slice, unstretched
 from xruntime.program.faults import Fault
 
 
@@ -31,6 +31,6 @@ def _read_whole(value: Value) -> tuple[Value, ...]:
 def _check(value: Gather | Scatter) -> Value:
     table, index = value.operands[:2]
     with inheriting_origin(value):
-        index, length = index.operands[0] if isinstance(index, Broadcast) else index, table.shape[0]
+        index, length = unstretched(index), table.shape[0]
         outside = (index < -length) | (index >= length)
         return Check(outside, Fault(BoundsError, f"an index is out of bounds for axis {value.axis}"))

@@ -115,6 +115,10 @@ def base_of(value: Value) -> Value:
     return value
 
 
+def unstretched(value: Value) -> Value:
+    return value.operands[0] if isinstance(value, Broadcast) else value
+
+
 def split_views(value: Value) -> tuple[Value, list[View]]:
     """What lies under a value's views, and those views from the innermost on."""
     views = []
@@ -157,6 +161,10 @@ def permute(x: Value, order: Sequence[int]) -> Value:
     if isinstance(x, Transpose):
         order, x = [x.order[axis] for axis in order], x.operands[0]
     return x if list(order) == sorted(order) else Transpose(x, tuple(order))
+
+
+def swap_last_axes(x: Value) -> Value:
+    return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
 def strided_slice(x: Value, region: Sequence[tuple[Dim, Dim]], shape: Sequence[Dim]) -> Value:

@@ -14,7 +14,7 @@ import numpy as np
 
 from xruntime.compiler.narrowing.constants import array_of, is_fixed
 from xruntime.compiler.narrowing.views import as_dequantized
-from xruntime.compiler.patterns.reading import either_order, number_of, unstretched
+from xruntime.compiler.patterns.reading import either_order, number_of
 from xruntime.compiler.rewriting import improve
 from xruntime.graph.dtypes import FLOAT32, NDArray
 from xruntime.graph.sizes import key, product
@@ -25,7 +25,7 @@ from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, IntegerMatMul, kernel_zeros
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.quantization import Dequantize, Quantize, clamped, is_all
-from xruntime.primitives.views import permute, split_views, viewed
+from xruntime.primitives.views import permute, split_views, unstretched, viewed
 from xruntime.program.layout import long_axes
 
 

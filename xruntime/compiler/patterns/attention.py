@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, scalar_of, unstretched
+from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, scalar_of
 from xruntime.graph.sizes import Shape, keys
 from xruntime.graph.value import Value
 from xruntime.primitives.attention import Attention, Factor, Masks
 from xruntime.primitives.maps import constant, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.reductions import Softmax
-from xruntime.primitives.views import Broadcast, Reshape, Transpose, permute, stretch, with_shape
+from xruntime.primitives.views import Broadcast, Reshape, Transpose, stretch, swap_last_axes, unstretched, with_shape
 
 _MAX_MASKS = 4
 _MAX_SCALINGS = 2
@@ -145,7 +145,7 @@ def _transposed(x: Value) -> Value:
     source = x.operands[0] if isinstance(x, Reshape) else None
     if isinstance(source, Transpose) and keys(source.shape[-2:]) == keys(x.shape[-2:]):
         return with_shape(_transposed(source), (*x.shape[:-2], x.shape[-1], x.shape[-2]))
-    return permute(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+    return swap_last_axes(x)
 
 
 def _repeated_heads(x: Value) -> Shape | None:

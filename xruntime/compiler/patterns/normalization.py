@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of, unstretched
+from xruntime.compiler.patterns.reading import Found, either_order, number_of, operands_of
 from xruntime.graph.sizes import key, product
 from xruntime.graph.value import SizeScalar, Value
 from xruntime.primitives.reductions import LONGEST_FUSED_ROW, Normalize, Reduce
-from xruntime.primitives.views import base_of
+from xruntime.primitives.views import base_of, unstretched
 
 _SHORTEST_ROW = 16  # shorter ones are better packed end to end, as a spelled-out form has them
 

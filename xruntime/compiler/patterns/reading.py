@@ -27,10 +27,6 @@ def either_order(value: Value, functor: str) -> Iterator[tuple[Value, ...]]:
         yield operands[::-1]
 
 
-def unstretched(value: Value) -> Value:
-    return value.operands[0] if isinstance(value, Broadcast) else value
-
-
 def scalar_of(value: Value) -> Value | None:
     """The scalar that every element of the value is, if it plainly is one."""
     while isinstance(value, (Broadcast, Reshape)):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from xruntime.compiler.patterns.reading import Found, operands_of, unstretched
+from xruntime.compiler.patterns.reading import Found, operands_of
 from xruntime.graph.value import Value
 from xruntime.primitives.reductions import Reduce, Softmax
+from xruntime.primitives.views import unstretched
 
 
 def _reduced_axis(value: Value, combine: str, x: Value) -> int | None:

@@ -29,6 +29,8 @@ from xruntime.primitives.views import (
     split_views,
     stretch,
     strided_slice,
+    swap_last_axes,
+    unstretched,
     with_shape,
 )
 from xruntime.program.layout import axis_groups, joins_axes, long_axes
@@ -77,17 +79,13 @@ def _has_windows(value: Value) -> bool:
     return isinstance(value, View) and any(isinstance(view, Windows) for view in split_views(value)[1])
 
 
-def _unbroadcast(value: Value) -> Value:
-    return value.operands[0] if isinstance(value, Broadcast) else value
-
-
 def _in_matmul(a: Value, b: Value) -> Found | None:
     """As a sum over the last axes of a product of shape (..., m, n, K...)."""
     rows, k_shape, n = a.shape[: b.ndim - 1], a.shape[b.ndim - 1 :], b.shape[-1]
-    matrices = _unbroadcast(b)
+    matrices = unstretched(b)
     if keys(matrices.shape[-2:]) != keys(b.shape[-2:]):
         return None
-    columns = permute(matrices, [*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+    columns = swap_last_axes(matrices)
     weights = with_shape(columns, (*matrices.shape[:-2], 1, n, *k_shape))
     shape = (*rows, n, *k_shape)
     windows = stretch(with_shape(a, (*rows, 1, *k_shape)), shape)
@@ -96,7 +94,7 @@ def _in_matmul(a: Value, b: Value) -> Found | None:
 
 def _weighted(windows: Value, weights: Value, reduced: Sequence[int]) -> Found | None:
     """Undoes a reshape that has joined the windows' axes."""
-    joined, weights = _unbroadcast(windows), _unbroadcast(weights)
+    joined, weights = unstretched(windows), unstretched(weights)
     if not (isinstance(joined, Reshape) and joins_axes(joined)):
         return _stencil("sum", windows, weights, reduced)
     pieces: list[Shape] = [(dim,) for dim in joined.shape]
