@@ -24,6 +24,7 @@ from xruntime.ops.searching import *  # noqa: F403
 from xruntime.ops.selection import *  # noqa: F403
 from xruntime.ops.sequences import *  # noqa: F403
 from xruntime.ops.statistics import *  # noqa: F403
+from xruntime.ops.taking import *  # noqa: F403
 from xruntime.ops.transformer import *  # noqa: F403
 from xruntime.ops.triangles import *  # noqa: F403
 from xruntime.ops.ufunc_methods import *  # noqa: F403

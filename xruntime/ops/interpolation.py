@@ -14,10 +14,10 @@ from xruntime.graph import sizes
 from xruntime.graph.dtypes import FLOATS, INT64, DType
 from xruntime.graph.sizes import Dim, key
 from xruntime.graph.value import Value
-from xruntime.ops.indexing import take_along_axis
 from xruntime.ops.layout import along, with_rank, without_axes
 from xruntime.ops.numeric import clip, where
 from xruntime.ops.reductions import reduce_over
+from xruntime.ops.taking import take_along_axis
 from xruntime.ops.ufuncs import floor, maximum, not_equal, rint
 from xruntime.primitives.maps import Iota, Map, cast
 from xruntime.primitives.movement import Assemble

@@ -25,7 +25,7 @@ from xruntime.ops.arguments import (
     result_type,
 )
 from xruntime.ops.casting import converted
-from xruntime.ops.indexing import flat_or_along, getitem, part, position
+from xruntime.ops.indexing import getitem, part, position
 from xruntime.ops.layout import (
     atleast_1d,
     atleast_2d,
@@ -37,6 +37,7 @@ from xruntime.ops.layout import (
     shape,
     with_rank,
 )
+from xruntime.ops.taking import flat_or_along
 from xruntime.primitives.movement import Assemble
 from xruntime.primitives.views import flat, narrow, stretch, with_shape
 from xruntime.program.layout import Region

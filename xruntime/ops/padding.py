@@ -10,9 +10,9 @@ from xruntime.graph.op import op
 from xruntime.graph.sizes import Dim, assume, require
 from xruntime.graph.value import Value
 from xruntime.ops.arguments import as_axis, as_choice, as_shape, as_value, only_default
-from xruntime.ops.indexing import take
 from xruntime.ops.joining import joined, region_along
 from xruntime.ops.layout import resized
+from xruntime.ops.taking import take
 from xruntime.ops.ufuncs import minimum
 from xruntime.primitives.maps import Iota
 from xruntime.primitives.movement import Assemble

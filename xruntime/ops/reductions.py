@@ -15,9 +15,9 @@ from xruntime.graph.value import Value
 from xruntime.ops import numeric, ufuncs
 from xruntime.ops.arguments import as_operand, as_value, check_mask, reduced_axes, widened
 from xruntime.ops.casting import converted
-from xruntime.ops.indexing import flat_or_along
 from xruntime.ops.joining import joined
 from xruntime.ops.layout import moveaxis, without_axes
+from xruntime.ops.taking import flat_or_along
 from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.checks import refuse
 from xruntime.primitives.maps import cast, constant

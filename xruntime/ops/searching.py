@@ -15,11 +15,12 @@ from xruntime.graph.value import Value
 from xruntime.ops import installed, reductions
 from xruntime.ops.arguments import as_operand, as_shape, as_value, only_default
 from xruntime.ops.creation import zeros
-from xruntime.ops.indexing import setitem, take
+from xruntime.ops.indexing import setitem
 from xruntime.ops.layout import expand_dims
 from xruntime.ops.matmuls import in_common_dtype
 from xruntime.ops.numeric import where
 from xruntime.ops.sequences import doubling_steps
+from xruntime.ops.taking import take
 from xruntime.ops.ufuncs import equal, isnan, not_equal
 from xruntime.primitives.callback import computed, may_call_numpy
 from xruntime.primitives.checks import refuse

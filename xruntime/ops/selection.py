@@ -15,9 +15,9 @@ from xruntime.graph.sizes import Dim, assume, product, require
 from xruntime.graph.value import Value
 from xruntime.ops import ufuncs
 from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
-from xruntime.ops.indexing import flat_or_along, take, take_along_axis
 from xruntime.ops.layout import moveaxis, with_rank
 from xruntime.ops.numeric import where
+from xruntime.ops.taking import flat_or_along, take, take_along_axis
 from xruntime.primitives.callback import ResultType, call_numpy, task, true_positions
 from xruntime.primitives.maps import Iota, bitcast, cast, size_value
 from xruntime.primitives.views import flat, with_shape

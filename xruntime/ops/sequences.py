@@ -26,12 +26,13 @@ from xruntime.ops.arguments import (
     result_type,
     widened,
 )
-from xruntime.ops.indexing import flat_or_along, part
+from xruntime.ops.indexing import part
 from xruntime.ops.joining import concatenate, joined
 from xruntime.ops.layout import along, ndim, resized
 from xruntime.ops.numeric import where
 from xruntime.ops.padding import pad
 from xruntime.ops.reductions import accumulator_type, nan_as
+from xruntime.ops.taking import flat_or_along
 from xruntime.ops.ufuncs import equal, not_equal
 from xruntime.primitives.along_axis import AlongAxis
 from xruntime.primitives.maps import Iota, cast
