@@ -29,29 +29,22 @@ class Unrounded(Reshape):
     To the compiler it is a reshape that changes nothing. Only a form that something reads is ever computed.
     """
 
-    __slots__ = ("wide",)
+    __slots__ = ("join", "members")
 
     def __init__(self, narrow: Value, wide: Value) -> None:
         super().__init__(narrow.shape, narrow.dtype, narrow)
-        self.wide = wide
-
-    @property
-    def members(self) -> Sequence[Value]:  # type: ignore[override]
-        return [self.wide]
-
-    @property
-    def join(self) -> Callable[..., Value]:  # type: ignore[override]
-        return _joiner(self.dtype)
+        self.members, self.join = (wide,), _joiner(narrow.dtype)
 
 
 @functools.cache
 def _joiner(dtype: DType) -> Callable[[Value], Value]:
+    """One object for each dtype, since parts are shared by comparing it."""
     return functools.partial(typed_as, dtype=dtype)
 
 
 def _unrounded(x: Value) -> Value:
     """The float32 form, if there is one."""
-    return x.wide if isinstance(x, Unrounded) else x
+    return x.members[0] if isinstance(x, Unrounded) else x
 
 
 def converted(x: Value, dtype: DType) -> Value:
