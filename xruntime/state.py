@@ -27,7 +27,7 @@ class State(NamedTuple):
 
     @property
     def batch_axis(self) -> int | None:
-        """Its first open axis, or else its first. Neither can be the tokens'."""
+        """Of the axes other than the tokens', the first whose size is open, or else the first."""
         others = [axis for axis in range(len(self.shape)) if axis != self.token_axis]
         return min(others, key=lambda axis: self.shape[axis] is not None, default=None)
 
@@ -58,7 +58,7 @@ def is_of_encoder(name: str) -> bool:
 
 
 def checked_pairs(definition: Definition, pairs: Mapping[str, str] | None) -> dict[str, str]:
-    """From inputs to outputs."""
+    """The name of each state input, with that of its output. By default they are those of a KV cache."""
     inputs, outputs = [str(slot.name) for slot in definition.inputs], list(definition.outputs)
     if pairs is None:
         wanted = {name: PRESENT + name.removeprefix(PAST) for name in inputs if name.startswith(PAST)}
@@ -131,7 +131,7 @@ class _StateReader:
                     self._labelled[label] = size
 
     def _value(self, slot: Slot) -> Value | None:
-        """None if it takes a call to know."""
+        """Runs rules until the slot has a value. None if only a call could give it one."""
         values = self._replay.values
         while slot not in values and (node := next(self._nodes, None)):
             if all(operand in values or operand.weight for operand in node.reads):

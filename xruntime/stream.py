@@ -86,7 +86,7 @@ class Stream:
     @_exclusive
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Runs on the inputs that are not state, and returns the outputs that are not: an array, or a tuple."""
-        # It writes only beyond the ends of its arrays, or to new ones, so a failure needs no undoing.
+        # A call writes only to new arrays or past the ends of the state's, so a failure needs no undoing.
         feed = self._feed(arrays, named)
         try:
             outputs = self._current_engine()(**feed)
@@ -96,7 +96,7 @@ class Stream:
         outputs = outputs if type(outputs) is tuple else (outputs,)
         state = dict(zip(self._pairs, outputs[self._results :], strict=True))
         for name in self._of_encoder:
-            if not state[name].size:  # how a merged decoder says that it has reused them
+            if not state[name].size:  # a merged decoder returns an empty array to say that it reused the old one
                 state[name] = feed[name]
         self._arrays.update(state)
         return outputs[0] if self._results == 1 else outputs[: self._results]

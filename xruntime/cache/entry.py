@@ -60,7 +60,7 @@ class Entry:
         return definition
 
     def rests(self) -> dict[str, Rest]:
-        """Those that this thread's call has planned or replayed, by name. They too are held until `release`."""
+        """The later parts that this thread's call has planned or replayed, by name. They are held until `release`."""
         return self._rests.setdefault(threading.get_ident(), {})
 
     def release(self) -> None:
@@ -69,7 +69,7 @@ class Entry:
             gc.collect()  # a replay has cycles, and they hold this process's own copy of the weights
 
     def plans(self, prefix: str) -> dict[str, StoredPlan]:
-        """With those that other processes have added."""
+        """The plans whose file names start with `prefix`, including any that other processes have added."""
         found = {}
         for name in self.folder.names(prefix):
             if name.endswith(".plan") and name not in self._plans and (data := self.folder.read(name)):
@@ -79,7 +79,7 @@ class Entry:
         return found
 
     def store_arrays(self, arrays: dict[str, NDArray]) -> dict[str, Place]:
-        """By their digests. It writes only those that no plan has yet."""
+        """Writes the arrays that no plan has yet, and returns where each lies. The keys are their digests."""
         places = {name: place for plan in self.plans(self.prefix).values() for name, place in plan.arrays}
         places = {name: places[name] for name in arrays.keys() & places if self.folder.array(places[name]) is not None}
         if new := sorted(arrays.keys() - places):
@@ -127,7 +127,7 @@ class Plans:
         return None
 
     def add(self, plan: Plan, shapes: list[tuple[int, ...]], arrays: Sequence[NDArray | None]) -> Plan | None:
-        """The same plan on the stored weights, or None if it could not be stored. It was made for these inputs."""
+        """Stores a plan made for these inputs. Returns it linked to the stored weights, or None if it cannot."""
         try:
             return self._stored(plan, shapes, arrays) if can_be_stored(plan) and self._has_room() else None
         except OSError as error:
@@ -155,7 +155,7 @@ class Plans:
 
 
 class PlanCache(Plans):
-    """The plans of one runtime. That of a stream, or of some outputs, derives its graph from the entry's."""
+    """The plans of one runtime. For a stream or a choice of outputs, `derive` makes its graph from the model's."""
 
     def __init__(
         self, entry: Entry, name: Sequence[Any] = (), derive: Callable[[Definition], Definition] = lambda whole: whole
@@ -171,7 +171,7 @@ class PlanCache(Plans):
         return self._derived.setdefault(None, self._derive(self.entry.definition()))
 
     def remembered(self, name: str, compute: Callable[[Definition], Any]) -> Any:
-        """What a function makes of the whole graph, as JSON."""
+        """The result of `compute` on the whole graph. It is stored as JSON, so later starts need no graph."""
         folder, file = self.entry.folder, f"{self.prefix}.{name}"
         if (data := folder.read(file)) is None:
             data = json.dumps(compute(self.definition())).encode()

@@ -23,7 +23,7 @@ from xruntime.graph.op import identity
 
 
 def linked_stop(plan: Plan, plans: Plans, family: Family) -> Stop:
-    """For a plan that was linked from `plans`. `family` has the stored parts of the runtime."""
+    """The stop of a plan that was linked from `plans`. `family` has the stored parts of the runtime."""
     kept, operands, task, rest = plan.stop
     dtypes = plan.dtypes[: len(plans.interface.inputs)]
     return Stop(kept, dtypes, operands, task and linked_task(*task), rest and _StoredRest(rest, plans, family))
@@ -54,7 +54,7 @@ class _PartPlans(Plans):
         self.before, self.rest, self.dtypes = before, rest, dtypes
 
     def whole_part(self, stored: Family) -> Part:
-        """With its nodes and weights. It starts from the last rest that this call has met, or else from the model."""
+        """This part with its nodes and weights. It replays from the last part that this call made, or the model."""
         rests, missing = self.entry.rests(), list[_PartPlans]()
         plans: Plans = self
         while isinstance(plans, _PartPlans) and plans.rest.name not in rests:

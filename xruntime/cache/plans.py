@@ -27,7 +27,7 @@ _ERRORS = {
 
 
 class LinkedPlan(Plan):
-    """It knows no tensors and no steps. Its sizes are the numbers of registers."""
+    """A plan from the cache. It cannot describe tensors or steps, and each of its sizes is a register's number."""
 
     worded_faults: list[tuple[str, Fault]]
 
@@ -52,7 +52,7 @@ def can_be_stored(plan: Plan) -> bool:
 
 
 def encode(plan: Plan, stop: StopRecord | None, digests: list[str], places: list[Place]) -> bytes:
-    """The digests and the places are those of its arrays."""
+    """The contents of a plan's file. The digests and the places are those of the arrays that it reads."""
     assert plan.record is not None
     head = [
         _plain(plan.record._replace(steps=[], band_groups=[])),

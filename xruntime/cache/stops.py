@@ -1,4 +1,4 @@
-"""The end of a part as plain data: its task by name, and a name for what follows that holds in any process."""
+"""The end of a part as plain data. Its task and the next part have names that are the same in every process."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def _named(task: Any) -> list[Any] | None:
 
 
 def _lasting_name(rest: Rest) -> str:
-    """The rest's key, with nothing in it that goes by identity."""
+    """A digest of the rest's key that is the same in every process, so objects count by content or position."""
     numbers: dict[Slot, Any] = {slot: number for number, slot in enumerate(rest.family.names)}
     for question, slots in (rest.definition.answers or {}).items():
         numbers.update({slot: [question, position] for position, slot in enumerate(slots)})

@@ -1,4 +1,4 @@
-"""Takes plans from the cache on disk, if there is one, and leaves it for what needs the whole model."""
+"""Takes plans from the cache on disk, if there is one. What needs the whole model, such as `explain`, loads it."""
 
 from __future__ import annotations
 
@@ -66,12 +66,12 @@ class Caching(Planning):
             self._cache.entry.release()
 
     def _hold(self, whole: Definition) -> None:
-        """From now on it holds its model, and stores no plans."""
+        """From now on the runtime keeps the whole model in memory, and stores no plans."""
         self._definition, self._stores_plans = whole, False
 
     def _current_family(self) -> Family:
         cache = self._cache
-        if cache and self._stores_plans:  # it holds the model, so it must not outlive the call
+        if cache and self._stores_plans:  # not kept, since a family would keep the model in memory
             return Family(cache.definition(), self._options())
         return super()._current_family()
 
@@ -83,7 +83,7 @@ class Caching(Planning):
                 cache.entry.release()
 
     def _forget_stored_plans(self) -> None:
-        """They can run, but say nothing of their steps and tensors."""
+        """Switches to plans made from the model, since stored ones cannot describe their steps and tensors."""
         if cache := self._cache:
             self._hold(cache.definition() if self._stores_plans else self._definition)
             self._forget_variants()

@@ -46,7 +46,7 @@ class Externals(PartsEngine):
             raise
 
     def _checked_array(self, name: str, source: Any, *, copy: bool | None = True) -> NDArray:
-        """As the input of that name was declared."""
+        """An array for the input of that name, converted to its dtype and checked against its declared shape."""
         index = self.input_names.index(name)
         dtype = self._definition.inputs[index].dtype
         array = np.array(self._accept(index, source, dtype), dtype, copy=copy, order="C")

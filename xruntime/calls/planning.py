@@ -55,11 +55,14 @@ class Planning(Finishing):
         self, definition: Definition, shapes: list[tuple[int, ...]], arrays: list[NDArray | None]
     ) -> Variant:
         with self._replaying(definition, shapes, arrays) as replay:
-            branches = any(node.bodies for node in definition.nodes)
-            with contextlib.suppress(*[ValueNeededError] * branches):
+            try:
                 self._run(replay)
                 if replay.interruption is None:
                     return self._compiled(replay, (), self._result)
+            except ValueNeededError:
+                # An input that decides a branch or a loop can wait until `invoke`.
+                if not any(node.bodies for node in definition.nodes):
+                    raise
             return self._variant_that_calls(stepwise_plan(definition, shapes, arrays))
 
     def _variant_that_calls(self, plan: Plan) -> Variant:

@@ -126,7 +126,7 @@ def _joined(values: Sequence[Value], axis: int, readers: Readers, depth: int = 0
 
 
 def _is_one_for_all(values: Sequence[Value], axis: int) -> bool:
-    """As a zero point may be."""
+    """Whether they are one value that is broadcast along the axis, such as a shared zero point."""
     return all(x.ndim <= axis or key(x.shape[axis]) == 1 for x in values) and len(set(map(_spelling, values))) == 1
 
 

@@ -94,7 +94,7 @@ class Carrier:
 
     @property
     def key(self) -> Hashable:
-        """Equal if one plan of the other part can serve both."""
+        """Two carriers with equal keys can lead to the same part."""
         return tuple(self.recipes.items()), tuple([(x.shape, x.dtype, x.weak) for x in self.inputs])
 
     def _recipe(self, value: Value, name: str | None) -> Recipe:

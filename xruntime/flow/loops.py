@@ -19,7 +19,7 @@ from xruntime.insight import current_visitor
 
 
 class Loop:
-    """Takes the most passes, the state and what the body captures. Gives the last state and the stacks."""
+    """Takes a limit on the passes, the state and what the body captures. Gives the last state and the stacked rows."""
 
     def __init__(self, body: Callable[..., Any], definition: Definition, carried: int, tests: bool) -> None:
         self.body, self.carried, self.tests = body, carried, tests
@@ -37,14 +37,14 @@ class Loop:
 
 
 def _row_types(definition: Definition, carried: int, shapes: tuple[tuple[int, ...], ...]) -> list[TensorType]:
-    """What a pass would have given, had there been one."""
+    """The types of the rows that a pass would give, for the empty stacks of a loop that made none."""
     rows = list(definition.outputs.values())[carried:]
     try:
         tensors = outline(definition, shapes, {})
     except Error:
         if any(slot.dtype is None for slot in rows):
             raise
-        tensors = {}  # a fault in a body is none unless the body runs
+        tensors = {}  # an error in a body counts only if the body runs
     return [tensors.get(slot) or _declared(slot) for slot in rows]
 
 

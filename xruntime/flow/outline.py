@@ -26,7 +26,7 @@ UNKNOWN = -1  # as a size
 def outline(
     definition: Definition, shapes: Sequence[tuple[int, ...]], given: Mapping[int, NDArray]
 ) -> dict[Slot, TensorType]:
-    """It leaves out a tensor whose rank is unknown. `given` has the arrays of some inputs."""
+    """Each tensor's shape and dtype, unless data decide its rank. `given` has the arrays of some inputs."""
     scope = Scope(SizeTable(), {}, definition.all_sources())
     inputs: list[Any] = []
     for index, (slot, shape) in enumerate(zip(definition.inputs, shapes, strict=True)):

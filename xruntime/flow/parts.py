@@ -62,7 +62,7 @@ class Family:
 
 
 class Sequel(Protocol):
-    """What follows a stop."""
+    """What follows a stop: a `Rest`, or one that the cache on disk describes."""
 
     @property
     def node(self) -> Node: ...
@@ -94,7 +94,7 @@ class Rest:
 
     def _with_answers(self, dtypes: Sequence[DType]) -> PartDefinition:
         rest = self.definition
-        name = self.family.names.get(next(iter(rest.nodes[0].outputs), None), "")  # type: ignore[arg-type]
+        name = self.family.names.get(self.node.outputs[0], "") if self.node.outputs else ""
         slots = [Slot("input", f"part {number} of {name}", dtype) for number, dtype in enumerate(dtypes, 1)]
         answers: Answers = {**(rest.answers or {}), self.question: slots}
         return dataclasses.replace(rest, inputs=rest.inputs + slots, answers=answers)
@@ -106,9 +106,9 @@ def dtypes_of(answers: Sequence[NDArray]) -> tuple[DType, ...]:
 
 @dataclass(eq=False)
 class Stop:
-    """The end of a variant. The numbers are positions in the pool."""
+    """How a call goes on after a part's variant has run. `kept` and `operands` are positions in the pool."""
 
-    kept: list[int]  # for the next part; or if there is none, the results
+    kept: list[int]  # the next part's inputs, or after the last part, the results
     dtypes: list[DType]  # of the part's inputs
     operands: Sequence[int] = ()
     task: Callable[..., list[NDArray]] | None = None
@@ -162,7 +162,7 @@ class PartsEngine(EngineBase, _native.Runtime):
             _native.Runtime.trim(part)
 
     def _lower_replay(self, replay: CallReplay, result: str) -> Variant:
-        """For a replay that has run. `result` is the kind of a variant that needs no further part."""
+        """Compiles a replay that has run. `result` says how a call returns its outputs if no part follows."""
         is_whole = replay.interruption is None and not self._is_rest
         if is_whole and all(replay.bind(slot).dtype is not OBJECT for slot in replay.definition.outputs.values()):
             return self._compiled(replay, (), result)
@@ -178,7 +178,7 @@ class PartsEngine(EngineBase, _native.Runtime):
         return self._family
 
     def _continuation(self, stop: Stop) -> Callable[[list[NDArray], Any], Any]:
-        """What makes a call's result of the pool and of `out=`."""
+        """The function that turns the pool and `out=` into a call's result."""
         if self._is_rest:
             return lambda pool, out: (stop, pool)
         return lambda pool, out: tuple(stop.finish(pool))
@@ -206,7 +206,7 @@ class Part(PartsEngine):
 
 
 def rest_after(family: Family, replay: CallReplay) -> Rest:
-    """Of a replay that will be interrupted. It compiles nothing."""
+    """Runs a replay up to its interruption, and returns what remains. It compiles nothing."""
     replay.run()
     rest = _Cutter(family, replay).stop().rest
     assert isinstance(rest, Rest)
@@ -214,7 +214,7 @@ def rest_after(family: Family, replay: CallReplay) -> Rest:
 
 
 class _Cutter:
-    """Makes a replay's outputs what must outlive it."""
+    """Ends a part where its replay stopped: the values that the task and later parts need become its outputs."""
 
     def __init__(self, family: Family, replay: CallReplay) -> None:
         self.family, self.replay = family, replay

@@ -98,7 +98,7 @@ class CallReplay(Replay):
         raise _Branch(body)
 
     def _refuse_other_ranks(self) -> None:
-        """A later part could not tell if a shape that the building code read is still the same."""
+        """Refuses a changed rank if the building code read a shape in a later part, which could not check it."""
         for slot in self.definition.readings if self._at_other_rank else ():
             if slot not in self.values and slot.weight is None:
                 raise self._rank_refusal(slot)

@@ -11,7 +11,7 @@ FOLDED_BATCH_NORM = "xruntime.FoldedBatchNormalization"
 
 
 def with_batch_norms_folded(graph: OnnxGraph) -> OnnxGraph:
-    """Writers come before readers in the graph's nodes, and still do."""
+    """The nodes must be in topological order, and stay so."""
     if not any(node.op_type == "BatchNormalization" for node in graph.nodes):
         return graph
     nested = [inner for node in all_nodes(graph.nodes) for inner in node.graphs.values()]

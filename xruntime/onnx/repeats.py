@@ -6,7 +6,7 @@ from xruntime.onnx.model import OnnxGraph
 
 
 def without_repeated_searches(graph: OnnxGraph) -> OnnxGraph:
-    """Writers come before readers in the graph's nodes, and still do."""
+    """The nodes must be in topological order, and stay so."""
     found: dict[str, str] = {}  # by the mask
     nodes = list(graph.nodes)
     for index, node in enumerate(nodes):

@@ -21,7 +21,7 @@ _QUANTIZERS = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
 
 
 def with_stored_types_widened(graph: OnnxGraph) -> OnnxGraph:
-    """Writers come before readers in the graph's nodes, and still do."""
+    """The nodes must be in topological order, and stay so."""
     return _Widener(tensor_names(graph)).graph(graph, {}) if any(map(_has_stored_type, all_graphs(graph))) else graph
 
 
