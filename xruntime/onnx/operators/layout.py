@@ -16,14 +16,13 @@ from xruntime.graph.sizes import Dim, Size, key, product, require
 from xruntime.graph.value import MAX_RANK, Value, check_rank
 from xruntime.onnx.operators.bounds import dim_of, dims_of
 from xruntime.onnx.operators.float16 import as_given, moves
-from xruntime.onnx.operators.table import operator
+from xruntime.onnx.operators.table import Integers, operator
 from xruntime.ops.arguments import as_axes, as_axis
 from xruntime.ops.layout import resized
 from xruntime.primitives.known import MAX_SETTLED, boxed, from_items, is_settled, items_of
 from xruntime.primitives.maps import constant
 from xruntime.primitives.views import narrow, permute, stretch, with_shape
 
-Integers = tuple[int, ...]
 _FAR = 2**60
 
 
