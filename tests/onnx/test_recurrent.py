@@ -148,3 +148,11 @@ def test_a_quantised_lstm_is_as_close_to_the_original_as_onnx_runtimes(per_chann
     exact = Pair(layer("LSTM", 'direction="bidirectional"', full=False, width=16, size=8)[0]).check(x=x)[0]
     ours, theirs = (np.linalg.norm(y[0] - exact) for y in (pair.runtime(x), pair.session.run(None, {"x": x})))
     assert ours <= theirs < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_a_small_layer_whose_input_is_a_constant(kind):
+    model, _, _ = layer(kind, 'direction="reverse"', full=False, width=2, size=2)
+    del model.graph.input[:]
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(3, 1, 2), "x"))
+    Pair(model).check()

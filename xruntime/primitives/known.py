@@ -35,6 +35,7 @@ from xruntime.primitives.size_arithmetic import (
     on_integers,
     on_whole_floats,
 )
+from xruntime.primitives.step import Result, StepValue
 from xruntime.primitives.views import View, with_shape
 
 MAX_ELEMENTS = 4096  # of a tensor that is computed here
@@ -196,6 +197,8 @@ def _concrete(array: NDArray, like: Value, value_of: ValueOf) -> NDArray:
 def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
     """One value's items, from those of its operands: symbolic if possible, and else by its NumPy reference."""
     operands = [found[operand] for operand in value.operands]
+    if isinstance(value, Result):
+        return np.asarray(operands[0][value.index], value.dtype)
     if isinstance(value, SizeScalar):
         return boxed([value.dim], ())
     if isinstance(value, Input):
@@ -222,7 +225,9 @@ def _items(value: Value, found: dict[Value, NDArray], value_of: ValueOf) -> Any:
                 objects[0] = combine.reduce(objects[0], axis, keepdims=True)
             return _wrapped(objects[0].flat, value.dtype, objects[0].shape)
     arrays = [_concrete(array, like, value_of) for array, like in zip(operands, value.operands, strict=True)]
-    return np.asarray(value.reference(value_of, *arrays), value.dtype)
+    result = value.reference(value_of, *arrays)
+    has_several = isinstance(value, StepValue) and len(value.results) > 1
+    return boxed(result, (-1,)) if has_several else np.asarray(result, value.dtype)
 
 
 def _wrapped(items: Any, dtype: DType, shape: tuple[int, ...]) -> NDArray:
