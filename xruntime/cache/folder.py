@@ -19,6 +19,7 @@ import numpy as np
 from xruntime.graph.dtypes import UINT8, UINT64, NDArray
 
 _ALIGNMENT, _PAGE = 64, 4096
+_COLUMNS, _ROWS_PER_SUM = 1021, 512
 _UNFINISHED = "unfinished."
 _LONGEST_WRITE = 3600  # seconds
 
@@ -140,5 +141,12 @@ def _mapping(path: str) -> NDArray:
 
 
 def _checksum(mapped: NDArray) -> str:
-    """The digest of each page's sum. Every start pays for this, and a sum runs at the speed of memory."""
-    return digest(mapped.view(UINT64).reshape(-1, _PAGE // 8).sum(axis=1))
+    """Every start pays for this, so it is the digest of sums, which run at the speed of memory.
+
+    The sums go down the columns of a table. Neighbouring words are then in different sums, where their changes cannot
+    cancel. The table's width is a prime, so a sector or a page that has moved lands in other columns.
+    """
+    words = mapped.view(UINT64)
+    table = words[: words.size - words.size % _COLUMNS].reshape(-1, _COLUMNS)
+    sums = [table[start : start + _ROWS_PER_SUM].sum(axis=0) for start in range(0, len(table), _ROWS_PER_SUM)]
+    return digest(np.concatenate([*sums, words[table.size :], np.array([words.size], UINT64)]))
