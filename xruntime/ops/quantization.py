@@ -130,7 +130,7 @@ def integer_matmul(a: Value, a_zero: Value, b: Value, b_zero: Value) -> Value:
 
     Each zero point has its operand's dtype and broadcasts to it, with a size of 1 along the axis that is summed.
     """
-    if a.ndim == 1 or b.ndim == 1 or long_axes(b_zero.shape[:-1]):
+    if a.ndim < 2 or b.ndim < 2 or long_axes(b_zero.shape[:-1]):
         result: Value = matmul(centred(a, a_zero, INT32), centred(b, b_zero, INT32))
         return result
     return matmul_of_bytes(a, a_zero, b, b_zero)

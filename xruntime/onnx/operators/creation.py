@@ -27,16 +27,19 @@ from xruntime.primitives.maps import Iota, cast, constant
 
 def positions(shape: tuple[Dim, ...], axis: int) -> Value:
     """0, 1, 2, ... along one axis, to be broadcast along the others."""
-    return along(Iota(shape[axis]), axis, len(shape))
+    return along(Iota(shape[as_axis(axis, len(shape))]), axis, len(shape))
 
 
 @operator("ConstantOfShape", 9)
 def constant_of_shape(shape: Value, *, value: NDArray | None = None) -> Value:
+    require(value is None or value.size == 1, "its value must have one element")
     return ops.broadcast_to(constant(np.float32(0) if value is None else value.reshape(())), dims_of(shape))
 
 
 @operator("Range", 11)
 def range_of(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    for x in (start, limit, delta):
+        require(x.size == 1, "start, limit and delta must each have one element")
     if start.dtype in FLOATS and any(map(holds_data, (start, limit, delta))):
         return _range_of_floats(start.dtype, *[cast(ops.reshape(x, ()), FLOAT64) for x in (start, limit, delta)])
     bounds = [items_of(bounded(x), whole_floats=True).item() for x in (start, limit, delta)]

@@ -207,8 +207,9 @@ def _pad_or_crop(x: Value, widths: dict[int, tuple[Dim, Dim]], mode: str, **opti
 
 @operator("CenterCropPad", 18, float16=moves)
 def center_crop_pad(x: Value, shape: Value, *, axes: Integers | None = None) -> Value:
-    widths = {}
-    for axis, length in zip(as_axes(axes, x.ndim), dims_of(shape), strict=True):
+    widths, chosen, lengths = {}, as_axes(axes, x.ndim), dims_of(shape)
+    require(len(lengths) == len(chosen), f"the shape has {len(lengths)} sizes for {len(chosen)} axes")
+    for axis, length in zip(chosen, lengths, strict=True):
         growth = length - x.shape[axis]
         before = sizes.select(growth < 0, -(-growth // 2), growth // 2)
         widths[axis] = (before, growth - before)
