@@ -108,3 +108,9 @@ def test_imputer_replaces_a_number(kind, values):
     x = np.array([[-1, 2], [0, -1]], np.float32 if kind == "float" else kind)
     node = f"ai.onnx.ml.Imputer<imputed_value_{kind}s = {values}, replaced_value_{kind} = {x[0, 0]}>(x)"
     Pair(parse(f"({kind}[n, 2] x) => ({kind}[n, 2] y) {{ y = {node} }}")).check(x=x)
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**31, 2**63 - 1])
+def test_a_backward_slice_takes_the_largest_integer_as_open(end):
+    constants = f"int64[1] a = {{-2}}, int64[1] b = {{{end}}}, int64[1] axes = {{0}}, int64[1] k = {{-1}}"
+    Pair(parse(f"(float[n] x) => (float[] y) <{constants}> {{ y = Slice(x, a, b, axes, k) }}")).check(x=floats(5))

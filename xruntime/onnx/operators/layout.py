@@ -23,6 +23,7 @@ from xruntime.primitives.known import MAX_SETTLED, boxed, from_items, is_settled
 from xruntime.primitives.maps import constant
 from xruntime.primitives.views import narrow, permute, stretch, with_shape
 
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime takes these as the end of a slice in either direction
 _FAR = 2**60
 
 
@@ -168,6 +169,7 @@ def slice_of(
     for axis, first, last, step in zip(chosen, firsts, lasts, strides, strict=True):
         if step < 0:  # ONNX moves a start before the axis to its first element; NumPy gives nothing
             first = sizes.maximum(first, -x.shape[axis]) if first < -1 else first
+            last = -_FAR if last >= _OPEN_ENDS[0] and last in _OPEN_ENDS else last
         index[axis] = slice(*map(_within_reach, (first, last, step)))
     return x[tuple(index)]
 
