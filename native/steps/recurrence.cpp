@@ -277,6 +277,7 @@ class alignas(128) BoundRecurrence {
 
   // The inputs and the output of a time step are far from the cache. They arrive during the products.
   void prefetch(const Phase& phase, Index time, const Sequences& part, Index first, Index units) const {
+    asm volatile("");  // or GCC, which sees no effect in a prefetch, may drop the call
     for (const Place& place : phase.places) {
       if (place.access < 0 || nest_.axis(0).strides[place.access] == 0) continue;
       const Block block = operand(place.access, time, part, first);
