@@ -15,8 +15,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 import xruntime as xrt
 
-from .models import parse
-
 STORED = """int64[1] first = {0}, int64[1] second = {1}, int64 zero = {0}, int64 one = {1}, float[2] pair = {0, 1},
     int64[1] large = {100000000}, int64[1] huge = {1000000000000}, int64 far = {1000000000000},
     int64[2] pads = {0, 1000000000000}, int64[2] square = {1000000, 1}, int64[2] small = {30, 30}"""
@@ -211,5 +209,6 @@ def test_the_callers_own_sizes_have_no_limit(declared, length):
 )
 def test_what_needs_no_sizes_is_refused_at_load(node, message):
     inputs, weight = "float[n, 1, 1, 1, 1, 1] x", "float[1, 1, 1, 1, 1, 1] w = {1}"
+    text = f"<ir_version: 10, {IMPORTS}> g ({inputs}) => (float[] y) <{weight}> {{ t = Neg(x)  y = {node} }}"
     with pytest.raises(xrt.UnsupportedError, match=message):
-        xrt.load_onnx(parse(f"({inputs}) => (float[] y) <{weight}> {{ t = Neg(x)  y = {node} }}"))
+        xrt.load_onnx(onnx.parser.parse_model(text))
