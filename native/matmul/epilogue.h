@@ -121,7 +121,7 @@ class Epilogue {
   // After `leading_ops`.
   void run_rest(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
                 const auto& view) const {
-    run_loop(*rest_, static_cast<int>(rest_operands_.size()), worker, registers, std::array{rows, cols},
+    run_loop(rest_.value(), static_cast<int>(rest_operands_.size()), worker, registers, std::array{rows, cols},
              [&](int operand) { return strided(operand == 0 ? results : view(rest_operands_[operand])); });
   }
 

@@ -98,8 +98,8 @@ class BoundMatMul {
   // Blocks must start at a panel of each.
   [[nodiscard]] const MatmulKernel& widest_kernel() const {
     const MatmulKernel& own = options_.driver.kernel();
-    return options_.twin >= 0 && options_.twin_driver->kernel().nr > own.nr ? options_.twin_driver->kernel()
-                                                                            : own;
+    const std::optional<MatmulDriver>& twin = options_.twin_driver;
+    return twin && twin->kernel().nr > own.nr ? twin->kernel() : own;
   }
 
   [[nodiscard]] MatmulProblem problem(Index batches) const {
@@ -194,7 +194,7 @@ class BoundMatMul {
 
   Block multiply_twin(Worker& worker, const MatmulPlan& plan, const BlockPosition& at, const MatrixA& a,
                       const ZeroPoints& zeros) const {
-    const MatmulDriver& driver = *options_.twin_driver;
+    const MatmulDriver& driver = options_.twin_driver.value();
     const Index pitch = driver.sums_pitch(at.cols);
     const Block sums{worker.matmul.twin_sums.reserve(at.rows * pitch), pitch,
                      item_size(driver.kernel().types.sum)};

@@ -15,7 +15,7 @@ using Row = std::uint16_t[kKBlock + 2 * kLanes<float>];
 [[gnu::flatten]] void pack_a(const PanelJob& given, std::byte* packed) {
   const PanelJob job = given;
   for_each_run(job, [&](Index r, Index first, const std::byte* start, Index bytes) XRT_FLAT {
-    std::uint16_t* to = reinterpret_cast<Row*>(packed)[r] + first / sizeof(float);
+    std::uint16_t* to = &reinterpret_cast<Row*>(packed)[r][first / Index{sizeof(float)}];
     const auto* from = reinterpret_cast<const float*>(start);
     Index left = bytes / Index{sizeof(float)};
     for (; left >= 2 * kLanes<float>;
