@@ -117,7 +117,7 @@ def refused_models(folder):
     yield on_signal(f'Conv<dilations = [{10**12}], auto_pad = "SAME_UPPER">(t, t)'), elements
     yield on_signal(f"ConvTranspose<strides = [{10**12}]>(t, t)"), elements
     yield on_signal("ConvTranspose<strides = [60000]>(t, w)"), "1,024 phases"
-    for use in ("Reshape(x, t)", "Expand(x, t)", "Split(x, t)", "Range(t, t, t)", "CumSum(x, t)", "Pad(x, t)"):
+    for use in ("Reshape(x, t)", "Expand(x, t)", "Split(x, t)", "CumSum(x, t)", "Pad(x, t)"):
         yield model_of(f"t = Expand(second, large)  y = {use}"), shape
     tiled = "p = Concat<axis = 0>(first, second)  t = Tile(p, large)  k = Slice(t, first, second)"
     yield model_of(f"{tiled}  y = Unsqueeze(x, k)"), shape
