@@ -29,6 +29,15 @@ Grain fine_grain(const Work& work, const Tile& tile, bool may_cut_columns) {
   return {1, tile.width};
 }
 
+// Whether a chain on narrow lanes would have to copy each row into a strip, and leave most of that empty.
+bool starves_a_chain(const Loop& loop, Index row_length) {
+  return std::ranges::any_of(loop.stages, [&](const Stage& stage) {
+    const Index bytes = row_length * stage.item;
+    return stage.kind == StageKind::chain && !stage.per_row && 2 * bytes <= loop.backend->strip_bytes() &&
+           (stage.single_op.handler == nullptr || bytes < stage.single_op_bytes);
+  });
+}
+
 }  // namespace
 
 int find_transposed_axis(const Work& work, const Axis& cols, const Axes& axes) {
@@ -76,7 +85,8 @@ Tile whole_tile(const Work& work, const Shape& shape) {
   // Rows that would waste much of their last strip are packed end to end instead.
   const bool wastes_strips =
       (bytes & (strip - 1)) != 0 && (shape.transposed ? bytes < strip : bytes < 4 * strip);
-  const bool packs_rows = wastes_strips && shape.rows.extent > 1 && shape.width == shape.cols.extent;
+  const bool packs_rows = (wastes_strips || starves_a_chain(work.loop, segments * shape.width)) &&
+                          shape.rows.extent > 1 && shape.width == shape.cols.extent;
   return {shape.rows, shape.cols, shape.rows.extent, shape.width, segments, shape.transposed, !packs_rows};
 }
 

@@ -39,7 +39,7 @@ def plan(source, fuse=True):
         "(x + y).reshape(-1) * 2",
         "(x + y).reshape(-1, 4, 16).transpose(1, 0, 2)",
         "x * xp.exp(x * 0 + 1) * B",
-        "xp.tril(x)",
+        "x.reshape(-1) * xp.arange(x.size)",
         "x / x.shape[0], x.astype(np.float64) * -x.size",
         "xp.take(x, [3, 1], axis=0) * z",
         "[xp.exp(x).sum(), x + y][1]",
@@ -47,6 +47,10 @@ def plan(source, fuse=True):
 )
 def test_an_elementwise_region_and_its_views_are_one_step(source):
     assert plan(source) == ("elementwise", [])
+
+
+def test_the_indices_of_rows_and_columns_are_counted_once():
+    assert plan("xp.tril(x)") == ("elementwise elementwise elementwise", [8 * ROWS, 8 * COLS])
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,7 @@ PLANS = [
     # Reductions along rows
     case("x.sum(-1)", (300, 100), method="rows", height=300),
     case("x[:, :50].sum(-1)", (300, 64), packed=True, x_buffering="none"),
+    case("((x ^ y) + 1).sum(-1)", (300, 64), 64, dtype=np.uint8, packed=True),
     case("x.sum(-1)", (5, 6000), method="rows", height=5),
     case("x.sum(-1)", (2, 60_000), threads=2, method="long_rows", parts=1),
     case("x.sum(-1)", (3000, 3), method="short_rows"),

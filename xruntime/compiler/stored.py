@@ -146,9 +146,11 @@ def _store_shared(stored: Stored) -> None:
                 (loop, paths.setdefault((id(value), path), len(paths) + 1), length + 1, repeated or value.repeats)
                 for loop, path, length, repeated in wanted
             }
-        elif isinstance(value, (Map, Gather)) and value not in stored:
+        elif isinstance(value, (Map, Gather, Iota)) and value not in stored:
             if any(repeated for *_, repeated in wanted):
                 stored.add(value, "it is smaller than the op that reads it")
+            elif isinstance(value, Iota):  # which reads nothing, so every reader may count for itself
+                continue
             elif len(wanted) > (4 if value in cheap else 1) or any(w[2] > _LONGEST_PATH for w in wanted):
                 stored.add(value, "several steps read it, or one step at several places")
         for position, operand in enumerate(_fused_operands(value)):

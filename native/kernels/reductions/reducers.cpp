@@ -178,8 +178,14 @@ struct Reduction {
   }
 
   // Combines `rows` rows of `count` terms into `total`.
-  [[gnu::flatten, gnu::noinline]] static void accumulate(T* total, bool fresh, const ReduceInput& terms,
-                                                         Index rows, Index count) {
+  XRT_INLINE static void accumulate(T* total, bool fresh, const ReduceInput& in, Index rows, Index count) {
+    (in.prefetch_distance != 0 ? accumulate_rows<true> : accumulate_rows<false>)(total, fresh, in, rows,
+                                                                                 count);
+  }
+
+  template <bool kPrefetches>
+  [[gnu::flatten, gnu::noinline]] static void accumulate_rows(T* total, bool fresh, const ReduceInput& terms,
+                                                              Index rows, Index count) {
     const ReduceInput in = terms;
     const Vec<T> identity(kIdentity);
     Index at = 0;
@@ -187,7 +193,7 @@ struct Reduction {
       Vec<T> low = fresh ? identity : read<Vec<T>>(total + at);
       Vec<T> high = fresh ? identity : read<Vec<T>>(total + at + kLanes<T>);
       for (Index r = 0; r < rows; ++r) {
-        if (in.prefetch_distance != 0)
+        if constexpr (kPrefetches)
           Row(in, r).template prefetch<CacheLevel::first>(at, 2, in.prefetch_distance);
         low = combine(low, Row(in, r)[at]);
         high = combine(high, Row(in, r)[at + kLanes<T>]);
