@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "tiling/tile_prefetcher.h"
+
 namespace xrt {
 namespace {
 
@@ -42,7 +44,33 @@ class Task {
                        tiles.channels);
   }
 
-  void finish(Index first_col, Index cols) const {
+  // The transforms do too little to hide the wait for memory. So the products prefetch what the results
+  // replace or add, and the rows of the input that the `next` tiles are the first to read.
+  void prefetch_meanwhile(const Windows& tiles, const Patches& next) {
+    const auto add = [&](const std::byte* start, Index pixels, Index pixel_bytes, Index pitch, Index row) {
+      if (pitch > 0 && pitch <= 2 * pixel_bytes)
+        ahead_.add_region(start, pixels * pitch, row, kWinogradOutputs);
+    };
+    for (const Patches::Segment& segment : patches_.segments()) {
+      for (int operand = 1; operand < call_.epilogue.operands(); ++operand) {
+        const auto [data, strides] = pixels_of(operand, segment, 0);
+        add(data, segment.length * kWinogradOutputs, outputs_ * strides[2], strides[1], strides[0]);
+      }
+    }
+    constexpr Index kOverlap = kWinogradInputs - kWinogradOutputs;
+    const WindowAxis& height = tiles.axes[1];
+    const WindowAxis& width = tiles.axes[2];
+    for (const Patches::Segment& segment : next.segments()) {
+      const Index offset = segment.image * tiles.image_pitch +
+                           height.offset(height.position(segment.start[1], kOverlap)) +
+                           width.offset(width.position(segment.start[2], 0));
+      add(tiles.data + offset, segment.length * kWinogradOutputs + kOverlap, tiles.channels * kItem,
+          width.pitch, height.pitch);
+    }
+    ahead_.set_pace(kWinogradPlanes * outputs_ * kItem);
+  }
+
+  void finish(Index first_col, Index cols) {
     const Index pitch = call_.driver.sums_pitch(cols);
     const Planes sums = planes_in(worker_.winograd.sums, kWinogradPlanes, count_, pitch);
     multiply(sums, first_col, cols);
@@ -51,7 +79,14 @@ class Task {
   }
 
  private:
-  void multiply(const Planes& sums, Index first_col, Index cols) const {
+  [[nodiscard]] Strided<3> pixels_of(int operand, const Patches::Segment& segment, Index first_col) const {
+    const auto stride = [&](int axis) { return call_.nest.axis(axis).strides[operand]; };
+    const Index tile = segment.start[1] * stride(1) + segment.start[2] * stride(2);
+    const Index offset = segment.image * stride(0) + kWinogradOutputs * tile + first_col * stride(3);
+    return {call_.nest.data(operand) + offset, {stride(1), stride(2), stride(3)}};
+  }
+
+  void multiply(const Planes& sums, Index first_col, Index cols) {
     const Index channels = call_.windows.channels;
     const Index bytes = call_.driver.kernel().packed_bytes(channels, outputs_);
     const BlockMethod method{.b = BAccess::packed,
@@ -62,6 +97,7 @@ class Task {
       MatrixB b = MatrixB::packed(call_.transformed + plane * bytes, channels, outputs_, first_col);
       b.next_matrix = plane + 1 < kWinogradPlanes ? b.block.data + bytes : nullptr;
       const Block block{sums.data + plane * sums.plane, sums.row, kItem};
+      ahead_.advance(cols * kItem);
       call_.driver.multiply({block, a, b, count_, cols, method, nullptr}, worker_.matmul);
     }
   }
@@ -71,12 +107,7 @@ class Task {
     const Index left = segment.start[2] * kWinogradOutputs;
     const Index height = std::min<Index>(kWinogradOutputs, call_.windows.axes[1].count - top);
     const Index width = std::min(segment.length * kWinogradOutputs, call_.windows.axes[2].count - left);
-    const auto view = [&](int operand) {
-      const auto stride = [&](int axis) { return call_.nest.axis(axis).strides[operand]; };
-      const Index offset =
-          segment.image * stride(0) + top * stride(1) + left * stride(2) + first_col * stride(3);
-      return Strided<3>{call_.nest.data(operand) + offset, {stride(1), stride(2), stride(3)}};
-    };
+    const auto view = [&](int operand) { return pixels_of(operand, segment, first_col); };
     const Planes pixels = planes_in(worker_.sums, height, width, sums.row);
     bool finite[kMostTiles];
     const auto transform = [&](auto post_ops_of_row) {
@@ -124,6 +155,7 @@ class Task {
   Index count_, outputs_;
   Patches patches_;
   Planes inputs_;
+  TilePrefetcher ahead_;
 };
 
 }  // namespace
@@ -155,8 +187,15 @@ WinogradPlan plan_winograd(Index tiles, Index inputs, Index outputs, const Kerne
   if (col_parts == 1) row_blocks = round_up(row_blocks, threads);
   const Index block_tiles = round_up(ceil_div(tiles, row_blocks), tiles > 4 * most ? kernel.mr : 1);
   const Index block_cols = round_up(ceil_div(outputs, col_parts), kernel.nr);
-  return {tiles,      block_tiles, ceil_div(tiles, block_tiles), block_cols, ceil_div(outputs, block_cols),
-          chunk_cols, nanoseconds};
+  const Index pixel_bytes = tiles * kWinogradOutputs * kWinogradOutputs * (inputs + outputs) * kItem;
+  return {.tiles = tiles,
+          .block_tiles = block_tiles,
+          .row_blocks = ceil_div(tiles, block_tiles),
+          .block_cols = block_cols,
+          .col_blocks = ceil_div(outputs, block_cols),
+          .chunk_cols = chunk_cols,
+          .prefetches = col_parts == 1 && pixel_bytes > threads * cpu.l2_bytes,
+          .nanoseconds = nanoseconds};
 }
 
 void run_winograd(const WinogradCall& call, Worker& self) {
@@ -164,19 +203,22 @@ void run_winograd(const WinogradCall& call, Worker& self) {
   const Index outputs = call.nest.axis(3).extent;
   const WinogradPlan plan =
       plan_winograd(tiles.pixels(), tiles.channels, outputs, call.driver.kernel(), this_cpu, self.team);
-  self.share_step(plan.row_blocks * plan.col_blocks, plan.nanoseconds,
-                  [&](Worker& worker, Index begin, Index end) {
-                    Patches::fill_padding(tiles, 0, worker.winograd.tiles);
-                    for (Index number = begin; number < end; ++number) {
-                      const Index first_tile = number / plan.col_blocks * plan.block_tiles;
-                      const Index first_col = number % plan.col_blocks * plan.block_cols;
-                      const Index end_col = std::min(first_col + plan.block_cols, outputs);
-                      const Task task(call, tiles, worker, first_tile,
-                                      std::min(plan.block_tiles, plan.tiles - first_tile));
-                      for (Index col = first_col; col < end_col; col += plan.chunk_cols)
-                        task.finish(col, std::min(plan.chunk_cols, end_col - col));
-                    }
-                  });
+  self.share_step(
+      plan.row_blocks * plan.col_blocks, plan.nanoseconds, [&](Worker& worker, Index begin, Index end) {
+        Patches::fill_padding(tiles, 0, worker.winograd.tiles);
+        for (Index number = begin; number < end; ++number) {
+          const Index first_tile = number / plan.col_blocks * plan.block_tiles;
+          const Index first_col = number % plan.col_blocks * plan.block_cols;
+          const Index end_col = std::min(first_col + plan.block_cols, outputs);
+          const auto count_from = [&](Index tile) { return std::min(plan.block_tiles, plan.tiles - tile); };
+          Task task(call, tiles, worker, first_tile, count_from(first_tile));
+          if (const Index next = first_tile + count_from(first_tile); plan.prefetches)
+            task.prefetch_meanwhile(tiles,
+                                    Patches(tiles, next, count_from(next), call.backend, worker.windows));
+          for (Index col = first_col; col < end_col; col += plan.chunk_cols)
+            task.finish(col, std::min(plan.chunk_cols, end_col - col));
+        }
+      });
 }
 
 }  // namespace xrt

@@ -19,6 +19,7 @@ struct WinogradPlan {
   Index tiles, block_tiles, row_blocks;
   Index block_cols, col_blocks;
   Index chunk_cols;  // a task finishes this many channels at a time
+  bool prefetches;   // the pixels, since the caches cannot hold them
   double nanoseconds;
 };
 

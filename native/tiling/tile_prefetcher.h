@@ -16,6 +16,7 @@ class TilePrefetcher {
   void clear() { count_ = current_ = lines_ = rate_ = 0; }
   // `next` is where the operand starts in the next tile, whose place in the grid is `indices`.
   void add_operand(const Plan& plan, int operand, const std::byte* next, const Index* indices);
+  void add_region(const std::byte* start, Index bytes, Index pitch, Index rows);
   // After the operands are added. All is prefetched by the time that stages have advanced so many bytes.
   void set_pace(Index bytes) {
     rate_ = count_ == 0 ? 0 : (lines_ << kRateBits) / std::max<Index>(bytes, 1) + 1;
@@ -46,7 +47,6 @@ class TilePrefetcher {
     Index pitch, lines, rows, done;
   };
 
-  void add_region(const std::byte* start, Index bytes, Index pitch, Index rows);
   void add_family_share(const Plan& plan, int operand, const std::byte* next, const Index* indices);
 
   Region regions_[kMostRegions]{};
