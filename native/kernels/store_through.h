@@ -65,6 +65,19 @@ XRT_INLINE void store_vectors(Vec<T> (&tile)[Rows][Vectors], const PostOps& ops,
   }
   if constexpr (kQuantized) {
     if (ops.rounds) each([&](Vec<T>& x, Index /*v*/) XRT_FLAT { x = xsimd::nearbyint(x); });
+    if (ops.sum != nullptr) {
+      const QuantizedSum sum = *ops.sum;
+      const auto add = [&](Vec<T>& x, const std::uint8_t* at) XRT_FLAT {
+        std::uint8_t part[kLanes<T>] = {};
+        if (kPartial && place.cols < kLanes<T>) {
+          copy_in_pieces<1, kLanes<T> / 2>(part, at, place.cols);
+          at = part;
+        }
+        const Vec<T> levels = math::convert<T>(from_bytes(at) ^ sum.flip) - sum.zero;
+        x = xsimd::nearbyint(math::clamp<T>(x * sum.gain + levels * sum.residual_gain, sum.low, sum.high));
+      };
+      along(ops.residual, add, std::uint8_t{});
+    }
     if (ops.zero_point != nullptr) {
       const Vec<T> zero_point(read<T>(ops.zero_point));
       const auto store = [&](Vec<T> x, std::uint8_t* at) XRT_FLAT {

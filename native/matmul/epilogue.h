@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "kernels/post_ops.h"
@@ -31,10 +32,10 @@ class Epilogue {
     const Record given = options["post_ops"];
     if (given.is_none()) return;
     const auto position = [&](const char* name) { return given[name].as_or(-1); };
-    ops_ = {
-        position("out"),        position("scale"),         {position("addend"), position("second_addend")},
-        position("low"),        position("high"),          position("row_scale"),
-        position("zero_point"), given["rounds"].as<bool>()};
+    ops_ = {position("out"),        position("scale"),    {position("addend"), position("second_addend")},
+            position("low"),        position("high"),     position("row_scale"),
+            position("zero_point"), position("residual"), given["rounds"].as<bool>()};
+    if (ops_.residual >= 0) sum_ = link_sum(given["sum"]);
     const Record rest = options["rest"];
     if (rest.is_none()) return;
     rest_ = link_loop(rest["loop"], backend);
@@ -56,7 +57,8 @@ class Epilogue {
     const auto is_replaced = [&](int operand) {
       return operand >= 0 && nest.data(operand) == nest.data(ops_.out);
     };
-    return suits_post_ops(rows, cols) && std::ranges::none_of(ops_.addends, is_replaced);
+    return suits_post_ops(rows, cols) && std::ranges::none_of(ops_.addends, is_replaced) &&
+           !is_replaced(ops_.residual);
   }
 
   [[nodiscard]] PostOps post_ops(const auto& view) const {
@@ -69,9 +71,10 @@ class Epilogue {
       const auto* constant = reinterpret_cast<const std::byte*>(&loop_.operands[operand].bits);
       return {const_cast<std::byte*>(constant), 0, 0};
     };
-    return {view(ops_.out), block(ops_.scale),    {block(ops_.addends[0]), block(ops_.addends[1])},
-            bits(ops_.low), bits(ops_.high),      block(ops_.row_scale),
-            ops_.rounds,    bits(ops_.zero_point)};
+    return {view(ops_.out),      block(ops_.scale),     {block(ops_.addends[0]), block(ops_.addends[1])},
+            bits(ops_.low),      bits(ops_.high),       block(ops_.row_scale),
+            ops_.rounds,         bits(ops_.zero_point), ops_.residual < 0 ? nullptr : &sum_,
+            block(ops_.residual)};
   }
 
   [[nodiscard]] PostOps leading_ops(const Block& results, const auto& view) const {
@@ -121,7 +124,8 @@ class Epilogue {
   // After `leading_ops`.
   void run_rest(Worker& worker, const Index* registers, const Block& results, Index rows, Index cols,
                 const auto& view) const {
-    run_loop(rest_.value(), static_cast<int>(rest_operands_.size()), worker, registers, std::array{rows, cols},
+    run_loop(rest_.value(), static_cast<int>(rest_operands_.size()), worker, registers,
+             std::array{rows, cols},
              [&](int operand) { return strided(operand == 0 ? results : view(rest_operands_[operand])); });
   }
 
@@ -133,6 +137,15 @@ class Epilogue {
   }
 
  private:
+  static QuantizedSum link_sum(const Record& record) {
+    const auto number = [&](const char* name) {
+      return std::bit_cast<float>(record[name].as<std::uint32_t>());
+    };
+    const std::uint8_t flip = record["is_signed"].as<bool>() ? 128 : 0;
+    return {flip,          number("gain"), number("zero") + static_cast<float>(flip), number("residual_gain"),
+            number("low"), number("high")};
+  }
+
   static Strided<2> strided(const Block& block) { return {block.data, {block.row, block.col}}; }
 
   template <std::size_t Rank>
@@ -154,7 +167,9 @@ class Epilogue {
   }
 
   [[nodiscard]] bool reads_suit_post_ops(const Axis& rows, const Axis& cols) const {
-    if (!is_dense(ops_.addends[0], cols) || !is_dense(ops_.addends[1], cols)) return false;
+    for (const int operand : {ops_.addends[0], ops_.addends[1], ops_.residual}) {
+      if (!is_dense(operand, cols)) return false;
+    }
     if (ops_.row_scale >= 0 && !is_constant(ops_.row_scale) && cols.strides[ops_.row_scale] != 0)
       return false;
     return ops_.scale < 0 || is_constant(ops_.scale) ||
@@ -169,9 +184,10 @@ class Epilogue {
   std::vector<int> rest_operands_;
   // Positions among the loop's operands, or -1.
   struct {
-    int out, scale, addends[2], low, high, row_scale, zero_point;
+    int out, scale, addends[2], low, high, row_scale, zero_point, residual;
     bool rounds;
-  } ops_{-1, -1, {-1, -1}, -1, -1, -1, -1, false};
+  } ops_{-1, -1, {-1, -1}, -1, -1, -1, -1, -1, false};
+  QuantizedSum sum_{};
 };
 
 }  // namespace xrt

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from programs import plan_of, records_of
 from support import assert_equal, assert_same, before_guard_page, build, sample
 
 import xruntime as xrt
@@ -139,6 +140,41 @@ def test_a_requantised_sum_is_off_only_at_ties(backend):
     scales = np.float32([0.031, 0.047, 0.037]).astype(float)
     exact = np.clip(((a - 120.0) * scales[0] + b * scales[1]) / scales[2] + 5, 5, 255)
     assert np.abs(xrt.Runtime(build(total, a, b), backend=backend)(a, b) - exact).max() < 0.5001
+
+
+def requantised_layer(x, inputs, outputs, seed, **options):
+    w = x.graph.constant(sample((outputs, inputs, 3, 3), np.int8, seed))
+    y = xrt.conv(xrt.dequantize(x, 0.03, 9), xrt.dequantize(w, 0.001), padding=1, channels_last=True, **options)
+    return xrt.dequantize(xrt.quantize(y, 0.02, 120, dtype=np.uint8), 0.02, 120)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(5, 1), (83, 1), (19, 19)])
+@pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 0), (np.uint8, 131), (np.int8, -7)])
+def test_a_quantised_residual_is_added_in_registers(native_backend, dtype, zero, channels, groups):
+    def block(x, residual):
+        total = requantised_layer(x, 19 // groups, channels, 0, groups=groups) + xrt.dequantize(residual, 0.017, zero)
+        return xrt.quantize(np.maximum(total, -1), 0.021, zero, dtype=dtype)
+
+    x, residual = sample((2, 5, 7, 19), np.uint8), before_guard_page(sample((2, 5, 7, channels), dtype, 1))
+    graph = build(block, x, residual)
+    rt, reference = xrt.Runtime(graph, backend=native_backend), xrt.Runtime(graph, backend="reference")
+    *_, program = records_of(lambda: xrt.Runtime(graph, backend=native_backend)(x, residual))
+    assert program.steps[-1].options.post_ops.sum is not None
+    for given in residual, residual[:, ::-1], residual[..., ::-1]:
+        assert_equal(rt(x, given), reference(x, given))
+    assert len(np.unique(rt(x, residual))) > 50
+
+
+def test_of_two_quantised_layers_that_are_added_one_waits_in_bytes(native_backend):
+    def block(x):
+        total = requantised_layer(x, 16, 32, 0) + requantised_layer(x, 16, 32, 1)
+        return xrt.quantize(total, 0.03, 128, dtype=np.uint8)
+
+    x = sample((1, 6, 6, 16), np.uint8)
+    graph = build(block, x)
+    rt = xrt.Runtime(graph, backend=native_backend)
+    assert_equal(rt(x), xrt.Runtime(graph, backend="reference")(x))
+    assert plan_of(rt, x).buffers == [6 * 6 * 32]
 
 
 def test_a_max_pool_between_equal_scales_keeps_the_levels(backend):

@@ -8,6 +8,7 @@ from xruntime.compiler.buffers import Buffers
 from xruntime.compiler.in_place import InPlace
 from xruntime.compiler.rewriting import copy_of
 from xruntime.compiler.steps import FUSIBLE, GIVEN
+from xruntime.graph.dtypes import INT8, UINT8
 from xruntime.graph.sizes import keys
 from xruntime.graph.value import Value, in_order
 from xruntime.primitives.maps import Iota, Map
@@ -27,6 +28,7 @@ class Stored:
 
     def __init__(self, order: list[Value], in_place: InPlace, reasons: dict[Value, str]) -> None:
         self.order, self.reasons, self._in_place = order, reasons, in_place
+        self.apart: set[Value] = set()  # their readers stay out of their loops
 
     def __contains__(self, value: Value) -> bool:
         return value in self.reasons or not isinstance(value, _COMPUTED_IN_LOOPS)
@@ -53,7 +55,7 @@ class Stored:
                 if self._in_place.writes(value):  # it waits for every earlier value, and so for all readers
                     level = max(level, highest + 1)
                 levels[value], anyhow[value], highest = level, level + 1, max(highest, level)
-                in_step[value] = level if isinstance(value, FUSIBLE) else level + 1
+                in_step[value] = level if isinstance(value, FUSIBLE) and value not in self.apart else level + 1
             else:
                 levels[value] = level
                 in_step[value], anyhow[value] = level, max([0, *map(anyhow.__getitem__, value.operands)])
@@ -73,6 +75,7 @@ def decide_stored(
         if not isinstance(value, Result):
             for operand in value.operands[len(_fused_operands(value)) :]:
                 stored.add(base_of(operand), f"{_name_of_reader(value)} reads it from memory")
+    _store_narrowed_products(stored)
     _store_shared(stored)
     return stored
 
@@ -160,6 +163,28 @@ def _store_shared(stored: Stored) -> None:
                 is_alone = isinstance(value, (Assemble, StepValue))
                 wanted = {((levels[value], (id(value), position) if is_alone else keys(operand.shape)), 0, 0, False)}
             demands.setdefault(operand, set()).update(wanted)
+
+
+def _store_narrowed_products(stored: Stored) -> None:
+    """Where two products meet, one must wait in memory. If it has become bytes on the way, those are what waits."""
+    product_of: dict[Value, Value] = {}
+    bytes_of: dict[Value, Value] = {}
+    for value in stored.order:
+        if isinstance(value, StepValue) and value.takes_epilogue:
+            product_of[value] = value
+        elif isinstance(value, (Map, View)) and value not in stored:
+            reached = [x for x in value.operands if x in product_of]
+            narrowed = [x for x in reached if x in bytes_of]
+            if narrowed and len({product_of[x] for x in reached}) > 1:
+                stored.add(bytes_of[narrowed[0]], "its reader is the epilogue of another matmul")
+                stored.apart.add(bytes_of[narrowed[0]])
+                reached.remove(narrowed[0])
+            if reached:
+                product_of[value] = product_of[reached[0]]
+                if isinstance(value, Map) and value.dtype in (INT8, UINT8):
+                    bytes_of[value] = value
+                elif reached[0] in bytes_of:
+                    bytes_of[value] = bytes_of[reached[0]]
 
 
 def _cheap_values(stored: Stored) -> set[Value]:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from xruntime._native import Role
-from xruntime.graph.dtypes import FLOAT32, FLOATS, INT32, UINT32
+from xruntime.graph.dtypes import FLOAT32, FLOATS, INT8, INT32, UINT8, UINT32
 from xruntime.loops.operands import Operand, Operands
 from xruntime.loops.operations import Cast, Literal, Load, Operation
+from xruntime.program.records import QuantizedSum
+
+_ONE = int(np.float32(1).view(UINT32))
 
 
 class FoundPostOps(NamedTuple):
@@ -23,7 +26,9 @@ class FoundPostOps(NamedTuple):
     high: int | None
     row_scale: Operation | None
     zero_point: int | None
+    residual: Operation | None
     rounds: bool
+    sum: QuantizedSum | None
     item: int
 
     def operands(self, out: Operation, operands: Operands) -> list[Operand | None]:
@@ -36,7 +41,8 @@ class FoundPostOps(NamedTuple):
             return None if bits is None else operands.add(Operand(Role.constant, self.item, bits=bits))
 
         limits = constant(self.low), constant(self.high)
-        return [*map(home, (out, self.scale, *self.addends)), *limits, home(self.row_scale), constant(self.zero_point)]
+        quantized = home(self.row_scale), constant(self.zero_point), home(self.residual)
+        return [*map(home, (out, self.scale, *self.addends)), *limits, *quantized]
 
 
 def block_of(order: list[Operation]) -> Operation | None:
@@ -60,9 +66,14 @@ def leading_post_ops(order: list[Operation], results: list[Operation]) -> FoundP
 def as_post_ops(result: Operation) -> FoundPostOps | None:
     """It takes the ops off the result from the last to the first, and must then be left with the block of sums."""
     rest, zero_point = _without_bytes(result.args[0] if result.applies("copy") else result)
-    rounds = rest.applies("rint") and rest.dtype is FLOAT32
-    rest, high = _without_limit(rest.args[0] if rounds else rest, "at_most")
-    rest, low = (rest.args[0], 0) if rest.applies("rectify") else _without_limit(rest, "at_least")
+    rest, rounds, low, high = _without_rounding(rest)
+    residual = quantized_sum = None
+    if zero_point is not None:
+        if not rounds or low is None or high is None or not _stay_within(result, low, high, zero_point):
+            return None
+        if found := _without_quantized_sum(rest, low, high):
+            rest, residual, quantized_sum = found
+            rest, rounds, low, high = _without_rounding(rest)
     rest, last_addend = _without_operand(rest, "add", Load)
     rest, earlier_addend = _without_operand(rest, "add", Load)
     rest, last_factor = _without_operand(rest, "multiply", Load, Literal)
@@ -74,25 +85,64 @@ def as_post_ops(result: Operation) -> FoundPostOps | None:
         item = rest.dtype.itemsize
     else:
         return None
-    if zero_point is not None and not (rounds and _stay_within(result, low, high, zero_point)):
-        return None
     addends = (earlier_addend, last_addend) if earlier_addend else (last_addend, None)
-    return FoundPostOps(result, scale, addends, low, high, row_scale, zero_point, rounds, item)
+    return FoundPostOps(result, scale, addends, low, high, row_scale, zero_point, residual, rounds, quantized_sum, item)
+
+
+def _without_rounding(operation: Operation) -> tuple[Operation, bool, int | None, int | None]:
+    """What is left without a `rint` and the limits before it; whether there is a `rint`; and the limits' bits."""
+    rounds = operation.applies("rint") and operation.dtype is FLOAT32
+    rest, high = _without_limit(operation.args[0] if rounds else operation, "at_most")
+    rest, low = (rest.args[0], 0) if rest.applies("rectify") else _without_limit(rest, "at_least")
+    return rest, rounds, low, high
+
+
+def _without_quantized_sum(total: Operation, low: int, high: int) -> tuple[Operation, Load, QuantizedSum] | None:
+    """If it adds scaled, rounded results to dequantised bytes: those results, the bytes and the constants."""
+    if not total.applies("add"):
+        return None
+    terms = [_without_constant(term, "multiply", _ONE) for term in total.args]
+    for (levels, gain), (other, residual_gain) in (terms, terms[::-1]):
+        zero = 0
+        if other.applies("subtract") and isinstance(other.args[1], Literal):
+            other, zero = other.args[0], other.args[1].bits
+        source, is_signed = _converted_bytes(other)
+        # The kernel shifts signed bytes and their zero point alike, which must be exact.
+        if levels.applies("rint") and isinstance(source, Load) and _as_floats(zero)[0] in range(-128, 256):
+            return levels, source, QuantizedSum(is_signed, gain, zero, residual_gain, low, high)
+    return None
+
+
+def _converted_bytes(operation: Operation) -> tuple[Operation | None, bool]:
+    """The bytes that it converts to floats, if any, and whether they are signed."""
+    if isinstance(operation, Cast) and operation.source in (INT8, UINT8):
+        return operation.args[0], operation.source is INT8
+    is_widened = operation.applies("to_float") and operation.args[0].applies("widen")
+    return operation.args[0].args[0] if is_widened else None, False
 
 
 def _without_bytes(operation: Operation) -> tuple[Operation, int | None]:
     """If it adds a zero point to a float32 and casts that to a byte, the float and the zero point's bits."""
     if not (isinstance(operation, Cast) and operation.source is FLOAT32 and operation.dtype.itemsize == 1):
         return operation, None
-    rest, zero_point = _without_operand(operation.args[0], "add", Literal)
-    return rest, zero_point.bits if isinstance(zero_point, Literal) else 0
+    return _without_constant(operation.args[0], "add", 0)
 
 
-def _stay_within(result: Operation, low: int | None, high: int | None, zero_point: int) -> bool:
+def _without_constant(operation: Operation, functor: str, otherwise: int) -> tuple[Operation, int]:
+    """If it is that functor with a constant on either side, the other side and the constant's bits."""
+    rest, constant = _without_operand(operation, functor, Literal)
+    return rest, constant.bits if isinstance(constant, Literal) else otherwise
+
+
+def _as_floats(*bits: int) -> list[float]:
+    return [float(number) for number in np.array(bits, UINT32).view(FLOAT32)]
+
+
+def _stay_within(result: Operation, low: int, high: int, zero_point: int) -> bool:
     """Whether the limits leave the cast nothing to saturate. These are the bits of floats."""
-    if low is None or high is None or not isinstance(result, Cast):
+    if not isinstance(result, Cast):
         return False
-    least, most, shift = np.array([low, high, zero_point], UINT32).view(FLOAT32).tolist()
+    least, most, shift = _as_floats(low, high, zero_point)
     limits = np.iinfo(result.dtype)
     return bool(limits.min <= least + shift <= most + shift <= limits.max and shift.is_integer())
 

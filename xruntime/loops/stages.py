@@ -84,7 +84,7 @@ class StagedLoop:
 
         in_memory = [operand for operand in operands.all if operand.role <= Role.raw]
         self.layouts = [operand.layout for operand in in_memory]
-        self.post_ops = PostOps._make([*[x and x.index for x in fields], found.rounds]) if found else None
+        self.post_ops = PostOps._make([*[x and x.index for x in fields], found.rounds, found.sum]) if found else None
         self.nanoseconds += sum(MOVE * operand.item for operand in in_memory if not operand.per_row)
         self.record = LoopRecord(
             [operand.record() for operand in operands.all],

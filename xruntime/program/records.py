@@ -193,10 +193,21 @@ class MatMulTypes(NamedTuple):
     encoding: Encoding = Encoding.plain  # of b
 
 
+class QuantizedSum(NamedTuple):
+    """rint(clip(results * gain + (residual - zero) * residual_gain, low, high)). These are the bits of float32s."""
+
+    is_signed: bool  # the residual
+    gain: int
+    zero: int
+    residual_gain: int
+    low: int
+    high: int
+
+
 class PostOps(NamedTuple):
     """An epilogue's operands, if it is out = minimum(maximum(a @ b * scale + addend + second_addend, low), high).
 
-    An addend is a bias or a residual. The limits are constants, and the scale may be one. The last three fields are
+    An addend is a bias or a residual. The limits are constants, and the scale may be one. The last five fields are
     for quantised results; `native/kernels/post_ops.h` explains them.
     """
 
@@ -208,4 +219,6 @@ class PostOps(NamedTuple):
     high: int | None
     row_scale: int | None
     zero_point: int | None
+    residual: int | None
     rounds: bool
+    sum: QuantizedSum | None

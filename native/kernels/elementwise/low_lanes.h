@@ -1,7 +1,7 @@
 // Moves between whole vectors and the narrower elements that stand for their lanes in memory.
 #pragma once
 
-#include "kernels/math/primitives.h"
+#include "kernels/math/resize.h"
 
 namespace xrt::XRT_ISA {
 
@@ -32,6 +32,17 @@ XRT_INLINE Vec<T> load_low_lanes(const T* in) {
     __builtin_memcpy(&part, in, kBytes);
     return math::as<T>(pad(part));
   }
+}
+
+XRT_INLINE Vec<std::int32_t> from_bytes(const std::uint8_t* in) {
+  const auto bytes = load_low_lanes<kLanes<std::int32_t>>(in);
+#if defined(__AVX512F__)
+  return _mm512_cvtepu8_epi32(_mm512_castsi512_si128(bytes));
+#elif defined(__AVX2__)
+  return _mm256_cvtepu8_epi32(_mm256_castsi256_si128(bytes));
+#else
+  return math::widen_half<std::int32_t>(math::widen_half<std::uint16_t>(bytes));
+#endif
 }
 
 // The lowest byte of each lane.

@@ -25,7 +25,7 @@ from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.narrow_matmul import LONGEST_EXACT_K, IntegerMatMul, kernel_zeros
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.quantization import Dequantize, Quantize, clamped, is_all
-from xruntime.primitives.views import permute, split_views, unstretched, viewed
+from xruntime.primitives.views import base_of, permute, split_views, unstretched, viewed
 from xruntime.program.layout import long_axes
 
 
@@ -170,7 +170,8 @@ def _without_bound(x: Value) -> tuple[Value, bool, float] | None:
 def _without_round_trips(roots: list[Value], requantized: set[Value]) -> list[Value]:
     """Levels that are only ever dequantised again need not become bytes on the way."""
     readers: dict[Value, list[Value]] = defaultdict(list)
-    for value in in_order(roots):
+    order = in_order(roots)
+    for value in order:
         for operand in requantized.intersection(value.operands):
             readers[operand].append(value)
 
@@ -179,6 +180,11 @@ def _without_round_trips(roots: list[Value], requantized: set[Value]) -> list[Va
         return is_reader and reader.operands[0] is q and _number(reader.operands[2]) == _number(q.operands[2])
 
     needless = {q for q, found in readers.items() if q not in roots and all(undoes(reader, q) for reader in found)}
+    # A sum of two products is the epilogue of only one. The other's result waits in memory, and so in bytes.
+    for value in order:
+        terms = [base_of(term) for term in value.operands] if isinstance(value, Map) else []
+        if len(set(terms)) == 2 and all(isinstance(x, Dequantize) and x.operands[0] in needless for x in terms):
+            needless.remove(terms[1].operands[0])
 
     def from_levels(value: Dequantize) -> Value | None:
         q, scale, _ = value.operands
