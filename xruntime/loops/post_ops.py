@@ -104,8 +104,8 @@ def _without_quantized_sum(total: Operation, low: int, high: int) -> tuple[Opera
     terms = [_without_constant(term, "multiply", _ONE) for term in total.args]
     for (levels, gain), (other, residual_gain) in (terms, terms[::-1]):
         zero = 0
-        if other.applies("subtract") and isinstance(other.args[1], Literal):
-            other, zero = other.args[0], other.args[1].bits
+        if other.applies("subtract") and isinstance(zero_point := other.args[1], Literal):
+            other, zero = other.args[0], zero_point.bits
         source, is_signed = _converted_bytes(other)
         # The kernel shifts signed bytes and their zero point alike, which must be exact.
         if levels.applies("rint") and isinstance(source, Load) and _as_floats(zero)[0] in range(-128, 256):
