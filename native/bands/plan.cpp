@@ -34,12 +34,14 @@ Index plan_bands(const BandProblem& problem, const CpuInfo& cpu, const Team& tea
   const Index threads = team.threads_for(nanoseconds);
   const Footprint whole = footprint(links, rows);
   const Index budget = cpu.l2_bytes / 2;
-  if (images * whole.bytes <= threads * budget || rows * row_pixels < kFewestPixels) return 0;
-
-  // Where two threads' shares meet, both compute the rows that their windows have in common.
+  // Where two threads' shares meet, their windows have rows in common. Whole steps would pass those from core
+  // to core, which takes longer than for both to compute them, if they are few.
   const Index share = ceil_div(images * rows, threads);
-  if (share < rows && 8 * footprint(links, share).rows * rows > 9 * share * whole.rows + 8 * rows) return 0;
-  if (share * row_pixels < kFewestPixels) return 0;
+  const bool shares_rows =
+      share < rows && std::ranges::any_of(links, [](const BandLink& link) { return link.reach > 1; });
+  if (shares_rows && 4 * footprint(links, share).rows * rows > 5 * share * whole.rows + 4 * rows) return 0;
+  if (!shares_rows && images * whole.bytes <= threads * budget) return 0;
+  if (std::min(share, rows) * row_pixels < kFewestPixels / (shares_rows ? 2 : 1)) return 0;
 
   const Footprint one = footprint(links, 1);
   const Index per_row = std::max<Index>(footprint(links, 2).bytes - one.bytes, 1);

@@ -114,11 +114,13 @@ def test_each_call_decides_from_its_sizes_and_its_cores():
     network, shape, _ = NETWORKS["residual"]
     rt, cpu = xrt.Runtime(graph_of(network, shape)), _native.CpuInfo(l2_bytes=1 << 20)
     small, large, many = (np.zeros((*sizes, 8), np.float32) for sizes in [(1, 14, 14), (1, 300, 200), (128, 56, 56)])
-    assert groups_of(rt, small, 2, cpu) == []
+    assert groups_of(rt, small, 1, cpu) == []
+    assert groups_of(rt, np.zeros((2, 28, 28, 8), np.float32), 2, cpu) == []
+    assert groups_of(rt, np.zeros((1, 28, 28, 8), np.float32), 2, cpu) == [(0, 3, 2)]  # or cores would pass rows
     ((_, _, bands),) = groups_of(rt, large, 2, cpu)
     assert "bands   steps 1 to 3 run together, in" in rt.explain(np.zeros((1, 3000, 200, 8), np.float32))
-    assert "bands" not in rt.explain(small).replace(__file__, "")
+    assert "bands" not in rt.explain(small[:, :4, :4]).replace(__file__, "")
     assert bands % 2 == 0 or bands > 32
     assert 300 / bands * 200 * 48 * 4 * 2 < 1 << 20
-    assert groups_of(rt, large, 64, cpu) == []  # five rows a thread would repeat too many
+    assert groups_of(rt, large, 128, cpu) == []  # three rows a thread would repeat too many
     assert groups_of(rt, many, 64, cpu) != []
