@@ -19,7 +19,8 @@ StencilPlan plan_stencil(const StencilProblem& problem, const CpuInfo& cpu, cons
   const Windows& windows = problem.windows;
   const Line line = choose_line(problem);
   const Index pitch = round_up(windows.channels * windows.item, problem.vector_bytes);
-  const double per_vector = (line.taps > 1 ? 0.2 : 0.3) * static_cast<double>(windows.taps()) + 0.5;
+  const double per_vector =
+      (line.taps > 1 ? 0.2 : 0.3) * static_cast<double>(windows.taps() * problem.rounds) + 0.5;
   const double per_pixel =
       per_vector * static_cast<double>(pitch) / static_cast<double>(problem.vector_bytes) +
       problem.epilogue_nanoseconds * static_cast<double>(windows.channels);

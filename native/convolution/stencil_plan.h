@@ -15,6 +15,7 @@ struct StencilProblem {
   Index batches, rows;
   Index vector_bytes;
   bool is_weighted;
+  Index rounds;
   double epilogue_nanoseconds;  // for each result; 0 if post-ops stand for the epilogue
 };
 

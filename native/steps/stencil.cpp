@@ -1,5 +1,6 @@
 // Depthwise convolution or pooling with channels last, and its epilogue. Axes (image, spatial axes...,
 // channel); operands: the epilogue's, then the input, and for a convolution its weights as (tap, channel).
+// In small groups, those hold the taps of each round that `kernels/convolution/stencil.h` describes.
 #include "convolution/patches.h"
 #include "convolution/pixels.h"
 #include "convolution/stencil_plan.h"
@@ -34,7 +35,7 @@ class StencilStep final : public Step {
     const bool uses_leading_ops = epilogue_.suits_leading_ops(pixels.rows(), pixels.cols());
     const StencilPlan plan =
         plan_stencil({windows, pixels.batches(), height, backend_.vector_bytes, weights.data != nullptr,
-                      uses_post_ops ? 0 : epilogue_.nanoseconds()},
+                      rounds_, uses_post_ops ? 0 : epilogue_.nanoseconds()},
                      this_cpu, self.team);
 
     const auto run_blocks = [&](Worker& worker, Index begin, Index end) {
@@ -56,7 +57,7 @@ class StencilStep final : public Step {
                                                : PostOps::none(sums);
         const Block factors{weights.data + (weights.data != nullptr ? first_col * windows.item : 0),
                             weights.row, 0};
-        compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels}, part,
+        compute({&ops, 0, plan.line, nullptr, 0, 0, factors, rows, part.channels, rounds_}, part,
                 batch * height + first, worker.windows);
         if (uses_leading_ops) {
           epilogue_.run_rest(worker, registers, sums, rows, part.channels, view);
@@ -77,6 +78,7 @@ class StencilStep final : public Step {
         kernel_(backend_.kernel<StencilKernel>(options["kernel"].text(),
                                                options["windows"]["dtype"].as<DType>())),
         weight_pitch_(options["weight_pitch"].as<Reg>()),
+        rounds_(options["rounds"].as<Index>()),
         padding_(options["padding"].as_double()) {}
 
   // Fills in the job's lines, and runs it.
@@ -108,6 +110,7 @@ class StencilStep final : public Step {
   WindowRegisters windows_;
   StencilKernel kernel_;
   Reg weight_pitch_;
+  Index rounds_;
   double padding_;
 };
 

@@ -16,6 +16,9 @@ LAYERS = {
     "many taps of few channels": ((4, 5, 9, 9), {"padding": 5}),
     "grouped": ((20, 9, 3, 3), {"padding": 1, "groups": 2}),
     "small groups": ((12, 2, 3, 3), {"padding": 1, "groups": 6}),
+    "groups of 4": ((8, 4, 3, 5), {"padding": 2, "groups": 2, "stride": 2}),
+    "groups of 8": ((136, 8, 3, 3), {"padding": 1, "groups": 17}),
+    "groups of 8, dilated": ((24, 8, 2, 2), {"padding": 2, "groups": 3, "dilation": 2}),
     "strided pointwise": ((8, 16, 1, 1), {"stride": 2}),
     "depthwise": ((75, 1, 3, 3), {"padding": 1, "groups": 75}),
     "dilated depthwise, two outputs": ((18, 1, 3, 2), {"padding": 3, "groups": 9, "dilation": 2, "stride": 3}),
@@ -57,7 +60,9 @@ def test_sums_are_exact_and_stay_inside_their_arrays(layer, channels_last, nativ
     [
         ("depthwise", False, "planar convolution"),
         ("depthwise", True, "depthwise"),
-        ("small groups", True, "planar convolution"),
+        ("small groups", False, "planar convolution"),
+        ("small groups", True, "small groups"),
+        ("groups of 8", True, "small groups"),
         ("depthwise, few channels", True, "planar convolution"),
     ],
 )
@@ -67,6 +72,20 @@ def test_a_lone_layer_transposes_nothing(layer, channels_last, kind):
     x = sample((2, 12, 20, channels) if channels_last else (2, channels, 12, 20))
     graph = build(lambda x: np.maximum(xrt.conv(x, sample(shape), channels_last=channels_last, **options), 0), x)
     assert plan_of(xrt.Runtime(graph), x).kinds == [kind]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_small_groups_keep_to_their_own_channels(size, dtype, native_backend):
+    weight, x = whole_numbers((40, size, 3, 3), dtype, seed=1), whole_numbers((2, 9, 11, 40), dtype)
+    x[1, 4, 5, 21] = np.nan
+
+    def layer(x):
+        return xrt.conv(x, weight, padding=1, groups=40 // size, channels_last=True)
+
+    y = xrt.Runtime(build(layer, x), backend=native_backend)(x)
+    assert_equal(y, layer(x))
+    assert np.isnan(y).sum() == 9 * size
 
 
 @pytest.mark.parametrize("groups", [1, 21])

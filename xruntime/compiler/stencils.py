@@ -7,15 +7,19 @@ constant weights once.
 
 from __future__ import annotations
 
+import numpy as np
+
 from xruntime._native import FEWEST_CHANNELS
 from xruntime.compiler.patterns.windows import find_sliding
 from xruntime.compiler.rewriting import copy_of, rewrite
 from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.sizes import key, keys, product
-from xruntime.graph.value import Input, Value, in_order, inheriting_origin
+from xruntime.graph.value import Constant, Input, Value, in_order, inheriting_origin
+from xruntime.graph.weight import Weight
 from xruntime.primitives.convolution import Conv
 from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
+from xruntime.primitives.movement import Gather
 from xruntime.primitives.narrow_matmul import IntegerMatMul
 from xruntime.primitives.pooling import Pool
 from xruntime.primitives.reductions import Reduce
@@ -25,6 +29,7 @@ from xruntime.primitives.views import Reshape, Slice, Windows, permute, stretch,
 
 _LONGEST_PLANAR_STRIDE = 4  # the copier has vector code up to this
 _WIDE_KERNEL = 32
+_SMALL_GROUPS = (2, 4, 8)  # larger ones fill the matmul kernel's vectors
 _TAPS_FOR_A_PASS = 12  # take as long as one more pass over memory
 
 
@@ -53,12 +58,18 @@ def _steps_for(stencil: Conv | Pool, fuse: bool, is_last: bool) -> Value:
         return _convolution(stencil, fuse)
     outputs, channels, groups = *weight.shape[:2], stencil.groups
     is_depthwise, lies_first = channels == 1 and (groups > 1 or outputs == 1), _lies_channels_first(x)
+    has_small_groups = key(channels) in _SMALL_GROUPS and groups > 1 and outputs == groups * channels
+    has_small_groups = has_small_groups and outputs >= FEWEST_CHANNELS
     if is_depthwise:
         is_planar = lies_first or outputs < FEWEST_CHANNELS
+    elif has_small_groups:
+        is_planar = channels < FEWEST_CHANNELS and lies_first and is_last
     else:
         is_planar = channels < FEWEST_CHANNELS and ((lies_first and is_last) or outputs < FEWEST_CHANNELS * groups)
     if is_planar and _has_long_rows(stencil):
         return _planar_convolution(stencil, not (lies_first and is_last) and bool(outputs >= FEWEST_CHANNELS))
+    if has_small_groups:
+        return _in_small_groups(stencil)
     return _depthwise(stencil) if is_depthwise else _convolution(stencil, fuse)
 
 
@@ -111,6 +122,17 @@ def _depthwise(conv: Conv) -> Value:
         return _along_taps(conv, channels_to_front(x), "sum", 0, weight)
     by_tap = permute(with_shape(weight, (outputs, product(weight.shape[2:]))), [1, 0])
     return channels_to_front(StencilStep("depthwise", 0, conv.axes, x, copy_of(by_tap)))
+
+
+def _in_small_groups(conv: Conv) -> Value:
+    x, weight = conv.operands
+    outputs, size, taps = weight.shape[0], int(weight.shape[1]), product(weight.shape[2:])
+    shape = (size, taps, conv.groups, size)  # the round, the tap, the group and its input channel
+    by_output = permute(with_shape(weight, (conv.groups, size, 1, size, taps)), [1, 2, 4, 0, 3])
+    partners = Constant(Weight(np.arange(size).reshape(size, 1, 1, 1) ^ np.arange(size)))
+    by_round = Gather(stretch(by_output, (size, *shape)), stretch(partners, shape), 0)
+    rows = with_shape(by_round, (size * taps, outputs))
+    return channels_to_front(StencilStep("depthwise", 0, conv.axes, channels_to_end(x), rows, rounds=size))
 
 
 def _gains_from_passes(pool: Pool) -> bool:

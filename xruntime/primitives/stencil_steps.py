@@ -63,6 +63,7 @@ class StencilOptions(NamedTuple):
     rest: RestOfEpilogue | None
     kernel: str
     weight_pitch: Register
+    rounds: int
     padding: float
 
 
@@ -184,16 +185,22 @@ class ConvolutionStep(_WindowStep):
 
 
 class StencilStep(_WindowStep):
-    """Works on each channel by itself: a "max pool", a "sum pool", or "depthwise" with weights of (tap, channel)."""
+    """Works on each channel by itself: a "max pool", a "sum pool", or "depthwise" with weights of (tap, channel).
 
-    __slots__ = ("name", "padding")
+    In groups of channels, the weights have all the taps for each of `rounds`. In round r, channel c adds to c ^ r.
+    """
 
-    def __init__(self, name: str, padding: float, axes: Sequence[WindowAxis], x: Value, *weights: Value) -> None:
+    __slots__ = ("kernel", "name", "padding", "rounds")
+
+    def __init__(
+        self, kernel: str, padding: float, axes: Sequence[WindowAxis], x: Value, *weights: Value, rounds: int = 1
+    ) -> None:
         super().__init__(x.shape[-1], x.shape[-1], axes, x, *weights)
-        self.name, self.padding = name, padding
+        self.kernel, self.padding, self.rounds = kernel, padding, rounds
+        self.name = kernel if rounds == 1 else "small groups"
 
     def attributes(self) -> Hashable:
-        return tuple(map(keys, self.axes)), self.name
+        return tuple(map(keys, self.axes)), self.kernel, self.rounds
 
     def needs_adjacent(self, position: int) -> bool:
         return True
@@ -205,8 +212,10 @@ class StencilStep(_WindowStep):
         epilogue, weights = site.epilogue(), site.operands[1:]
         pitch = site.register(weights[0].strides[0] if weights else 0)
         windows, padding = self._windows(site), float(self.padding)
-        options = StencilOptions(windows, epilogue.record, epilogue.post_ops, epilogue.rest, self.name, pitch, padding)
-        cost = Cost((*self.shape, product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
+        options = StencilOptions(
+            windows, epilogue.record, epilogue.post_ops, epilogue.rest, self.kernel, pitch, self.rounds, padding
+        )
+        cost = Cost((*self.shape, self.rounds * product(axis.kernel for axis in self.axes)), 0.04, 1 + len(weights))
         site.emit(
             "stencil",
             self.shape,

@@ -10,21 +10,44 @@ namespace {
 
 constexpr int kTileVectors = kStencilRows;
 
+template <class T>
+struct OwnLane {
+  static constexpr math::Bits<T> get(std::size_t lane, std::size_t /*lanes*/) { return lane; }
+};
+
 template <class T, Combine kHow, bool kWeighted>
 struct Stencil {
   // `Rows` pixels by `Vectors` vectors of channels stay in registers through all the lines. With kPartial,
   // there are fewer channels than lanes.
   template <int Rows, int Vectors, Line kLine, bool kPartial>
   XRT_INLINE static void run_tile(const StencilJob& job, Index first, Index channel) {
+    Vec<T> totals[Rows][Vectors];
+    unroll<Rows * Vectors>([&](Index i)
+                               XRT_FLAT { totals[i / Vectors][i % Vectors] = Combiner<kHow, T>::kIdentity; });
+    const std::byte* weights = job.weights.data;
+    Index round = 0;
+    do {
+      add_taps<Rows, Vectors, kLine, kPartial>(totals, job, first, channel ^ (round & -kLanes<T>), weights);
+      if (!kWeighted || Vectors > 1 || job.rounds == 1) break;
+      const Index next = (round + 1) & (job.rounds - 1);
+      const auto lanes =
+          xsimd::make_batch_constant<math::Bits<T>, OwnLane<T>, xsimd::default_arch>().as_batch() ^
+          static_cast<math::Bits<T>>((round ^ next) & (kLanes<T> - 1));
+      unroll<Rows>([&](Index r) XRT_FLAT { totals[r][0] = xsimd::swizzle(totals[r][0], lanes); });
+      round = next;
+    } while (round > 0);
+    store_vectors<kPartial, std::is_same_v<T, float>>(
+        totals, *job.ops, {job.first_row + first, channel, job.rows - first, job.channels});
+  }
+
+  template <int Rows, int Vectors, Line kLine, bool kPartial>
+  XRT_INLINE static void add_taps(Vec<T> (&totals)[Rows][Vectors], const StencilJob& job, Index first,
+                                  Index channel, const std::byte*& weights) {
     const auto load = [&](const std::byte* pixel, Index v) XRT_FLAT {
       const T* from = reinterpret_cast<const T*>(pixel) + channel + v * kLanes<T>;
       return kPartial ? load_first(from, job.channels, Vec<T>(0)) : read<Vec<T>>(from);
     };
-    Vec<T> totals[Rows][Vectors];
-    unroll<Rows * Vectors>([&](Index i)
-                               XRT_FLAT { totals[i / Vectors][i % Vectors] = Combiner<kHow, T>::kIdentity; });
     const std::byte* const* pointers = job.pointers + first * kLine.stride;
-    const std::byte* weights = job.weights.data;
     Index lines = job.lines;
     do {
       unroll<Vectors>([&](Index v) XRT_FLAT {
@@ -45,8 +68,6 @@ struct Stencil {
       pointers += job.line_pitch;
       weights += kLine.taps * job.weights.row;
     } while (--lines > 0);
-    store_vectors<kPartial, std::is_same_v<T, float>>(
-        totals, *job.ops, {job.first_row + first, channel, job.rows - first, job.channels});
   }
 
   template <int Rows, Line kLine, bool kPartial = false>
@@ -65,7 +86,8 @@ struct Stencil {
   static void run(const StencilJob& job) {
     if (job.channels < kLanes<T>) return run_tiles<kTileVectors, Line{}, true>(job);
     if (job.line.taps == 1) {
-      const bool is_wide = job.rows < kTileVectors - 2 && job.channels >= kTileVectors * kLanes<T>;
+      const bool is_wide =
+          job.rounds == 1 && job.rows < kTileVectors - 2 && job.channels >= kTileVectors * kLanes<T>;
       return is_wide ? run_tiles<1, Line{}>(job) : run_tiles<kTileVectors, Line{}>(job);
     }
     unroll<kWeighted ? std::size(kSlidingLines) : 0>([&](auto index) {

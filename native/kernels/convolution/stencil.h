@@ -3,6 +3,9 @@
 //
 // A window's taps come in lines. Neighbouring windows share most of the pixels of a line, and a kernel that
 // slides along it loads each of them once. For other windows, each tap is a line of its own.
+//
+// A convolution in small groups is a depthwise one in rounds. In round r, channel c of the input adds to
+// channel `c ^ r` of the result. The inputs stay in their lanes, and the totals change lanes between rounds.
 #pragma once
 
 #include "kernels/post_ops.h"
@@ -30,8 +33,9 @@ struct StencilJob {
   Line line;
   const std::byte* const* pointers;  // to the channels of each pixel of the first line
   Index lines, line_pitch;           // the latter counts pointers
-  Block weights;                     // a row for each tap, if the kernel takes any
+  Block weights;                     // if the kernel takes any: for each round, a row for each tap
   Index rows, channels;
+  Index rounds;  // the channels in a group, which are a power of two
 };
 
 using StencilKernel = void (*)(const StencilJob& job);
