@@ -7,6 +7,8 @@ namespace {
 
 constexpr Index kShortColumn = 3 * kReduceLanes;  // up to this many terms are not worth a stack
 constexpr Index kWidthStep = 4 * kCacheLine;
+// Of a row. With less, a thread's prefetcher takes much of its neighbour's share.
+constexpr Index kNarrowShare = 16 * kCacheLine;
 
 bool has_short_windows(const Work& work) {
   if (!work.slides || !work.loop.may_take_columns) return false;
@@ -40,7 +42,8 @@ Index choose_width(const Work& work, const Shape& shape) {
   const Index most = work.budgets.columns() * (skips_rows(work) ? 4 : 1);
   // With too few chunks to go round, threads take columns.
   const Index chunks = shape.outer.size() * ceil_div(work.length, kReduceChunk);
-  const Index takers = chunks < 2 * work.threads ? work.threads : 1;
+  const bool is_narrow = shape.cols.extent * work.loop.widest < kNarrowShare * work.threads;
+  const Index takers = chunks < (is_narrow ? 1 : 2) * work.threads ? work.threads : 1;
   const Index pieces = round_up(ceil_div(shape.cols.extent, most >> work.widest_log2()), takers);
   return std::min(shape.cols.extent,
                   round_up(ceil_div(shape.cols.extent, pieces), kWidthStep >> work.widest_log2()));

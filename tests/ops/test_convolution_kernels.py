@@ -175,3 +175,15 @@ def test_a_global_mean_runs_along_the_channels():
     rt = xrt.Runtime(build(lambda x: xrt.conv(x, weight).mean((2, 3)), x))
     assert "down short columns" in rt.explain(x)
     np.testing.assert_allclose(rt(x), xrt.conv(x, weight).mean((2, 3)), 1e-6)
+
+
+def test_a_layer_takes_in_its_activation_though_a_mean_reads_that_too(native_backend):
+    weight, x = whole_numbers((24, 1, 3, 3), seed=1), whole_numbers((1, 8, 8, 24))
+
+    def squeeze_and_excite(x):
+        y = np.maximum(xrt.conv(x, weight, padding=1, groups=24, channels_last=True), 0)
+        return y * y.mean((1, 2), keepdims=True, dtype=np.float64).astype(np.float32)
+
+    rt = xrt.Runtime(build(squeeze_and_excite, x), backend=native_backend)
+    assert_equal(rt(x), squeeze_and_excite(x))
+    assert sum(size == x.nbytes for size in plan_of(rt, x).buffers) == 1

@@ -94,6 +94,7 @@ PLANS = [
     case("x.sum(0)", (1000, 64), method="columns", width=64),
     case("x.sum(0)", (96, 2048), method="short_columns", width=512),
     case("x.sum(0)", (300, 512), threads=2, method="columns", width=256),
+    case("x.sum(0)", (1000, 104), threads=2, method="columns", width=104, parts=2),
     case("x.sum(0)", (20_000, 8), threads=2, method="columns", parts=5),
     case("x.sum(0)", (8, 20_480), cpu=SMALL_L3, prefetcher="kernels", prefetch_distance=2 * K),
     case("np.exp(x).max(0)", (500, 1024), cpu=SMALL_L3, prefetcher="executor", bytes=8 * K),

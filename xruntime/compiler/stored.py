@@ -77,6 +77,7 @@ def decide_stored(
                 stored.add(base_of(operand), f"{_name_of_reader(value)} reads it from memory")
     _store_narrowed_products(stored)
     _store_shared(stored)
+    _leave_to_epilogues(stored)
     return stored
 
 
@@ -185,6 +186,25 @@ def _store_narrowed_products(stored: Stored) -> None:
                     bytes_of[value] = value
                 elif reached[0] in bytes_of:
                     bytes_of[value] = bytes_of[reached[0]]
+
+
+def _leave_to_epilogues(stored: Stored) -> None:
+    """A product cannot take in a loop that reduces. So if its activation is stored anyway, the reduction waits."""
+    from_product: set[Value] = set()  # with nothing stored on the way
+    activations: dict[Value, set[Value]] = {}  # that a value is computed from, likewise
+    for value in stored.order:
+        if isinstance(value, StepValue) and value.takes_epilogue:
+            from_product.add(value)
+        elif isinstance(value, Reduce):
+            stored.apart.update(activations.get(value.operands[0], ()))
+        elif isinstance(value, (Map, View)):
+            is_from_product = not from_product.isdisjoint(value.operands)
+            if is_from_product and value in stored:
+                activations[value] = {value}
+            elif is_from_product:
+                from_product.add(value)
+            elif value not in stored and (found := [activations[x] for x in value.operands if x in activations]):
+                activations[value] = set().union(*found)
 
 
 def _cheap_values(stored: Stored) -> set[Value]:
