@@ -7,10 +7,10 @@ once, on the better of one thread and all threads. A wrong result is no result.
 """
 
 import argparse
+import importlib
 import json
 import math
 import os
-import runpy
 import subprocess
 import sys
 import time
@@ -77,7 +77,8 @@ def main():
     parser.add_argument("--lane")
     parser.add_argument("--need", type=float, nargs=2, metavar=("GEOMEAN", "WORST"), default=(0, 0))
     args = parser.parse_args()
-    suite = runpy.run_path(args.suite)["WORKLOADS"]
+    sys.path.append(str(Path(args.suite).resolve().parent))
+    suite = importlib.import_module(Path(args.suite).stem).WORKLOADS  # torch.compile imports a function's module
     args.workloads = args.workloads or list(suite)
     if args.avx2:
         os.environ.update(avx2.ENVIRONMENT)
