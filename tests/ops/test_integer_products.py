@@ -73,6 +73,7 @@ CONVOLUTIONS = [  # channels, outputs, kernel, options
     (50, 8, (3, 3), {"padding": 2, "stride": 2, "dilation": 2}),
     (32, 6, (5,), {"padding": 2, "groups": 2}),
     (24, 24, (3, 3), {"padding": 1, "groups": 24}),
+    (24, 24, (3, 3), {"padding": 1, "groups": 3}),
     (3, 16, (3, 3), {"padding": 1, "stride": 2}),
     (6, 9, (7, 7), {"padding": 3}),
     (3, 20, (3, 3), {"padding": 3, "dilation": 2}),

@@ -101,6 +101,12 @@ def test_each_image_of_a_convolution_has_its_own_range(backend, precision):
         assert_same(rt(x[image : image + 1]), y[image : image + 1])
 
 
+def test_small_groups_stay_in_float32():
+    w, x = sample((24, 8, 3, 3), seed=1), sample((1, 24, 8, 11))
+    graph = build(lambda x: xrt.conv(x, w, groups=3), x)
+    assert_same(xrt.Runtime(graph, precision="int8")(x), xrt.Runtime(graph)(x))
+
+
 @pytest.mark.parametrize(("precision", "share"), [(None, 1), ("bfloat16", 0.5), ("int8", 0.28), ("int4", 0.16)])
 def test_variants_share_the_narrow_weights(native_backend, precision, share):
     w, x = sample((768, 128), seed=1), sample((4, 768))

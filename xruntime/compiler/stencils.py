@@ -16,7 +16,7 @@ from xruntime.graph.dtypes import FLOATS
 from xruntime.graph.sizes import key, keys, product
 from xruntime.graph.value import Constant, Input, Value, in_order, inheriting_origin
 from xruntime.graph.weight import Weight
-from xruntime.primitives.convolution import Conv
+from xruntime.primitives.convolution import Conv, has_small_groups
 from xruntime.primitives.maps import Map, elementwise
 from xruntime.primitives.matmul import MatMul
 from xruntime.primitives.movement import Gather
@@ -29,7 +29,7 @@ from xruntime.primitives.views import Reshape, Slice, Windows, permute, stretch,
 
 _LONGEST_PLANAR_STRIDE = 4  # the copier has vector code up to this
 _WIDE_KERNEL = 32
-_SMALL_GROUPS = (2, 4, 8)  # larger ones fill the matmul kernel's vectors
+_OUTPUTS_FOR_A_TRANSPOSE = 48  # with a stride, the matmul's kernel then gains more than that costs
 _TAPS_FOR_A_PASS = 12  # take as long as one more pass over memory
 
 
@@ -58,17 +58,18 @@ def _steps_for(stencil: Conv | Pool, fuse: bool, is_last: bool) -> Value:
         return _convolution(stencil, fuse)
     outputs, channels, groups = *weight.shape[:2], stencil.groups
     is_depthwise, lies_first = channels == 1 and (groups > 1 or outputs == 1), _lies_channels_first(x)
-    has_small_groups = key(channels) in _SMALL_GROUPS and groups > 1 and outputs == groups * channels
-    has_small_groups = has_small_groups and outputs >= FEWEST_CHANNELS
+    in_small_groups, is_alone = has_small_groups(weight.shape, groups), lies_first and is_last
     if is_depthwise:
         is_planar = lies_first or outputs < FEWEST_CHANNELS
-    elif has_small_groups:
-        is_planar = channels < FEWEST_CHANNELS and lies_first and is_last
+    elif channels >= FEWEST_CHANNELS:
+        is_planar = False
+    elif is_alone:
+        is_planar = stencil.axes[-1].stride == 1 or outputs < _OUTPUTS_FOR_A_TRANSPOSE * groups
     else:
-        is_planar = channels < FEWEST_CHANNELS and ((lies_first and is_last) or outputs < FEWEST_CHANNELS * groups)
+        is_planar = not in_small_groups and outputs < FEWEST_CHANNELS * groups
     if is_planar and _has_long_rows(stencil):
-        return _planar_convolution(stencil, not (lies_first and is_last) and bool(outputs >= FEWEST_CHANNELS))
-    if has_small_groups:
+        return _planar_convolution(stencil, not is_alone and bool(outputs >= FEWEST_CHANNELS))
+    if in_small_groups:
         return _in_small_groups(stencil)
     return _depthwise(stencil) if is_depthwise else _convolution(stencil, fuse)
 

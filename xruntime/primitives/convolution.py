@@ -50,8 +50,17 @@ class Conv(Stencil):
         return (result.astype(INT64).astype(INT32) if zeros else result).reshape(shape)
 
 
+def has_small_groups(weight: Shape, groups: Dim) -> bool:
+    """Whether the depthwise kernel takes it. Larger groups fill the vectors of the matmul's."""
+    outputs, channels = weight[:2]
+    is_small = key(channels) in (2, 4, 8) and assume(groups > 1, False)
+    return is_small and assume(outputs == groups * channels, False) and assume(outputs >= FEWEST_CHANNELS, False)
+
+
 def suits_narrow_kernels(weight: Shape, groups: Dim) -> bool:
-    """Any other layer is bound by memory, and fills no dot product."""
+    """Any other layer is bound by memory, or fills no dot product."""
+    if has_small_groups(weight, groups):
+        return False
     if assume(weight[1] >= FEWEST_CHANNELS, True):
         return True
     is_wide = assume(weight[0] >= 2 * FEWEST_CHANNELS * groups, True)
