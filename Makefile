@@ -56,6 +56,8 @@ docs: $(call group,docs)
 
 fuzz: dev $(call group,test)
 	XRT_FUZZ_EXAMPLES=20000 python -m pytest tests/runtime/test_stateful.py
+	python -m tests.onnx.fuzz_models -2000 2000
+	python -m tests.onnx.fuzz_cache 0 200
 
 sanitize: $(call group,build) $(call group,test)
 	$(CONFIGURE) -B build/address -DXRT_SANITIZE=address,undefined
