@@ -64,6 +64,10 @@ if(XRT_KERNELS_FROM)
 endif()
 pybind11_add_module(_native NO_EXTRAS ${runtime_sources} ${binding_sources})
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads)
+# pybind11's templates take far longer to compile than the bindings do, so most bindings are one unit.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+list(FILTER binding_sources EXCLUDE REGEX "/arrays\\.cpp$")  # it defines NumPy's table, which the others declare
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
 # A small call passes through a dozen files. The kernels stay out of this, each with its own flags.
 if(NOT XRT_SANITIZE)
   set_property(TARGET _native PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
@@ -92,6 +96,9 @@ endfunction()
 
 function(add_instruction_set name)
   add_kernels(kernels_${name} ${name} "${kernel_sources}" ${ARGN})
+  if(NOT XRT_KERNELS_FROM)
+    target_precompile_headers(kernels_${name} PRIVATE <xsimd/xsimd.hpp>)
+  endif()
   add_matmul_kernels(${name} floats floats true ${ARGN})
   add_matmul_kernels(${name} integers integers true ${ARGN})
 endfunction()
@@ -110,7 +117,7 @@ if(XRT_PROCESSOR MATCHES "x86_64|AMD64")
     foreach(number RANGE 16 31)
       list(APPEND accumulators -ffixed-xmm${number})
     endforeach()
-    set_source_files_properties(native/kernels/elementwise/light_ops.cpp PROPERTIES COMPILE_OPTIONS
+    set_source_files_properties(native/kernels/elementwise/light_ops.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
       "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512>:${accumulators}>")
   endif()
 elseif(XRT_PROCESSOR MATCHES "aarch64|arm64")
