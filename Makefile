@@ -5,6 +5,9 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)
 export ORT_DISABLE_TELEMETRY := 1
+# Python compiles the few modules that are imported, where pip would compile all of PyTorch.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := -m pip install --quiet --no-compile
 
 NATIVE := $(shell find native -name '*.h' -o -name '*.cpp')
 configure = cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(1) \
@@ -18,7 +21,7 @@ WORKERS ?= 2
 PYTEST = -m pytest --numprocesses $(WORKERS) --dist worksteal
 group = $(VENV)/.xruntime-$(1)
 
-.PHONY: demo test test-newest dev requirements lint docs fuzz sanitize emulate bench clean
+.PHONY: demo test test-slow test-newest dev requirements lint docs fuzz sanitize emulate bench clean
 
 demo: dev
 	python examples/reshape_and_rerun.py
@@ -26,12 +29,14 @@ demo: dev
 test: dev $(call group,test)
 	python $(PYTEST)
 
+test-slow: dev $(call group,test)
+	python $(PYTEST) -m slow
+
 # A sample of the tests on the newest Python and NumPy. Only the bindings depend on Python, so only they are built again.
 test-newest: dev $(NEWEST)/.xruntime
 	$(call configure,$(NEWEST)/bin/python) -B build/newest -DXRT_KERNELS_FROM=$(CURDIR)/build/dev
 	cmake --build build/newest
 	cmake --install build/newest --prefix .
-	$(NEWEST)/bin/python -m compileall -q xruntime
 	$(NEWEST)/bin/python $(PYTEST) $(QUICK_TESTS)
 
 # Builds the extension into xruntime/, and the bytecode as pip would: Python may have been told to write none.
@@ -82,7 +87,7 @@ $(NEWEST)/bin/python:
 	micromamba create --yes --quiet --prefix $(NEWEST) --channel conda-forge python=$(NEWEST_PYTHON) pip
 
 $(NEWEST)/.xruntime: pyproject.toml | $(NEWEST)/bin/python
-	$(NEWEST)/bin/python -m pip install --quiet --upgrade --prefer-binary --group build --group quick-test
+	$(NEWEST)/bin/python $(INSTALL) --upgrade --prefer-binary --group build --group quick-test
 	touch $@
 
 # One pip at a time, and first what the build waits for.
@@ -93,6 +98,6 @@ $(call group,docs): | $(call group,lint)
 endif
 
 $(call group,%): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --group $*
+	$(BIN)/python $(INSTALL) 'pip>=25.1'
+	$(BIN)/python $(INSTALL) --group $*
 	touch $@

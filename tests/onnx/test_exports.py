@@ -1,5 +1,6 @@
 """Models as their exporters write them, against ONNX Runtime."""
 
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -17,12 +18,23 @@ from sklearn.preprocessing import StandardScaler
 from . import convolutional_exports, exports
 from .models import Pair, floats, step_kinds
 
-EXPORTERS = [
-    pytest.param({"dynamo": dynamo, "attention": attention}, id=f"{'dynamo' if dynamo else 'script'}-{attention}")
+EXPORTERS = {
+    f"{'dynamo' if dynamo else 'script'}-{attention}": {"dynamo": dynamo, "attention": attention}
     for dynamo in (False, True)
     for attention in ("sdpa", "eager")
-]
+}
+# Dynamo takes seconds for each export, so `make test` has one for each kind of model and of attention.
+QUICK_DYNAMO = {"bert-dynamo-eager", "bert-attention-op", "llama-dynamo-sdpa", "resnet-dynamo"}
 BATCHES = [(2, 3), (1, 1), (3, 9), (1, 17), (5, 4), (4, 33), (2, 1), (7, 7), (1, 70)]
+
+
+def cases(names, exporters):
+    found = []
+    for name, (exporter, options) in itertools.product(names, exporters.items()):
+        label = f"{name}-{exporter}"
+        is_slow = options["dynamo"] and label not in QUICK_DYNAMO
+        found.append(pytest.param(name, options, id=label, marks=[pytest.mark.slow] * is_slow))
+    return found
 
 
 def test_all_minilm(lowerings):
@@ -37,8 +49,9 @@ def test_all_minilm(lowerings):
     assert len(kinds) <= 6 * 9 + 6
 
 
-@pytest.mark.parametrize("options", [*EXPORTERS, pytest.param({"dynamo": True, "opset": 23}, id="attention-op")])
-@pytest.mark.parametrize("name", ["bert", "gpt2", "t5"])
+@pytest.mark.parametrize(
+    ("name", "options"), cases(["bert", "gpt2", "t5"], EXPORTERS | {"attention-op": {"dynamo": True, "opset": 23}})
+)
 def test_encoders(name, options, tmp_path, lowerings):
     pair = Pair(exports.export(name, tmp_path / "model.onnx", **options))
     for batch, tokens in BATCHES:
@@ -47,12 +60,12 @@ def test_encoders(name, options, tmp_path, lowerings):
     assert step_kinds(pair.runtime, *exports.left_padded(2, 3).values()).count("attention") == exports.LAYERS
 
 
-@pytest.mark.parametrize("options", EXPORTERS)
-def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
-    pair = Pair(exports.export("llama", tmp_path / "model.onnx", **options))
+@pytest.mark.parametrize(("name", "options"), cases(["llama"], EXPORTERS))
+def test_llama_decodes_from_an_empty_cache(name, options, tmp_path, lowerings):
+    pair = Pair(exports.export(name, tmp_path / "model.onnx", **options))
     for batch, tokens in [(3, 6), (1, 1), (2, 20)]:
         feed = exports.left_padded(batch, tokens) | exports.empty_cache(batch)
-        stream = pair.runtime.stateful({name: name.replace("past", "present") for name in list(feed)[2:]})
+        stream = pair.runtime.stateful({past: past.replace("past", "present") for past in list(feed)[2:]})
         for _ in range(12):
             logits, *cache = pair.check(**feed)
             np.testing.assert_array_equal(stream(feed["ids"], feed["mask"]), logits)
@@ -65,16 +78,11 @@ def test_llama_decodes_from_an_empty_cache(options, tmp_path, lowerings):
 
 
 @pytest.mark.parametrize(
-    ("name", "dynamo"),
-    [
-        (name, dynamo)
-        for name in convolutional_exports.CONFIGURATIONS
-        for dynamo in (False, True)
-        if not (dynamo and name == "mobilenet_v2")  # its depth is fixed, and slow to export
-    ],
+    ("name", "options"),
+    cases(convolutional_exports.CONFIGURATIONS, {"script": {"dynamo": False}, "dynamo": {"dynamo": True}}),
 )
-def test_convolutional_models(name, dynamo, tmp_path, lowerings):
-    pair = Pair(convolutional_exports.export(name, tmp_path / "model.onnx", dynamo=dynamo))
+def test_convolutional_models(name, options, tmp_path, lowerings):
+    pair = Pair(convolutional_exports.export(name, tmp_path / "model.onnx", **options))
     for shape in convolutional_exports.SHAPES[name]:
         pair.check(x=floats(*shape))
     assert len(lowerings) == 1
