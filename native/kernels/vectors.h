@@ -62,7 +62,7 @@ XRT_INLINE void copy_in_pieces(void* to, const void* from, Index bytes) {
   }
 }
 
-// Up to `count` elements (at least none), then `fill`.
+// Up to `count` elements (at least none), then `fill`. `from` need not be aligned.
 template <class T>
 XRT_INLINE Vec<T> load_first(const T* from, Index count, Vec<T> fill) {
   count = lesser(count, kLanes<T>);
@@ -81,7 +81,7 @@ XRT_INLINE Vec<T> load_first(const T* from, Index count, Vec<T> fill) {
   if (count == kLanes<T>) return Vec<T>::load_unaligned(from);
   auto lanes = std::bit_cast<Pack<T>>(fill);
   if constexpr (sizeof(T) >= 4) {
-    unroll<kLanes<T> - 1>([&](auto i) { lanes[+i] = i < count ? from[i] : lanes[+i]; });
+    unroll<kLanes<T> - 1>([&](auto i) { lanes[+i] = i < count ? read<T>(from + i) : lanes[+i]; });
   } else {
     copy_in_pieces<sizeof(T)>(&lanes, from, count * Index{sizeof(T)});
   }
