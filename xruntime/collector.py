@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import sys
+import threading
 from collections.abc import Iterator
 
 
@@ -13,7 +13,9 @@ def collector_paused(*, ages: bool = False) -> Iterator[None]:
     The switch is the whole process's, so we touch it only while no other thread could see it, set it or fork.
     With `ages`, all objects then join the oldest generation unsearched, which suits what lives as long as the process.
     """
-    pauses = gc.isenabled() and len(sys._current_frames()) == 1
+    # sys._current_frames would count the threads too, but can deadlock on Python 3.11.
+    is_alone = threading.active_count() == 1 and threading.get_ident() == threading.main_thread().ident
+    pauses = is_alone and gc.isenabled()
     try:
         if pauses:
             gc.disable()

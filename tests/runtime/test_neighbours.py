@@ -89,3 +89,26 @@ def test_the_collector_is_left_to_other_threads_while_one_plans():
     go_on.set()
     planner.join()
     assert not gc.isenabled()
+
+
+def test_threads_may_ask_for_a_pause_while_a_collection_lets_go_of_the_gil():
+    program = """
+import gc, time
+from concurrent.futures import ThreadPoolExecutor
+from xruntime.collector import collector_paused
+
+def ask(_):
+    kept = []
+    for turn in range(1000):
+        kept.append([[] for _ in range(turn % 5)])  # so that collections start at every allocation in turn
+        with collector_paused():
+            assert gc.isenabled()
+    return len(kept)
+
+gc.freeze()
+gc.callbacks.append(lambda *_: time.sleep(1e-4))
+gc.set_threshold(3)
+with ThreadPoolExecutor(4) as pool:
+    print(sum(pool.map(ask, range(4))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=100) == b"4000\n"
