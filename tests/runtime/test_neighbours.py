@@ -18,7 +18,7 @@ from xruntime.backends import planning
 def printed_by(program, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "KMP_DUPLICATE_LIB_OK"}
     command = [sys.executable, "-c", program]
-    return subprocess.run(command, env=inherited | environment, check=True, stdout=subprocess.PIPE).stdout
+    return subprocess.check_output(command, env=inherited | environment, timeout=100)
 
 
 @pytest.mark.parametrize("imports", ["threadpoolctl, xruntime", "xruntime, threadpoolctl"])
@@ -111,4 +111,4 @@ gc.set_threshold(3)
 with ThreadPoolExecutor(4) as pool:
     print(sum(pool.map(ask, range(4))))
 """
-    assert subprocess.check_output([sys.executable, "-c", program], timeout=100) == b"4000\n"
+    assert printed_by(program) == b"4000\n"
