@@ -5,6 +5,14 @@
 #include <bit>
 #include <cstdint>
 #include <type_traits>
+
+#ifdef __aarch64__
+// Each of xsimd's NEON ops picks its intrinsic from a tuple. Forced inline, those tuples are removed again at
+// every use, which takes GCC half an hour.
+#include <xsimd/config/xsimd_inline.hpp>
+#undef XSIMD_INLINE
+#define XSIMD_INLINE inline
+#endif
 #include <xsimd/xsimd.hpp>
 
 #define XRT_INLINE [[gnu::always_inline]] inline

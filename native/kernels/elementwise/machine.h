@@ -37,13 +37,15 @@ struct Strips {
 
 using ChainHandler = void (*)(XRT_HANDLER_PARAMETERS);
 
+// xsimd::bitwise_cast would build a table of a hundred functions on NEON, which takes the compiler minutes to
+// remove.
 template <class T>
 XRT_INLINE Vec<T> typed(Register bits) {
-  return xsimd::bitwise_cast<T>(Vec<float>(bits));
+  return reinterpret_cast<typename Vec<T>::register_type>(bits);
 }
 template <class T>
 XRT_INLINE Register untyped(Vec<T> value) {
-  return xsimd::bitwise_cast<float>(value);
+  return reinterpret_cast<Register>(value.data);
 }
 // A truth value is a lane of all ones or all zeros.
 template <class T>
