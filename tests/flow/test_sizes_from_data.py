@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import tracemalloc
 import pickle
 import threading
 import weakref
@@ -85,6 +86,9 @@ def test_top_k_puts_the_earlier_of_equal_values_first(largest, dtype, rng):
         (200, 200, 9),
         (0, 0, 1),
         (99, 1, 1),
+        (20_000, 9, 250),
+        (17_001, 260, 3),
+        (17_001, 1, 100_000),
     ]:
         x = rng.integers(0, spread, (length, 3)).astype(dtype)
         if dtype is np.float32 and spread > 3:
@@ -96,6 +100,21 @@ def test_top_k_puts_the_earlier_of_equal_values_first(largest, dtype, rng):
             assert_equal(values, np.take_along_axis(x, places, 0))
     with pytest.raises(xrt.ShapeError, match="k is 3, but axis 0 has 2"):
         run(np.zeros((2, 3), dtype), 3)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_top_k_of_long_rows_makes_no_copy_of_them(largest, rows, rng):
+    graph = xrt.Subgraph()
+    graph.mark_output(xrt.top_k(graph.input("x", ["rows", "n"]), 20, largest=largest)[1])
+    run, x = xrt.Runtime(graph), rng.standard_normal((rows, 100_003), np.float32)
+    x[0, -1], x[0, -2], x[-1, 5] = 9, -9, np.nan  # the first two lie beyond the last whole group
+    assert_equal(run(x), Flow.top_k(x, 20, axis=1, largest=largest)[1])
+    tracemalloc.start()
+    run(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from xruntime.errors import ShapeError
 from xruntime.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, NDArray
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, assume, product, require
-from xruntime.graph.value import Value
+from xruntime.graph.value import Value, current_node
 from xruntime.ops import ufuncs
 from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
 from xruntime.ops.layout import moveaxis, with_rank
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from xruntime.api.types import IntLike, TensorLike
 
 _ROW_SORTED_WHOLE = 64  # elements
+_FEWEST_GROUPS = 1024
+_LONG_ROW = 16 * _FEWEST_GROUPS
 _INFINITY_BITS = 0x7F800000
 
 
@@ -88,23 +90,31 @@ def _stable_order(rows: NDArray, largest: bool) -> NDArray:
     return rows.shape[1] - 1 - rows[:, ::-1].argsort(kind="stable")[:, ::-1]
 
 
+def _candidates(rows: NDArray, k: int, largest: bool) -> NDArray:
+    """Places in each row, among which are its best k. Equal values keep their order."""
+    count, length = rows.shape
+    groups = max(_FEWEST_GROUPS, 4 * k)
+    leaders = rows
+    if length >= 4 * groups:
+        # The k-th best of the groups' leaders is nearly the row's, and they take only one pass to find.
+        grouped = rows[:, : length - length % groups].reshape(count, -1, groups)
+        leaders = grouped.max(1) if largest else grouped.min(1)
+    bound = np.partition(leaders, -k if largest else k - 1)[:, -k if largest else k - 1, None]
+    is_worse = rows < bound if largest else rows > bound
+    row, place = np.divmod(np.flatnonzero(~is_worse), length)
+    if count == 1:
+        return place[None]
+    found = np.bincount(row)[:, None]
+    places = np.repeat(is_worse.argmax(1)[:, None], found.max(), 1)  # a worse place pads the row
+    places[np.arange(places.shape[1]) < found] = place
+    return places
+
+
 def _best_places(rows: NDArray, k: int, largest: bool) -> NDArray:
-    """Finds the k-th value of each row, and sorts only what is at least as good."""
-    length = rows.shape[1]
-    if length <= max(_ROW_SORTED_WHOLE, 2 * k) or not k:
+    if rows.shape[1] <= max(_ROW_SORTED_WHOLE, 2 * k) or not k * len(rows):
         return _stable_order(rows, largest)[:, :k]
-    last = length - k if largest else k - 1
-    bound = np.partition(rows, last)[:, last, None]
-    if (bound != bound).any():
-        return _stable_order(rows, largest)[:, :k]
-    chosen = ~(rows < bound) if largest else rows <= bound
-    if np.count_nonzero(chosen) > k * len(rows):
-        ties = rows == bound
-        room = k - np.count_nonzero(chosen ^ ties, axis=1, keepdims=True)
-        chosen &= ~ties | (ties.cumsum(1) <= room)
-    places = np.flatnonzero(chosen).reshape(-1, k) % length
-    each = np.arange(len(rows))[:, None]
-    return places[each, _stable_order(rows[each, places], largest)]
+    places, each = _candidates(rows, k, largest), np.arange(len(rows))[:, None]
+    return places[each, _stable_order(rows[each, places], largest)[:, :k]]
 
 
 @task
@@ -135,7 +145,9 @@ def _least_keys(keys: NDArray, k: NDArray) -> list[NDArray]:
 def _top_of(rows: Value, count: Dim, largest: bool) -> list[Value]:
     """NumPy sorts plain integers with vectors, but a stable sort goes element by element."""
     shape, k = (rows.shape[0], count), size_value(count)
-    if rows.itemsize <= 4 and assume(rows.shape[1] <= 2**32, True):
+    length, node = rows.shape[1], current_node.get()
+    takes_few = assume(length >= _LONG_ROW, False) and assume(length >= 64 * count, False)
+    if rows.itemsize <= 4 and not (node and node.is_eager) and not takes_few and assume(length <= 2**32, True):
         places = call_numpy(_least_keys, [_keys(rows, largest), k], (shape, INT64))[0] & (2**32 - 1)
         return [take_along_axis(rows, places, 1), places]
     function = functools.partial(_top_of_rows, largest=largest)
