@@ -1,8 +1,8 @@
 """Results whose sizes the data decide."""
 
+import functools
 import gc
 import itertools
-import tracemalloc
 import pickle
 import threading
 import weakref
@@ -102,36 +102,37 @@ def test_top_k_puts_the_earlier_of_equal_values_first(largest, dtype, rng):
         run(np.zeros((2, 3), dtype), 3)
 
 
-@pytest.mark.parametrize("largest", [True, False])
-@pytest.mark.parametrize("rows", [1, 4])
-def test_top_k_of_long_rows_makes_no_copy_of_them(largest, rows, rng):
-    graph = xrt.Subgraph()
-    graph.mark_output(xrt.top_k(graph.input("x", ["rows", "n"]), 20, largest=largest)[1])
-    run, x = xrt.Runtime(graph), rng.standard_normal((rows, 100_003), np.float32)
-    x[0, -1], x[0, -2], x[-1, 5] = 9, -9, np.nan  # the first two lie beyond the last whole group
-    assert_equal(run(x), Flow.top_k(x, 20, axis=1, largest=largest)[1])
-    tracemalloc.start()
-    run(x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.nbytes
-
-
 @pytest.mark.parametrize(
     "dtype", ["bool", "int8", "uint16", "int32", "uint32", "uint64", "float16", "float32", "float64"]
 )
-def test_top_k_orders_the_extremes_of_each_dtype(dtype, rng):
+def test_top_k_orders_the_extremes_of_each_dtype(dtype, backend, rng):
     if np.dtype(dtype).kind == "f":
         tiny = np.finfo(dtype).smallest_subnormal
         extremes = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, -tiny, 1, -1]
     else:
         extremes = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, 0, 1, np.iinfo(dtype).max]
     x = rng.choice(np.array(extremes, dtype), (2, 100))
-    for largest, k in itertools.product([True, False], [30, 100]):
-        values, places = xrt.top_k(x, k, largest=largest)
+    for largest, k in itertools.product([True, False], [1, 30, 40, 100]):
+        top_k = functools.partial(xrt.top_k, k=k, largest=largest)
         expected = Flow.top_k(x, k, axis=1, largest=largest)
-        assert_equal(places, expected[1])
-        assert values.tobytes() == expected[0].tobytes()
+        for values, places in [top_k(x), xrt.compile(top_k, strict=True, backend=backend)(x)]:
+            assert_equal(places, expected[1])
+            assert values.tobytes() == expected[0].tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_the_top_few_are_one_native_step_at_any_length(dtype, native_backend, rng):
+    graph = xrt.Subgraph()
+    graph.mark_output(xrt.top_k(graph.input("x", ["rows", "n"], dtype), 3)[1])
+    run = xrt.Runtime(graph, backend=native_backend, threads=2)
+    for rows, length in [(0, 5), *[(2, n) for n in range(3, 80)], (300, 1001)]:
+        x = (rng.standard_normal((rows, 2 * length)) * 50).astype(dtype)
+        x[:1] = np.arange(2 * length)  # each element beats those before it
+        for view in (x[:, :length], x[::-1, ::-2]):
+            out = np.empty((3, rows), np.int64).T
+            run(view, out=out)
+            assert_equal(out, Flow.top_k(view, 3, axis=1, largest=True)[1])
+    assert "top k 3 of 1001 in 300 rows" in run.explain(x[:, :length])
 
 
 def test_weights_and_fixed_sizes_are_still_known_after_a_cut():
@@ -229,8 +230,7 @@ def test_threads_pickling_and_freeing():
 
 def test_a_compiled_function_leaves_these_to_numpy():
     def function(x):
-        values, _ = xrt.top_k(x * 2, 2)
-        return np.sort(x + 1), x[np.nonzero(x > 0)], np.unique(x), values
+        return np.sort(x + 1), x[np.nonzero(x > 0)], np.unique(x)
 
     for x in (sample(7), sample(9)):
         for ours, theirs in zip(xrt.compile(function)(x), function(x), strict=True):

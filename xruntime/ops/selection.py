@@ -1,4 +1,4 @@
-"""Sorting, and choosing elements by their values. NumPy has the kernels, and nothing could fuse with them."""
+"""Sorting, and choosing elements by their values. NumPy has most of the kernels, and nothing could fuse with them."""
 
 from __future__ import annotations
 
@@ -9,25 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xruntime.errors import ShapeError
-from xruntime.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, NDArray
+from xruntime.graph.dtypes import BOOL, FLOAT32, FLOATS, INT32, INT64, UINT8, NDArray
 from xruntime.graph.op import define, op
 from xruntime.graph.sizes import Dim, assume, product, require
-from xruntime.graph.value import Value, current_node
+from xruntime.graph.value import Value
 from xruntime.ops import ufuncs
-from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain
+from xruntime.ops.arguments import as_axis, as_dim, as_value, only_default, plain, widened
 from xruntime.ops.layout import moveaxis, with_rank
 from xruntime.ops.numeric import where
 from xruntime.ops.taking import flat_or_along, take, take_along_axis
-from xruntime.primitives.callback import ResultType, call_numpy, task, true_positions
+from xruntime.primitives.callback import ResultType, call_numpy, may_call_numpy, task, true_positions
 from xruntime.primitives.maps import Iota, bitcast, cast, size_value
+from xruntime.primitives.top_k import ROW_SORTED_WHOLE, TopK, best_places
 from xruntime.primitives.views import flat, with_shape
 
 if TYPE_CHECKING:
     from xruntime.api.types import IntLike, TensorLike
 
-_ROW_SORTED_WHOLE = 64  # elements
-_FEWEST_GROUPS = 1024
-_LONG_ROW = 16 * _FEWEST_GROUPS
+_ALWAYS_FEW = 32  # results of top_k
 _INFINITY_BITS = 0x7F800000
 
 
@@ -84,42 +83,9 @@ def argsort(
     return _sorted_by(np.argsort, *flat_or_along(a, axis), kind, order, stable)
 
 
-def _stable_order(rows: NDArray, largest: bool) -> NDArray:
-    if not largest:
-        return rows.argsort(kind="stable")
-    return rows.shape[1] - 1 - rows[:, ::-1].argsort(kind="stable")[:, ::-1]
-
-
-def _candidates(rows: NDArray, k: int, largest: bool) -> NDArray:
-    """Places in each row, among which are its best k. Equal values keep their order."""
-    count, length = rows.shape
-    groups = max(_FEWEST_GROUPS, 4 * k)
-    leaders = rows
-    if length >= 4 * groups:
-        # The k-th best of the groups' leaders is nearly the row's, and they take only one pass to find.
-        grouped = rows[:, : length - length % groups].reshape(count, -1, groups)
-        leaders = grouped.max(1) if largest else grouped.min(1)
-    bound = np.partition(leaders, -k if largest else k - 1)[:, -k if largest else k - 1, None]
-    is_worse = rows < bound if largest else rows > bound
-    row, place = np.divmod(np.flatnonzero(~is_worse), length)
-    if count == 1:
-        return place[None]
-    found = np.bincount(row)[:, None]
-    places = np.repeat(is_worse.argmax(1)[:, None], found.max(), 1)  # a worse place pads the row
-    places[np.arange(places.shape[1]) < found] = place
-    return places
-
-
-def _best_places(rows: NDArray, k: int, largest: bool) -> NDArray:
-    if rows.shape[1] <= max(_ROW_SORTED_WHOLE, 2 * k) or not k * len(rows):
-        return _stable_order(rows, largest)[:, :k]
-    places, each = _candidates(rows, k, largest), np.arange(len(rows))[:, None]
-    return places[each, _stable_order(rows[each, places], largest)[:, :k]]
-
-
 @task
 def _top_of_rows(rows: NDArray, k: NDArray, *, largest: bool) -> list[NDArray]:
-    places = _best_places(rows, int(k), largest)
+    places = best_places(rows, int(k), largest)
     return [rows[np.arange(len(rows))[:, None], places], places]
 
 
@@ -137,17 +103,18 @@ def _keys(rows: Value, largest: bool) -> Value:
 @task
 def _least_keys(keys: NDArray, k: NDArray) -> list[NDArray]:
     count = int(k)
-    if count and keys.shape[1] > max(_ROW_SORTED_WHOLE, 2 * count):
+    if count and keys.shape[1] > max(ROW_SORTED_WHOLE, 2 * count):
         keys = np.partition(keys, count - 1)[:, :count]
     return [np.sort(keys)[:, :count]]
 
 
 def _top_of(rows: Value, count: Dim, largest: bool) -> list[Value]:
-    """NumPy sorts plain integers with vectors, but a stable sort goes element by element."""
+    """A heap is quickest for a few. For many, NumPy sorts plain integers with vectors, which a stable sort cannot."""
+    if not may_call_numpy() or assume((count <= _ALWAYS_FEW) | (count <= rows.shape[1] // 256), True):
+        places: Value = TopK(cast(rows, UINT8) if rows.dtype is BOOL else widened(rows), count, largest)
+        return [take_along_axis(rows, places, 1), places]
     shape, k = (rows.shape[0], count), size_value(count)
-    length, node = rows.shape[1], current_node.get()
-    takes_few = assume(length >= _LONG_ROW, False) and assume(length >= 64 * count, False)
-    if rows.itemsize <= 4 and not (node and node.is_eager) and not takes_few and assume(length <= 2**32, True):
+    if rows.itemsize <= 4 and assume(rows.shape[1] <= 2**32, True):
         places = call_numpy(_least_keys, [_keys(rows, largest), k], (shape, INT64))[0] & (2**32 - 1)
         return [take_along_axis(rows, places, 1), places]
     function = functools.partial(_top_of_rows, largest=largest)
