@@ -35,8 +35,8 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fno-
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 if(XRT_SANITIZE)
   add_compile_options(-fsanitize=${XRT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
-  # Marking the scope of each vector in unrolled kernels takes the compiler minutes.
-  add_compile_options(-fno-sanitize-address-use-after-scope)
+  # Checks that are copied into every unrolled vector take the compiler minutes for each file.
+  add_compile_options(-fno-sanitize-address-use-after-scope -Dalways_inline=unused -Dflatten=unused -Wno-attributes)
   add_link_options(-fsanitize=${XRT_SANITIZE})
 endif()
 
