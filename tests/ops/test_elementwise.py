@@ -290,8 +290,9 @@ def test_isclose_works_out_the_tolerance_of_a_python_number_in_float64(number):
 
 def test_float16_signs_change_one_bit():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    forms = ["-x", "abs(x)", "np.fabs(x)", "np.copysign(x, y)", "np.copysign(x, -1)", "np.copysign(2, y)"]
-    check_formula(", ".join(f"({form}).view(np.uint16)" for form in forms), [x, x[::-1]])
+    forms = ["-x", "abs(x)", "np.fabs(z)", "np.copysign(x, y)", "np.copysign(x, -1)", "np.copysign(2, y)"]
+    quiet = (x.view(np.uint16) | np.isnan(x) * np.uint16(0x200)).view(np.float16)  # Arm's np.fabs would quieten a NaN
+    check_formula(", ".join(f"({form}).view(np.uint16)" for form in forms), [x, x[::-1], quiet])
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -28,8 +28,15 @@ PREDICATES = frozenset(["equal", "not_equal", "less", "less_equal", "isnan", "is
 # The functors that take bools as they are. For any other, bools become bytes first.
 ON_TRUTHS = frozenset(["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "where"])
 
+
+
+def _with_ties_to_second(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    """Between 0 and -0 our kernels give the second operand. NumPy's choice differs between x86 and Arm."""
+    return lambda a, b: np.where(a == b, b, extreme(a, b)) if a.dtype.kind == "f" else extreme(a, b)
+
+
 # The reference of each functor that NumPy lacks, or has with another signature.
-REFERENCES: dict[str, Callable[..., Any]] = {}
+REFERENCES = {name: _with_ties_to_second(getattr(np, name)) for name in ("maximum", "minimum", "fmax", "fmin")}
 
 
 class Map(Value):
