@@ -32,6 +32,19 @@ inline batch<float> sqrt<default_arch>(const batch<float>& x, requires_arch<neon
   return vsqrtq_f32(x);
 }
 
+// xsimd compares a shift's count with each that it could be, in turn.
+#define XRT_SHIFT_BY_SCALAR(name, op, T)                                                              \
+  template <>                                                                                         \
+  inline batch<T> name<default_arch, T>(const batch<T>& x, int count, requires_arch<neon>) noexcept { \
+    return x.data op count;                                                                           \
+  }
+#define XRT_SHIFTS(T) XRT_SHIFT_BY_SCALAR(bitwise_lshift, <<, T) XRT_SHIFT_BY_SCALAR(bitwise_rshift, >>, T)
+#define XRT_SHIFTS_OF_WIDTH(bits) XRT_SHIFTS(std::int##bits##_t) XRT_SHIFTS(std::uint##bits##_t)
+XRT_SHIFTS_OF_WIDTH(8)
+XRT_SHIFTS_OF_WIDTH(16)
+XRT_SHIFTS_OF_WIDTH(32)
+XRT_SHIFTS_OF_WIDTH(64)
+
 }  // namespace xsimd::kernel
 #endif
 

@@ -1,5 +1,6 @@
 """`precision=`, and weights that are held in 16 bits without it."""
 
+import os
 import pickle
 
 import numpy as np
@@ -10,6 +11,8 @@ from support import assert_same, before_guard_page, build, sample
 import xruntime as xrt
 
 ERRORS = {"bfloat16": (5e-4, 3e-3), "int8": (2e-3, 1.5e-2), "int4": (3e-2, 0.1)}  # of a product of normal values
+
+IS_EMULATED = "XRT_EMULATE" in os.environ  # tools/emulate hides BF16 from us, but not from NumPy
 
 
 def relative_error(actual, expected):
@@ -43,7 +46,7 @@ def test_a_product_is_as_close_as_its_bits_allow_and_ignores_its_batch(backend, 
 @pytest.mark.parametrize("channels", [9, 16, 45])
 def test_bfloat16_rounds_both_operands_where_the_cpu_has_such_products(native_backend, channels):
     w, x = in_bfloat16(sample((83, channels, 3, 3), seed=1)), sample((2, channels, 9, 14))
-    has_products = native_backend == "avx512" and __cpu_features__.get("AVX512BF16")
+    has_products = native_backend == "avx512" and __cpu_features__.get("AVX512BF16") and not IS_EMULATED
     rounded = in_bfloat16((x.view(np.uint32) + 0x7FFF + (x.view(np.uint32) >> 16 & 1)).view(np.float32))
     expected = xrt.conv((rounded if has_products else x).astype(float), w, stride=2, padding=1)
     graph = build(lambda x: xrt.conv(x, w, stride=2, padding=1), x)
