@@ -29,7 +29,6 @@ PREDICATES = frozenset(["equal", "not_equal", "less", "less_equal", "isnan", "is
 ON_TRUTHS = frozenset(["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "where"])
 
 
-
 def _with_ties_to_second(extreme: Callable[..., Any]) -> Callable[..., Any]:
     """Between 0 and -0 our kernels give the second operand. NumPy's choice differs between x86 and Arm."""
     return lambda a, b: np.where(a == b, b, extreme(a, b)) if a.dtype.kind == "f" else extreme(a, b)
