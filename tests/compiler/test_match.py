@@ -300,3 +300,10 @@ def test_a_replacement_keeps_the_place_of_its_origin():
 def test_attention_is_fused_up_to_a_depth(depth, is_fused):
     x = np.ones((3, depth), np.float32)
     assert ("Attention" in names(lambda q, k, v: xrt.softmax(q @ k.mT) @ v, x, x, x)) == is_fused
+
+
+@pytest.mark.parametrize("norm", [xrt.rms_norm, xrt.layer_norm])
+def test_a_norm_is_found_when_a_constant_gain_fixes_the_length_of_its_rows(norm):
+    x, gain = floats(50, 768), floats(768)
+    compiled = xrt.compile(lambda x, gain: norm(x, gain), strict=True)
+    np.testing.assert_array_equal(compiled(x, xrt.constant(gain)), compiled(x, gain))

@@ -47,8 +47,8 @@ def _sum_in_mean(mean: Value) -> Reduce | None:
     if not isinstance(total, Reduce) or total.combine != "sum":
         return None
     length = key(product(total.operands[0].shape[axis] for axis in total.axes))
-    if isinstance(length, int):
-        return total if number_of(divisor) == length else None
+    if isinstance(length, int) and number_of(divisor) == length:
+        return total
     sizes = operands_of(base_of(divisor), "cast")
     return total if any(isinstance(size, SizeScalar) and key(size.dim) == length for size in sizes) else None
 
