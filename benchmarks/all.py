@@ -127,8 +127,8 @@ SECTIONS = {
         "One feature through each interface. *Stepwise* is the four XNNPACK-style calls, with a new output array. New "
         "memory is the most by which a first call raised the peak of the process. Ten times the size takes more than "
         "ten times as long where the data no longer fit the second-level caches. A selection, a branch or a loop runs "
-        "as Python under `compile`, and its stepwise calls copy the result. A resize holds the result of its first pass "
-        "too.",
+        "as Python under `compile`, and its stepwise calls copy the result. A resize holds the result of its first "
+        "pass too.",
     ),
     "ops": Section("Each op alone", "sweep.py", "Every op by itself beside NumPy, over dtypes, layouts and sizes."),
     "random": Section("Random graphs", "random_formulas.py", "Seeded random graphs of NumPy's ops, beside NumPy."),
