@@ -230,7 +230,8 @@ def test_threads_pickling_and_freeing():
 
 def test_a_compiled_function_leaves_these_to_numpy():
     def function(x):
-        return np.sort(x + 1), x[np.nonzero(x > 0)], np.unique(x)
+        values, _ = xrt.top_k(x * 2, 2)
+        return np.sort(x + 1), x[np.nonzero(x > 0)], np.unique(x), values
 
     for x in (sample(7), sample(9)):
         for ours, theirs in zip(xrt.compile(function)(x), function(x), strict=True):

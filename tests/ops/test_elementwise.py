@@ -291,8 +291,9 @@ def test_isclose_works_out_the_tolerance_of_a_python_number_in_float64(number):
 def test_float16_signs_change_one_bit():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     forms = ["-x", "abs(x)", "np.fabs(z)", "np.copysign(x, y)", "np.copysign(x, -1)", "np.copysign(2, y)"]
-    quiet = (x.view(np.uint16) | np.isnan(x) * np.uint16(0x200)).view(np.float16)  # Arm's np.fabs would quieten a NaN
-    check_formula(", ".join(f"({form}).view(np.uint16)" for form in forms), [x, x[::-1], quiet])
+    # On Arm, NumPy's own fabs quietens a signalling NaN, so there it gets only quiet ones.
+    z = np.fabs(x).view(np.uint16) | x.view(np.uint16) & 0x8000
+    check_formula(", ".join(f"({form}).view(np.uint16)" for form in forms), [x, x[::-1], z.view(np.float16)])
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
